@@ -1,0 +1,36 @@
+/* Whole files and folders. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/strbuf.h"
+#include "base/strvec.h"
+
+/* Appends the file to `contents`; fails if it is longer than `limit` bytes. */
+int file_read(const char *path, size_t limit, struct strbuf *contents, struct error *error);
+
+/* The first line of a small file such as those in /sys, trimmed, or NULL. The caller frees it. */
+char *file_read_line(const char *path_format, ...) PRINTF_LIKE(1);
+
+/* Creates or replaces the file. */
+int file_write(const char *path, mode_t mode, const struct strbuf *contents, struct error *error);
+
+/* Writes everything, waiting where it must. Returns -1 with errno set. */
+int fd_write_all(int fd, const void *data, size_t length);
+
+bool file_exists(const char *path_format, ...) PRINTF_LIKE(1);
+bool file_is_program(const char *path);
+
+/* Pushes the paths that match a shell pattern, sorted. */
+void file_glob(struct strvec *paths, const char *pattern_format, ...) PRINTF_LIKE(2);
+
+/* The first program called `name` in the colon-separated `path_list` (which may be NULL), or
+ * NULL. The caller frees it. */
+char *file_find_program(const char *name, const char *path_list);
+
+/* Removes a folder with all in it, as far as it can. Follows no link. */
+void file_remove_tree(const char *path);
+
+#endif

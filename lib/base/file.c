@@ -1,0 +1,137 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <glob.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+__attribute__((format(printf, 1, 0))) static char *format_path(const char *format,
+                                                               va_list arguments)
+{
+    char *path = NULL;
+    return xcheck(vasprintf(&path, format, arguments) < 0 ? NULL : path);
+}
+
+int file_read(const char *path, size_t limit, struct strbuf *contents, struct error *error)
+{
+    /* Opened without blocking, so that a FIFO with no writer reads as empty instead of hanging. */
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
+        return error_set(error, "cannot read %s: %s", path, strerror(errno));
+    for (size_t total = 0; total <= limit;) {
+        char block[8192];
+        const ssize_t count = TEMP_FAILURE_RETRY(read(fd, block, sizeof block));
+        if (count < 0)
+            return error_set(error, "cannot read %s: %s", path, strerror(errno));
+        strbuf_add(contents, block, (size_t)count);
+        if (count == 0)
+            return 0;
+        total += (size_t)count;
+    }
+    return error_set(error, "%s is longer than the limit of %zu bytes", path, limit);
+}
+
+char *file_read_line(const char *path_format, ...)
+{
+    va_list arguments;
+    va_start(arguments, path_format);
+    AUTO_FREE char *path = format_path(path_format, arguments);
+    va_end(arguments);
+
+    AUTO_STRBUF struct strbuf contents = {0};
+    struct error ignored;
+    if (file_read(path, 65536, &contents, &ignored) < 0)
+        return NULL;
+    const char *text = strbuf_text(&contents);
+    AUTO_FREE char *line = xstrndup(text, strcspn(text, "\n"));
+    return xstrdup(text_trim(line));
+}
+
+int fd_write_all(int fd, const void *data, size_t length)
+{
+    for (const char *next = data; length > 0;) {
+        const ssize_t count = write(fd, next, length);
+        if (count >= 0) {
+            next += count;
+            length -= (size_t)count;
+        } else if (errno == EAGAIN) {
+            (void)poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int file_write(const char *path, mode_t mode, const struct strbuf *contents, struct error *error)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    if (fd < 0 || fd_write_all(fd, contents->data, contents->length) < 0)
+        fd_close(&fd);
+    else if (close(fd) == 0)
+        return 0;
+    return error_set(error, "cannot write %s: %s", path, strerror(errno));
+}
+
+bool file_exists(const char *path_format, ...)
+{
+    va_list arguments;
+    va_start(arguments, path_format);
+    AUTO_FREE char *path = format_path(path_format, arguments);
+    va_end(arguments);
+    return access(path, F_OK) == 0;
+}
+
+bool file_is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+void file_glob(struct strvec *paths, const char *pattern_format, ...)
+{
+    va_list arguments;
+    va_start(arguments, pattern_format);
+    AUTO_FREE char *pattern = format_path(pattern_format, arguments);
+    va_end(arguments);
+
+    glob_t found = {0};
+    if (glob(pattern, 0, NULL, &found) == 0)
+        strvec_push_array(paths, found.gl_pathv);
+    globfree(&found);
+}
+
+char *file_find_program(const char *name, const char *path_list)
+{
+    AUTO_STRVEC struct strvec directories = {0};
+    strvec_split(&directories, path_list ? path_list : "", ":");
+    for (size_t i = 0; i < directories.count; i++) {
+        char *path = xformat("%s/%s", directories.items[i], name);
+        if (file_is_program(path))
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    (void)remove(path);
+    return 0;
+}
+
+void file_remove_tree(const char *path)
+{
+    (void)nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
