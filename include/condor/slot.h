@@ -1,0 +1,31 @@
+/* What HTCondor granted this node, read from the starter's variables and the two ads. */
+#ifndef CONDOR_SLOT_H
+#define CONDOR_SLOT_H
+
+#include "base/strvec.h"
+#include "place/gpu.h"
+
+/* Start it as {0}. */
+struct slot {
+    char *name;             /* "slot1_2@host" */
+    int cpus;               /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
+    struct gpu_list gpus;   /* with what the machine ad knows of them */
+    struct strvec user_env; /* the variables that the job set, as against the starter */
+    struct strvec assigned; /* "TAG=id,id" for each machine resource */
+    int soft_kill_signal;   /* kill_sig, or 0 */
+    int remove_kill_signal; /* remove_kill_sig, or 0 */
+    bool wait_for_all;      /* ParallelShutdownPolicy */
+    char *moved_from;       /* the executable that a site's transform replaced, or NULL */
+};
+
+/* Whether `env` is that of an HTCondor job. */
+bool slot_is_job(const struct strvec *env);
+
+int slot_read(struct slot *slot, const struct strvec *env, struct error *error);
+
+/* The comma-separated ids of a machine resource, whatever the letter case of `tag`; or NULL. */
+const char *slot_assigned(const struct slot *slot, const char *tag);
+
+void slot_release(struct slot *slot);
+
+#endif

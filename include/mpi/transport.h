@@ -1,0 +1,40 @@
+/* Choosing how ranks exchange data, once for the whole job, as a pure function of the surveys. */
+#ifndef MPI_TRANSPORT_H
+#define MPI_TRANSPORT_H
+
+#include "mpi/fabric.h"
+
+enum gpudirect { GPUDIRECT_AUTO, GPUDIRECT_REQUIRE, GPUDIRECT_OFF };
+
+/* A node that runs ranks. Everything is borrowed. */
+struct transport_node {
+    int number;
+    int host;
+    const char *host_name;
+    const struct mpi_install *install;
+    const struct fabric *fabric;
+    const struct gpu_list *gpus;
+    bool shares_memory;  /* all slots of its host reach one folder for shared-memory files */
+    bool shares_dev_shm; /* and they see the same /dev/shm */
+    bool shares_pids;    /* and they have one user and one PID namespace */
+};
+
+struct transport_request {
+    enum gpudirect gpudirect;
+    const struct transport_node *nodes; /* host by host */
+    size_t node_count;
+    const struct strvec *user_env; /* the head's, with --mca as OMPI_MCA_ variables, and -x */
+};
+
+/* Start it as {0}. */
+struct transport {
+    struct strvec env; /* for mpirun, daemons and ranks; never one that the user has set */
+    char *summary;     /* a few words for the report */
+    struct strvec notes;
+};
+
+int transport_decide(struct transport *transport, const struct transport_request *request,
+                     struct error *error);
+void transport_release(struct transport *transport);
+
+#endif

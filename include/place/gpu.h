@@ -1,0 +1,49 @@
+/* The GPUs that a node was granted: what they are called, where they sit, and how a rank is told
+ * about them. */
+#ifndef PLACE_GPU_H
+#define PLACE_GPU_H
+
+#include "base/strvec.h"
+#include "base/wire.h"
+
+enum gpu_vendor { GPU_NVIDIA, GPU_AMD, GPU_OPENCL };
+enum gpu_naming { GPU_IDS_AS_GRANTED, GPU_IDS_UUID, GPU_IDS_INDEX };
+
+struct gpu {
+    char *id;   /* what the rank is given */
+    char *pci;  /* "0000:3b:00.0", or NULL where it could not be found */
+    char *uuid; /* in full, with its "GPU-" or "MIG-", or NULL */
+    enum gpu_vendor vendor;
+};
+
+/* Start it as {0}. A device that was granted twice is listed twice. */
+struct gpu_list {
+    struct gpu *items;
+    size_t count;
+};
+
+/* Adds a device by any id that HTCondor or a user gives. `pci` and `uuid` may be NULL. */
+void gpu_list_add(struct gpu_list *list, const char *id, const char *pci, const char *uuid);
+void gpu_list_copy(struct gpu_list *copy, const struct gpu_list *list);
+void gpu_list_wire(struct wire *wire, struct gpu_list *list);
+void gpu_list_release(struct gpu_list *list);
+
+/* Outside a job: the devices in `ids` (comma-separated), or for NULL those that `env` leaves
+ * visible on this machine. `root` is "" but in tests, where it holds a made-up /proc and /sys. */
+int gpu_list_discover(struct gpu_list *list, const char *ids, const struct strvec *env,
+                      const char *root, struct error *error);
+
+/* Fills in what is unknown about each device, with a note for one that cannot be found. */
+void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char *root,
+                     struct strvec *notes);
+
+/* Rewrites the ids in the form asked for, or fails where that could name another device. */
+int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, const struct strvec *env,
+                    struct error *error);
+
+/* Sets every device variable in `env` so that a process sees just the `count` devices at these
+ * indices of the list. Leaves `env` alone if the list is empty. */
+void gpu_list_export(const struct gpu_list *list, const int *indices, size_t count,
+                     struct strvec *env);
+
+#endif

@@ -1,0 +1,31 @@
+/* A host's processors, memory and devices, as far as placement needs them. */
+#ifndef PLACE_TOPOLOGY_H
+#define PLACE_TOPOLOGY_H
+
+#include <hwloc.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct topology;
+
+/* This machine, or the one that the hwloc XML file `xml_path` describes. This machine includes
+ * the CPUs that the caller may not use, since other slots of the host may. */
+struct topology *topology_load(const char *xml_path, struct error *error);
+
+/* As text, for drawing it on another host. The caller frees the text. */
+char *topology_export(const struct topology *topology);
+struct topology *topology_import(const char *text, struct error *error);
+
+void topology_destroy(struct topology *topology);
+
+/* The CPUs that a job may use on the machine of an XML file. The caller frees the set. */
+hwloc_bitmap_t topology_allowed_cpus(const struct topology *topology);
+
+/* How many physical cores have a CPU in `cpus`. */
+int topology_count_cores(const struct topology *topology, hwloc_const_bitmap_t cpus);
+
+/* Whether a cpuset keeps the caller off some of the machine's CPUs. */
+bool topology_is_confined(const struct topology *topology);
+
+#endif

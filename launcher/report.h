@@ -1,0 +1,15 @@
+/* Showing a layout. Each function appends to `out`. */
+#ifndef LAUNCHER_REPORT_H
+#define LAUNCHER_REPORT_H
+
+#include "base/strbuf.h"
+#include "layout.h"
+
+void report_table(const struct layout *layout, struct strbuf *out);
+void report_json(const struct layout *layout, struct strbuf *out);
+int report_svg(const struct layout *layout, struct strbuf *out, struct error *error);
+
+/* A rankfile for plain mpirun, with the hosts' real names. */
+void report_rankfile(const struct layout *layout, struct strbuf *out);
+
+#endif
