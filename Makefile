@@ -1,0 +1,166 @@
+# make                 build/htmpirun; runs ./configure first where that has not been done
+# make install         honours prefix and DESTDIR; `make uninstall` undoes it
+# make check           the tests that need no root: unit and system
+# make check-SUITE     one suite: unit, system, fuzz, guest, pool or apps (see test/run)
+# make bench, soak     measurements and the endurance test, on the test pool
+# make lint, format    of every file, or of FILES="..."
+#
+# BUILD=DIR            build there instead of in build/
+# DEVELOPER=1          warnings are errors
+# SANITIZE=1           AddressSanitizer and UndefinedBehaviorSanitizer, in build/sanitize
+# V=1                  show the commands
+
+all:
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+BUILD = $(if $(SANITIZE),build/sanitize,build)
+MPICC = mpicc
+CLANG = clang
+
+say = $(if $(V),,@printf '  %-6s %s\n' $1 $@;) mkdir -p $(@D);
+
+# Configuration
+
+ifneq ($(filter-out clean distclean format,$(or $(MAKECMDGOALS),all)),)
+include config.mk
+endif
+
+configure: configure.ac
+	autoconf --force
+	@rm -rf autom4te.cache configure~
+
+config.mk: configure packaging/config.mk.in
+	if [ -x config.status ]; then ./config.status --recheck && ./config.status; else ./configure; fi
+
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LANGUAGE = -std=c11 -D_GNU_SOURCE
+STRICTNESS = $(WARNINGS) $(if $(DEVELOPER),-Werror)
+ALL_CPPFLAGS = $(LANGUAGE) -Iinclude -iquote . -iquote launcher -include base/banned.h \
+    -DHTMPIRUN_VERSION=\"$(VERSION)\" $(CPPFLAGS)
+ALL_CFLAGS = $(STRICTNESS) -fstack-protector-strong $(CFLAGS) $(if $(SANITIZE),$(SANITIZERS))
+COMPILE = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)
+
+# Rewritten only when the flags change, and then everything is rebuilt.
+$(BUILD)/flags: export FLAGS = $(COMPILE) $(LDFLAGS) $(LIBS)
+$(BUILD)/flags: FORCE
+	@mkdir -p $(@D); echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" >$@
+
+# The launcher
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$1)
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
+
+SOURCES = $(filter-out launcher/main.c,$(wildcard launcher/*.c lib/*/*.c))
+
+all: $(BUILD)/htmpirun
+
+$(BUILD)/htmpirun: $(BUILD)/launcher/main.o $(BUILD)/libhtmpirun.a
+	$(call say,LINK) $(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/libhtmpirun.a: $(call objects,$(SOURCES))
+
+$(BUILD)/%.a:
+	$(call say,AR) rm -f $@; $(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
+	$(call say,CC) $(COMPILE) -MMD -MP -c -o $@ $<
+
+# The compiler does not report what .incbin reads.
+$(BUILD)/launcher/check.o: $(wildcard launcher/check/*)
+
+-include $(wildcard $(addprefix $(BUILD)/,launcher/*.d lib/*/*.d test/*/*.d))
+
+# Programs for the tests. Those in C link the launcher's code and test/support; those in
+# test/programs and examples stand alone, on MPI.
+
+UNIT_TESTS = $(call programs,test/unit/*_test.c)
+FUZZERS = $(call programs,test/fuzz/*_fuzz.c)
+BENCHMARKS = $(call programs,test/bench/*.c)
+MPI_PROGRAMS = $(call programs,test/programs/*.c examples/*.c)
+SUPPORT = $(filter-out %_test.c,$(wildcard test/support/*.c test/unit/*.c))
+
+$(BUILD)/libsupport.a: $(call objects,$(SUPPORT))
+
+$(UNIT_TESTS): TEST_LIBS = -lcmocka
+$(FUZZERS): TEST_LIBS = -fsanitize=fuzzer
+$(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(BUILD)/libhtmpirun.a
+	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS) $(LIBS)
+
+$(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
+	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -fopenmp -o $@ $< -lm
+
+unit-tests: $(UNIT_TESTS)
+benchmarks: $(BENCHMARKS)
+mpi-programs: $(MPI_PROGRAMS)
+
+# libFuzzer needs clang and instrumented code, so the fuzzers have a build of their own.
+fuzzers:
+	@$(MAKE) BUILD=$(BUILD)/fuzz CC=$(CLANG) SANITIZE=1 WARNINGS= \
+	    CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(FUZZERS:$(BUILD)/%=$(BUILD)/fuzz/%)
+
+# Tests
+
+export BUILD
+
+check: all unit-tests mpi-programs
+	test/run unit system
+
+check-unit: unit-tests
+check-fuzz: fuzzers
+check-system check-guest check-pool check-apps: all mpi-programs
+check-unit check-system check-fuzz check-guest check-pool check-apps: check-%:
+	test/run $*
+
+bench: all benchmarks mpi-programs
+	test/bench/run
+
+soak: all mpi-programs
+	test/soak
+
+# Style
+
+FILES = $(shell git ls-files --cached --others --exclude-standard)
+C_FILES = $(filter %.c %.h %.cu,$(FILES))
+SHELL_FILES = $(filter %.bash %.bats %.sh,$(FILES)) \
+    $(shell awk 'FNR == 1 && /^.!.*sh$$/ {print FILENAME} {nextfile}' /dev/null $(FILES))
+TIDIED = $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(FILES)))
+MPI_INCLUDES = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
+
+lint: lint-format lint-tidy lint-shell
+
+lint-format:
+	$(if $(C_FILES),@clang-format --dry-run --Werror $(C_FILES))
+
+lint-tidy: $(TIDIED)
+
+$(BUILD)/%.tidy: %.c .clang-tidy $(wildcard include/*/*.h launcher/*.h test/*/*.h)
+	$(call say,TIDY) clang-tidy --quiet $< -- $(ALL_CPPFLAGS) $(MPI_INCLUDES) \
+	    -idirafter "$$($(CC) -print-file-name=include)" >$@ 2>&1 || { cat $@; false; }
+
+lint-shell:
+	$(if $(strip $(SHELL_FILES)),@shellcheck --external-sources $(sort $(SHELL_FILES)))
+
+format:
+	@clang-format -i $(C_FILES)
+
+# Installing
+
+install: all
+	install -D $(BUILD)/htmpirun '$(DESTDIR)$(bindir)/htmpirun'
+
+uninstall:
+	rm -f '$(DESTDIR)$(bindir)/htmpirun'
+
+clean:
+	rm -rf $(BUILD)
+
+distclean: clean
+	rm -f config.log config.mk config.status
+
+.PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit check-system \
+    check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy lint-shell \
+    format install uninstall clean distclean

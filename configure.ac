@@ -1,0 +1,66 @@
+# Finds the compiler, the warnings that it knows, and the libraries. The answers go to config.mk,
+# which the hand-written Makefile includes.
+AC_PREREQ([2.69])
+AC_INIT([htmpirun], [1.0.0])
+AC_CONFIG_SRCDIR([lib/base/alloc.c])
+
+AC_ARG_WITH([static-libs],
+    [AS_HELP_STRING([--without-static-libs],
+        [link hwloc, libnuma, libsodium and Jansson as shared libraries])],
+    [], [with_static_libs=yes])
+AC_ARG_VAR([PKG_CONFIG], [the pkg-config program])
+
+AC_PROG_CC
+AC_CHECK_TOOL([AR], [ar])
+AC_CHECK_TOOL([PKG_CONFIG], [pkg-config])
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([pkg-config is missing; ./quickstart installs it])])
+
+AC_MSG_CHECKING([which warnings $CC knows])
+given_cflags=$CFLAGS
+for flag in -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Walloca \
+    -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wpointer-arith \
+    -Wwrite-strings -Wimplicit-fallthrough -Wduplicated-cond -Wduplicated-branches -Wlogical-op \
+    -Wdouble-promotion -Wno-missing-field-initializers; do
+    CFLAGS="-Werror $WARNINGS $flag"
+    AC_COMPILE_IFELSE([AC_LANG_SOURCE([int main(void) { return 0; }])],
+        [WARNINGS="$WARNINGS $flag"])
+done
+CFLAGS=$given_cflags
+AC_MSG_RESULT([$WARNINGS])
+
+# use_library NAME MODULE VERSION
+# Takes libNAME's archive where there is one, so that the launcher is one file that can be
+# transferred to a node. What the archive needs in turn (libm, libudev) stays shared.
+use_library() {
+    AC_MSG_CHECKING([for $2 $3 or later])
+    AS_IF([! $PKG_CONFIG --atleast-version="$3" "$2"],
+        [AC_MSG_ERROR([its development package is missing or too old; ./quickstart installs it])])
+    LIBRARY_CFLAGS="$LIBRARY_CFLAGS $($PKG_CONFIG --cflags "$2")"
+    archive=$($PKG_CONFIG --variable=libdir "$2")/lib$1.a
+    AS_IF([test "$with_static_libs" != no && test -f "$archive"], [
+        LIBS="$LIBS $archive $($PKG_CONFIG --libs --static "$2" | sed "s/-l$1\b//")"
+        AC_MSG_RESULT([static])
+    ], [
+        LIBS="$LIBS $($PKG_CONFIG --libs "$2")"
+        AC_MSG_RESULT([shared])
+    ])
+}
+
+AC_SEARCH_LIBS([dlopen], [dl])
+use_library hwloc hwloc 2.1
+use_library numa numa 2.0.11
+use_library sodium libsodium 1.0.16
+use_library jansson jansson 2.11
+LIBS="$LIBS -lm"
+
+AC_MSG_CHECKING([that the libraries link])
+CPPFLAGS="$CPPFLAGS $LIBRARY_CFLAGS"
+AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <hwloc.h>],
+        [hwloc_topology_t topology; return hwloc_topology_init(&topology);])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_ERROR([see config.log; install what it names (often libudev's development package),
+or use --without-static-libs])])
+
+AC_SUBST([WARNINGS])
+AC_CONFIG_FILES([config.mk:packaging/config.mk.in])
+AC_OUTPUT
