@@ -17,9 +17,12 @@ enum { OUTPUT_LIMIT = 16 << 20 };
 
 static void reset_signals(void)
 {
+    /* A shell's "&" leaves some ignored, yet the child must hear those that are passed on. */
+    static const int signals[] = {SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < LENGTH(signals); i++)
+        (void)signal(signals[i], SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
-    (void)signal(SIGPIPE, SIG_DFL);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 

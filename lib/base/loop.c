@@ -1,0 +1,215 @@
+#include "base/loop.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* A killed process that is stuck in a driver is left behind after this long. */
+static const double REAP_SECONDS = 2;
+
+struct loop {
+    int epoll;
+    struct janitor *janitor;
+    struct timer *timers; /* the soonest first */
+    struct process *running;
+    sigset_t signals;
+    struct watch signal_watch;
+    void (*caught)(void *data, int signal);
+    void *caught_data;
+};
+
+static void read_signal(void *data)
+{
+    struct loop *loop = data;
+    struct signalfd_siginfo info;
+    if (read(loop->signal_watch.fd, &info, sizeof info) != (ssize_t)sizeof info)
+        return;
+    if (info.ssi_signo == SIGCHLD)
+        loop_collect_children(loop);
+    else
+        loop->caught(loop->caught_data, (int)info.ssi_signo);
+}
+
+static int listen_for_signals(struct loop *loop)
+{
+    sigprocmask(SIG_BLOCK, &loop->signals, NULL);
+    return signalfd(loop->signal_watch.fd, &loop->signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+struct loop *loop_create(struct janitor *janitor, struct error *error)
+{
+    struct loop *loop = xcalloc(1, sizeof *loop);
+    loop->janitor = janitor;
+    loop->epoll = epoll_create1(EPOLL_CLOEXEC);
+    loop->signal_watch = (struct watch){.loop = loop, .fd = -1, .ready = read_signal, .data = loop};
+    (void)signal(SIGCHLD, SIG_DFL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&loop->signals);
+    sigaddset(&loop->signals, SIGCHLD);
+    loop->signal_watch.fd = listen_for_signals(loop);
+    if (loop->epoll < 0 || loop->signal_watch.fd < 0) {
+        error_set(error, "cannot wait for events: %s; see ulimit -n", strerror(errno));
+        loop_destroy(loop);
+        return NULL;
+    }
+    watch_set(&loop->signal_watch, EPOLLIN);
+    return loop;
+}
+
+void loop_destroy(struct loop *loop)
+{
+    if (!loop)
+        return;
+    fd_close(&loop->signal_watch.fd);
+    fd_close(&loop->epoll);
+    free(loop);
+}
+
+void loop_catch(struct loop *loop, const int *signals, void (*caught)(void *data, int signal),
+                void *data)
+{
+    loop->caught = caught;
+    loop->caught_data = data;
+    for (; *signals; signals++)
+        sigaddset(&loop->signals, *signals);
+    listen_for_signals(loop);
+}
+
+bool loop_step(struct loop *loop, double deadline)
+{
+    const double now = clock_now();
+    if (now >= deadline)
+        return false;
+
+    struct timer *timer = loop->timers;
+    if (timer && timer->deadline <= now) {
+        timer_stop(timer);
+        timer->expired(timer->data);
+        return true;
+    }
+    if (timer && timer->deadline < deadline)
+        deadline = timer->deadline;
+
+    /* One at a time, because a callback may free the owner of the next. */
+    struct epoll_event event;
+    if (epoll_wait(loop->epoll, &event, 1, isinf(deadline) ? -1 : clock_ms_until(deadline)) == 1) {
+        const struct watch *watch = event.data.ptr;
+        watch->ready(watch->data);
+    }
+    return true;
+}
+
+void loop_run_until(struct loop *loop, double deadline)
+{
+    while (loop_step(loop, deadline))
+        continue;
+}
+
+bool watch_set(struct watch *watch, unsigned events)
+{
+    if (events == watch->events)
+        return true;
+    const int change = events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
+    struct epoll_event event = {.events = events, .data.ptr = watch};
+    if (epoll_ctl(watch->loop->epoll, watch->events ? change : EPOLL_CTL_ADD, watch->fd, &event) < 0)
+        return false;
+    watch->events = events;
+    return true;
+}
+
+void timer_start(struct timer *timer, double seconds)
+{
+    timer_stop(timer);
+    timer->running = true;
+    timer->deadline = clock_now() + seconds;
+    struct timer **link = &timer->loop->timers;
+    while (*link && (*link)->deadline <= timer->deadline)
+        link = &(*link)->next;
+    timer->next = *link;
+    *link = timer;
+}
+
+void timer_stop(struct timer *timer)
+{
+    if (!timer->running)
+        return;
+    struct timer **link = &timer->loop->timers;
+    while (*link != timer)
+        link = &(*link)->next;
+    *link = timer->next;
+    timer->running = false;
+}
+
+int process_start(struct process *process, const struct child *child, struct error *error)
+{
+    const pid_t pid = child_start(child, error);
+    if (pid < 0)
+        return -1;
+    janitor_watch(process->loop->janitor, pid);
+    process->pid = pid;
+    process->ended = false;
+    process->next = process->loop->running;
+    process->loop->running = process;
+    return 0;
+}
+
+bool process_is_running(const struct process *process)
+{
+    return process->pid > 0 && !process->ended;
+}
+
+static void mark_ended(struct process *process)
+{
+    struct process **link = &process->loop->running;
+    while (*link != process)
+        link = &(*link)->next;
+    *link = process->next;
+    process->ended = true;
+}
+
+static struct process *find_ended(const struct loop *loop)
+{
+    for (struct process *process = loop->running; process; process = process->next) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+            info.si_pid != 0) {
+            process->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
+                                                              : W_EXITCODE(0, info.si_status);
+            return process;
+        }
+    }
+    return NULL;
+}
+
+void loop_collect_children(struct loop *loop)
+{
+    for (struct process *process; (process = find_ended(loop));) {
+        mark_ended(process);
+        if (process->on_end)
+            process->on_end(process->data);
+    }
+}
+
+void process_release(struct process *process)
+{
+    if (process->pid <= 0)
+        return;
+    if (!process->ended)
+        mark_ended(process);
+    child_signal(process->pid, SIGKILL);
+    janitor_forget(process->loop->janitor, process->pid);
+
+    const double deadline = clock_now() + REAP_SECONDS;
+    const struct timespec moment = {.tv_nsec = 200000};
+    while (waitpid(process->pid, NULL, WNOHANG) == 0 && clock_now() < deadline)
+        nanosleep(&moment, NULL);
+    process->pid = 0;
+}
