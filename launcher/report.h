@@ -5,6 +5,9 @@
 #include "base/strbuf.h"
 #include "layout.h"
 
+/* Pushes the job's notes and then the hosts', each of these once, after the hosts it is about. */
+void report_notes(const struct layout *layout, struct strvec *notes);
+
 void report_table(const struct layout *layout, struct strbuf *out);
 void report_json(const struct layout *layout, struct strbuf *out);
 int report_svg(const struct layout *layout, struct strbuf *out, struct error *error);

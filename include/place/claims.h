@@ -1,4 +1,8 @@
-/* Keeps htmpirun jobs on one host off each other's CPUs. */
+/* Keeps htmpirun jobs on one host off each other's CPUs.
+ *
+ * A claim is an abstract Unix socket whose name spells out a set of CPUs. Every slot can list such
+ * names, however private its /tmp is, and the kernel drops one when its owner dies. Nobody ever
+ * connects to a claim or waits for one, so no other process can hold a job up. */
 #ifndef PLACE_CLAIMS_H
 #define PLACE_CLAIMS_H
 
@@ -6,16 +10,21 @@
 
 /* Start it as {0}. Claims last until they are released or their owner dies. */
 struct claims {
-    int *fds;
+    int *fds; /* one for each 384 CPUs of the host */
     size_t count;
 };
 
 /* plan_host() around the CPUs that other jobs hold, then claims the plan's own. With `claims`
- * NULL it only looks. A claim that cannot be had is never a failure. */
+ * NULL it only looks, and for another machine's topology it does neither. A claim that cannot be
+ * had is never a failure. */
 int claims_plan_host(struct claims *claims, const struct topology *topology,
                      const struct plan_node *nodes, size_t node_count, struct plan *plan,
                      struct error *error);
 
 void claims_release(struct claims *claims);
+
+/* Adds to `cpus` what the claims in `listing`, the text of /proc/net/unix, hold. Leaves out those
+ * of the owner called `except`. */
+void claims_parse(const char *listing, const char *except, hwloc_bitmap_t cpus);
 
 #endif

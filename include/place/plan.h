@@ -19,6 +19,8 @@ struct plan_node {
     enum membind membind;
     hwloc_bitmap_t mask;
     struct gpu_list gpus;
+    bool
+        gpus_by_local_rank; /* ranks see every GPU, and local rank r takes GPU r modulo the count */
 };
 
 void plan_node_wire(struct wire *wire, struct plan_node *node);
@@ -34,12 +36,14 @@ struct rank_plan {
     enum membind membind;
     hwloc_bitmap_t memory; /* the nodes that its memory policy names */
     int *gpus;             /* indices into the node's list */
+    int *gpu_numa;         /* the NUMA node of each, or -1 */
     size_t gpu_count;
     char *logical_cores; /* "4-5": its cores as a rankfile numbers them */
     char *rdma_port;     /* the nearest active one, "mlx5_0:1", or NULL */
 };
 
 void rank_plan_wire(struct wire *wire, struct rank_plan *rank);
+void rank_plan_release(struct rank_plan *rank);
 
 /* Start it as {0}. Ranks come node by node, in the order of the nodes given. */
 struct plan {
@@ -56,6 +60,10 @@ void plan_release(struct plan *plan);
  * invariant checker. */
 int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
               hwloc_const_bitmap_t taken, struct plan *plan, struct error *error);
+
+/* The invariant checker: fails if `plan` is no sound answer to these arguments of plan_host(). */
+int plan_verify(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
+                hwloc_const_bitmap_t taken, const struct plan *plan, struct error *error);
 
 /* Sets each rank's rdma_port from `ports`, each written "mlx5_0:1=0000:3b:00.0". */
 void plan_choose_ports(struct plan *plan, const struct topology *topology,

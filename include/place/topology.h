@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+struct machine;
 struct topology;
 
 /* This machine, or the one that the hwloc XML file `xml_path` describes. This machine includes
@@ -18,6 +19,16 @@ char *topology_export(const struct topology *topology);
 struct topology *topology_import(const char *text, struct error *error);
 
 void topology_destroy(struct topology *topology);
+
+/* Lives as long as the topology. */
+const struct machine *topology_machine(const struct topology *topology);
+
+/* False for a topology that came from a file or a text. */
+bool topology_is_local(const struct topology *topology);
+
+/* The CPUs next to the device at a PCI address; none if `pci` is NULL or names no device. The
+ * caller frees the set. */
+hwloc_bitmap_t topology_cpus_near(const struct topology *topology, const char *pci);
 
 /* The CPUs that a job may use on the machine of an XML file. The caller frees the set. */
 hwloc_bitmap_t topology_allowed_cpus(const struct topology *topology);

@@ -1,0 +1,47 @@
+/* How crowded each CPU and core is, and what that makes a seat cost. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "place/cpuset.h"
+#include "planner.h"
+
+void load_init(struct load *load, const struct machine *machine, hwloc_const_bitmap_t taken,
+               bool own_cores)
+{
+    *load = (struct load){.machine = machine,
+                          .own_cores = own_cores,
+                          .cpu_seats = xcalloc((size_t)machine->cpu_count, sizeof(int)),
+                          .core_seats = xcalloc((size_t)machine->core_count, sizeof(int)),
+                          .cpu_taken = xcalloc((size_t)machine->cpu_count, sizeof(bool)),
+                          .core_taken = xcalloc((size_t)machine->core_count, sizeof(int))};
+    for (int cpu = 0; cpu < machine->cpu_count; cpu++) {
+        load->cpu_taken[cpu] = cpuset_has(taken, machine->cpus[cpu].os_index);
+        load->core_taken[machine->cpus[cpu].core] += load->cpu_taken[cpu];
+    }
+}
+
+void load_release(struct load *load)
+{
+    free(load->cpu_seats);
+    free(load->core_seats);
+    free(load->cpu_taken);
+    free(load->core_taken);
+}
+
+void load_add(struct load *load, int cpu, int seats)
+{
+    load->cpu_seats[cpu] += seats;
+    load->core_seats[load->machine->cpus[cpu].core] += seats;
+}
+
+/* Each term outweighs all that follow. Sharing with another job is the lesser evil, since that job
+ * may end, and so that no claim can make --bind cores fail. */
+uint64_t load_cost(const struct load *load, int cpu)
+{
+    const int core = load->machine->cpus[cpu].core;
+    uint64_t cost = (uint64_t)load->cpu_seats[cpu];
+    cost = cost << 1 | (load->own_cores && load->core_seats[core] > 0);
+    cost = cost << 1 | load->cpu_taken[cpu];
+    cost = cost << 24 | (uint64_t)(load->core_seats[core] + load->core_taken[core]);
+    return cost << 1 | (load->core_taken[core] > 0);
+}

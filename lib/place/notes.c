@@ -1,0 +1,153 @@
+/* A sentence for each compromise of a plan, with what would cure it. Ranks are counted, not listed,
+ * and no host is named, so that like hosts give like notes. */
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "place/cpuset.h"
+#include "planner.h"
+
+enum compromise {
+    SHARED_WITH_JOB,
+    CORE_WITH_JOB,
+    CORE_SHARED,
+    FAR_FROM_GPU,
+    SPLIT,
+    SLOW_CORE,
+    NO_FAST_MEMORY,
+    COMPROMISES,
+};
+
+/* Each follows "1 rank is" or "5 ranks are". */
+static const char *const sentences[COMPROMISES] = {
+    [SHARED_WITH_JOB] = "on CPUs that another htmpirun job holds, for want of free ones; have the "
+                        "host offer no more CPUs than it has",
+    [CORE_WITH_JOB] = "on hardware threads of cores that another htmpirun job uses, for want of "
+                      "free cores; COUNT_HYPERTHREAD_CPUS = false makes a host offer whole cores",
+    [CORE_SHARED] = "on hardware threads that share a physical core, for want of free cores; "
+                    "request fewer CPUs a host, or use --bind cores to refuse this",
+    [FAR_FROM_GPU] =
+        "away from the NUMA node of the GPU, which has too few free cores in the slot; "
+        "use fewer ranks or threads a GPU, or request a whole host",
+    [SPLIT] = "spread over several NUMA nodes, since none has enough free cores; use more ranks "
+              "with fewer threads",
+    [SLOW_CORE] = "on slower cores than the rest of the job; use fewer ranks or threads if the "
+                  "work is divided evenly",
+    [NO_FAST_MEMORY] = "left with ordinary memory, since no high-bandwidth memory is near; drop "
+                       "--membind fast on such hosts",
+};
+
+static bool is_far(const struct party *party, const struct machine *machine)
+{
+    int nearest = party->distance[0];
+    int own = party->distance[machine->cpus[party->cpus[0]].domain];
+    for (int domain = 0; domain < machine->domain_count; domain++)
+        nearest = MIN(nearest, party->distance[domain]);
+    for (int i = 0; i < party->width; i++)
+        own = MIN(own, party->distance[machine->cpus[party->cpus[i]].domain]);
+    return own > nearest;
+}
+
+static int top_speed_in_use(const struct load *load)
+{
+    int speed = 0;
+    for (int core = 0; core < load->machine->core_count; core++)
+        if (load->core_seats[core] > 0)
+            speed = MAX(speed, load->machine->cores[core].speed);
+    return speed;
+}
+
+static void count_party(const struct party *party, const struct load *load, int top_speed,
+                        int *counts)
+{
+    const struct machine *machine = load->machine;
+    bool made[COMPROMISES] = {false};
+    for (int i = 0; i < party->width; i++) {
+        const int cpu = party->cpus[i];
+        const struct machine_cpu *place = &machine->cpus[cpu];
+        made[SHARED_WITH_JOB] |= load->cpu_taken[cpu];
+        made[CORE_WITH_JOB] |= !load->cpu_taken[cpu] && load->core_taken[place->core] > 0;
+        made[CORE_SHARED] |= load->core_seats[place->core] > load->cpu_seats[cpu];
+        made[SPLIT] |= place->domain != machine->cpus[party->cpus[0]].domain;
+        made[SLOW_CORE] |= machine->cores[place->core].speed < top_speed;
+        made[NO_FAST_MEMORY] |= party->ranks->membind == MEMBIND_FAST &&
+                                hwloc_bitmap_iszero(machine->domains[place->domain].fast_memory);
+    }
+    made[FAR_FROM_GPU] = party->distance && is_far(party, machine);
+    for (int i = 0; i < COMPROMISES; i++)
+        counts[i] += made[i] ? party->rank_count : 0;
+}
+
+static void note_parties(const struct planner *planner)
+{
+    const int top_speed = top_speed_in_use(&planner->load);
+    int counts[COMPROMISES] = {0};
+    for (int i = 0; i < planner->group_count; i++)
+        for (int j = 0; j < planner->groups[i].party_count; j++)
+            count_party(&planner->groups[i].parties[j], &planner->load, top_speed, counts);
+
+    planner->plan->shares_cpus |= counts[SHARED_WITH_JOB] > 0;
+    for (int i = 0; i < COMPROMISES; i++)
+        if (counts[i] > 0)
+            strvec_pushf(&planner->plan->notes, "%d %s %s", counts[i],
+                         counts[i] == 1 ? "rank is" : "ranks are", sentences[i]);
+}
+
+/* Whether the job's threads outnumber the CPUs that they were given. */
+static void note_sharing(const struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    AUTO_CPUSET hwloc_bitmap_t used = cpuset_create();
+    long threads = 0;
+    long granted = 0;
+    for (size_t i = 0; i < plan->count; i++)
+        hwloc_bitmap_or(used, used, plan->ranks[i].cpus);
+    for (const struct plan_node *node = planner->nodes; node < planner->nodes + planner->node_count;
+         node++) {
+        threads += (long)node->ranks * node->threads;
+        granted += MIN((long)node->ranks * node->threads, node->cpus);
+    }
+    const long cpus = MIN(hwloc_bitmap_weight(used), granted);
+    if (threads <= cpus)
+        return;
+    plan->shares_cpus = true;
+    strvec_pushf(&plan->notes, "%ld %s share %ld CPU%s, %s", threads,
+                 threads == (long)plan->count ? "ranks" : "threads", cpus, plural(cpus),
+                 cpus < granted ? "since the host allows fewer than were granted; request fewer "
+                                  "CPUs a host, or have it offer no more than it has"
+                                : "since no more were granted; ask for fewer ranks or more CPUs");
+}
+
+static void note_gpus(const struct plan_node *node, const struct gpu_homes *homes,
+                      struct strvec *notes)
+{
+    const int gpus = (int)node->gpus.count;
+    for (int i = 0; i < gpus; i++)
+        if (node->gpus.items[i].pci && hwloc_bitmap_iszero(homes->domains[i]))
+            strvec_pushf(notes,
+                         "the topology has no device at %s, so the ranks of GPU %s may be far from "
+                         "it; check the address with lspci",
+                         node->gpus.items[i].pci, node->gpus.items[i].id);
+    if (gpus == 0 || node->ranks % gpus == 0 || gpus % node->ranks == 0)
+        return;
+    AUTO_FREE char *note = xformat("%d GPUs cannot be dealt equally to a node's %d ranks; use "
+                                   "--ranks-per-gpu",
+                                   gpus, node->ranks);
+    strvec_push_unique(notes, note);
+}
+
+void notes_write(const struct planner *planner)
+{
+    struct strvec *notes = &planner->plan->notes;
+    note_sharing(planner);
+    note_parties(planner);
+    for (size_t i = 0; i < planner->node_count; i++) {
+        const struct plan_node *node = &planner->nodes[i];
+        if (node->ranks == 0)
+            continue;
+        note_gpus(node, &planner->homes[i], notes);
+        if (node->bind == BIND_NONE && node->membind == MEMBIND_STRICT)
+            strvec_push_unique(notes, "with --bind none, --membind strict only keeps memory within "
+                                      "the NUMA nodes of the whole slot; use --bind auto");
+    }
+}

@@ -1,0 +1,132 @@
+/* Forming parties out of ranks, and groups out of nodes with one mask. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "place/cpuset.h"
+#include "planner.h"
+#include "share.h"
+
+enum { DISTANCE_SCALE = 60 }; /* keeps the means of a few distances apart */
+
+/* FNV-1a, with the high bits folded into the low ones, which are the ones that get used. */
+static uint32_t hash_name(const char *name)
+{
+    uint32_t hash = 2166136261U;
+    for (; *name; name++)
+        hash = (hash ^ (unsigned char)*name) * 16777619U;
+    return (hash ^ (hash >> 16)) & INT32_MAX;
+}
+
+static struct group *find_group(struct planner *planner, const struct plan_node *node,
+                                hwloc_const_bitmap_t mask)
+{
+    for (int i = 0; i < planner->group_count; i++)
+        if (hwloc_bitmap_isequal(planner->groups[i].mask, mask))
+            return &planner->groups[i];
+    struct group *group = &planner->groups[planner->group_count++];
+    *group = (struct group){.mask = cpuset_copy(mask),
+                            .size = hwloc_bitmap_weight(mask),
+                            .tie_break = node->slot_name ? hash_name(node->slot_name) : 0};
+    return group;
+}
+
+/* The mean distance from the party's GPUs to each domain. A GPU that is as near to one domain as
+ * to any other has no say. */
+static int *measure_party(const struct party *party, const struct machine *machine,
+                          const struct gpu_homes *homes)
+{
+    AUTO_FREE long *sums = xcalloc((size_t)machine->domain_count, sizeof *sums);
+    long terms = 0;
+    for (const struct rank_plan *rank = party->ranks; rank < party->ranks + party->rank_count;
+         rank++) {
+        for (size_t i = 0; i < rank->gpu_count; i++) {
+            if (rank->gpu_numa[i] < 0)
+                continue;
+            CPUSET_FOR_EACH (home, homes->domains[rank->gpus[i]]) {
+                for (int domain = 0; domain < machine->domain_count; domain++)
+                    sums[domain] += machine_distance(machine, home, domain);
+                terms++;
+            }
+        }
+    }
+    if (terms == 0)
+        return NULL;
+    int *distance = xcalloc((size_t)machine->domain_count, sizeof *distance);
+    for (int domain = 0; domain < machine->domain_count; domain++)
+        distance[domain] = (int)(sums[domain] * DISTANCE_SCALE / terms);
+    return distance;
+}
+
+static void add_parties(struct planner *planner, size_t node_index, struct rank_plan *ranks)
+{
+    const struct plan_node *node = &planner->nodes[node_index];
+    struct group *group = find_group(planner, node, ranks->cpus);
+    const int width = MIN(node->threads, node->cpus);
+    /* Where the mask is the tighter bound, ranks share more evenly as parties of one. */
+    const int count =
+        node->cpus >= group->size ? node->ranks : MIN(node->ranks, node->cpus / width);
+
+    group->parties = xreallocarray(group->parties, (size_t)group->party_count + (size_t)count,
+                                   sizeof *group->parties);
+    for (int i = 0; i < count; i++) {
+        struct party *party = &group->parties[group->party_count++];
+        const int first = i * node->ranks / count;
+        *party = (struct party){.ranks = ranks + first,
+                                .rank_count = (i + 1) * node->ranks / count - first,
+                                .width = width};
+        if (node->gpus.count > 0)
+            party->distance = measure_party(party, planner->machine, &planner->homes[node_index]);
+    }
+}
+
+/* Where the mask is too small, a rank is better off with fewer CPUs than with shared ones. So a
+ * group either fits its mask, or all of its parties want one seat. */
+static void fit_to_mask(struct group *group)
+{
+    AUTO_FREE int *widths = xcalloc((size_t)group->party_count, sizeof *widths);
+    for (int i = 0; i < group->party_count; i++)
+        widths[i] = group->parties[i].width;
+    share_evenly(widths, (size_t)group->party_count, MAX(group->size, group->party_count));
+    for (int i = 0; i < group->party_count; i++) {
+        group->parties[i].width = widths[i];
+        group->parties[i].cpus = xcalloc((size_t)widths[i], sizeof(int));
+        group->demand += widths[i];
+    }
+}
+
+/* A group with little choice goes first. */
+static int compare_groups(const void *left, const void *right)
+{
+    const struct group *a = left;
+    const struct group *b = right;
+    if (a->size != b->size)
+        return a->size - b->size;
+    return a->parties->ranks < b->parties->ranks ? -1 : 1;
+}
+
+void groups_form(struct planner *planner)
+{
+    planner->groups = xcalloc(planner->node_count, sizeof *planner->groups);
+    struct rank_plan *ranks = planner->plan->ranks;
+    for (size_t i = 0; i < planner->node_count; ranks += planner->nodes[i++].ranks)
+        if (planner->nodes[i].ranks > 0 && ranks->pinned)
+            add_parties(planner, i, ranks);
+    for (int i = 0; i < planner->group_count; i++)
+        fit_to_mask(&planner->groups[i]);
+    qsort(planner->groups, (size_t)planner->group_count, sizeof *planner->groups, compare_groups);
+}
+
+void groups_release(struct planner *planner)
+{
+    for (int i = 0; i < planner->group_count; i++) {
+        struct group *group = &planner->groups[i];
+        for (int j = 0; j < group->party_count; j++) {
+            free(group->parties[j].cpus);
+            free(group->parties[j].distance);
+        }
+        free(group->parties);
+        hwloc_bitmap_free(group->mask);
+    }
+    free(planner->groups);
+}

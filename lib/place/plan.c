@@ -1,0 +1,178 @@
+/* Planning a host, step by step. planner.h describes the steps. */
+#include "place/plan.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "place/cpuset.h"
+#include "planner.h"
+
+static hwloc_bitmap_t existing_cpus(const struct machine *machine, hwloc_const_bitmap_t mask)
+{
+    hwloc_bitmap_t cpus = cpuset_create();
+    for (int i = 0; i < machine->domain_count; i++)
+        hwloc_bitmap_or(cpus, cpus, machine->domains[i].cpus);
+    hwloc_bitmap_and(cpus, cpus, mask);
+    return cpus;
+}
+
+static int check_node(const struct plan_node *node, hwloc_const_bitmap_t cpus, struct error *error)
+{
+    if (node->cpus < 1 || node->threads < 1)
+        return error_set(error, "node %d cannot run ranks of %d thread%s on %d CPU%s", node->number,
+                         node->threads, plural(node->threads), node->cpus, plural(node->cpus));
+    if (!hwloc_bitmap_iszero(cpus))
+        return 0;
+    AUTO_FREE char *list = cpuset_format(node->mask);
+    return error_set_status(error, STATUS_USAGE,
+                            "the machine has none of the CPUs that node %d may use (%s); name CPUs "
+                            "that exist and are online",
+                            node->number, list);
+}
+
+/* Adds a node's ranks to the plan, with their GPUs, and for now with the whole mask. */
+static int add_ranks(struct planner *planner, size_t index, struct error *error)
+{
+    const struct plan_node *node = &planner->nodes[index];
+    struct plan *plan = planner->plan;
+    AUTO_CPUSET hwloc_bitmap_t cpus = existing_cpus(planner->machine, node->mask);
+    if (check_node(node, cpus, error) < 0)
+        return -1;
+    struct rank_plan *ranks = plan->ranks + plan->count;
+    for (int i = 0; i < node->ranks; i++)
+        plan->ranks[plan->count++] = (struct rank_plan){.node = node->number,
+                                                        .local_rank = i,
+                                                        .threads = node->threads,
+                                                        .pinned = node->bind != BIND_NONE,
+                                                        .cpus = cpuset_copy(cpus),
+                                                        .membind = node->membind};
+    gpu_homes_find(&planner->homes[index], planner->topology, &node->gpus);
+    deal_gpus(planner->machine, node, &planner->homes[index], ranks);
+    return 0;
+}
+
+static int add_all_ranks(struct planner *planner, struct error *error)
+{
+    long count = 0;
+    for (size_t i = 0; i < planner->node_count; i++)
+        count += planner->nodes[i].ranks;
+    if (count > MAX_HOST_RANKS)
+        return error_set_status(error, STATUS_USAGE,
+                                "a host would run %ld ranks; ask for at most %d", count,
+                                MAX_HOST_RANKS);
+    planner->plan->ranks = xcalloc((size_t)count, sizeof(struct rank_plan));
+    for (size_t i = 0; i < planner->node_count; i++)
+        if (planner->nodes[i].ranks > 0 && add_ranks(planner, i, error) < 0)
+            return -1;
+    return 0;
+}
+
+static void pin_party(const struct party *party, const struct machine *machine)
+{
+    for (int i = 0; i < party->rank_count; i++) {
+        hwloc_bitmap_zero(party->ranks[i].cpus);
+        for (int j = 0; j < party->width; j++)
+            cpuset_add(party->ranks[i].cpus, machine->cpus[party->cpus[j]].os_index);
+    }
+}
+
+static void choose_cpus(struct planner *planner)
+{
+    groups_form(planner);
+    for (int i = 0; i < planner->group_count; i++)
+        group_seat(&planner->groups[i], &planner->load);
+    groups_relieve(planner->groups, planner->group_count, &planner->load);
+    for (int i = 0; i < planner->group_count; i++)
+        for (int j = 0; j < planner->groups[i].party_count; j++)
+            pin_party(&planner->groups[i].parties[j], planner->machine);
+}
+
+static int check_own_cores(const struct planner *planner, struct error *error)
+{
+    long threads = 0;
+    int cores = 0;
+    for (size_t i = 0; i < planner->plan->count; i++)
+        threads += planner->plan->ranks[i].pinned ? planner->plan->ranks[i].threads : 0;
+    for (int core = 0; core < planner->machine->core_count; core++)
+        cores += planner->load.core_seats[core] > 0;
+    if (threads <= cores)
+        return 0;
+    return error_set_status(
+        error, STATUS_USAGE,
+        "--bind cores needs %ld physical cores, one for each thread of each "
+        "rank, but the job has %d on this host; ask for fewer ranks or threads, "
+        "or use --bind auto",
+        threads, cores);
+}
+
+static void add_memory(struct rank_plan *rank, const struct machine_domain *domain)
+{
+    if (rank->membind == MEMBIND_FAST && !hwloc_bitmap_iszero(domain->fast_memory))
+        hwloc_bitmap_or(rank->memory, rank->memory, domain->fast_memory);
+    else if (rank->membind != MEMBIND_NONE)
+        cpuset_add(rank->memory, domain->memory_os_index);
+}
+
+/* Fills in all that follows from a rank's CPUs. */
+static void describe_rank(struct rank_plan *rank, const struct machine *machine)
+{
+    AUTO_CPUSET hwloc_bitmap_t cores = cpuset_create();
+    rank->numa = cpuset_create();
+    rank->memory = cpuset_create();
+    /* The kernel's own policy follows a rank that may move. */
+    if (!rank->pinned && rank->membind == MEMBIND_PREFERRED)
+        rank->membind = MEMBIND_NONE;
+    CPUSET_FOR_EACH (os_index, rank->cpus) {
+        const struct machine_cpu *cpu = machine_find_cpu(machine, os_index);
+        cpuset_add(cores, machine->cores[cpu->core].rankfile_index);
+        cpuset_add(rank->numa, machine->domains[cpu->domain].os_index);
+        add_memory(rank, &machine->domains[cpu->domain]);
+    }
+    rank->logical_cores = cpuset_format(cores);
+}
+
+static int make_plan(struct planner *planner, struct error *error)
+{
+    if (add_all_ranks(planner, error) < 0)
+        return -1;
+    choose_cpus(planner);
+    if (planner->load.own_cores && check_own_cores(planner, error) < 0)
+        return -1;
+    for (size_t i = 0; i < planner->plan->count; i++)
+        describe_rank(&planner->plan->ranks[i], planner->machine);
+    notes_write(planner);
+    return 0;
+}
+
+static bool wants_own_cores(const struct plan_node *nodes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (nodes[i].bind == BIND_CORES && nodes[i].ranks > 0)
+            return true;
+    return false;
+}
+
+int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
+              hwloc_const_bitmap_t taken, struct plan *plan, struct error *error)
+{
+    struct planner planner = {.topology = topology,
+                              .machine = topology_machine(topology),
+                              .nodes = nodes,
+                              .node_count = node_count,
+                              .homes = xcalloc(node_count, sizeof(struct gpu_homes)),
+                              .plan = plan};
+    load_init(&planner.load, planner.machine, taken, wants_own_cores(nodes, node_count));
+    const int result = make_plan(&planner, error);
+    load_release(&planner.load);
+    groups_release(&planner);
+    for (size_t i = 0; i < node_count; i++)
+        gpu_homes_release(&planner.homes[i]);
+    free(planner.homes);
+
+    if (result == 0 && plan_verify(topology, nodes, node_count, taken, plan, error) == 0)
+        return 0;
+    plan_release(plan);
+    return -1;
+}

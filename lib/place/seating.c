@@ -1,0 +1,296 @@
+/* Sharing a group's seats out among its parties: near their GPUs, each within one domain and one
+ * cache where it fits, and otherwise spread over the machine.
+ *
+ * Every choice scores the candidates by a list of terms, of which each outweighs all that follow,
+ * and takes the lowest. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "seats.h"
+
+enum { ANY_PACKAGE = -1, TERMS = 8 };
+
+struct seating {
+    const struct machine *machine;
+    struct group *group;
+    struct seats seats;
+    int *waiting; /* the numbers of the parties without seats, the widest first */
+    int waiting_count;
+    int *wanted; /* for each domain, how many of those have their GPU there */
+};
+
+struct choice {
+    int index; /* -1 while there is none */
+    int terms[TERMS];
+};
+
+static void consider(struct choice *best, struct choice candidate)
+{
+    int i = 0;
+    while (i < TERMS - 1 && candidate.terms[i] == best->terms[i])
+        i++;
+    if (best->index < 0 || candidate.terms[i] < best->terms[i])
+        *best = candidate;
+}
+
+/* Where the search among `count` equals starts. */
+static int first_turn(const struct seating *seating, int count)
+{
+    return (int)(seating->group->tie_break % (uint32_t)count);
+}
+
+static int room_in_domain(const struct seating *seating, int domain)
+{
+    return seats_room(&seating->seats, &seating->seats.domains[domain]);
+}
+
+static const struct zone *package_of(const struct seating *seating, int domain)
+{
+    return &seating->seats.packages[seating->machine->domains[domain].package];
+}
+
+/* The cache for the next `need` seats. The tail of a party that is split goes where it fits most
+ * tightly, to leave whole caches to others. */
+static int choose_cache(const struct seating *seating, int domain, int need, bool is_tail)
+{
+    const struct seats *seats = &seating->seats;
+    const struct machine_domain *place = &seating->machine->domains[domain];
+    const int start = first_turn(seating, place->cache_count);
+    struct choice best = {.index = -1};
+    for (int i = 0; i < place->cache_count; i++) {
+        const int cache = place->first_cache + (start + i) % place->cache_count;
+        const struct zone *zone = &seats->caches[cache];
+        const int room = seats_room(seats, zone);
+        consider(&best,
+                 (struct choice){cache,
+                                 {-MIN(room, need), -MIN(zone->required, need),
+                                  -seats_speed(seats, cache, need), is_tail ? room : zone->busy}});
+    }
+    return best.index;
+}
+
+static void take_from_domain(struct seating *seating, int party, int domain, int need)
+{
+    for (bool is_tail = false; need > 0; is_tail = true) {
+        const int cache = choose_cache(seating, domain, need, is_tail);
+        const int count = MIN(need, seats_room(&seating->seats, &seating->seats.caches[cache]));
+        seats_take(&seating->seats, cache, party, count);
+        need -= count;
+    }
+}
+
+/* The best of the domains that have room for the whole party, or -1. */
+static int choose_whole_domain(const struct seating *seating, const struct party *party,
+                               int package)
+{
+    const struct machine *machine = seating->machine;
+    const struct seats *seats = &seating->seats;
+    const int start = first_turn(seating, machine->domain_count);
+    const bool caches_differ = party->width > 1 || machine->top_speed > 0;
+    struct choice best = {.index = -1};
+    for (int i = 0; i < machine->domain_count; i++) {
+        const int domain = (start + i) % machine->domain_count;
+        if (room_in_domain(seating, domain) < party->width ||
+            (package != ANY_PACKAGE && machine->domains[domain].package != package))
+            continue;
+        const int cache = caches_differ ? choose_cache(seating, domain, party->width, false) : -1;
+        consider(&best, (struct choice){
+                            domain,
+                            {party->distance ? party->distance[domain] : 0,
+                             -MIN(seats->domains[domain].required, party->width),
+                             cache >= 0 && seats_room(seats, &seats->caches[cache]) < party->width,
+                             cache >= 0 ? -seats_speed(seats, cache, party->width) : 0,
+                             seats->domains[domain].busy, package_of(seating, domain)->busy}});
+    }
+    return best.index;
+}
+
+/* The domain that is nearest to the party's GPUs. */
+static int home_of(const struct seating *seating, const struct party *party)
+{
+    int home = 0;
+    for (int domain = 1; domain < seating->machine->domain_count; domain++)
+        if (party->distance[domain] < party->distance[home])
+            home = domain;
+    return home;
+}
+
+/* Where a party without GPUs starts if it fits no domain. */
+static int choose_anchor(const struct seating *seating, int width)
+{
+    const int count = seating->machine->domain_count;
+    struct choice best = {.index = -1};
+    for (int i = 0; i < count; i++) {
+        const int domain = (first_turn(seating, count) + i) % count;
+        const struct zone *package = package_of(seating, domain);
+        consider(&best, (struct choice){domain,
+                                        {seats_room(&seating->seats, package) < width,
+                                         -room_in_domain(seating, domain), package->busy}});
+    }
+    return best.index;
+}
+
+/* The next domain of a party that spreads out from `anchor`. It keeps off the homes of waiting
+ * parties while its package has other room. */
+static int choose_next_domain(const struct seating *seating, const struct party *party, int anchor,
+                              int need)
+{
+    const struct machine *machine = seating->machine;
+    struct choice best = {.index = -1};
+    for (int domain = 0; domain < machine->domain_count; domain++) {
+        const int room = room_in_domain(seating, domain);
+        if (room > 0)
+            consider(&best,
+                     (struct choice){
+                         domain,
+                         {domain != anchor,
+                          machine->domains[domain].package != machine->domains[anchor].package,
+                          seating->wanted[domain] > 0,
+                          party->distance ? party->distance[domain]
+                                          : machine_distance(machine, anchor, domain),
+                          -MIN(room, need), room}});
+    }
+    return best.index;
+}
+
+static void seat_split(struct seating *seating, int number, int anchor)
+{
+    const struct party *party = &seating->group->parties[number];
+    for (int need = party->width; need > 0;) {
+        const int domain = choose_next_domain(seating, party, anchor, need);
+        const int count = MIN(need, room_in_domain(seating, domain));
+        take_from_domain(seating, number, domain, count);
+        need -= count;
+    }
+}
+
+/* One pass over the waiting parties with GPUs, which seats those that fit a domain within `reach`.
+ * Returns the least reach that would seat another, or INT_MAX. */
+static int seat_within_reach(struct seating *seating, int reach, bool at_home)
+{
+    int next_reach = INT_MAX;
+    int left = 0;
+    for (int i = 0; i < seating->waiting_count; i++) {
+        const int number = seating->waiting[i];
+        const struct party *party = &seating->group->parties[number];
+        const int home = party->distance ? home_of(seating, party) : -1;
+        const int package =
+            home >= 0 && at_home ? seating->machine->domains[home].package : ANY_PACKAGE;
+        const int domain = home >= 0 ? choose_whole_domain(seating, party, package) : -1;
+        if (domain >= 0 && party->distance[domain] <= reach) {
+            take_from_domain(seating, number, domain, party->width);
+            seating->wanted[home]--;
+            continue;
+        }
+        if (domain >= 0)
+            next_reach = MIN(next_reach, party->distance[domain]);
+        seating->waiting[left++] = number;
+    }
+    seating->waiting_count = left;
+    return next_reach;
+}
+
+/* The nearest are seated first, so that no party loses a seat to one that is farther from it. Those
+ * that fit no domain are split. With `at_home`, all this happens within the GPU's own package. */
+static void seat_near_gpus(struct seating *seating, bool at_home)
+{
+    for (int reach = 0; reach < INT_MAX;)
+        reach = seat_within_reach(seating, reach, at_home);
+
+    int left = 0;
+    for (int i = 0; i < seating->waiting_count; i++) {
+        const int number = seating->waiting[i];
+        const struct party *party = &seating->group->parties[number];
+        const int home = party->distance ? home_of(seating, party) : -1;
+        if (home < 0 ||
+            (at_home && seats_room(&seating->seats, package_of(seating, home)) < party->width)) {
+            seating->waiting[left++] = number;
+            continue;
+        }
+        seating->wanted[home]--;
+        seat_split(seating, number, home);
+    }
+    seating->waiting_count = left;
+}
+
+static void seat_the_rest(struct seating *seating)
+{
+    for (int i = 0; i < seating->waiting_count; i++) {
+        const int number = seating->waiting[i];
+        const struct party *party = &seating->group->parties[number];
+        const int domain = choose_whole_domain(seating, party, ANY_PACKAGE);
+        if (domain >= 0)
+            take_from_domain(seating, number, domain, party->width);
+        else
+            seat_split(seating, number, choose_anchor(seating, party->width));
+    }
+}
+
+static int compare_widths(const void *left, const void *right, void *parties)
+{
+    const struct party *a = (const struct party *)parties + *(const int *)left;
+    const struct party *b = (const struct party *)parties + *(const int *)right;
+    return a->width != b->width ? b->width - a->width : (int)(a - b);
+}
+
+static void line_up(struct seating *seating)
+{
+    struct group *group = seating->group;
+    for (int number = 0; number < group->party_count; number++) {
+        seating->waiting[seating->waiting_count++] = number;
+        if (group->parties[number].distance)
+            seating->wanted[home_of(seating, &group->parties[number])]++;
+    }
+    qsort_r(seating->waiting, (size_t)group->party_count, sizeof(int), compare_widths,
+            group->parties);
+}
+
+static bool can_swap(const struct party *a, const struct party *b, const struct machine *machine)
+{
+    if (a->width != b->width || !a->distance || !b->distance)
+        return a->width == b->width && a->distance == b->distance;
+    return memcmp(a->distance, b->distance, (size_t)machine->domain_count * sizeof(int)) == 0;
+}
+
+static int compare_first_cpus(const void *left, const void *right)
+{
+    return **(int *const *)left - **(int *const *)right;
+}
+
+/* Spreading takes the domains in turn. This puts consecutive ranks next to each other again. */
+static void make_neighbours(struct group *group, const struct machine *machine)
+{
+    AUTO_FREE int **places = xcalloc((size_t)group->party_count, sizeof *places);
+    for (int first = 0, end = 0; first < group->party_count; first = end) {
+        for (; end < group->party_count &&
+               can_swap(&group->parties[first], &group->parties[end], machine);
+             end++)
+            places[end] = group->parties[end].cpus;
+        qsort(places + first, (size_t)(end - first), sizeof *places, compare_first_cpus);
+        for (int i = first; i < end; i++)
+            group->parties[i].cpus = places[i];
+    }
+}
+
+void group_seat(struct group *group, struct load *load)
+{
+    AUTO_FREE int *waiting = xcalloc((size_t)group->party_count, sizeof *waiting);
+    AUTO_FREE int *wanted = xcalloc((size_t)load->machine->domain_count, sizeof *wanted);
+    struct seating seating = {
+        .machine = load->machine, .group = group, .waiting = waiting, .wanted = wanted};
+    seats_find(&seating.seats, group, load);
+    line_up(&seating);
+    seat_near_gpus(&seating, true);
+    seat_near_gpus(&seating, false);
+    seat_the_rest(&seating);
+    seats_hand_out(&seating.seats, group);
+    seats_release(&seating.seats);
+
+    make_neighbours(group, load->machine);
+    for (int i = 0; i < group->party_count; i++)
+        for (int j = 0; j < group->parties[i].width; j++)
+            load_add(load, group->parties[i].cpus[j], 1);
+}

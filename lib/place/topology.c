@@ -1,0 +1,181 @@
+/* Loading a topology through hwloc, with as little discovery as a plan needs. */
+#include "place/topology.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "place/cpuset.h"
+#include "place/machine.h"
+
+struct topology {
+    hwloc_topology_t hwloc;
+    bool local;
+    struct machine machine;
+};
+
+/* hwloc's plugins load CUDA, OpenCL, X11 and libxml2, at many times the cost of all the rest. Only
+ * a variable turns them off, so it is set for the length of one call. */
+static hwloc_topology_t init_without_plugins(void)
+{
+    static const char variable[] = "HWLOC_PLUGINS_PATH";
+    AUTO_FREE char *saved = xstrdup(getenv(variable));
+    hwloc_topology_t hwloc = NULL;
+    (void)setenv(variable, "", 1);
+    const int result = hwloc_topology_init(&hwloc);
+    (void)(saved ? setenv(variable, saved, 1) : unsetenv(variable));
+    return xcheck(result < 0 ? NULL : hwloc);
+}
+
+static struct topology *create(bool local)
+{
+    struct topology *topology = xcalloc(1, sizeof *topology);
+    topology->local = local;
+    topology->hwloc = init_without_plugins();
+    hwloc_topology_set_flags(topology->hwloc, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    hwloc_topology_set_type_filter(topology->hwloc, HWLOC_OBJ_L1CACHE, HWLOC_TYPE_FILTER_KEEP_NONE);
+    return topology;
+}
+
+/* Whether the tables of machine.h can be built, and in bounded space. */
+static bool is_usable(hwloc_topology_t hwloc)
+{
+    const int last = hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(hwloc));
+    const int last_node = hwloc_bitmap_last(hwloc_topology_get_topology_nodeset(hwloc));
+    return last >= 0 && last < MAX_CPUS && last_node >= 0 && last_node < MAX_NUMA_NODES;
+}
+
+/* Destroys the topology if it cannot be loaded. */
+static struct topology *finish(struct topology *topology)
+{
+    if (hwloc_topology_load(topology->hwloc) == 0 && is_usable(topology->hwloc)) {
+        machine_build(&topology->machine, topology->hwloc);
+        if (topology->machine.cpu_count > 0)
+            return topology;
+    }
+    topology_destroy(topology);
+    return NULL;
+}
+
+/* No device is discovered: topology_cpus_near() asks sysfs about the few that matter. The x86
+ * component would move this process to every CPU in turn, to learn what sysfs has already told. */
+static struct topology *load_local(struct error *error)
+{
+    struct topology *topology = create(true);
+    hwloc_topology_set_components(topology->hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    topology = finish(topology);
+    if (!topology)
+        error_set(error, "cannot read this machine's topology; check that /sys is mounted and that "
+                         "no HWLOC_ variable is set");
+    return topology;
+}
+
+static struct topology *load_text(const char *text)
+{
+    struct topology *topology = create(false);
+    hwloc_topology_set_type_filter(topology->hwloc, HWLOC_OBJ_PCI_DEVICE,
+                                   HWLOC_TYPE_FILTER_KEEP_ALL);
+    if (hwloc_topology_set_xmlbuffer(topology->hwloc, text, (int)strlen(text) + 1) == 0)
+        return finish(topology);
+    topology_destroy(topology);
+    return NULL;
+}
+
+struct topology *topology_load(const char *xml_path, struct error *error)
+{
+    if (!xml_path)
+        return load_local(error);
+    AUTO_STRBUF struct strbuf text = {0};
+    if (file_read(xml_path, MAX_FILE_BYTES, &text, error) < 0) {
+        error->status = STATUS_USAGE;
+        return NULL;
+    }
+    struct topology *topology = load_text(strbuf_text(&text));
+    if (!topology)
+        error_set_status(error, STATUS_USAGE,
+                         "%s is no topology that hwloc " HWLOC_VERSION
+                         " can read; make one with `lstopo --whole-io FILE.xml`",
+                         xml_path);
+    return topology;
+}
+
+char *topology_export(const struct topology *topology)
+{
+    char *buffer = NULL;
+    int length = 0;
+    if (hwloc_topology_export_xmlbuffer(topology->hwloc, &buffer, &length, 0) < 0)
+        return xstrdup("");
+    char *text = xstrdup(buffer);
+    hwloc_free_xmlbuffer(topology->hwloc, buffer);
+    return text;
+}
+
+struct topology *topology_import(const char *text, struct error *error)
+{
+    struct topology *topology = load_text(text);
+    if (!topology)
+        error_set(error, "cannot read the topology that a host sent; use the same build of "
+                         "htmpirun on every host");
+    return topology;
+}
+
+void topology_destroy(struct topology *topology)
+{
+    if (!topology)
+        return;
+    machine_release(&topology->machine);
+    hwloc_topology_destroy(topology->hwloc);
+    free(topology);
+}
+
+const struct machine *topology_machine(const struct topology *topology)
+{
+    return &topology->machine;
+}
+
+bool topology_is_local(const struct topology *topology)
+{
+    return topology->local;
+}
+
+static hwloc_bitmap_t cpus_near_in_sysfs(const char *pci)
+{
+    AUTO_FREE char *list = file_read_line("/sys/bus/pci/devices/%s/local_cpulist", pci);
+    hwloc_bitmap_t cpus = cpuset_parse(list);
+    return cpus ? cpus : cpuset_create();
+}
+
+hwloc_bitmap_t topology_cpus_near(const struct topology *topology, const char *pci)
+{
+    if (!pci || pci[strspn(pci, "0123456789abcdef:.")] != '\0')
+        return cpuset_create();
+    if (topology->local)
+        return cpus_near_in_sysfs(pci);
+    hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(topology->hwloc, pci);
+    return device ? cpuset_copy(hwloc_get_non_io_ancestor_obj(topology->hwloc, device)->cpuset)
+                  : cpuset_create();
+}
+
+hwloc_bitmap_t topology_allowed_cpus(const struct topology *topology)
+{
+    return cpuset_copy(hwloc_topology_get_allowed_cpuset(topology->hwloc));
+}
+
+int topology_count_cores(const struct topology *topology, hwloc_const_bitmap_t cpus)
+{
+    AUTO_CPUSET hwloc_bitmap_t cores = cpuset_create();
+    CPUSET_FOR_EACH (os_index, cpus) {
+        const struct machine_cpu *cpu = machine_find_cpu(&topology->machine, os_index);
+        if (cpu)
+            cpuset_add(cores, cpu->core);
+    }
+    return hwloc_bitmap_weight(cores);
+}
+
+bool topology_is_confined(const struct topology *topology)
+{
+    return !hwloc_bitmap_isincluded(hwloc_topology_get_topology_cpuset(topology->hwloc),
+                                    hwloc_topology_get_allowed_cpuset(topology->hwloc));
+}
