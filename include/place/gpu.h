@@ -14,6 +14,7 @@ struct gpu {
     char *pci;  /* "0000:3b:00.0", or NULL where it could not be found */
     char *uuid; /* in full, with its "GPU-" or "MIG-", or NULL */
     enum gpu_vendor vendor;
+    char *ordinal; /* "2": its index among those that the node can open, or NULL if unsure */
 };
 
 /* Start it as {0}. A device that was granted twice is listed twice. */
@@ -21,6 +22,9 @@ struct gpu_list {
     struct gpu *items;
     size_t count;
 };
+
+/* Whether this is how HTCondor, Slurm or a user spells "no GPU" in a device variable. */
+bool gpu_id_means_none(const char *id);
 
 /* Adds a device by any id that HTCondor or a user gives. `pci` and `uuid` may be NULL. */
 void gpu_list_add(struct gpu_list *list, const char *id, const char *pci, const char *uuid);
@@ -33,11 +37,19 @@ void gpu_list_release(struct gpu_list *list);
 int gpu_list_discover(struct gpu_list *list, const char *ids, const struct strvec *env,
                       const char *root, struct error *error);
 
+/* The same for the machine that an hwloc XML file describes; NULL gives all of its GPUs. */
+int gpu_list_from_xml(struct gpu_list *list, const char *ids, const char *xml_path,
+                      struct error *error);
+
 /* Fills in what is unknown about each device, with a note for one that cannot be found. */
 void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char *root,
                      struct strvec *notes);
 
-/* Rewrites the ids in the form asked for, or fails where that could name another device. */
+/* True only if the driver says that every device can read the memory of every other. */
+bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
+
+/* Rewrites the ids of a located list in the form asked for, or fails where that could name another
+ * device. */
 int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, const struct strvec *env,
                     struct error *error);
 
