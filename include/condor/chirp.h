@@ -29,6 +29,12 @@ enum chirp_result chirp_get_file(struct chirp *chirp, const char *path, struct s
 enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
                                  const struct strbuf *contents, struct error *error);
 
+enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struct error *error);
+
+/* The time is in seconds, by the access point's clock. */
+enum chirp_result chirp_stat_file(struct chirp *chirp, const char *path, long long *size,
+                                  long long *mtime, struct error *error);
+
 /* The expression's text, from node 0's job ad. */
 enum chirp_result chirp_get_attribute(struct chirp *chirp, const char *name, struct strbuf *value,
                                       struct error *error);

@@ -7,7 +7,7 @@
 struct contact {
     int node;
     char *host; /* in lower case */
-    int port;
+    int port;   /* 0 where no sshd runs */
     char *user;
     char *directory;
     long long stamp; /* of the run; 0 where old releases wrote none */

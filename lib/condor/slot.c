@@ -1,0 +1,232 @@
+/* Reads what HTCondor granted a node from the starter's variables and the two ads. */
+#include "condor/slot.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "condor/ad.h"
+
+/* Where the job transform in the site's configuration keeps the executable that it replaced. */
+#define MOVED_FROM_ATTRIBUTE "HtmpiOriginalCmd"
+
+#define ID_SEPARATORS ", \t"
+
+bool slot_is_job(const struct strvec *env)
+{
+    return env_get_nonempty(env, "_CONDOR_JOB_AD") || env_get_nonempty(env, "_CONDOR_MACHINE_AD") ||
+           env_get_nonempty(env, "_CONDOR_PROCNO");
+}
+
+/* An ad that is not there stays empty: a container may have the variable but not the file. */
+static int read_ad(struct ad *ad, const char *path, struct error *error)
+{
+    return path && file_exists("%s", path) ? ad_read(ad, path, error) : 0;
+}
+
+static int read_cpus(struct slot *slot, const struct ad *job, const struct ad *machine,
+                     const char *machine_path, struct error *error)
+{
+    const struct ad_attribute *cpus = ad_find(machine, "Cpus");
+    if (cpus && !ad_int(machine, "Cpus", 1, MAX_CPUS, &slot->cpus))
+        return error_set(error, "%s, line %d: Cpus is %.40s, which is no number from 1 to %d",
+                         machine_path, cpus->line, cpus->expression, MAX_CPUS);
+    (void)ad_int(job, "RequestCpus", 1, cpus ? slot->cpus : MAX_CPUS, &slot->cpus);
+    return 0;
+}
+
+static void add_assigned(struct slot *slot, const char *tag, const char *ids)
+{
+    AUTO_STRVEC struct strvec list = {0};
+    strvec_split(&list, ids ? ids : "", ID_SEPARATORS);
+    AUTO_FREE char *joined = strvec_join(&list, ",");
+    if (list.count > 0)
+        env_set(&slot->assigned, tag, joined);
+}
+
+static void assigned_from_ad(struct slot *slot, const struct ad *machine)
+{
+    const size_t length = strlen("Assigned");
+    for (size_t i = 0; i < machine->count; i++) {
+        const char *name = machine->items[i].name;
+        if (strncasecmp(name, "Assigned", length) == 0 && name[length]) {
+            AUTO_FREE char *ids = ad_string(machine, name);
+            add_assigned(slot, name + length, ids);
+        }
+    }
+}
+
+static void assigned_from_env(struct slot *slot, const struct strvec *env)
+{
+    for (size_t i = 0; i < env->count; i++) {
+        const char *entry = text_after(env->items[i], "_CONDOR_Assigned");
+        const char *equals = entry ? strchr(entry, '=') : NULL;
+        if (equals) {
+            AUTO_FREE char *tag = xstrndup(entry, (size_t)(equals - entry));
+            add_assigned(slot, tag, equals + 1);
+        }
+    }
+}
+
+/* A property of one GPU: from its nested ad, else from the flat attributes of older releases, else
+ * from those that all of the machine's GPUs have in common, as with a single one. */
+static char *gpu_property(const struct ad *machine, const char *id, const char *property)
+{
+    AUTO_FREE char *word = xstrdup(id);
+    for (char *next = word; *next; next++)
+        if (!isalnum((unsigned char)*next))
+            *next = '_';
+
+    AUTO_AD struct ad nested = {0};
+    AUTO_FREE char *nested_name = xformat("GPUs_%s", word);
+    ad_nested(machine, nested_name, &nested);
+    char *value = ad_string(&nested, property);
+
+    const char *const prefixes[] = {word, "CUDA", "GPU", "OCL"};
+    for (size_t i = 0; !value && i < LENGTH(prefixes); i++) {
+        AUTO_FREE char *name = xformat("%s%s", prefixes[i], property);
+        value = ad_string(machine, name);
+    }
+    return value;
+}
+
+/* Recent starters spell short UUIDs out in CUDA_VISIBLE_DEVICES, as recent drivers need. */
+static const char *spelled_out(const char *id, const struct strvec *visible)
+{
+    for (size_t i = 0; i < visible->count && text_after(id, "GPU-"); i++)
+        if (text_after(visible->items[i], id))
+            return visible->items[i];
+    return id;
+}
+
+static int read_gpus(struct slot *slot, const struct ad *machine, const struct strvec *env,
+                     struct error *error)
+{
+    const char *assigned = slot_assigned(slot, "GPUs");
+    const char *variable = env_get(env, "CUDA_VISIBLE_DEVICES");
+    AUTO_STRVEC struct strvec ids = {0};
+    AUTO_STRVEC struct strvec visible = {0};
+    strvec_split(&ids, assigned ? assigned : "", ID_SEPARATORS);
+    strvec_split(&visible, variable ? variable : "", ID_SEPARATORS);
+    if (ids.count > MAX_GPUS)
+        return error_set(error, "AssignedGPUs lists %zu devices, more than the limit of %d",
+                         ids.count, MAX_GPUS);
+
+    for (size_t i = 0; i < ids.count && !gpu_id_means_none(ids.items[i]); i++) {
+        AUTO_FREE char *pci = gpu_property(machine, ids.items[i], "DevicePciBusId");
+        AUTO_FREE char *uuid = gpu_property(machine, ids.items[i], "DeviceUuid");
+        gpu_list_add(&slot->gpus, spelled_out(ids.items[i], &visible), pci, uuid);
+    }
+    return 0;
+}
+
+/* Words are set apart by blanks. Single quotes protect blanks, and '' within them is a quote. */
+static void split_quoted(struct strvec *words, const char *text)
+{
+    while (*(text += strspn(text, " \t"))) {
+        struct strbuf word = {0};
+        for (bool quoted = false; *text && (quoted || !strchr(" \t", *text)); text++) {
+            if (quoted && text_after(text, "''"))
+                strbuf_addc(&word, *text++);
+            else if (*text == '\'')
+                quoted = !quoted;
+            else
+                strbuf_addc(&word, *text);
+        }
+        strvec_push_owned(words, strbuf_detach(&word));
+    }
+}
+
+static void read_user_env(struct slot *slot, const struct ad *job)
+{
+    AUTO_FREE char *environment = ad_string(job, "Environment");
+    AUTO_FREE char *old_form = ad_string(job, "Env");
+    AUTO_STRVEC struct strvec entries = {0};
+    if (environment)
+        split_quoted(&entries, environment);
+    else if (old_form)
+        strvec_split(&entries, old_form, ";");
+    env_apply(&slot->user_env, &entries);
+}
+
+/* The ad holds a number, or a name with or without its "SIG". */
+static int read_signal(const struct ad *job, const char *attribute)
+{
+    static const struct {
+        const char *name;
+        int number;
+    } signals[] = {
+        {"HUP", SIGHUP},   {"INT", SIGINT},     {"QUIT", SIGQUIT}, {"ABRT", SIGABRT},
+        {"KILL", SIGKILL}, {"USR1", SIGUSR1},   {"USR2", SIGUSR2}, {"ALRM", SIGALRM},
+        {"TERM", SIGTERM}, {"CONT", SIGCONT},   {"TSTP", SIGTSTP}, {"URG", SIGURG},
+        {"XCPU", SIGXCPU}, {"WINCH", SIGWINCH}, {"PWR", SIGPWR},
+    };
+    int number = 0;
+    AUTO_FREE char *text = ad_string(job, attribute);
+    if (ad_int(job, attribute, 1, NSIG - 1, &number) || !text ||
+        text_to_int(text, 1, NSIG - 1, &number))
+        return number;
+    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    for (size_t i = 0; i < LENGTH(signals); i++)
+        if (strcasecmp(name, signals[i].name) == 0)
+            return signals[i].number;
+    return 0;
+}
+
+static void read_job(struct slot *slot, const struct ad *job)
+{
+    AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
+    slot->wait_for_all = text_equal(policy, "WAIT_FOR_ALL");
+    slot->soft_kill_signal = read_signal(job, "KillSig");
+    slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
+    slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
+    read_user_env(slot, job);
+}
+
+int slot_read(struct slot *slot, const struct strvec *env, struct error *error)
+{
+    const char *machine_path = env_get_nonempty(env, "_CONDOR_MACHINE_AD");
+    AUTO_AD struct ad job = {0};
+    AUTO_AD struct ad machine = {0};
+    if (read_ad(&job, env_get_nonempty(env, "_CONDOR_JOB_AD"), error) < 0 ||
+        read_ad(&machine, machine_path, error) < 0 ||
+        read_cpus(slot, &job, &machine, machine_path, error) < 0)
+        return -1;
+
+    read_job(slot, &job);
+    slot->name = ad_string(&machine, "Name");
+    if (!slot->name)
+        slot->name = xstrdup(env_get_nonempty(env, "_CONDOR_SLOT"));
+    if (machine.count > 0)
+        assigned_from_ad(slot, &machine);
+    else
+        assigned_from_env(slot, env);
+    return read_gpus(slot, &machine, env, error);
+}
+
+const char *slot_assigned(const struct slot *slot, const char *tag)
+{
+    const size_t length = strlen(tag);
+    for (size_t i = 0; i < slot->assigned.count; i++) {
+        const char *entry = slot->assigned.items[i];
+        if (strncasecmp(entry, tag, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+    }
+    return NULL;
+}
+
+void slot_release(struct slot *slot)
+{
+    free(slot->name);
+    gpu_list_release(&slot->gpus);
+    strvec_release(&slot->user_env);
+    strvec_release(&slot->assigned);
+    free(slot->moved_from);
+    *slot = (struct slot){0};
+}
