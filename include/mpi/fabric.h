@@ -6,11 +6,28 @@
 #include "mpi/install.h"
 #include "place/gpu.h"
 
+enum fabric_feature {
+    FABRIC_RDMA = 1 << 0,        /* any RDMA adapter, even one whose ports are down */
+    FABRIC_PSM = 1 << 1,         /* Omni-Path or True Scale */
+    FABRIC_OFI = 1 << 2,         /* any adapter that libfabric could drive */
+    FABRIC_GPU_DRIVER = 1 << 3,  /* of the GPUs' vendor; NVIDIA's on a node without any */
+    FABRIC_PEER_MEMORY = 1 << 4, /* a kernel module that lets adapters reach GPU memory */
+    FABRIC_GPU_PEERS = 1 << 5,   /* the node's GPUs are known to reach each other */
+    FABRIC_MPI_GPU = 1 << 6,     /* the MPI was built for CUDA, or for AMD's GPUs ROCm */
+    FABRIC_UCX = 1 << 7,         /* the MPI can use UCX, and UCX is installed */
+    FABRIC_UCX_GPU = 1 << 8,     /* and that UCX has its module for CUDA, or ROCm */
+    FABRIC_UCX_GRACE = 1 << 9,   /* and it knows UCX_MEM_BISTRO_GRACE_DURATION */
+};
+
 /* Start it as {0}. */
 struct fabric {
+    int features;             /* enum fabric_feature, or'ed */
     struct strvec rdma_ports; /* the active ones, each "mlx5_0:1=0000:3b:00.0" */
     struct strvec site_mca;   /* "OMPI_MCA_key=value" from the install's parameter file */
-    struct strvec user_mca;   /* the same from the user's own parameter file */
+
+    /* What is not the launcher's to change: the user's parameter file, the site's override file,
+     * and the MPI, UCX and NCCL variables of the node's environment. */
+    struct strvec user_mca;
 };
 
 /* `root` is "" but in tests, where it holds a made-up /sys, /proc and /dev. */

@@ -26,6 +26,8 @@ struct mpi_install {
     char *mpicc;       /* NULL if there is none */
     char *bindir;
     char *libdir; /* NULL where the dynamic linker looks anyway */
+    char *prefix;
+    struct strvec env; /* what its programs need on this node: OPAL_PREFIX for a moved copy */
 };
 
 int mpi_install_find(struct mpi_install *install, const struct mpi_search *search,

@@ -1,0 +1,103 @@
+/* Where an MPI keeps its files, and what can be read from them. */
+#include "install_files.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+
+/* Below the prefix. Debian's come first, since its /usr/lib also has links to another MPI. */
+static const struct {
+    enum mpi_kind kind;
+    enum install_part part;
+    const char *directory;
+} places[] = {
+    {MPI_KIND_OPENMPI, INSTALL_HEADER, "lib/*-linux-*/openmpi/include"},
+    {MPI_KIND_OPENMPI, INSTALL_HEADER, "include"},
+    {MPI_KIND_OPENMPI, INSTALL_HEADER, "../../include/openmpi-*"}, /* Enterprise Linux */
+    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib/*-linux-*"},
+    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib"},
+    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib64"},
+    {MPI_KIND_OPENMPI, INSTALL_COMPONENT, "lib/*-linux-*/openmpi/lib/openmpi*"},
+    {MPI_KIND_OPENMPI, INSTALL_COMPONENT, "lib*/openmpi"},
+    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "etc"},
+    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "etc/openmpi"},
+    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "../etc/openmpi"},
+    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "../../../etc/openmpi-*"}, /* Enterprise Linux */
+    {MPI_KIND_MPICH, INSTALL_HEADER, "include/*-linux-*/mpich"},
+    {MPI_KIND_MPICH, INSTALL_HEADER, "include"},
+    {MPI_KIND_MPICH, INSTALL_HEADER, "../../include/mpich-*"},
+    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib/*-linux-*"},
+    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib"},
+    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib64"},
+};
+
+/* A place outside the prefix belongs only to the distribution's own package, not to one that
+ * happens to lie as deep, such as /opt/mpi/5.0. */
+static bool applies(const char *prefix, const char *directory)
+{
+    if (text_after(directory, "../../"))
+        return text_after(prefix, "/usr/lib") != NULL;
+    return !text_after(directory, "../") || text_equal(prefix, "/usr");
+}
+
+static char *escape_pattern(const char *text)
+{
+    struct strbuf pattern = {0};
+    for (; *text; text++)
+        strbuf_addf(&pattern, "%s%c", strchr("*?[\\", *text) ? "\\" : "", *text);
+    return strbuf_detach(&pattern);
+}
+
+char *install_file(const struct mpi_install *install, enum install_part part, const char *name)
+{
+    if (!install->prefix)
+        return NULL;
+    AUTO_FREE char *prefix = escape_pattern(install->prefix);
+    AUTO_STRVEC struct strvec paths = {0};
+    for (size_t i = 0; i < LENGTH(places) && paths.count == 0; i++)
+        if (places[i].kind == install->kind && places[i].part == part &&
+            applies(install->prefix, places[i].directory))
+            file_glob(&paths, "%s/%s/%s", prefix, places[i].directory, name);
+    return paths.count > 0 ? xstrdup(paths.items[0]) : NULL;
+}
+
+char *install_macro(const struct mpi_install *install, const char *header, const char *macro)
+{
+    AUTO_FREE char *path = install_file(install, INSTALL_HEADER, header);
+    AUTO_FREE char *definition = xformat("#define %s ", macro);
+    AUTO_STRBUF struct strbuf contents = {0};
+    struct error ignored;
+    if (!path || file_read(path, 4 << 20, &contents, &ignored) < 0)
+        return NULL;
+    const char *value = strstr(strbuf_text(&contents), definition);
+    if (!value)
+        return NULL;
+    value += strlen(definition);
+    value += strspn(value, " \t\"");
+    return xstrndup(value, strcspn(value, " \t\r\n\""));
+}
+
+bool install_file_holds(const char *path, const char *bytes, size_t length)
+{
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    const size_t size = (size_t)status.st_size;
+    void *contents = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (contents == MAP_FAILED)
+        return false;
+    const bool found = memmem(contents, size, bytes, length) != NULL;
+    munmap(contents, size);
+    return found;
+}
+
+bool install_file_mentions(const char *path, const char *text)
+{
+    return install_file_holds(path, text, strlen(text));
+}

@@ -1,0 +1,126 @@
+/* Makes settings that merge with the site's and yield to the user's. */
+#include "transport_settings.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/text.h"
+
+#define AUTO_SELECTION __attribute__((cleanup(selection_release)))
+
+/* No value at all is an exclusion of nothing. */
+struct selection {
+    bool excludes;
+    struct strvec names;
+};
+
+const char *setting_of_user(const struct decision *decision, const char *name)
+{
+    const struct transport_request *request = decision->request;
+    const char *value = env_get(request->user_env, name);
+    for (size_t i = 0; i < request->node_count && !value; i++)
+        value = env_get(&request->nodes[i].fabric->user_mca, name);
+    return value;
+}
+
+static bool mentions(const struct strvec *env, const char *pattern)
+{
+    for (size_t i = 0; i < env->count; i++) {
+        AUTO_FREE char *name = xstrndup(env->items[i], strcspn(env->items[i], "="));
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool setting_is_mentioned(const struct decision *decision, const char *pattern)
+{
+    const struct transport_request *request = decision->request;
+    for (size_t i = 0; i < request->node_count; i++)
+        if (mentions(&request->nodes[i].fabric->user_mca, pattern) ||
+            mentions(&request->nodes[i].fabric->site_mca, pattern))
+            return true;
+    return mentions(request->user_env, pattern);
+}
+
+void setting_make(struct decision *decision, const char *name, const char *value)
+{
+    if (!setting_of_user(decision, name))
+        env_set(&decision->transport->env, name, value);
+}
+
+static const char *site_value(const struct decision *decision, size_t node, const char *name)
+{
+    return env_get_nonempty(&decision->request->nodes[node].fabric->site_mca, name);
+}
+
+bool setting_is_open(const struct decision *decision, const char *name)
+{
+    const char *value = site_value(decision, 0, name);
+    for (size_t i = 1; i < decision->request->node_count; i++)
+        if (!text_equal(value, site_value(decision, i, name)))
+            return false;
+    return (!value || *value == '^') && !setting_of_user(decision, name);
+}
+
+static struct selection selection_in_force(const struct decision *decision, const char *name)
+{
+    const char *value = setting_of_user(decision, name);
+    value = value ? value : env_get(&decision->transport->env, name);
+    value = value ? value : site_value(decision, 0, name);
+    struct selection selection = {.excludes = !value || !*value || *value == '^'};
+    strvec_split(&selection.names, value ? value : "", "^, ");
+    return selection;
+}
+
+static void selection_release(struct selection *selection)
+{
+    strvec_release(&selection->names);
+}
+
+static bool selection_allows(const struct selection *selection, const char *component)
+{
+    return strvec_contains(&selection->names, component) != selection->excludes;
+}
+
+/* Allows a component that is not allowed, and the other way round. */
+static void toggle(struct decision *decision, const char *name, const char *component)
+{
+    AUTO_SELECTION struct selection selection = selection_in_force(decision, name);
+    const size_t count = selection.names.count;
+    for (size_t i = count; i-- > 0;)
+        if (text_equal(selection.names.items[i], component))
+            strvec_remove(&selection.names, i);
+    if (selection.names.count == count)
+        strvec_push(&selection.names, component);
+
+    /* An empty list would allow everything, so a site's only choice stands. */
+    if (selection.names.count == 0 && !selection.excludes)
+        return;
+    AUTO_FREE char *names = strvec_join(&selection.names, ",");
+    AUTO_FREE char *value = xformat("%s%s", selection.excludes && *names ? "^" : "", names);
+    setting_make(decision, name, value);
+}
+
+bool setting_allows(const struct decision *decision, const char *name, const char *component)
+{
+    AUTO_SELECTION struct selection selection = selection_in_force(decision, name);
+    return selection_allows(&selection, component);
+}
+
+void setting_exclude(struct decision *decision, const char *name, const char *components)
+{
+    AUTO_STRVEC struct strvec names = {0};
+    strvec_split(&names, components, ",");
+    for (size_t i = 0; i < names.count; i++)
+        if (setting_allows(decision, name, names.items[i]))
+            toggle(decision, name, names.items[i]);
+}
+
+void setting_admit(struct decision *decision, const char *name, const char *component)
+{
+    if (!setting_allows(decision, name, component))
+        toggle(decision, name, component);
+}
