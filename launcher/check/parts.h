@@ -1,0 +1,73 @@
+/* The program behind --check. It is built on each node with the job's own mpicc, so it uses nothing
+ * but MPI and libc. Every function here but the cuda_ ones is called by all ranks together. */
+#ifndef CHECK_PARTS_H
+#define CHECK_PARTS_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { LARGE_BYTES = 1 << 20, NAME_BYTES = 80 };
+
+/* What all ranks know about each. */
+struct member {
+    char host[NAME_BYTES];
+    int node;
+    bool has_gpu; /* one that CUDA has opened */
+};
+
+struct job {
+    int rank;
+    int size;
+    int host_count;
+    struct member *members;
+    MPI_Comm host; /* the ranks of this host */
+
+    /* This rank's cells of the table. */
+    char cpus[NAME_BYTES];
+    char memory[NAME_BYTES];
+    char gpu[NAME_BYTES];
+    char peer[NAME_BYTES];
+};
+
+/* main.c. One rank alone may make a finding, which says what is wrong and what to do. */
+enum weight { LEFT_OUT, WARNING, FAILURE };
+void find(enum weight weight, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void *allocate(size_t count, size_t size);
+void wait_quietly(void); /* a barrier that leaves the CPUs to those who work */
+
+/* host.c */
+void check_binding(struct job *job);
+void check_shared_memory(struct job *job);
+
+/* links.c. `buffer` has LARGE_BYTES; `on_gpus` limits the pairs to ranks that have one. */
+void measure_links(const struct job *job, void *buffer, bool on_gpus);
+
+/* gpu.c */
+bool check_device(struct job *job); /* returns whether this rank has a working one */
+void check_peer_access(struct job *job);
+void check_gpu_exchange(const struct job *job);
+
+/* cuda.c. As in CUDA, 0 is success. */
+struct cuda_ipc_handle {
+    char bytes[64];
+};
+
+struct cuda {
+    int (*device_count)(int *count);
+    int (*pci_address)(char *text, int size, int device);
+    int (*allocate)(void **memory, size_t size);
+    int (*copy)(void *to, const void *from, size_t size, int kind);
+    int (*synchronize)(void);
+    int (*ipc_export)(struct cuda_ipc_handle *handle, void *memory);
+    int (*ipc_open)(void **memory, struct cuda_ipc_handle handle, unsigned flags);
+    int (*ipc_close)(void *memory);
+};
+
+extern struct cuda cuda;
+bool cuda_load(void);
+int cuda_start(int *device_count);
+int cuda_choose(int device);
+int cuda_copy(void *to, const void *from, size_t size);
+
+#endif
