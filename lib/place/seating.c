@@ -11,7 +11,7 @@
 #include "base/alloc.h"
 #include "seats.h"
 
-enum { ANY_PACKAGE = -1, TERMS = 8 };
+enum { TERMS = 6 };
 
 struct seating {
     const struct machine *machine;
@@ -83,8 +83,7 @@ static void take_from_domain(struct seating *seating, int party, int domain, int
 }
 
 /* The best of the domains that have room for the whole party, or -1. */
-static int choose_whole_domain(const struct seating *seating, const struct party *party,
-                               int package)
+static int choose_whole_domain(const struct seating *seating, const struct party *party)
 {
     const struct machine *machine = seating->machine;
     const struct seats *seats = &seating->seats;
@@ -93,8 +92,7 @@ static int choose_whole_domain(const struct seating *seating, const struct party
     struct choice best = {.index = -1};
     for (int i = 0; i < machine->domain_count; i++) {
         const int domain = (start + i) % machine->domain_count;
-        if (room_in_domain(seating, domain) < party->width ||
-            (package != ANY_PACKAGE && machine->domains[domain].package != package))
+        if (room_in_domain(seating, domain) < party->width)
             continue;
         const int cache = caches_differ ? choose_cache(seating, domain, party->width, false) : -1;
         consider(&best, (struct choice){
@@ -167,25 +165,34 @@ static void seat_split(struct seating *seating, int number, int anchor)
     }
 }
 
+/* Whether `domain` is as near to the party's GPUs as some part of their own package. */
+static bool is_close(const struct seating *seating, const struct party *party, int domain)
+{
+    const struct machine *machine = seating->machine;
+    const int package = machine->domains[home_of(seating, party)].package;
+    for (int i = 0; i < machine->domain_count; i++)
+        if (machine->domains[i].package == package && party->distance[i] >= party->distance[domain])
+            return true;
+    return false;
+}
+
 /* One pass over the waiting parties with GPUs, which seats those that fit a domain within `reach`.
  * Returns the least reach that would seat another, or INT_MAX. */
-static int seat_within_reach(struct seating *seating, int reach, bool at_home)
+static int seat_within_reach(struct seating *seating, int reach, bool only_close)
 {
     int next_reach = INT_MAX;
     int left = 0;
     for (int i = 0; i < seating->waiting_count; i++) {
         const int number = seating->waiting[i];
         const struct party *party = &seating->group->parties[number];
-        const int home = party->distance ? home_of(seating, party) : -1;
-        const int package =
-            home >= 0 && at_home ? seating->machine->domains[home].package : ANY_PACKAGE;
-        const int domain = home >= 0 ? choose_whole_domain(seating, party, package) : -1;
-        if (domain >= 0 && party->distance[domain] <= reach) {
+        const int domain = party->distance ? choose_whole_domain(seating, party) : -1;
+        const bool fits = domain >= 0 && (!only_close || is_close(seating, party, domain));
+        if (fits && party->distance[domain] <= reach) {
             take_from_domain(seating, number, domain, party->width);
-            seating->wanted[home]--;
+            seating->wanted[home_of(seating, party)]--;
             continue;
         }
-        if (domain >= 0)
+        if (fits)
             next_reach = MIN(next_reach, party->distance[domain]);
         seating->waiting[left++] = number;
     }
@@ -194,11 +201,11 @@ static int seat_within_reach(struct seating *seating, int reach, bool at_home)
 }
 
 /* The nearest are seated first, so that no party loses a seat to one that is farther from it. Those
- * that fit no domain are split. With `at_home`, all this happens within the GPU's own package. */
-static void seat_near_gpus(struct seating *seating, bool at_home)
+ * that fit no domain are split. With `only_close`, no party leaves the package of its GPUs. */
+static void seat_near_gpus(struct seating *seating, bool only_close)
 {
     for (int reach = 0; reach < INT_MAX;)
-        reach = seat_within_reach(seating, reach, at_home);
+        reach = seat_within_reach(seating, reach, only_close);
 
     int left = 0;
     for (int i = 0; i < seating->waiting_count; i++) {
@@ -206,7 +213,7 @@ static void seat_near_gpus(struct seating *seating, bool at_home)
         const struct party *party = &seating->group->parties[number];
         const int home = party->distance ? home_of(seating, party) : -1;
         if (home < 0 ||
-            (at_home && seats_room(&seating->seats, package_of(seating, home)) < party->width)) {
+            (only_close && seats_room(&seating->seats, package_of(seating, home)) < party->width)) {
             seating->waiting[left++] = number;
             continue;
         }
@@ -221,7 +228,7 @@ static void seat_the_rest(struct seating *seating)
     for (int i = 0; i < seating->waiting_count; i++) {
         const int number = seating->waiting[i];
         const struct party *party = &seating->group->parties[number];
-        const int domain = choose_whole_domain(seating, party, ANY_PACKAGE);
+        const int domain = choose_whole_domain(seating, party);
         if (domain >= 0)
             take_from_domain(seating, number, domain, party->width);
         else
