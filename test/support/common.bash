@@ -1,0 +1,88 @@
+# What the system tests and the pool tests share.
+#
+#   $TOP, $BUILD, $HTMPIRUN       the checkout, the build folder and the launcher in it
+#   fail MESSAGE...               fails the test
+#   wait_for COMMAND...           repeats COMMAND until it succeeds; fails after $PATIENCE s (60)
+#   defer COMMAND...              runs COMMAND when the test ends, however it ends
+#   need WHY COMMAND...           skips the test unless COMMAND succeeds; in CI, fails it instead
+#   assert_equal ACTUAL EXPECTED
+#   assert_has FILE REGEX         some line of FILE matches the extended regular expression
+#   assert_lacks FILE REGEX       none does
+#   assert_empty FILE...
+#   assert_json FILE FILTER [JQ-OPTION...]   the jq FILTER is true of the array of FILE's values
+
+bats_require_minimum_version 1.5.0
+
+TOP=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+BUILD=$(cd "$TOP" && realpath -m "${BUILD:-build}")
+HTMPIRUN=$BUILD/htmpirun
+export TOP BUILD HTMPIRUN
+
+fail() {
+    printf '%s\n' "$@" >&2
+    return 1
+}
+
+wait_for() {
+    local deadline=$((SECONDS + ${PATIENCE:-60}))
+    until "$@" &>/dev/null; do
+        ((SECONDS < deadline)) || fail "waited ${PATIENCE:-60} s in vain for: $*" || return
+        sleep 0.05
+    done
+}
+
+defer() {
+    DEFERRED=("$(printf '%q ' "$@")" "${DEFERRED[@]}")
+}
+
+run_deferred() {
+    local command
+    for command in "${DEFERRED[@]}"; do
+        eval "$command" || true
+    done
+}
+
+need() {
+    "${@:2}" &>/dev/null && return
+    [[ -z ${CI:-} ]] || fail "CI may not skip this test: $1" || return
+    skip "$1"
+}
+
+assert_equal() {
+    [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
+}
+
+assert_has() {
+    local text
+    text=$(cat "$1") || return
+    grep -qE -- "$2" <<<"$text" || fail "no line of $1 matches: $2" "$(head -n 50 <<<"$text")"
+}
+
+assert_lacks() {
+    local text
+    text=$(cat "$1") || return
+    ! grep -E -- "$2" <<<"$text" || fail "$1 should have no line that matches: $2"
+}
+
+assert_empty() {
+    local file
+    for file; do
+        [[ -f $file && ! -s $file ]] || fail "$file should be empty:" "$(head "$file")" || return
+    done
+}
+
+assert_json() {
+    local values
+    values=$(jq --slurp --compact-output . "$1") || return
+    jq --exit-status "${@:3}" "($2) == true" <<<"$values" >/dev/null ||
+        fail "not true of $1: $2" "$(jq -c 'limit(20; .[]) | del(.env?)' <<<"$values")"
+}
+
+# Each suite has its own `leftovers`, which lists them.
+has_no_leftovers() {
+    [[ -z $(leftovers 2>&1) ]]
+}
+
+assert_no_leftovers() {
+    PATIENCE=3 wait_for has_no_leftovers || fail "left behind:" "$(leftovers)"
+}
