@@ -14,7 +14,7 @@ enum { BUILD_SECONDS = 120 };
 /* Defines `symbol` as the text of a file. The path is from the top of the source tree. */
 #define CARRY(symbol, path)                                                                        \
     __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" path "\"\n.byte 0\n.popsection");      \
-    extern const char symbol[] __attribute__((visibility("hidden")))
+    extern const char(symbol)[] __attribute__((visibility("hidden")))
 
 CARRY(carried_header, "launcher/check/parts.h");
 CARRY(carried_main, "launcher/check/main.c");
@@ -91,6 +91,8 @@ int check_build(const struct mpi_install *install, const struct strvec *env, con
     if (unpack(directory, &command, error) < 0)
         return -1;
     strvec_push(&command, "-ldl");
+    if (install->libdir)
+        strvec_pushl(&command, "-Xlinker", "-rpath", "-Xlinker", install->libdir, NULL);
 
     AUTO_STRVEC struct strvec build_env = {0};
     strvec_extend(&build_env, env);

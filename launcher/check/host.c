@@ -70,6 +70,13 @@ void check_binding(struct job *job)
         find(WARNING, "shares a CPU with another rank, which slows both; --report says why");
 }
 
+/* Without its component for shared windows, Open MPI 5 tries another, which can crash. */
+static bool shared_windows_are_off(void)
+{
+    const char *components = getenv("OMPI_MCA_osc");
+    return components && *components == '^' && strstr(components, "sm");
+}
+
 /* Each rank stores its number in a shared window and looks for the others'. Returns how many it
  * saw, its own included. */
 static int count_sharers(MPI_Comm group)
@@ -81,8 +88,9 @@ static int count_sharers(MPI_Comm group)
     MPI_Comm_rank(group, &rank);
     MPI_Comm_size(group, &size);
     MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN);
-    if (size == 1 || MPI_Win_allocate_shared(sizeof *own, sizeof *own, MPI_INFO_NULL, group, &own,
-                                             &window) != MPI_SUCCESS)
+    if (size == 1 || shared_windows_are_off() ||
+        MPI_Win_allocate_shared(sizeof *own, sizeof *own, MPI_INFO_NULL, group, &own, &window) !=
+            MPI_SUCCESS)
         return 1;
     MPI_Win_fence(0, window);
     *own = rank + 1;

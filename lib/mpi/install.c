@@ -38,6 +38,9 @@ static const char *const usual_places[] = {
     "/usr/lib64/mpich/bin",
 };
 
+static const char *const kind_names[] = {
+    [MPI_KIND_AUTO] = "MPI", [MPI_KIND_OPENMPI] = "Open MPI", [MPI_KIND_MPICH] = "MPICH"};
+
 struct hunt {
     const struct mpi_search *search;
     struct mpi_install *install;
@@ -137,6 +140,15 @@ static void fill_in(struct mpi_install *install, const struct runtime *runtime)
         relocate(install);
 }
 
+static char *describe_obstacle(const char *mpirun, const struct runtime *runtime, bool suits)
+{
+    if (!runtime)
+        return xformat("%s is neither Open MPI's nor Hydra", mpirun);
+    if (!suits)
+        return xformat("%s is %s's", mpirun, kind_names[runtime->kind]);
+    return xformat("%s has no %s beside it", mpirun, runtime->daemon);
+}
+
 static bool try_program(struct hunt *hunt, const char *directory, const char *name)
 {
     AUTO_FREE char *path = program_in(directory, name);
@@ -149,9 +161,7 @@ static bool try_program(struct hunt *hunt, const char *directory, const char *na
     const bool suits = runtime && (wanted == MPI_KIND_AUTO || wanted == runtime->kind);
     char *daemon = suits ? find_daemon(runtime, bindir, hunt->search->env) : NULL;
     if (!daemon && !hunt->obstacle)
-        hunt->obstacle = suits     ? xformat("%s has no %s beside it", path, runtime->daemon)
-                         : runtime ? xformat("%s is of the other kind", path)
-                                   : xformat("%s is neither Open MPI's nor Hydra", path);
+        hunt->obstacle = describe_obstacle(path, runtime, suits);
     if (!daemon)
         return false;
 
@@ -230,17 +240,15 @@ static bool try_everywhere(struct hunt *hunt)
 
 static int report_failure(const struct hunt *hunt, const char *named_by, struct error *error)
 {
-    static const char *const wanted[] = {
-        [MPI_KIND_AUTO] = "MPI", [MPI_KIND_OPENMPI] = "Open MPI", [MPI_KIND_MPICH] = "MPICH"};
     AUTO_FREE char *tried = strvec_join(&hunt->tried, ", ");
     AUTO_FREE char *obstacle = hunt->obstacle ? xformat(" (%s)", hunt->obstacle) : xstrdup("");
     if (named_by)
         return error_set(error, "no %s in %s%s; %s must name the folder that holds bin/mpirun",
-                         wanted[hunt->search->kind], tried, obstacle, named_by);
+                         kind_names[hunt->search->kind], tried, obstacle, named_by);
     return error_set(error,
                      "no %s in %.1400s%s; install one, name it with --mpi-prefix or "
                      "OPENMPI_INSTALL_PATH, or load it with --setup",
-                     wanted[hunt->search->kind], tried, obstacle);
+                     kind_names[hunt->search->kind], tried, obstacle);
 }
 
 int mpi_install_find(struct mpi_install *install, const struct mpi_search *search,

@@ -13,6 +13,7 @@ struct isolation {
     const struct transport_node *memory;
     const struct transport_node *dev_shm;
     const struct transport_node *pids;
+    bool falsely_near; /* some slots see one /dev/shm, yet cannot open each other's files in it */
 };
 
 static struct decision gather(struct transport *transport, const struct transport_request *request)
@@ -20,6 +21,7 @@ static struct decision gather(struct transport *transport, const struct transpor
     struct decision decision = {.request = request,
                                 .transport = transport,
                                 .install = request->nodes[0].install,
+                                .within_host = "shared memory within a host",
                                 .everywhere = request->nodes[0].fabric->features};
     for (size_t i = 0; i < request->node_count; i++) {
         const struct transport_node *node = &request->nodes[i];
@@ -36,11 +38,13 @@ static struct isolation find_isolation(const struct transport_request *request)
     struct isolation isolation = {0};
     for (size_t i = request->node_count; i-- > 0;) {
         const struct transport_node *node = &request->nodes[i];
-        const bool alone = (i == 0 || node[-1].host != node->host) &&
-                           (i + 1 == request->node_count || node[1].host != node->host);
-        isolation.memory = alone || node->shares_memory ? isolation.memory : node;
-        isolation.dev_shm = alone || node->shares_dev_shm ? isolation.dev_shm : node;
-        isolation.pids = alone || node->shares_pids ? isolation.pids : node;
+        if ((i == 0 || node[-1].host != node->host) &&
+            (i + 1 == request->node_count || node[1].host != node->host))
+            continue;
+        isolation.memory = node->shares_memory ? isolation.memory : node;
+        isolation.dev_shm = node->shares_dev_shm ? isolation.dev_shm : node;
+        isolation.pids = node->shares_pids ? isolation.pids : node;
+        isolation.falsely_near |= node->shares_dev_shm && !node->shares_memory;
     }
     return isolation;
 }
@@ -52,9 +56,9 @@ static void isolate_ucx(struct decision *decision, const struct isolation *isola
     if (!(decision->somewhere & FABRIC_UCX))
         return;
     if (isolation->memory || isolation->pids)
-        setting_exclude(decision, "UCX_TLS", "posix,cma");
+        setting_exclude_from_ucx(decision, "posix,cma");
     if (isolation->memory)
-        setting_exclude(decision, "UCX_TLS", "sysv,knem,xpmem");
+        setting_exclude_from_ucx(decision, "sysv,knem,xpmem");
 }
 
 /* Every component that maps a file is left out, since each waits for ever on a peer that cannot
@@ -69,65 +73,64 @@ static void forgo_openmpi_shared_memory(struct decision *decision)
     if (!is_4) {
         setting_make(decision, "OMPI_MCA_opal_common_ucx_tls", "any");
         setting_make(decision, "OMPI_MCA_opal_common_ucx_devices", "any");
+        decision->needs_ucx = true;
     }
 }
 
+/* Separate PID namespaces rule out more than single-copy transfers. A rank that finds its own
+ * process id in a segment takes the segment for its own, does not map it, and crashes; and ranks
+ * that were started alike in two new namespaces do have the same id. */
 static void isolate_openmpi(struct decision *decision, const struct isolation *isolation)
 {
-    if (isolation->memory)
-        forgo_openmpi_shared_memory(decision);
+    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->pids;
     /* MPI-IO's shared file pointers would be guarded by a semaphore in each slot's /dev/shm. */
-    if (isolation->memory || isolation->dev_shm)
+    if (apart || isolation->dev_shm)
         setting_exclude(decision, "OMPI_MCA_sharedfp", "sm");
-    if (isolation->pids && decision->install->major == 4)
-        setting_make(decision, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
-    else if (isolation->pids)
-        setting_exclude(decision, "OMPI_MCA_smsc", "cma");
+    if (!apart)
+        return;
+    forgo_openmpi_shared_memory(decision);
+    decision->within_host = "no shared memory";
+    strvec_pushf(&decision->transport->notes,
+                 "The slots on %s %s, so ranks talk over the network even there, and cannot make "
+                 "shared windows; one larger slot a host would cure that.",
+                 apart->host_name,
+                 isolation->memory ? "have no folder in common for shared memory"
+                                   : "differ in user or PID namespace");
 }
 
-/* MPICH's own segments are always in /dev/shm. Told that no rank is local, it leaves all traffic
- * to UCX, which can still share memory, or to libfabric. */
+/* MPICH's segments are always in /dev/shm. Slots that each have their own get a Hydra proxy each,
+ * and pass for separate hosts. */
 static void isolate_mpich(struct decision *decision, const struct isolation *isolation)
 {
-    const struct transport_node *node = isolation->memory ? isolation->memory : isolation->dev_shm;
+    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->dev_shm;
     if (isolation->pids)
         setting_make(decision, "MPIR_CVAR_CH4_CMA_ENABLE", "0");
-    if (!node)
+    if (isolation->falsely_near)
+        setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
+    if (!apart)
         return;
-    setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
-    if (!isolation->memory)
-        strvec_pushf(&decision->transport->notes,
-                     "The slots on %s each have their own /dev/shm, so MPICH treats no two ranks "
-                     "as local; one larger slot a host would cure that.",
-                     node->host_name);
+    decision->within_host =
+        isolation->falsely_near ? "no shared memory" : "shared memory within a slot";
+    strvec_pushf(&decision->transport->notes,
+                 "The slots on %s have no /dev/shm in common, so MPICH treats them as separate "
+                 "hosts; one larger slot a host would cure that.",
+                 apart->host_name);
 }
 
-static void isolate(struct decision *decision, const struct isolation *isolation)
+static void isolate(struct decision *decision)
 {
+    const struct isolation isolation = find_isolation(decision->request);
     if (decision->install->kind == MPI_KIND_OPENMPI)
-        isolate_openmpi(decision, isolation);
+        isolate_openmpi(decision, &isolation);
     if (decision->install->kind == MPI_KIND_MPICH)
-        isolate_mpich(decision, isolation);
-    isolate_ucx(decision, isolation);
+        isolate_mpich(decision, &isolation);
+    isolate_ucx(decision, &isolation);
 
-    /* NCCL compares the slots' /dev/shm itself, and takes one /dev/shm to mean one user. */
-    if (decision->has_gpus && isolation->pids && !isolation->dev_shm) {
+    /* NCCL keeps slots apart by itself only if their /dev/shm differ. */
+    if (decision->has_gpus && isolation.falsely_near) {
         setting_make(decision, "NCCL_P2P_DISABLE", "1");
-        if (isolation->memory)
-            setting_make(decision, "NCCL_SHM_DISABLE", "1");
+        setting_make(decision, "NCCL_SHM_DISABLE", "1");
     }
-    if (decision->install->kind == MPI_KIND_NONE)
-        return;
-    if (isolation->memory)
-        strvec_pushf(&decision->transport->notes,
-                     "The slots on %s cannot share memory, so all ranks talk over the network; "
-                     "one larger slot a host, or one user for all slots, would cure that.",
-                     isolation->memory->host_name);
-    else if (isolation->pids)
-        strvec_pushf(&decision->transport->notes,
-                     "The slots on %s cannot see each other's processes, so large messages are "
-                     "copied twice; one larger slot a host would cure that.",
-                     isolation->pids->host_name);
 }
 
 static void skip_probe(struct decision *decision, const char *name, const char *components)
@@ -151,6 +154,17 @@ static void skip_absent_fabrics(struct decision *decision)
     }
 }
 
+/* Unless told otherwise, both UCX components start UCX only to find that there is no adapter. */
+static void skip_idle_ucx(struct decision *decision)
+{
+    if (!(decision->somewhere & FABRIC_UCX) || (decision->somewhere & FABRIC_RDMA) ||
+        decision->needs_ucx || setting_is_mentioned(decision, "OMPI_MCA_*_ucx_*") ||
+        !setting_is_open(decision, "OMPI_MCA_pml"))
+        return;
+    skip_probe(decision, "OMPI_MCA_pml", "ucx");
+    skip_probe(decision, "OMPI_MCA_osc", "ucx");
+}
+
 /* UCX spins for this long after each libc function that it patches, for the sake of other threads.
  * It does so while it is being loaded, and 5 ms was its default until 1.21 made it 50. An older
  * UCX would warn of the unknown variable. */
@@ -160,7 +174,7 @@ static void shorten_ucx_start(struct decision *decision)
         setting_make(decision, "UCX_MEM_BISTRO_GRACE_DURATION", "5ms");
 }
 
-static char *summarize(const struct decision *decision, const struct isolation *isolation)
+static char *summarize(const struct decision *decision)
 {
     if (decision->install->kind == MPI_KIND_NONE)
         return NULL;
@@ -170,8 +184,7 @@ static char *summarize(const struct decision *decision, const struct isolation *
     if (decision->install->kind == MPI_KIND_OPENMPI && (pml || btl))
         strbuf_addf(&summary, "as set by the user (%s = %s)", pml ? "pml" : "btl", pml ? pml : btl);
     else
-        strbuf_addf(&summary, "%s%s",
-                    isolation->memory ? "the network within a host" : "shared memory within a host",
+        strbuf_addf(&summary, "%s%s", decision->within_host,
                     decision->spans_hosts ? ", MPI's choice of network between hosts" : "");
     if (decision->gpu_path)
         strbuf_addf(&summary, "; GPU buffers %s", decision->gpu_path);
@@ -182,14 +195,15 @@ int transport_decide(struct transport *transport, const struct transport_request
                      struct error *error)
 {
     struct decision decision = gather(transport, request);
-    const struct isolation isolation = find_isolation(request);
-    isolate(&decision, &isolation);
+    isolate(&decision);
     if (transport_decide_gpus(&decision, error) < 0)
         return -1;
-    if (decision.install->kind == MPI_KIND_OPENMPI)
+    if (decision.install->kind == MPI_KIND_OPENMPI) {
         skip_absent_fabrics(&decision);
+        skip_idle_ucx(&decision);
+    }
     shorten_ucx_start(&decision);
-    transport->summary = summarize(&decision, &isolation);
+    transport->summary = summarize(&decision);
     return 0;
 }
 

@@ -103,6 +103,7 @@ static void prefer_ucx(struct decision *decision)
         setting_make(decision, "OMPI_MCA_opal_common_ucx_tls", "any");
     if (!setting_is_mentioned(decision, "OMPI_MCA_*_ucx_devices"))
         setting_make(decision, "OMPI_MCA_opal_common_ucx_devices", "any");
+    decision->needs_ucx = true;
     decision->gpu_path = "through UCX";
 }
 
@@ -141,7 +142,7 @@ static void switch_direct_paths_off(struct decision *decision)
     setting_make(decision, "NCCL_P2P_DISABLE", "1");
     setting_make(decision, "NCCL_NET_GDR_LEVEL", "LOC");
     if (decision->somewhere & FABRIC_UCX_GPU)
-        setting_exclude(decision, "UCX_TLS", uses_amd(decision) ? "rocm_ipc" : "cuda_ipc");
+        setting_exclude_from_ucx(decision, uses_amd(decision) ? "rocm_ipc" : "cuda_ipc");
     if ((decision->somewhere & FABRIC_UCX_GPU) && (decision->somewhere & FABRIC_RDMA))
         setting_make(decision, "UCX_IB_GPU_DIRECT_RDMA", "no");
     if (decision->install->kind == MPI_KIND_OPENMPI && (decision->somewhere & FABRIC_MPI_GPU))

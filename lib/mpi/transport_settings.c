@@ -124,3 +124,11 @@ void setting_admit(struct decision *decision, const char *name, const char *comp
     if (!setting_allows(decision, name, component))
         toggle(decision, name, component);
 }
+
+/* Older releases of UCX warn of an excluded transport that they do not have. */
+void setting_exclude_from_ucx(struct decision *decision, const char *transports)
+{
+    setting_exclude(decision, "UCX_TLS", transports);
+    if (env_get(&decision->transport->env, "UCX_TLS"))
+        setting_make(decision, "UCX_WARN_INVALID_CONFIG", "n");
+}

@@ -13,7 +13,9 @@ struct decision {
     int somewhere;                     /* and of any */
     bool has_gpus;
     bool spans_hosts;
-    const char *gpu_path; /* for the summary; NULL if the job has no GPUs */
+    bool needs_ucx;
+    const char *within_host; /* these two are for the summary */
+    const char *gpu_path;    /* NULL if the job has no GPUs */
 };
 
 /* The value that the user gave a variable on any node, or NULL. */
@@ -29,6 +31,7 @@ void setting_make(struct decision *decision, const char *name, const char *value
 bool setting_allows(const struct decision *decision, const char *name, const char *component);
 void setting_exclude(struct decision *decision, const char *name, const char *components);
 void setting_admit(struct decision *decision, const char *name, const char *component);
+void setting_exclude_from_ucx(struct decision *decision, const char *transports);
 
 /* Whether the list is the launcher's to tune: the user set none, and the sites' files agree on it
  * and at most exclude things. */
