@@ -10,7 +10,7 @@ struct contact {
     int port;   /* 0 where no sshd runs */
     char *user;
     char *directory;
-    long long stamp; /* of the run; 0 where old releases wrote none */
+    long long stamp; /* the run's start, as from time(); 0 where old releases wrote none */
 };
 
 /* Start it as {0}. Once read, items[i] is node i. */

@@ -2,7 +2,7 @@
  *
  * Nothing in a line is quoted, and two fields can hold blanks: the directory, and the host where a
  * patched sshd.sh wrote the output of `hostname -i`. So the port is the first number after the
- * host, and the stamp is the last field if it is a number. */
+ * host, and the stamp is the last field if it is a long number. */
 #include "condor/contact.h"
 
 #include <ctype.h>
@@ -19,7 +19,8 @@
 #define BLANKS " \t"
 #define LINE_FORM "a line reads \"node host port user directory [stamp]\""
 
-enum { MAX_STAMP_DIGITS = 18 }; /* what a long long holds */
+/* A stamp is a time in seconds. A shorter number ends a name such as "/data/run 2". */
+enum { MIN_STAMP_DIGITS = 9, MAX_STAMP_DIGITS = 18 };
 
 /* A line as it was read. The strings point into the file's text. */
 struct entry {
@@ -66,7 +67,8 @@ static long long cut_stamp(char *directory)
     char *last = directory + strlen(directory);
     while (last > directory && !strchr(BLANKS, last[-1]))
         last--;
-    if (last == directory || !is_digits(last) || strlen(last) > MAX_STAMP_DIGITS)
+    if (last == directory || !is_digits(last) || strlen(last) < MIN_STAMP_DIGITS ||
+        strlen(last) > MAX_STAMP_DIGITS)
         return 0;
     const long long stamp = strtoll(last, NULL, 10);
     *last = '\0';
@@ -94,6 +96,9 @@ static int parse_line(struct contact *contact, char *rest, struct error *error)
         return error_set(error, "the port \"%.40s\" is no number from 0 to 65535", port);
     if (!*contact->directory)
         return error_set(error, "too few fields");
+    if (is_digits(contact->directory))
+        return error_set(error, "the directory \"%.40s\" is a number, so a field is missing",
+                         contact->directory);
     for (char *next = contact->host; *next; next++)
         *next = (char)tolower((unsigned char)*next);
     return 0;
@@ -111,8 +116,6 @@ static int read_entries(struct entries *entries, struct lines *lines, const char
             entries->items = xreallocarray(entries->items, 2 * entries->count + 1, sizeof entry);
         entries->items[entries->count++] = entry;
     }
-    if (entries->count == 0)
-        return error_set(error, "%s lists no node; " LINE_FORM, file_name);
     return 0;
 }
 
@@ -130,6 +133,8 @@ static int compare_entries(const void *left, const void *right)
 static int keep_newest_run(struct entries *entries, const char *file_name, struct error *error)
 {
     const struct entry *items = entries->items;
+    if (!items)
+        return error_set(error, "%s lists no node; " LINE_FORM, file_name);
     qsort(entries->items, entries->count, sizeof *items, compare_entries);
     const struct entry *oldest = &items[entries->count - 1];
     if (oldest->contact.stamp == 0 && items[0].contact.stamp != 0)

@@ -50,6 +50,17 @@ static void add_assigned(struct slot *slot, const char *tag, const char *ids)
         env_set(&slot->assigned, tag, joined);
 }
 
+/* Taking a damaged list for none would leave every rank with all of the slot's GPUs. */
+static int check_gpu_list(const struct ad *machine, const char *machine_path, struct error *error)
+{
+    const struct ad_attribute *assigned = ad_find(machine, "AssignedGPUs");
+    AUTO_FREE char *ids = ad_string(machine, "AssignedGPUs");
+    if (assigned && !ids && strcasecmp(assigned->expression, "undefined") != 0)
+        return error_set(error, "%s, line %d: AssignedGPUs is no quoted string of ids",
+                         machine_path, assigned->line);
+    return 0;
+}
+
 static void assigned_from_ad(struct slot *slot, const struct ad *machine)
 {
     const size_t length = strlen("Assigned");
@@ -196,7 +207,8 @@ int slot_read(struct slot *slot, const struct strvec *env, struct error *error)
     AUTO_AD struct ad machine = {0};
     if (read_ad(&job, env_get_nonempty(env, "_CONDOR_JOB_AD"), error) < 0 ||
         read_ad(&machine, machine_path, error) < 0 ||
-        read_cpus(slot, &job, &machine, machine_path, error) < 0)
+        read_cpus(slot, &job, &machine, machine_path, error) < 0 ||
+        check_gpu_list(&machine, machine_path, error) < 0)
         return -1;
 
     read_job(slot, &job);
