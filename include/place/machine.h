@@ -1,6 +1,6 @@
-/* A topology as flat arrays, in the four levels that placement tells apart:
+/* A topology as flat arrays, in the levels that placement tells apart:
  *
- *     domain (the CPUs of one NUMA node) > cache (the last level) > core > CPU
+ *     package > domain (the CPUs of one NUMA node) > cache (the last level) > core > CPU
  *
  * Every array is in the order of the hardware, so neighbours have neighbouring indices, and the
  * parts of one thing are a run of the next array. A plain int is an index into these arrays; the
@@ -42,11 +42,17 @@ struct machine_domain {
     hwloc_bitmap_t fast_memory; /* the high-bandwidth nodes beside it */
 };
 
+struct machine_package {
+    int first_domain;
+    int domain_count; /* 0 if its cores belong to the domain of another package */
+};
+
 struct machine {
     struct machine_cpu *cpus;
     struct machine_core *cores;
     struct machine_cache *caches;
     struct machine_domain *domains;
+    struct machine_package *packages;
     int cpu_count;
     int core_count;
     int cache_count;

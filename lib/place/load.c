@@ -34,14 +34,14 @@ void load_add(struct load *load, int cpu, int seats)
     load->core_seats[load->machine->cpus[cpu].core] += seats;
 }
 
-/* Each term outweighs all that follow. Sharing with another job is the lesser evil, since that job
- * may end, and so that no claim can make --bind cores fail. */
-uint64_t load_cost(const struct load *load, int cpu)
+/* Each term outweighs all that follow, with room to add up a few costs. Sharing with another job is
+ * the lesser evil, since that job may end, and so that no claim can make --bind cores fail. */
+int64_t load_cost(const struct load *load, int cpu)
 {
     const int core = load->machine->cpus[cpu].core;
-    uint64_t cost = (uint64_t)load->cpu_seats[cpu];
-    cost = cost << 1 | (load->own_cores && load->core_seats[core] > 0);
-    cost = cost << 1 | load->cpu_taken[cpu];
-    cost = cost << 24 | (uint64_t)(load->core_seats[core] + load->core_taken[core]);
-    return cost << 1 | (load->core_taken[core] > 0);
+    int64_t cost = load->cpu_seats[cpu];
+    cost = cost << 6 | (load->own_cores && load->core_seats[core] > 0);
+    cost = cost << 6 | load->cpu_taken[cpu];
+    cost = cost << 22 | (load->core_seats[core] + load->core_taken[core]);
+    return cost << 6 | (load->core_taken[core] > 0);
 }

@@ -61,19 +61,29 @@ static void add_core(struct machine *machine, const struct found_core *found)
     }
 }
 
+/* Packages come in order. A core that has none counts to the last. */
+static int add_to_package(struct machine *machine, hwloc_topology_t hwloc, hwloc_obj_t core)
+{
+    hwloc_obj_t object = hwloc_get_ancestor_obj_by_type(hwloc, HWLOC_OBJ_PACKAGE, core);
+    machine->package_count =
+        MAX(machine->package_count, object ? (int)object->logical_index + 1 : 1);
+    struct machine_package *package = &machine->packages[machine->package_count - 1];
+    if (package->domain_count++ == 0)
+        package->first_domain = machine->domain_count;
+    return machine->package_count - 1;
+}
+
 /* Adds the domain of the first of these cores, with all of them that belong to it. */
 static void add_domain(struct machine *machine, hwloc_topology_t hwloc, struct found_core *found,
                        int count)
 {
     hwloc_obj_t home = found->home;
-    hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(hwloc, HWLOC_OBJ_PACKAGE, found->object);
+    const int package = add_to_package(machine, hwloc, found->object);
     struct machine_domain *domain = &machine->domains[machine->domain_count++];
     *domain = (struct machine_domain){.os_index = (int)home->os_index,
-                                      .package = package ? (int)package->logical_index : 0,
+                                      .package = package,
                                       .first_cache = machine->cache_count,
                                       .cpus = cpuset_create()};
-    machine->package_count = MAX(machine->package_count, domain->package + 1);
-
     hwloc_obj_t cache = NULL;
     for (int i = 0; i < count; i++) {
         if (found[i].home != home)
@@ -147,10 +157,12 @@ void machine_build(struct machine *machine, hwloc_topology_t hwloc)
 {
     const int os_index_count = hwloc_bitmap_last(hwloc_topology_get_topology_cpuset(hwloc)) + 1;
     const size_t most = (size_t)MAX(os_index_count, hwloc_get_nbobjs_by_type(hwloc, HWLOC_OBJ_PU));
+    const size_t packages = (size_t)MAX(hwloc_get_nbobjs_by_type(hwloc, HWLOC_OBJ_PACKAGE), 1);
     *machine = (struct machine){.cpus = xcalloc(most, sizeof *machine->cpus),
                                 .cores = xcalloc(most, sizeof *machine->cores),
                                 .caches = xcalloc(most, sizeof *machine->caches),
                                 .domains = xcalloc(most, sizeof *machine->domains),
+                                .packages = xcalloc(packages, sizeof *machine->packages),
                                 .cpu_by_os_index = xcalloc(most, sizeof(int)),
                                 .os_index_count = os_index_count};
     for (int i = 0; i < os_index_count; i++)
@@ -175,6 +187,7 @@ void machine_release(struct machine *machine)
     free(machine->cores);
     free(machine->caches);
     free(machine->domains);
+    free(machine->packages);
     free(machine->cpu_by_os_index);
     free(machine->distances);
     *machine = (struct machine){0};

@@ -39,13 +39,11 @@ static const char *const sentences[COMPROMISES] = {
 
 static bool is_far(const struct party *party, const struct machine *machine)
 {
-    int nearest = party->distance[0];
-    int own = party->distance[machine->cpus[party->cpus[0]].domain];
-    for (int domain = 0; domain < machine->domain_count; domain++)
-        nearest = MIN(nearest, party->distance[domain]);
+    const struct pull *pull = party->pull;
     for (int i = 0; i < party->width; i++)
-        own = MIN(own, party->distance[machine->cpus[party->cpus[i]].domain]);
-    return own > nearest;
+        if (pull->distance[machine->cpus[party->cpus[i]].domain] == pull->distance[pull->home])
+            return false;
+    return true;
 }
 
 static int top_speed_in_use(const struct load *load)
@@ -73,7 +71,7 @@ static void count_party(const struct party *party, const struct load *load, int 
         made[NO_FAST_MEMORY] |= party->ranks->membind == MEMBIND_FAST &&
                                 hwloc_bitmap_iszero(machine->domains[place->domain].fast_memory);
     }
-    made[FAR_FROM_GPU] = party->distance && is_far(party, machine);
+    made[FAR_FROM_GPU] = party->pull && is_far(party, machine);
     for (int i = 0; i < COMPROMISES; i++)
         counts[i] += made[i] ? party->rank_count : 0;
 }

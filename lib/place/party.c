@@ -1,5 +1,6 @@
 /* Forming parties out of ranks, and groups out of nodes with one mask. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -31,15 +32,15 @@ static struct group *find_group(struct planner *planner, const struct plan_node 
     return group;
 }
 
-/* The mean distance from the party's GPUs to each domain. A GPU that is as near to one domain as
- * to any other has no say. */
-static int *measure_party(const struct party *party, const struct machine *machine,
-                          const struct gpu_homes *homes)
+/* By the mean distance of the party's GPUs. One that is as near to one domain as to any other has
+ * no say. */
+static struct pull *measure_pull(const struct party *party, const struct machine *machine,
+                                 const struct gpu_homes *homes)
 {
     AUTO_FREE long *sums = xcalloc((size_t)machine->domain_count, sizeof *sums);
     long terms = 0;
-    for (const struct rank_plan *rank = party->ranks; rank < party->ranks + party->rank_count;
-         rank++) {
+    for (int r = 0; r < party->rank_count; r++) {
+        const struct rank_plan *rank = &party->ranks[r];
         for (size_t i = 0; i < rank->gpu_count; i++) {
             if (rank->gpu_numa[i] < 0)
                 continue;
@@ -52,10 +53,36 @@ static int *measure_party(const struct party *party, const struct machine *machi
     }
     if (terms == 0)
         return NULL;
-    int *distance = xcalloc((size_t)machine->domain_count, sizeof *distance);
-    for (int domain = 0; domain < machine->domain_count; domain++)
-        distance[domain] = (int)(sums[domain] * DISTANCE_SCALE / terms);
-    return distance;
+    struct pull *pull = xcalloc(1, sizeof *pull + (size_t)machine->domain_count * sizeof(int));
+    for (int domain = 0; domain < machine->domain_count; domain++) {
+        pull->distance[domain] = (int)(sums[domain] * DISTANCE_SCALE / terms);
+        if (pull->distance[domain] < pull->distance[pull->home])
+            pull->home = domain;
+    }
+    return pull;
+}
+
+/* Whether both parties are one rank of one node, with the same single GPU. */
+static bool share_a_gpu(const struct party *a, const struct party *b)
+{
+    return a->rank_count == 1 && b->rank_count == 1 && a->ranks->node == b->ranks->node &&
+           a->ranks->gpu_count == 1 && b->ranks->gpu_count == 1 &&
+           *a->ranks->gpus == *b->ranks->gpus;
+}
+
+/* `previous` may be NULL. */
+static struct pull *find_pull(const struct party *party, const struct party *previous,
+                              const struct machine *machine, const struct gpu_homes *homes)
+{
+    if (previous && share_a_gpu(party, previous))
+        return previous->pull;
+    struct pull *pull = measure_pull(party, machine, homes);
+    if (!pull || !previous || !previous->pull ||
+        memcmp(pull->distance, previous->pull->distance,
+               (size_t)machine->domain_count * sizeof(int)) != 0)
+        return pull;
+    free(pull);
+    return previous->pull;
 }
 
 static void add_parties(struct planner *planner, size_t node_index, struct rank_plan *ranks)
@@ -76,7 +103,8 @@ static void add_parties(struct planner *planner, size_t node_index, struct rank_
                                 .rank_count = (i + 1) * node->ranks / count - first,
                                 .width = width};
         if (node->gpus.count > 0)
-            party->distance = measure_party(party, planner->machine, &planner->homes[node_index]);
+            party->pull = find_pull(party, party > group->parties ? party - 1 : NULL,
+                                    planner->machine, &planner->homes[node_index]);
     }
 }
 
@@ -123,7 +151,8 @@ void groups_release(struct planner *planner)
         struct group *group = &planner->groups[i];
         for (int j = 0; j < group->party_count; j++) {
             free(group->parties[j].cpus);
-            free(group->parties[j].distance);
+            if (j + 1 == group->party_count || group->parties[j].pull != group->parties[j + 1].pull)
+                free(group->parties[j].pull);
         }
         free(group->parties);
         hwloc_bitmap_free(group->mask);

@@ -19,13 +19,20 @@
 #include "place/machine.h"
 #include "place/plan.h"
 
+/* Where a party's GPUs draw it. */
+struct pull {
+    int home;       /* the nearest domain */
+    int distance[]; /* to each domain */
+};
+
 struct party {
     struct rank_plan *ranks;
     int rank_count;
     int width;
-    int *cpus;     /* `width` of them, by the machine's index */
-    int seated;    /* how many of those are set */
-    int *distance; /* from its GPUs to each domain; NULL if it has none, or none is located */
+    int *cpus;  /* `width` of them, by the machine's index */
+    int seated; /* how many of those are set */
+    struct pull
+        *pull; /* NULL without a located GPU; shared with a neighbour that is pulled alike */
 };
 
 struct group {
@@ -83,7 +90,7 @@ void load_release(struct load *load);
 void load_add(struct load *load, int cpu, int seats);
 
 /* What one more seat on `cpu` would cost; 0 on an idle core. */
-uint64_t load_cost(const struct load *load, int cpu);
+int64_t load_cost(const struct load *load, int cpu);
 
 /* seating.c. Sets the CPUs of the group's parties and adds them to the load. */
 void group_seat(struct group *group, struct load *load);

@@ -5,26 +5,35 @@
  * and takes the lowest. */
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "seats.h"
 
-enum { TERMS = 6 };
+enum { TERMS = 7 };
+
+struct choice {
+    int index; /* -1 while there is none */
+    int terms[TERMS];
+};
+
+/* The best domain of each package for parties of one kind. Seating a party changes one package, so
+ * only that one is scored again. */
+struct shortlist {
+    const struct party *kind;
+    int spare; /* the optional seats that such a party could take */
+    struct choice *best;
+    bool *known;
+};
 
 struct seating {
     const struct machine *machine;
     struct group *group;
     struct seats seats;
+    struct shortlist shortlist;
     int *waiting; /* the numbers of the parties without seats, the widest first */
     int waiting_count;
     int *wanted; /* for each domain, how many of those have their GPU there */
-};
-
-struct choice {
-    int index; /* -1 while there is none */
-    int terms[TERMS];
 };
 
 static void consider(struct choice *best, struct choice candidate)
@@ -32,8 +41,13 @@ static void consider(struct choice *best, struct choice candidate)
     int i = 0;
     while (i < TERMS - 1 && candidate.terms[i] == best->terms[i])
         i++;
-    if (best->index < 0 || candidate.terms[i] < best->terms[i])
+    if (candidate.index >= 0 && (best->index < 0 || candidate.terms[i] < best->terms[i]))
         *best = candidate;
+}
+
+static bool are_alike(const struct party *a, const struct party *b)
+{
+    return a->width == b->width && a->pull == b->pull;
 }
 
 /* Where the search among `count` equals starts. */
@@ -74,6 +88,7 @@ static int choose_cache(const struct seating *seating, int domain, int need, boo
 
 static void take_from_domain(struct seating *seating, int party, int domain, int need)
 {
+    seating->shortlist.known[seating->machine->domains[domain].package] = false;
     for (bool is_tail = false; need > 0; is_tail = true) {
         const int cache = choose_cache(seating, domain, need, is_tail);
         const int count = MIN(need, seats_room(&seating->seats, &seating->seats.caches[cache]));
@@ -82,38 +97,50 @@ static void take_from_domain(struct seating *seating, int party, int domain, int
     }
 }
 
-/* The best of the domains that have room for the whole party, or -1. */
-static int choose_whole_domain(const struct seating *seating, const struct party *party)
+static struct choice score_domain(const struct seating *seating, const struct party *party,
+                                  int domain)
 {
-    const struct machine *machine = seating->machine;
     const struct seats *seats = &seating->seats;
-    const int start = first_turn(seating, machine->domain_count);
-    const bool caches_differ = party->width > 1 || machine->top_speed > 0;
-    struct choice best = {.index = -1};
-    for (int i = 0; i < machine->domain_count; i++) {
-        const int domain = (start + i) % machine->domain_count;
-        if (room_in_domain(seating, domain) < party->width)
-            continue;
-        const int cache = caches_differ ? choose_cache(seating, domain, party->width, false) : -1;
-        consider(&best, (struct choice){
-                            domain,
-                            {party->distance ? party->distance[domain] : 0,
-                             -MIN(seats->domains[domain].required, party->width),
-                             cache >= 0 && seats_room(seats, &seats->caches[cache]) < party->width,
-                             cache >= 0 ? -seats_speed(seats, cache, party->width) : 0,
-                             seats->domains[domain].busy, package_of(seating, domain)->busy}});
-    }
-    return best.index;
+    const int count = seating->machine->domain_count;
+    if (room_in_domain(seating, domain) < party->width)
+        return (struct choice){.index = -1};
+    const int cache = choose_cache(seating, domain, party->width, false);
+    return (struct choice){domain,
+                           {party->pull ? party->pull->distance[domain] : 0,
+                            -MIN(seats->domains[domain].required, party->width),
+                            seats_room(seats, &seats->caches[cache]) < party->width,
+                            -seats_speed(seats, cache, party->width), seats->domains[domain].busy,
+                            package_of(seating, domain)->busy,
+                            (domain + count - first_turn(seating, count)) % count}};
 }
 
-/* The domain that is nearest to the party's GPUs. */
-static int home_of(const struct seating *seating, const struct party *party)
+static void update_shortlist(struct seating *seating, const struct party *party)
 {
-    int home = 0;
-    for (int domain = 1; domain < seating->machine->domain_count; domain++)
-        if (party->distance[domain] < party->distance[home])
-            home = domain;
-    return home;
+    const struct machine *machine = seating->machine;
+    struct shortlist *list = &seating->shortlist;
+    const int spare = MIN(seating->seats.spare, party->width);
+    const bool same = list->kind && are_alike(list->kind, party) && list->spare == spare;
+    list->kind = party;
+    list->spare = spare;
+    for (int i = 0; i < machine->package_count; i++) {
+        if (same && list->known[i])
+            continue;
+        list->known[i] = true;
+        list->best[i].index = -1;
+        for (int j = 0; j < machine->packages[i].domain_count; j++)
+            consider(&list->best[i],
+                     score_domain(seating, party, machine->packages[i].first_domain + j));
+    }
+}
+
+/* The best of the domains that have room for the whole party, or -1. */
+static int choose_whole_domain(struct seating *seating, const struct party *party)
+{
+    struct choice best = {.index = -1};
+    update_shortlist(seating, party);
+    for (int i = 0; i < seating->machine->package_count; i++)
+        consider(&best, seating->shortlist.best[i]);
+    return best.index;
 }
 
 /* Where a party without GPUs starts if it fits no domain. */
@@ -147,8 +174,8 @@ static int choose_next_domain(const struct seating *seating, const struct party 
                          {domain != anchor,
                           machine->domains[domain].package != machine->domains[anchor].package,
                           seating->wanted[domain] > 0,
-                          party->distance ? party->distance[domain]
-                                          : machine_distance(machine, anchor, domain),
+                          party->pull ? party->pull->distance[domain]
+                                      : machine_distance(machine, anchor, domain),
                           -MIN(room, need), room}});
     }
     return best.index;
@@ -165,13 +192,13 @@ static void seat_split(struct seating *seating, int number, int anchor)
     }
 }
 
-/* Whether `domain` is as near to the party's GPUs as some part of their own package. */
-static bool is_close(const struct seating *seating, const struct party *party, int domain)
+/* Whether `domain` is as near to the GPUs as some part of their own package. */
+static bool is_close(const struct machine *machine, const struct pull *pull, int domain)
 {
-    const struct machine *machine = seating->machine;
-    const int package = machine->domains[home_of(seating, party)].package;
-    for (int i = 0; i < machine->domain_count; i++)
-        if (machine->domains[i].package == package && party->distance[i] >= party->distance[domain])
+    const struct machine_package *package =
+        &machine->packages[machine->domains[pull->home].package];
+    for (int i = 0; i < package->domain_count; i++)
+        if (pull->distance[package->first_domain + i] >= pull->distance[domain])
             return true;
     return false;
 }
@@ -185,15 +212,16 @@ static int seat_within_reach(struct seating *seating, int reach, bool only_close
     for (int i = 0; i < seating->waiting_count; i++) {
         const int number = seating->waiting[i];
         const struct party *party = &seating->group->parties[number];
-        const int domain = party->distance ? choose_whole_domain(seating, party) : -1;
-        const bool fits = domain >= 0 && (!only_close || is_close(seating, party, domain));
-        if (fits && party->distance[domain] <= reach) {
+        const int domain = party->pull ? choose_whole_domain(seating, party) : -1;
+        const bool fits =
+            domain >= 0 && (!only_close || is_close(seating->machine, party->pull, domain));
+        if (fits && party->pull->distance[domain] <= reach) {
             take_from_domain(seating, number, domain, party->width);
-            seating->wanted[home_of(seating, party)]--;
+            seating->wanted[party->pull->home]--;
             continue;
         }
         if (fits)
-            next_reach = MIN(next_reach, party->distance[domain]);
+            next_reach = MIN(next_reach, party->pull->distance[domain]);
         seating->waiting[left++] = number;
     }
     seating->waiting_count = left;
@@ -211,7 +239,7 @@ static void seat_near_gpus(struct seating *seating, bool only_close)
     for (int i = 0; i < seating->waiting_count; i++) {
         const int number = seating->waiting[i];
         const struct party *party = &seating->group->parties[number];
-        const int home = party->distance ? home_of(seating, party) : -1;
+        const int home = party->pull ? party->pull->home : -1;
         if (home < 0 ||
             (only_close && seats_room(&seating->seats, package_of(seating, home)) < party->width)) {
             seating->waiting[left++] = number;
@@ -248,18 +276,11 @@ static void line_up(struct seating *seating)
     struct group *group = seating->group;
     for (int number = 0; number < group->party_count; number++) {
         seating->waiting[seating->waiting_count++] = number;
-        if (group->parties[number].distance)
-            seating->wanted[home_of(seating, &group->parties[number])]++;
+        if (group->parties[number].pull)
+            seating->wanted[group->parties[number].pull->home]++;
     }
     qsort_r(seating->waiting, (size_t)group->party_count, sizeof(int), compare_widths,
             group->parties);
-}
-
-static bool can_swap(const struct party *a, const struct party *b, const struct machine *machine)
-{
-    if (a->width != b->width || !a->distance || !b->distance)
-        return a->width == b->width && a->distance == b->distance;
-    return memcmp(a->distance, b->distance, (size_t)machine->domain_count * sizeof(int)) == 0;
 }
 
 static int compare_first_cpus(const void *left, const void *right)
@@ -268,12 +289,11 @@ static int compare_first_cpus(const void *left, const void *right)
 }
 
 /* Spreading takes the domains in turn. This puts consecutive ranks next to each other again. */
-static void make_neighbours(struct group *group, const struct machine *machine)
+static void make_neighbours(struct group *group)
 {
     AUTO_FREE int **places = xcalloc((size_t)group->party_count, sizeof *places);
     for (int first = 0, end = 0; first < group->party_count; first = end) {
-        for (; end < group->party_count &&
-               can_swap(&group->parties[first], &group->parties[end], machine);
+        for (; end < group->party_count && are_alike(&group->parties[first], &group->parties[end]);
              end++)
             places[end] = group->parties[end].cpus;
         qsort(places + first, (size_t)(end - first), sizeof *places, compare_first_cpus);
@@ -286,8 +306,13 @@ void group_seat(struct group *group, struct load *load)
 {
     AUTO_FREE int *waiting = xcalloc((size_t)group->party_count, sizeof *waiting);
     AUTO_FREE int *wanted = xcalloc((size_t)load->machine->domain_count, sizeof *wanted);
-    struct seating seating = {
-        .machine = load->machine, .group = group, .waiting = waiting, .wanted = wanted};
+    AUTO_FREE struct choice *best = xcalloc((size_t)load->machine->package_count, sizeof *best);
+    AUTO_FREE bool *known = xcalloc((size_t)load->machine->package_count, sizeof *known);
+    struct seating seating = {.machine = load->machine,
+                              .group = group,
+                              .shortlist = {.best = best, .known = known},
+                              .waiting = waiting,
+                              .wanted = wanted};
     seats_find(&seating.seats, group, load);
     line_up(&seating);
     seat_near_gpus(&seating, true);
@@ -296,7 +321,7 @@ void group_seat(struct group *group, struct load *load)
     seats_hand_out(&seating.seats, group);
     seats_release(&seating.seats);
 
-    make_neighbours(group, load->machine);
+    make_neighbours(group);
     for (int i = 0; i < group->party_count; i++)
         for (int j = 0; j < group->parties[i].width; j++)
             load_add(load, group->parties[i].cpus[j], 1);

@@ -10,17 +10,12 @@
 struct seat {
     int cpu;
     int cache;
-    uint64_t cost;
+    int64_t cost;
     bool optional;
     int speed;
     int turn;  /* among the cores of its cache */
     int party; /* -1 while it is free */
 };
-
-static int compare_ints(const void *left, const void *right)
-{
-    return *(const int *)left - *(const int *)right;
-}
 
 static int compare_costs(const void *left, const void *right)
 {
@@ -105,7 +100,7 @@ static void list_seats(struct seats *seats, const struct group *group, struct lo
 static void keep_cheapest(struct seats *seats, int demand)
 {
     qsort(seats->items, (size_t)seats->count, sizeof *seats->items, compare_costs);
-    const uint64_t price = seats->items[demand - 1].cost;
+    const int64_t price = seats->items[demand - 1].cost;
     while (seats->items[seats->count - 1].cost > price)
         seats->count--;
     seats->spare = demand;
@@ -177,24 +172,44 @@ void seats_take(struct seats *seats, int cache, int party, int count)
     }
 }
 
-void seats_hand_out(struct seats *seats, struct group *group)
+/* Seats that were promised can be exchanged within one cache and speed. */
+static int compare_kinds(const struct seat *a, const struct seat *b)
 {
-    AUTO_FREE int *cpus = xcalloc((size_t)group->demand, sizeof *cpus);
-    AUTO_FREE int *parties = xcalloc((size_t)group->demand, sizeof *parties);
-    for (int end = 0; end < seats->count;) {
-        size_t count = 0;
-        for (const int cache = seats->items[end].cache;
-             end < seats->count && seats->items[end].cache == cache; end++) {
-            if (seats->items[end].party >= 0) {
-                cpus[count] = seats->items[end].cpu;
-                parties[count++] = seats->items[end].party;
-            }
+    return a->cache != b->cache ? a->cache - b->cache : a->speed - b->speed;
+}
+
+static int compare_cpus(const void *left, const void *right)
+{
+    const struct seat *a = left;
+    const struct seat *b = right;
+    return compare_kinds(a, b) ? compare_kinds(a, b) : a->cpu - b->cpu;
+}
+
+static int compare_parties(const void *left, const void *right)
+{
+    const struct seat *a = left;
+    const struct seat *b = right;
+    return compare_kinds(a, b) ? compare_kinds(a, b) : a->party - b->party;
+}
+
+void seats_hand_out(const struct seats *seats, struct group *group)
+{
+    AUTO_FREE struct seat *by_cpu = xcalloc((size_t)group->demand, sizeof *by_cpu);
+    AUTO_FREE struct seat *by_party = xcalloc((size_t)group->demand, sizeof *by_party);
+    size_t count = 0;
+    for (int i = 0; i < seats->count; i++) {
+        if (seats->items[i].party >= 0) {
+            by_cpu[count] = by_party[count] = seats->items[i];
+            count++;
         }
-        qsort(cpus, count, sizeof *cpus, compare_ints);
-        qsort(parties, count, sizeof *parties, compare_ints);
-        for (size_t i = 0; i < count; i++) {
-            struct party *party = &group->parties[parties[i]];
-            party->cpus[party->seated++] = cpus[i];
-        }
+    }
+    qsort(by_cpu, count, sizeof *by_cpu, compare_cpus);
+    qsort(by_party, count, sizeof *by_party, compare_parties);
+    for (size_t i = 0; i < count; i++) {
+        struct party *party = &group->parties[by_party[i].party];
+        int place = party->seated++;
+        for (; place > 0 && party->cpus[place - 1] > by_cpu[i].cpu; place--)
+            party->cpus[place] = party->cpus[place - 1];
+        party->cpus[place] = by_cpu[i].cpu;
     }
 }

@@ -42,8 +42,8 @@ int seats_speed(const struct seats *seats, int cache, int count);
 /* Promises the group's party number `party` that many seats of a cache. */
 void seats_take(struct seats *seats, int cache, int party, int count);
 
-/* Turns the promises into CPUs. Within a cache each party gets a run of neighbours, so that it is
- * one rank's threads that share a core. */
-void seats_hand_out(struct seats *seats, struct group *group);
+/* Turns the promises into CPUs, in ascending order. Within a cache each party gets a run of
+ * neighbours, so that it is one rank's threads that share a core. */
+void seats_hand_out(const struct seats *seats, struct group *group);
 
 #endif
