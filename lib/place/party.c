@@ -10,13 +10,18 @@
 
 enum { DISTANCE_SCALE = 60 }; /* keeps the means of a few distances apart */
 
-/* FNV-1a, with the high bits folded into the low ones, which are the ones that get used. */
-static uint32_t hash_name(const char *name)
+/* Slots that cannot see each other's claims should not all start from core 0. The hash is FNV-1a,
+ * stirred so that the name's last digit reaches every bit. */
+static struct turns turns_of(const char *slot_name)
 {
+    if (!slot_name)
+        return (struct turns){0};
     uint32_t hash = 2166136261U;
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * 16777619U;
-    return (hash ^ (hash >> 16)) & INT32_MAX;
+    for (const char *next = slot_name; *next; next++)
+        hash = (hash ^ (unsigned char)*next) * 16777619U;
+    hash = (hash ^ hash >> 15) * 2654435761U;
+    hash ^= hash >> 16;
+    return (struct turns){(int)(hash & 1023), (int)(hash >> 10 & 1023), (int)(hash >> 20)};
 }
 
 static struct group *find_group(struct planner *planner, const struct plan_node *node,
@@ -28,7 +33,7 @@ static struct group *find_group(struct planner *planner, const struct plan_node 
     struct group *group = &planner->groups[planner->group_count++];
     *group = (struct group){.mask = cpuset_copy(mask),
                             .size = hwloc_bitmap_weight(mask),
-                            .tie_break = node->slot_name ? hash_name(node->slot_name) : 0};
+                            .turns = turns_of(node->slot_name)};
     return group;
 }
 

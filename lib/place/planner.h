@@ -35,10 +35,17 @@ struct party {
         *pull; /* NULL without a located GPU; shared with a neighbour that is pulled alike */
 };
 
+/* Where the search among equally good domains, caches and cores starts, modulo their number. */
+struct turns {
+    int domain;
+    int cache;
+    int core;
+};
+
 struct group {
     hwloc_bitmap_t mask; /* the CPUs of its nodes' mask that exist */
     int size;            /* their number */
-    uint32_t tie_break;  /* where the search among equals starts; 0 for the lowest */
+    struct turns turns;
     struct party *parties;
     int party_count;
     int demand; /* the sum of their widths */

@@ -50,10 +50,9 @@ static bool are_alike(const struct party *a, const struct party *b)
     return a->width == b->width && a->pull == b->pull;
 }
 
-/* Where the search among `count` equals starts. */
-static int first_turn(const struct seating *seating, int count)
+static int first_domain(const struct seating *seating)
 {
-    return (int)(seating->group->tie_break % (uint32_t)count);
+    return seating->group->turns.domain % seating->machine->domain_count;
 }
 
 static int room_in_domain(const struct seating *seating, int domain)
@@ -72,7 +71,7 @@ static int choose_cache(const struct seating *seating, int domain, int need, boo
 {
     const struct seats *seats = &seating->seats;
     const struct machine_domain *place = &seating->machine->domains[domain];
-    const int start = first_turn(seating, place->cache_count);
+    const int start = seating->group->turns.cache;
     struct choice best = {.index = -1};
     for (int i = 0; i < place->cache_count; i++) {
         const int cache = place->first_cache + (start + i) % place->cache_count;
@@ -89,8 +88,9 @@ static int choose_cache(const struct seating *seating, int domain, int need, boo
 static void take_from_domain(struct seating *seating, int party, int domain, int need)
 {
     seating->shortlist.known[seating->machine->domains[domain].package] = false;
-    for (bool is_tail = false; need > 0; is_tail = true) {
-        const int cache = choose_cache(seating, domain, need, is_tail);
+    while (need > 0) {
+        const int cache =
+            choose_cache(seating, domain, need, need < seating->group->parties[party].width);
         const int count = MIN(need, seats_room(&seating->seats, &seating->seats.caches[cache]));
         seats_take(&seating->seats, cache, party, count);
         need -= count;
@@ -111,7 +111,7 @@ static struct choice score_domain(const struct seating *seating, const struct pa
                             seats_room(seats, &seats->caches[cache]) < party->width,
                             -seats_speed(seats, cache, party->width), seats->domains[domain].busy,
                             package_of(seating, domain)->busy,
-                            (domain + count - first_turn(seating, count)) % count}};
+                            (domain + count - first_domain(seating)) % count}};
 }
 
 static void update_shortlist(struct seating *seating, const struct party *party)
@@ -149,7 +149,7 @@ static int choose_anchor(const struct seating *seating, int width)
     const int count = seating->machine->domain_count;
     struct choice best = {.index = -1};
     for (int i = 0; i < count; i++) {
-        const int domain = (first_turn(seating, count) + i) % count;
+        const int domain = (first_domain(seating) + i) % count;
         const struct zone *package = package_of(seating, domain);
         consider(&best, (struct choice){domain,
                                         {seats_room(&seating->seats, package) < width,

@@ -37,11 +37,11 @@ static int compare_turns(const void *left, const void *right)
     return a->turn != b->turn ? a->turn - b->turn : a->cpu - b->cpu;
 }
 
-static struct seat make_seat(const struct load *load, int cpu, uint32_t tie_break)
+static struct seat make_seat(const struct load *load, int cpu, int first_turn)
 {
     const struct machine_cpu *place = &load->machine->cpus[cpu];
     const struct machine_cache *cache = &load->machine->caches[place->cache];
-    const int start = (int)(tie_break % (uint32_t)cache->core_count);
+    const int start = first_turn % cache->core_count;
     return (struct seat){.cpu = cpu,
                          .cache = place->cache,
                          .cost = load_cost(load, cpu),
@@ -88,7 +88,7 @@ static void list_seats(struct seats *seats, const struct group *group, struct lo
     seats->items = xcalloc((size_t)count_offers(group, load, offers), sizeof *seats->items);
     for (int core = 0; core < machine->core_count; core++) {
         for (int cpu; (cpu = cheapest_cpu(load, &machine->cores[core], offers)) >= 0;) {
-            seats->items[seats->count++] = make_seat(load, cpu, group->tie_break);
+            seats->items[seats->count++] = make_seat(load, cpu, group->turns.core);
             load_add(load, cpu, 1);
             offers[cpu]--;
         }

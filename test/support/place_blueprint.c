@@ -30,7 +30,7 @@ static int domain_distance(const struct blueprint *plan, int from, int to)
 
 static bool is_online(const struct writer *writer, int core)
 {
-    return !(writer->plan.offline >> (core % 32) & 1);
+    return core % writer->cores_in[DOMAIN] == 0 || !(writer->plan.offline >> (core % 32) & 1);
 }
 
 static void add_core_cpus(const struct writer *writer, int core, hwloc_bitmap_t cpus)
@@ -103,7 +103,7 @@ static void add_object(struct writer *writer, enum level level, int first_core)
         if (writer->plan.extra_memory)
             cpuset_add(nodes, writer->domain_count + core / writer->cores_in[DOMAIN]);
     }
-    if (level > DOMAIN && hwloc_bitmap_iszero(cpus))
+    if (hwloc_bitmap_iszero(cpus))
         return;
     const int number = first_core / writer->cores_in[level];
     open_object(writer, types[level], number, cpus, nodes);

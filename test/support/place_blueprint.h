@@ -18,7 +18,7 @@ struct blueprint {
     const char *extra_memory; /* gives each domain a node without CPUs, of this hwloc subtype */
     bool first_lacks_memory;  /* NUMA node 0 has CPUs only */
     bool ring;                /* packages are farther apart the more hops lie between them */
-    unsigned offline;         /* core n is missing if bit n % 32 is set; bit 0 must not be */
+    unsigned offline; /* core n is missing if bit n % 32 is set, unless first in its domain */
 };
 
 /* The caller frees the text, or destroys the topology. */

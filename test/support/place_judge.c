@@ -160,18 +160,15 @@ static hwloc_obj_t gpu_home(const struct judge *judge, const struct plan_node *n
 {
     hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(judge->hwloc, node->gpus.items[gpu].pci);
     hwloc_obj_t above = hwloc_get_non_io_ancestor_obj(judge->hwloc, device);
-    const int cpu = hwloc_bitmap_first(above->cpuset);
-    return cpu < 0 ? NULL : judge->cpus[cpu].numa;
+    return judge->cpus[hwloc_bitmap_first(above->cpuset)].numa;
 }
 
 /* The summed distance from the rank's GPUs; 0 without any. */
 static int gpu_distance(const struct judge *judge, const struct trial *trial, hwloc_obj_t numa)
 {
     int sum = 0;
-    for (size_t i = 0; i < trial->rank->gpu_count; i++) {
-        hwloc_obj_t home = gpu_home(judge, trial->node, trial->rank->gpus[i]);
-        sum += home ? numa_distance(judge, home, numa) : 0;
-    }
+    for (size_t i = 0; i < trial->rank->gpu_count; i++)
+        sum += numa_distance(judge, gpu_home(judge, trial->node, trial->rank->gpus[i]), numa);
     return sum;
 }
 
@@ -225,8 +222,11 @@ static const char *try_cpu(struct judge *judge, const struct trial *trial, const
     if (other->speed < own->speed ||
         crowding(judge, (int)other->object->os_index) > trial->crowding)
         return NULL;
+    /* Of two ranks that share a slow core, one must stay; the judge cannot tell which. */
     if (other->speed > own->speed)
-        return "rule 6: a rank is on a slow core although a fast one is free";
+        return busy_cpus(judge, own->core->cpuset) > 0
+                   ? NULL
+                   : "rule 6: a rank is on a slow core although a fast one is free";
     if (trial->rank->gpu_count > 0)
         return NULL;
     if (busy_cpus(judge, other->numa->cpuset) < busy_cpus(judge, own->numa->cpuset))
