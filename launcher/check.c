@@ -98,6 +98,7 @@ int check_build(const struct mpi_install *install, const struct strvec *env, con
     strvec_extend(&build_env, env);
     env_apply(&build_env, &install->env);
     env_set(&build_env, "TMPDIR", directory);
+    env_set_default(&build_env, "HOME", directory); /* Open MPI 5's mpicc fails without one */
     const char *path = env_get_nonempty(env, "PATH");
     env_setf(&build_env, "PATH", "%s:/usr/bin:/bin", path ? path : install->bindir);
     if (install->libdir)

@@ -14,7 +14,7 @@
 #include "condor/ad.h"
 
 /* Where the job transform in the site's configuration keeps the executable that it replaced. */
-#define MOVED_FROM_ATTRIBUTE "HtmpiOriginalCmd"
+#define MOVED_FROM_ATTRIBUTE "HtmpirunMovedFrom"
 
 #define ID_SEPARATORS ", \t"
 

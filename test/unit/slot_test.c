@@ -151,7 +151,7 @@ static void signals_and_policy_come_from_the_job_ad(void **state)
 {
     (void)state;
     AUTO_SLOT struct slot slot =
-        read_slot("KillSig = \"SIGINT\"\nRemoveKillSig = 3\nHtmpiOriginalCmd = \"/x/script\"\n"
+        read_slot("KillSig = \"SIGINT\"\nRemoveKillSig = 3\nHtmpirunMovedFrom = \"/x/script\"\n"
                   "ParallelShutdownPolicy = \"WAIT_FOR_ALL\"\n",
                   "Name = \"slot1_2@host\"", "");
     assert_int_equal(slot.soft_kill_signal, 2);

@@ -1,0 +1,77 @@
+#!/usr/bin/env bats
+# --check on this machine. Its GPU part runs against a stand-in for CUDA, which can be made to fail.
+
+load helpers
+load ../support/stand_in
+
+GPUS=(-n 2 --gpus 'GPU-b1223334,GPU-c2223334')
+
+@test "without GPUs the check measures the CPU part, passes, and says what it left out" {
+    CUDA_VISIBLE_DEVICES='' htmpirun --check -n 2 >out
+    assert_has out '^ +1 +0 .* ranks 0-1 '
+    assert_has out '^messages within a slot: latency [0-9.]+ us, bandwidth [0-9.]+ GB/s'
+    assert_has out '^left out: .*GPU checks, since no GPU was granted'
+    assert_lacks out 'comparison of CPUs'
+    assert_has <(tail -n 1 out) '^PASS: 0 failures'
+    assert_equal "$(ls -A)" out
+    assert_no_leftovers
+}
+
+@test "the check fails when something moves a rank off its CPUs" {
+    (($(nproc) > 1)) || skip "it takes two CPUs"
+    cat >unbind.c <<'C'
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+__attribute__((constructor)) static void unbind(void)
+{
+    cpu_set_t all;
+    if (getenv("HTMPI_RANK_CPUS"))
+        sched_setaffinity(0, sizeof all, memset(&all, 0xff, sizeof all));
+}
+C
+    cc -D_GNU_SOURCE -shared -fPIC -o unbind.so unbind.c
+    run -1 htmpirun --check --cpus 1 -x "LD_PRELOAD=$PWD/unbind.so"
+    [[ $output == *"FAILED: rank 0"*"but the plan has"*"FAIL: 1 failure"* ]]
+}
+
+@test "the check sees each rank's GPU, reads its neighbour's and verifies an exchange" {
+    local library
+    for library in libcudart.so.12 libcuda.so.1; do
+        rm -rf "$BATS_TEST_TMPDIR/lib"
+        use_stand_in libnvidia-ml.so.1 "$library"
+        htmpirun --check "${GPUS[@]}" >out
+        assert_has out '^ +0 .* 0000:4[12]:00.0 +rank 1$'
+        assert_has out '^ +1 .* 0000:4[12]:00.0 +rank 0$'
+        assert_has out '^GPU buffers, .*: 2 of 2 arrived intact$'
+        assert_has out '^PASS'
+    done
+}
+
+@test "GPUs that are no peers get a warning, and a bad copy between them fails the check" {
+    use_stand_in libnvidia-ml.so.1 libcudart.so
+    STAND_IN=no-peers run -0 htmpirun --check "${GPUS[@]}"
+    [[ $output == *"warning: rank 0 "*"and 1 more: has no peer access"* ]]
+    STAND_IN=corrupt run -1 htmpirun --check "${GPUS[@]}"
+    [[ $output == *"FAILED: rank 0 "*"read wrong data from rank 1's GPU"* ]]
+}
+
+@test "the check fails when CUDA shows another GPU than the planned one, or none" {
+    use_stand_in libnvidia-ml.so.1 libcudart.so
+    STAND_IN=wrong-gpu run -1 htmpirun --check -n 1 --gpus GPU-b1223334
+    [[ $output == *"CUDA shows GPU 0000:43:00.0, but the plan has 0000:41:00.0"* ]]
+    run -1 htmpirun --check -n 1 --gpus GPU-ffffffff
+    [[ $output == *"CUDA sees no device for GPU-ffffffff"* ]]
+}
+
+@test "the check names the compiler's complaint when it cannot be built" {
+    OMPI_CC=no-such-compiler MPICH_CC=no-such-compiler run -125 htmpirun --check -n 1
+    [[ $output == *"cannot build the test program"*"no-such-compiler"* ]]
+    assert_no_leftovers
+}
+
+@test "the check passes on real GPUs" {
+    has_real_gpu || skip "there is no GPU"
+    htmpirun --check --ranks-per-gpu 1 >out
+    assert_has out '^GPU buffers, .* arrived intact$'
+}
