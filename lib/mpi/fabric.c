@@ -69,37 +69,36 @@ static void survey_hardware(struct fabric *fabric, bool amd, const char *root)
         add_active_ports(fabric, adapters.items[i]);
 }
 
-static char *find_libmpi(const struct mpi_install *install)
+/* By exact names, since a pattern would have all of /usr/lib listed. */
+static bool libmpi_mentions(const struct mpi_install *install, const char *text)
 {
-    char *debians = install->kind == MPI_KIND_MPICH
-                        ? install_file(install, INSTALL_LIBRARY, "libmpich.so.*")
-                        : NULL;
-    return debians ? debians : install_file(install, INSTALL_LIBRARY, "libmpi.so.*");
+    static const char *const names[][2] = {
+        [MPI_KIND_OPENMPI] = {"libmpi.so.40", "libmpi.so"},
+        [MPI_KIND_MPICH] = {"libmpich.so.12", "libmpi.so.12"},
+    };
+    AUTO_FREE char *path = install_file(install, INSTALL_LIBRARY, names[install->kind][0]);
+    if (!path)
+        path = install_file(install, INSTALL_LIBRARY, names[install->kind][1]);
+    return install_file_mentions(path, text);
 }
 
-/* A component is a file of its own, or is built into one of the two main libraries. */
-static bool has_component(const struct mpi_install *install, const char *name)
+static bool has_component_file(const struct mpi_install *install, const char *name)
 {
-    AUTO_FREE char *file_name = xformat("mca_%s.so", name);
-    AUTO_FREE char *symbol = xformat("mca_%s_component", name);
-    AUTO_FREE char *file = install_file(install, INSTALL_COMPONENT, file_name);
-    AUTO_FREE char *libmpi = find_libmpi(install);
-    AUTO_FREE char *libopal = install_file(install, INSTALL_LIBRARY, "libopen-pal.so.*");
-    return file || install_file_mentions(libmpi, symbol) || install_file_mentions(libopal, symbol);
+    AUTO_FREE char *path = install_file(install, INSTALL_COMPONENT, name);
+    return path != NULL;
 }
 
 static bool is_gpu_aware(const struct mpi_install *install, bool amd)
 {
-    if (install->kind == MPI_KIND_MPICH) {
-        AUTO_FREE char *libmpi = find_libmpi(install);
-        return install_file_mentions(libmpi, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
-    }
+    if (install->kind == MPI_KIND_MPICH)
+        return libmpi_mentions(install, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
     AUTO_FREE char *declared =
         amd ? install_macro(install, "openmpi/mpiext/mpiext_rocm_c.h", "MPIX_ROCM_AWARE_SUPPORT")
             : install_macro(install, "openmpi/mpiext/mpiext_cuda_c.h", "MPIX_CUDA_AWARE_SUPPORT");
     if (declared)
         return text_equal(declared, "1");
-    return has_component(install, amd ? "accelerator_rocm" : "btl_smcuda");
+    /* Without headers. By default these components are files of their own, even in Open MPI 5. */
+    return has_component_file(install, amd ? "mca_accelerator_rocm.so" : "mca_btl_smcuda.so");
 }
 
 /* The folder that UCX will be loaded from, as far as files tell; or NULL. */
@@ -119,12 +118,10 @@ static char *find_ucx(const struct mpi_install *install, const struct strvec *en
     return NULL;
 }
 
+/* What is built into libmpi shows in the libraries that it needs. */
 static bool can_use_ucx(const struct mpi_install *install)
 {
-    if (install->kind == MPI_KIND_OPENMPI)
-        return has_component(install, "pml_ucx");
-    AUTO_FREE char *libmpi = find_libmpi(install);
-    return install_file_mentions(libmpi, "libucp.so");
+    return has_component_file(install, "mca_pml_ucx.so") || libmpi_mentions(install, "libucp.so");
 }
 
 static void survey_ucx(struct fabric *fabric, const char *directory, bool amd)

@@ -37,9 +37,11 @@ static const struct {
 };
 
 /* A place outside the prefix belongs only to the distribution's own package, not to one that
- * happens to lie as deep, such as /opt/mpi/5.0. */
+ * happens to lie as deep, such as /opt/mpi/5.0. Debian's folders are always below a usr. */
 static bool applies(const char *prefix, const char *directory)
 {
+    if (strstr(directory, "-linux-"))
+        return text_equal(strrchr(prefix, '/'), "/usr");
     if (text_after(directory, "../../"))
         return text_after(prefix, "/usr/lib") != NULL;
     return !text_after(directory, "../") || text_equal(prefix, "/usr");
