@@ -1,5 +1,6 @@
 /* Checks each rank's GPU: that it is the planned one, that a neighbour can read it, and that its
  * buffers arrive intact. */
+#include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,10 @@ static int find_planned(const char *planned, int count)
 static bool open_device(struct job *job, int count)
 {
     const char *planned = getenv("HTMPI_RANK_GPU_PCI");
-    const int device = find_planned(planned ? planned : "", count);
+    const bool located = planned && isxdigit((unsigned char)*planned);
+    const int device = located ? find_planned(planned, count) : 0;
+    if (!located)
+        find(LEFT_OUT, "the comparison of GPUs, since the plan has no PCI address");
     cuda.pci_address(job->gpu, sizeof job->gpu, device < 0 ? 0 : device);
     if (device < 0) {
         find(FAILURE,

@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "lines.h"
 
-#define BLANKS " \t"
+#define BLANKS " \t\f\v"
 #define LINE_FORM "a line reads \"node host port user directory [stamp]\""
 
 /* A stamp is a time in seconds. A shorter number ends a name such as "/data/run 2". */
