@@ -1,0 +1,85 @@
+/* How each MPI is started.
+ *
+ * All go the same way. mpirun calls an agent, in place of ssh, for each daemon that it wants, and
+ * each daemon starts a proxy, in place of the program, for each of its ranks. What differs is
+ * here: the command line, the settings, and the wording of messages. */
+#ifndef MPI_RUNTIME_H
+#define MPI_RUNTIME_H
+
+#include "mpi/fabric.h"
+#include "net/socket.h"
+#include "place/plan.h"
+
+/* The consecutive ranks of one daemon. */
+struct mpi_share {
+    const struct rank_plan *ranks;
+    int count;
+};
+
+/* Everything is borrowed. */
+struct mpi_job {
+    const struct mpi_install *install;
+    const struct mpi_share *shares; /* the first is on mpirun's host */
+    size_t share_count;
+    int rank_count;
+    bool daemons_see_all_cpus; /* no cpuset or stand-in hides a planned CPU from its daemon */
+    const char *address;       /* of mpirun's host, as the others reach it */
+    const char *folder;        /* for the files that mpirun reads */
+    const char *agent;         /* a path without blanks */
+    const struct strvec *proxy;
+    const struct strvec *mca;       /* the user's "KEY=VALUE" */
+    const struct strvec *arguments; /* the user's */
+};
+
+/* What daemons and ranks need to be told about one node. Everything is borrowed. */
+struct mpi_locale {
+    const struct mpi_install *install;
+    const struct fabric *fabric;
+    const struct strvec *env; /* what it has already, which wins */
+    const char *interface;    /* towards the other hosts, or NULL */
+    const char *folder;       /* for shared-memory and session files */
+    struct port_range ports;
+    bool shares_cpus;
+    bool mixed_users; /* the host's slots run under different user ids */
+};
+
+struct mpi_runtime {
+    /* Whether mpirun serves the first share itself. */
+    bool mpirun_is_daemon;
+
+    /* Whether a daemon's ranks must all see one /dev/shm. */
+    bool needs_one_dev_shm;
+
+    /* Where a proxy finds its rank, and the descriptor, if any, that the rank must inherit. */
+    const char *rank_variable;
+    const char *fd_variable;
+
+    /* Writes mpirun's files, and pushes its arguments and the changes to its environment. */
+    int (*command)(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
+                   struct error *error);
+
+    /* Pushes changes to the environment. */
+    void (*settings)(const struct mpi_locale *locale, struct strvec *changes);
+
+    /* The rank whose call of MPI_Abort this error output tells of, or -1. */
+    int (*find_abort)(const struct strbuf *output);
+};
+
+/* NULL for MPI_KIND_NONE. */
+const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind);
+
+/* The made-up host name under which mpirun knows a share. The caller frees it. */
+char *mpi_share_name(size_t share);
+
+/* Reads what mpirun passed to the agent, which is a host name and then shell text, without a
+ * shell: which share is meant, and the daemon's arguments. */
+int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strvec *arguments,
+                             struct error *error);
+
+/* For the implementations: the number that follows `phrase` in `output`, or -1. */
+int mpi_number_after(const struct strbuf *output, const char *phrase);
+
+extern const struct mpi_runtime mpi_runtime_openmpi;
+extern const struct mpi_runtime mpi_runtime_mpich;
+
+#endif

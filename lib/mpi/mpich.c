@@ -1,0 +1,84 @@
+/* Starting MPICH through Hydra. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "mpi/runtime.h"
+
+static int write_hostfile(const struct mpi_job *job, const char *path, struct error *error)
+{
+    AUTO_STRBUF struct strbuf hosts = {0};
+    for (size_t i = 0; i < job->share_count; i++) {
+        AUTO_FREE char *name = mpi_share_name(i);
+        strbuf_addf(&hosts, "%s:%d\n", name, job->shares[i].count);
+    }
+    return file_write(path, 0600, &hosts, error);
+}
+
+static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
+                   struct error *error)
+{
+    if (job->mca->count > 0)
+        return error_set_status(error, STATUS_USAGE,
+                                "--mca is for Open MPI, but the job runs %s; set MPICH's "
+                                "variables with -x",
+                                job->install->description);
+    AUTO_FREE char *hostfile = xformat("%s/hostfile", job->folder);
+    if (write_hostfile(job, hostfile, error) < 0)
+        return -1;
+    strvec_push(changes, "HYDRA_IFACE"); /* which cannot be combined with -localhost */
+    /* Without -genvnone, mpiexec's environment would override every node's own. */
+    strvec_pushl(arguments, "-launcher", "rsh", "-launcher-exec", job->agent, "-rmk", "user",
+                 "-localhost", job->address, "-genvnone", "-wdir", "/", "-f", hostfile, NULL);
+    strvec_extend(arguments, job->arguments);
+    strvec_push(arguments, "-n");
+    strvec_pushf(arguments, "%d", job->rank_count);
+    strvec_extend(arguments, job->proxy);
+    return 0;
+}
+
+static void suggest(const struct mpi_locale *locale, struct strvec *changes, const char *name,
+                    const char *value)
+{
+    if (!env_get(locale->env, name))
+        strvec_pushf(changes, "%s=%s", name, value);
+}
+
+static void settings(const struct mpi_locale *locale, struct strvec *changes)
+{
+    if (locale->interface) {
+        suggest(locale, changes, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", locale->interface);
+        suggest(locale, changes, "FI_TCP_IFACE", locale->interface);
+        suggest(locale, changes, "FI_SOCKETS_IFACE", locale->interface);
+    }
+    /* This one would hide RDMA ports too. */
+    if (locale->interface && locale->fabric->rdma_ports.count == 0)
+        suggest(locale, changes, "UCX_NET_DEVICES", locale->interface);
+    if (locale->ports.first > 0) {
+        AUTO_FREE char *with_colon = xformat("%d:%d", locale->ports.first, locale->ports.last);
+        AUTO_FREE char *with_dash = xformat("%d-%d", locale->ports.first, locale->ports.last);
+        suggest(locale, changes, "MPIEXEC_PORT_RANGE", with_colon);
+        suggest(locale, changes, "MPIR_CVAR_CH3_PORT_RANGE", with_colon);
+        suggest(locale, changes, "UCX_TCP_PORT_RANGE", with_dash);
+    }
+}
+
+/* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 3) - process
+ * 1" */
+static int find_abort(const struct strbuf *output)
+{
+    static const char phrase[] = "application called MPI_Abort";
+    return memmem(strbuf_text(output), output->length, phrase, strlen(phrase))
+               ? mpi_number_after(output, ") - process ")
+               : -1;
+}
+
+const struct mpi_runtime mpi_runtime_mpich = {
+    .needs_one_dev_shm = true,
+    .rank_variable = "PMI_RANK",
+    .fd_variable = "PMI_FD",
+    .command = command,
+    .settings = settings,
+    .find_abort = find_abort,
+};

@@ -1,0 +1,233 @@
+/* Starting Open MPI: 4, whose runtime is ORTE, and 5, whose runtime is PRRTE. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "mpi/runtime.h"
+#include "place/cpuset.h"
+
+/* ORTE cuts a rankfile's CPU list short at this length. */
+enum { ORTE_SLOT_LIST_BYTES = 64 };
+
+static bool uses_prrte(const struct mpi_install *install)
+{
+    return install->major >= 5;
+}
+
+static char *host_name(size_t share)
+{
+    return share == 0 ? xstrdup("localhost") : mpi_share_name(share);
+}
+
+static int write_file(const struct mpi_job *job, const char *name, const struct strbuf *contents,
+                      char **path, struct error *error)
+{
+    *path = xformat("%s/%s", job->folder, name);
+    return file_write(*path, 0600, contents, error);
+}
+
+static void format_hostfile(const struct mpi_job *job, struct strbuf *out)
+{
+    for (size_t i = 0; i < job->share_count; i++) {
+        AUTO_FREE char *name = host_name(i);
+        strbuf_addf(out, "%s slots=%d\n", name, job->shares[i].count);
+    }
+}
+
+/* ORTE takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on a
+ * CPU that its daemon cannot see, so there are plans that no rankfile can express. */
+static bool format_orte_rankfile(const struct mpi_job *job, struct strbuf *out)
+{
+    int number = 0;
+    for (size_t i = 0; i < job->share_count; i++) {
+        AUTO_FREE char *name = host_name(i);
+        for (int j = 0; j < job->shares[i].count; j++) {
+            const struct rank_plan *rank = &job->shares[i].ranks[j];
+            AUTO_FREE char *cpus = cpuset_format(rank->cpus);
+            if (!job->daemons_see_all_cpus || !rank->pinned || strlen(cpus) >= ORTE_SLOT_LIST_BYTES)
+                return false;
+            strbuf_addf(out, "rank %d=%s slot=%s\n", number++, name, cpus);
+        }
+    }
+    return true;
+}
+
+/* PRRTE renames a host when its daemon reports, so hosts are named by position. It is told not to
+ * bind, and the lines need no CPUs: it knows only its own numbering of the cores that its daemon
+ * sees, and refuses two ranks on one. */
+static void format_prrte_rankfile(const struct mpi_job *job, struct strbuf *out)
+{
+    int number = 0;
+    for (size_t i = 0; i < job->share_count; i++)
+        for (int j = 0; j < job->shares[i].count; j++)
+            strbuf_addf(out, "rank %d=+n%zu\n", number++, i);
+}
+
+static int push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error)
+{
+    AUTO_STRBUF struct strbuf hosts = {0};
+    AUTO_STRBUF struct strbuf ranks = {0};
+    AUTO_FREE char *hostfile = NULL;
+    AUTO_FREE char *rankfile = NULL;
+    format_hostfile(job, &hosts);
+    if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
+        return -1;
+    strvec_pushl(arguments, "--hostfile", hostfile, NULL);
+
+    if (uses_prrte(job->install)) {
+        format_prrte_rankfile(job, &ranks);
+    } else if (!format_orte_rankfile(job, &ranks)) {
+        /* Filling host after host gives the same order. */
+        strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
+        return 0;
+    }
+    if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
+        return -1;
+    if (uses_prrte(job->install)) {
+        strvec_pushl(arguments, "--bind-to", "none", "--map-by", NULL);
+        strvec_pushf(arguments, "rankfile:file=%s", rankfile);
+    } else {
+        strvec_pushl(arguments, "--mca", "rmaps_rank_file_physical", "1", "--rankfile", rankfile,
+                     NULL);
+    }
+    return 0;
+}
+
+/* Through the environment, since mpirun refuses a key that its command line has twice. */
+static void push_launcher_settings(const struct mpi_job *job, struct strvec *changes)
+{
+    const bool prrte = uses_prrte(job->install);
+    const char *project = prrte ? "PRTE_MCA" : "OMPI_MCA";
+    const char *launcher = prrte ? "ssh" : "rsh";
+    strvec_pushf(changes, "%s_plm=%s", project, launcher);
+    strvec_pushf(changes, "%s_plm_%s_agent=%s", project, launcher, job->agent);
+    strvec_pushf(changes, "%s_plm_%s_no_tree_spawn=1", project, launcher);
+    strvec_pushf(changes, "%s_plm_%s_pass_environ_mca_params=0", project, launcher);
+    /* More daemons than this are refused, however soon their agents exit. */
+    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher, job->share_count + 1);
+    /* The hosts are the hostfile's, even inside a glidein that has another batch system around it. */
+    strvec_pushf(changes, "%s_ras=^slurm,tm,pbs,lsf,gridengine", project);
+    if (!prrte)
+        strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");
+}
+
+static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
+                   struct error *error)
+{
+    push_launcher_settings(job, changes);
+    /* Whoever starts htmpirun as root has decided that already. */
+    strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
+    if (push_mapping(job, arguments, error) < 0)
+        return -1;
+    for (size_t i = 0; i < job->mca->count; i++) {
+        const char *equals = strchr(job->mca->items[i], '=');
+        strvec_push(arguments, "--mca");
+        strvec_push_owned(arguments,
+                          xstrndup(job->mca->items[i], (size_t)(equals - job->mca->items[i])));
+        strvec_push(arguments, equals + 1);
+    }
+    strvec_extend(arguments, job->arguments);
+    strvec_push(arguments, "-n");
+    strvec_pushf(arguments, "%d", job->rank_count);
+    strvec_extend(arguments, job->proxy);
+    return 0;
+}
+
+static bool is_set(const struct mpi_locale *locale, const char *name)
+{
+    return env_get(locale->env, name) || env_get(&locale->fabric->user_mca, name);
+}
+
+/* A NULL value undoes what mpirun would pass on from its own host. */
+static void suggest(const struct mpi_locale *locale, struct strvec *changes, const char *name,
+                    const char *value)
+{
+    if (!is_set(locale, name))
+        strvec_pushf(changes, "%s%s%s", name, value ? "=" : "", value ? value : "");
+}
+
+/* Open MPI rejects a list of interfaces to use together with one to avoid. */
+static void suggest_interface(const struct mpi_locale *locale, struct strvec *changes,
+                              const char *prefix, const char *interface)
+{
+    AUTO_FREE char *include = xformat("%s_if_include", prefix);
+    AUTO_FREE char *exclude = xformat("%s_if_exclude", prefix);
+    const struct strvec *site = &locale->fabric->site_mca;
+    const bool chosen = is_set(locale, exclude) || env_get(site, include) || env_get(site, exclude);
+    suggest(locale, changes, include, chosen ? NULL : interface);
+}
+
+static void suggest_network(const struct mpi_locale *locale, struct strvec *changes)
+{
+    const char *interface = locale->interface;
+    suggest_interface(locale, changes, "OMPI_MCA_btl_tcp", interface);
+    if (!uses_prrte(locale->install))
+        suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
+    else if (interface && strcmp(interface, "lo") != 0) /* which PRRTE never takes */
+        suggest_interface(locale, changes, "PRTE_MCA_prte", interface);
+}
+
+static void suggest_ports(const struct mpi_locale *locale, struct strvec *changes)
+{
+    const struct port_range ports = locale->ports;
+    AUTO_FREE char *first = xformat("%d", ports.first);
+    AUTO_FREE char *count = xformat("%d", ports.last - ports.first + 1);
+    AUTO_FREE char *range = xformat("%d-%d", ports.first, ports.last);
+    const char *project = uses_prrte(locale->install) ? "PRTE_MCA" : "OMPI_MCA";
+    for (int version = 4; version <= 6; version += 2) {
+        AUTO_FREE char *min_name = xformat("OMPI_MCA_btl_tcp_port_min_v%d", version);
+        AUTO_FREE char *count_name = xformat("OMPI_MCA_btl_tcp_port_range_v%d", version);
+        AUTO_FREE char *daemon_name = xformat("%s_oob_tcp_dynamic_ipv%d_ports", project, version);
+        suggest(locale, changes, min_name, first);
+        suggest(locale, changes, count_name, count);
+        suggest(locale, changes, daemon_name, range);
+    }
+    suggest(locale, changes, "UCX_TCP_PORT_RANGE", range);
+}
+
+/* Each slot has a /tmp and a /dev/shm of its own, so all that the ranks of a host share must be
+ * moved. That includes the session folder, where smcuda and shared file pointers keep files. */
+static void suggest_folders(const struct mpi_locale *locale, struct strvec *changes)
+{
+    const bool prrte = uses_prrte(locale->install);
+    const char *const names[] = {
+        prrte ? "OMPI_MCA_btl_sm_backing_directory" : "OMPI_MCA_btl_vader_backing_directory",
+        prrte ? "PRTE_MCA_prte_tmpdir_base" : "OMPI_MCA_orte_tmpdir_base",
+        "OMPI_MCA_osc_sm_backing_directory",
+        "OMPI_MCA_osc_rdma_backing_directory",
+        "OMPI_MCA_osc_ucx_backing_directory",
+    };
+    for (size_t i = 0; i < LENGTH(names); i++)
+        suggest(locale, changes, names[i], locale->folder);
+    suggest(locale, changes, "PMIX_MCA_gds", "hash");
+}
+
+static void settings(const struct mpi_locale *locale, struct strvec *changes)
+{
+    suggest_folders(locale, changes);
+    suggest_network(locale, changes);
+    if (locale->ports.first > 0)
+        suggest_ports(locale, changes);
+    /* Open MPI cannot tell: it sees a slot for every rank. */
+    suggest(locale, changes, "OMPI_MCA_mpi_yield_when_idle", locale->shares_cpus ? "1" : NULL);
+    /* PMIx would turn away a rank whose user is not the daemon's. */
+    suggest(locale, changes, "PMIX_MCA_psec", locale->mixed_users ? "none" : NULL);
+    if (uses_prrte(locale->install))
+        suggest(locale, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
+    else /* its daemon kills only proxies, which have nothing to save */
+        suggest(locale, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
+}
+
+static int find_abort(const struct strbuf *output)
+{
+    return mpi_number_after(output, "MPI_ABORT was invoked on rank ");
+}
+
+const struct mpi_runtime mpi_runtime_openmpi = {
+    .mpirun_is_daemon = true,
+    .rank_variable = "OMPI_COMM_WORLD_RANK",
+    .command = command,
+    .settings = settings,
+    .find_abort = find_abort,
+};

@@ -1,0 +1,79 @@
+#include "mpi/runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/text.h"
+
+/* Real names would not do: mpirun resolves them, merges those that share a first label, and skips
+ * the agent for any that looks local. */
+static const char SHARE_PREFIX[] = "hmpi";
+
+const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind)
+{
+    if (kind == MPI_KIND_NONE)
+        return NULL;
+    return kind == MPI_KIND_MPICH ? &mpi_runtime_mpich : &mpi_runtime_openmpi;
+}
+
+char *mpi_share_name(size_t share)
+{
+    return xformat("%s%zu", SHARE_PREFIX, share);
+}
+
+/* mpirun wraps a value in double quotes and escapes nothing inside. */
+static char *unquote(const char *word)
+{
+    const size_t length = strlen(word);
+    if (length >= 2 && word[0] == '"' && word[length - 1] == '"')
+        return xstrndup(word + 1, length - 2);
+    return xstrdup(word);
+}
+
+/* Assignments, in the dialect of the user's login shell, may come before the daemon's path. */
+static bool ends_with_daemon(const char *word)
+{
+    static const char *const daemons[] = {"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"};
+    AUTO_STRVEC struct strvec pieces = {0};
+    strvec_split(&pieces, word, " /;\"");
+    for (size_t i = 0; i < LENGTH(daemons) && pieces.count > 0; i++)
+        if (text_equal(pieces.items[pieces.count - 1], daemons[i]))
+            return true;
+    return false;
+}
+
+int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strvec *arguments,
+                             struct error *error)
+{
+    const char *number = words->count > 0 ? text_after(words->items[0], SHARE_PREFIX) : NULL;
+    size_t daemon = 1;
+    while (daemon < words->count && !ends_with_daemon(words->items[daemon]))
+        daemon++;
+    if (!number || !text_to_int(number, 0, MAX_NODES, share) || daemon >= words->count) {
+        AUTO_FREE char *command = strvec_join(words, " ");
+        return error_set(error,
+                         "mpirun asked for something other than a daemon on one of the job's "
+                         "hosts; remove any setting that names hosts or a launch agent (it asked "
+                         "for: %s)",
+                         command);
+    }
+    const size_t end = words->count - text_equal(words->items[words->count - 1], ")");
+    for (size_t i = daemon + 1; i < end; i++)
+        if (!text_equal(words->items[i], "--daemonize")) /* it is to stay a supervised child */
+            strvec_push_owned(arguments, unquote(words->items[i]));
+    return 0;
+}
+
+int mpi_number_after(const struct strbuf *output, const char *phrase)
+{
+    const char *found = memmem(strbuf_text(output), output->length, phrase, strlen(phrase));
+    if (!found)
+        return -1;
+    const char *digits = found + strlen(phrase);
+    AUTO_FREE char *text = xstrndup(digits, strspn(digits, "0123456789"));
+    int number = -1;
+    text_to_int(text, 0, MAX_RANKS, &number);
+    return number;
+}
