@@ -5,6 +5,7 @@
 #ifndef BASE_ENV_H
 #define BASE_ENV_H
 
+#include "base/strbuf.h"
 #include "base/strvec.h"
 
 /* NULL if `name` is not set. The result is valid until `name` is changed. */
@@ -20,6 +21,9 @@ void env_unset(struct strvec *env, const char *name);
 
 /* Puts `directory` first in the colon-separated list `name`. */
 void env_prepend_path(struct strvec *env, const char *name, const char *directory);
+
+/* Pushes the entries of a block in which each ends with a NUL, as in /proc/self/environ. */
+void env_parse_block(struct strvec *env, const struct strbuf *block);
 
 void env_apply(struct strvec *env, const struct strvec *changes);
 

@@ -20,6 +20,10 @@ int file_write(const char *path, mode_t mode, const struct strbuf *contents, str
 /* Writes everything, waiting where it must. Returns -1 with errno set. */
 int fd_write_all(int fd, const void *data, size_t length);
 
+/* Makes room, as far as the hard limit allows, for work on `count` things that each hold a few
+ * descriptors. Returns the limit. */
+long fd_limit_raise(long count);
+
 bool file_exists(const char *path_format, ...) PRINTF_LIKE(1);
 bool file_is_program(const char *path);
 

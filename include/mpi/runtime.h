@@ -8,24 +8,26 @@
 
 #include "mpi/fabric.h"
 #include "net/socket.h"
-#include "place/plan.h"
 
-/* The consecutive ranks of one daemon. */
-struct mpi_share {
-    const struct rank_plan *ranks;
-    int count;
+/* Which ranks go where. A share is the consecutive ranks of one daemon, and the first share is on
+ * mpirun's host. Start it as {0}. */
+struct mpi_map {
+    int *share_sizes;
+    size_t share_count;
+    int rank_count;
+    struct strvec cpus; /* each rank's list; empty unless all are pinned to CPUs that daemons see */
 };
+
+void mpi_map_wire(struct wire *wire, struct mpi_map *map);
+void mpi_map_release(struct mpi_map *map);
 
 /* Everything is borrowed. */
 struct mpi_job {
     const struct mpi_install *install;
-    const struct mpi_share *shares; /* the first is on mpirun's host */
-    size_t share_count;
-    int rank_count;
-    bool daemons_see_all_cpus; /* no cpuset or stand-in hides a planned CPU from its daemon */
-    const char *address;       /* of mpirun's host, as the others reach it */
-    const char *folder;        /* for the files that mpirun reads */
-    const char *agent;         /* a path without blanks */
+    const struct mpi_map *map;
+    const char *address; /* of mpirun's host, as the others reach it */
+    const char *folder;  /* for the files that mpirun reads */
+    const char *agent;   /* a path without blanks */
     const struct strvec *proxy;
     const struct strvec *mca;       /* the user's "KEY=VALUE" */
     const struct strvec *arguments; /* the user's */
@@ -36,6 +38,7 @@ struct mpi_locale {
     const struct mpi_install *install;
     const struct fabric *fabric;
     const struct strvec *env; /* what it has already, which wins */
+    const struct strvec *transport; /* what transport_decide() adds to that */
     const char *interface;    /* towards the other hosts, or NULL */
     const char *folder;       /* for shared-memory and session files */
     struct port_range ports;
@@ -44,9 +47,6 @@ struct mpi_locale {
 };
 
 struct mpi_runtime {
-    /* Whether mpirun serves the first share itself. */
-    bool mpirun_is_daemon;
-
     /* Whether a daemon's ranks must all see one /dev/shm. */
     bool needs_one_dev_shm;
 

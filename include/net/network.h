@@ -13,7 +13,7 @@ void network_list_own(struct strvec *addresses, const char *wanted, const char *
  * first. One that this host has too, as every host has docker0's, is not. */
 void network_choose(struct strvec *addresses, const struct strvec *offered);
 
-/* The name of the interface that has `address`, or NULL. The caller frees it. */
-char *network_interface_of(const char *address);
+/* The list of the interfaces that have these addresses, or NULL. The caller frees it. */
+char *network_interfaces_of(const struct strvec *addresses);
 
 #endif

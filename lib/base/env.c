@@ -76,6 +76,13 @@ void env_prepend_path(struct strvec *env, const char *name, const char *director
     env_setf(env, name, "%s%s%s", directory, rest ? ":" : "", rest ? rest : "");
 }
 
+void env_parse_block(struct strvec *env, const struct strbuf *block)
+{
+    for (size_t at = 0; at < block->length; at += strlen(block->data + at) + 1)
+        if (strchr(block->data + at, '='))
+            strvec_push(env, block->data + at);
+}
+
 void env_apply(struct strvec *env, const struct strvec *changes)
 {
     for (size_t i = 0; i < changes->count; i++) {

@@ -5,10 +5,12 @@
 #include <ftw.h>
 #include <glob.h>
 #include <poll.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,6 +83,18 @@ int file_write(const char *path, mode_t mode, const struct strbuf *contents, str
     else if (close(fd) == 0)
         return 0;
     return error_set(error, "cannot write %s: %s", path, strerror(errno));
+}
+
+long fd_limit_raise(long count)
+{
+    const rlim_t wanted = (rlim_t)(4 * count + 768);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (limit.rlim_cur < wanted) {
+        limit.rlim_cur = wanted < limit.rlim_max ? wanted : limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    return limit.rlim_cur > LONG_MAX ? LONG_MAX : (long)limit.rlim_cur;
 }
 
 bool file_exists(const char *path_format, ...)

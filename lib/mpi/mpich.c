@@ -9,9 +9,9 @@
 static int write_hostfile(const struct mpi_job *job, const char *path, struct error *error)
 {
     AUTO_STRBUF struct strbuf hosts = {0};
-    for (size_t i = 0; i < job->share_count; i++) {
+    for (size_t i = 0; i < job->map->share_count; i++) {
         AUTO_FREE char *name = mpi_share_name(i);
-        strbuf_addf(&hosts, "%s:%d\n", name, job->shares[i].count);
+        strbuf_addf(&hosts, "%s:%d\n", name, job->map->share_sizes[i]);
     }
     return file_write(path, 0600, &hosts, error);
 }
@@ -33,7 +33,7 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
                  "-localhost", job->address, "-genvnone", "-wdir", "/", "-f", hostfile, NULL);
     strvec_extend(arguments, job->arguments);
     strvec_push(arguments, "-n");
-    strvec_pushf(arguments, "%d", job->rank_count);
+    strvec_pushf(arguments, "%d", job->map->rank_count);
     strvec_extend(arguments, job->proxy);
     return 0;
 }

@@ -4,8 +4,8 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "mpi/runtime.h"
-#include "place/cpuset.h"
 
 /* ORTE cuts a rankfile's CPU list short at this length. */
 enum { ORTE_SLOT_LIST_BYTES = 64 };
@@ -15,6 +15,7 @@ static bool uses_prrte(const struct mpi_install *install)
     return install->major >= 5;
 }
 
+/* mpirun is the first share's daemon itself, which saves starting one. */
 static char *host_name(size_t share)
 {
     return share == 0 ? xstrdup("localhost") : mpi_share_name(share);
@@ -27,27 +28,25 @@ static int write_file(const struct mpi_job *job, const char *name, const struct 
     return file_write(*path, 0600, contents, error);
 }
 
-static void format_hostfile(const struct mpi_job *job, struct strbuf *out)
+static void format_hostfile(const struct mpi_map *map, struct strbuf *out)
 {
-    for (size_t i = 0; i < job->share_count; i++) {
+    for (size_t i = 0; i < map->share_count; i++) {
         AUTO_FREE char *name = host_name(i);
-        strbuf_addf(out, "%s slots=%d\n", name, job->shares[i].count);
+        strbuf_addf(out, "%s slots=%d\n", name, map->share_sizes[i]);
     }
 }
 
 /* ORTE takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on a
  * CPU that its daemon cannot see, so there are plans that no rankfile can express. */
-static bool format_orte_rankfile(const struct mpi_job *job, struct strbuf *out)
+static bool format_orte_rankfile(const struct mpi_map *map, struct strbuf *out)
 {
-    int number = 0;
-    for (size_t i = 0; i < job->share_count; i++) {
+    size_t rank = 0;
+    for (size_t i = 0; i < map->share_count; i++) {
         AUTO_FREE char *name = host_name(i);
-        for (int j = 0; j < job->shares[i].count; j++) {
-            const struct rank_plan *rank = &job->shares[i].ranks[j];
-            AUTO_FREE char *cpus = cpuset_format(rank->cpus);
-            if (!job->daemons_see_all_cpus || !rank->pinned || strlen(cpus) >= ORTE_SLOT_LIST_BYTES)
+        for (int j = 0; j < map->share_sizes[i]; j++, rank++) {
+            if (rank >= map->cpus.count || strlen(map->cpus.items[rank]) >= ORTE_SLOT_LIST_BYTES)
                 return false;
-            strbuf_addf(out, "rank %d=%s slot=%s\n", number++, name, cpus);
+            strbuf_addf(out, "rank %zu=%s slot=%s\n", rank, name, map->cpus.items[rank]);
         }
     }
     return true;
@@ -56,11 +55,11 @@ static bool format_orte_rankfile(const struct mpi_job *job, struct strbuf *out)
 /* PRRTE renames a host when its daemon reports, so hosts are named by position. It is told not to
  * bind, and the lines need no CPUs: it knows only its own numbering of the cores that its daemon
  * sees, and refuses two ranks on one. */
-static void format_prrte_rankfile(const struct mpi_job *job, struct strbuf *out)
+static void format_prrte_rankfile(const struct mpi_map *map, struct strbuf *out)
 {
     int number = 0;
-    for (size_t i = 0; i < job->share_count; i++)
-        for (int j = 0; j < job->shares[i].count; j++)
+    for (size_t i = 0; i < map->share_count; i++)
+        for (int j = 0; j < map->share_sizes[i]; j++)
             strbuf_addf(out, "rank %d=+n%zu\n", number++, i);
 }
 
@@ -70,14 +69,14 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     AUTO_STRBUF struct strbuf ranks = {0};
     AUTO_FREE char *hostfile = NULL;
     AUTO_FREE char *rankfile = NULL;
-    format_hostfile(job, &hosts);
+    format_hostfile(job->map, &hosts);
     if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
         return -1;
     strvec_pushl(arguments, "--hostfile", hostfile, NULL);
 
     if (uses_prrte(job->install)) {
-        format_prrte_rankfile(job, &ranks);
-    } else if (!format_orte_rankfile(job, &ranks)) {
+        format_prrte_rankfile(job->map, &ranks);
+    } else if (!format_orte_rankfile(job->map, &ranks)) {
         /* Filling host after host gives the same order. */
         strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
         return 0;
@@ -105,7 +104,7 @@ static void push_launcher_settings(const struct mpi_job *job, struct strvec *cha
     strvec_pushf(changes, "%s_plm_%s_no_tree_spawn=1", project, launcher);
     strvec_pushf(changes, "%s_plm_%s_pass_environ_mca_params=0", project, launcher);
     /* More daemons than this are refused, however soon their agents exit. */
-    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher, job->share_count + 1);
+    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher, job->map->share_count + 1);
     /* The hosts are the hostfile's, even inside a glidein that has another batch system around it. */
     strvec_pushf(changes, "%s_ras=^slurm,tm,pbs,lsf,gridengine", project);
     if (!prrte)
@@ -129,7 +128,7 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     }
     strvec_extend(arguments, job->arguments);
     strvec_push(arguments, "-n");
-    strvec_pushf(arguments, "%d", job->rank_count);
+    strvec_pushf(arguments, "%d", job->map->rank_count);
     strvec_extend(arguments, job->proxy);
     return 0;
 }
@@ -162,6 +161,10 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
 {
     const char *interface = locale->interface;
     suggest_interface(locale, changes, "OMPI_MCA_btl_tcp", interface);
+    /* UCX has one list for all devices, which must not hide an RDMA port. */
+    if (text_equal(env_get(locale->transport, "OMPI_MCA_pml"), "ucx"))
+        suggest(locale, changes, "UCX_NET_DEVICES",
+                locale->fabric->rdma_ports.count == 0 ? interface : NULL);
     if (!uses_prrte(locale->install))
         suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
     else if (interface && strcmp(interface, "lo") != 0) /* which PRRTE never takes */
@@ -225,7 +228,6 @@ static int find_abort(const struct strbuf *output)
 }
 
 const struct mpi_runtime mpi_runtime_openmpi = {
-    .mpirun_is_daemon = true,
     .rank_variable = "OMPI_COMM_WORLD_RANK",
     .command = command,
     .settings = settings,

@@ -18,6 +18,21 @@ const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind)
     return kind == MPI_KIND_MPICH ? &mpi_runtime_mpich : &mpi_runtime_openmpi;
 }
 
+void mpi_map_wire(struct wire *wire, struct mpi_map *map)
+{
+    map->share_sizes = wire_array(wire, map->share_sizes, &map->share_count, sizeof(int));
+    for (size_t i = 0; i < map->share_count; i++)
+        wire_range(wire, &map->share_sizes[i], 1, MAX_HOST_RANKS);
+    wire_range(wire, &map->rank_count, 1, MAX_RANKS);
+    wire_strvec(wire, &map->cpus);
+}
+
+void mpi_map_release(struct mpi_map *map)
+{
+    free(map->share_sizes);
+    strvec_release(&map->cpus);
+}
+
 char *mpi_share_name(size_t share)
 {
     return xformat("%s%zu", SHARE_PREFIX, share);

@@ -153,12 +153,13 @@ void network_choose(struct strvec *addresses, const struct strvec *offered)
     strvec_extend(addresses, &routed);
 }
 
-char *network_interface_of(const char *address)
+char *network_interfaces_of(const struct strvec *addresses)
 {
     size_t count = 0;
     AUTO_FREE struct interface *interfaces = interfaces_read(&count);
+    AUTO_STRVEC struct strvec names = {0};
     for (size_t i = 0; i < count; i++)
-        if (text_equal(interfaces[i].address, address))
-            return xstrdup(interfaces[i].name);
-    return NULL;
+        if (strvec_contains(addresses, interfaces[i].address))
+            strvec_push_unique(&names, interfaces[i].name);
+    return names.count > 0 ? strvec_join(&names, ",") : NULL;
 }

@@ -1,0 +1,103 @@
+/* Running the MPI's own processes on a node: a daemon, and on node 0 mpirun. */
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "keyfile.h"
+#include "task.h"
+
+/* `name` is "mpirun" or "daemon"; node 0 may run both. */
+static int compose_env(const struct task *task, const char *name, const struct strvec *changes,
+                       struct strvec *env, struct error *error)
+{
+    const struct node *node = task->node;
+    AUTO_FREE char *path = xformat("%s/%s.key", node->workspace.folder, name);
+    task_compose_env(task, changes, env);
+    env_prepend_path(env, "PATH", node->workspace.proxy_bin);
+    env_set(env, ROSTER_VARIABLE, path);
+    struct keyfile keyfile = {
+        .secret = node->secret,
+        .socket = node->identity.socket,
+        .env = *env,
+        .mpi = task->offer.install.kind,
+        .routes = task->assignment.routes,
+        .route_count = task->assignment.route_count,
+    };
+    return keyfile_write(&keyfile, path, error);
+}
+
+static void start(struct task *task, struct process *process, const char *program,
+                  const struct strvec *arguments, const struct strvec *changes)
+{
+    AUTO_STRVEC struct strvec argv = {0};
+    AUTO_STRVEC struct strvec env = {0};
+    strvec_push(&argv, program);
+    strvec_extend(&argv, arguments);
+    struct child child = {CHILD_INIT, .argv = &argv, .env = &env};
+    struct error error = {0};
+    if (compose_env(task, process == &task->mpirun ? "mpirun" : "daemon", changes, &env, &error) <
+            0 ||
+        forwarder_connect(task->forwarder, SOURCE_RUNTIME, child.streams, &error) < 0 ||
+        process_start(process, &child, &error) < 0) {
+        error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
+        task_fail(task, CAUSE_CERTAIN, &error);
+    }
+    fd_close(&child.streams[STDOUT_FILENO]);
+    fd_close(&child.streams[STDERR_FILENO]);
+}
+
+static void daemon_ended(void *data)
+{
+    struct task *task = data;
+    const int wait_status = task->daemon.wait_status;
+    if (wait_status == 0 && task->started_count == task->assignment.plan.count)
+        return;
+    AUTO_FREE char *end = child_describe_end(wait_status);
+    struct error error;
+    error_set(&error, "the MPI daemon %s %s; see any messages above", task->offer.install.daemon,
+              end);
+    forwarder_drain(task->forwarder);
+    task_fail(task, WIFSIGNALED(wait_status) ? CAUSE_CERTAIN : CAUSE_DAEMON_EXIT, &error);
+}
+
+static void mpirun_ended(void *data)
+{
+    const struct task *task = data;
+    forwarder_drain(task->forwarder);
+    channel_send_int(task->node->head, MSG_MPIRUN_DONE, task->mpirun.wait_status);
+}
+
+void daemon_start(struct task *task, const struct strvec *arguments)
+{
+    if (task->daemon.pid)
+        return;
+    task->daemon = (struct process){.loop = task->node->loop, .on_end = daemon_ended, .data = task};
+    start(task, &task->daemon, task->offer.install.daemon, arguments, NULL);
+}
+
+void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
+{
+    if (task->mpirun.pid)
+        return;
+    AUTO_STRVEC struct strvec proxy = {0};
+    strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
+    const struct mpi_job job = {
+        .install = &task->offer.install,
+        .map = map,
+        .address = task->assignment.master_address,
+        .folder = task->node->workspace.folder,
+        .agent = task->node->workspace.self,
+        .proxy = &proxy,
+        .mca = &task->options.mca,
+        .arguments = &task->options.mpirun_arguments,
+    };
+    AUTO_STRVEC struct strvec arguments = {0};
+    AUTO_STRVEC struct strvec changes = {0};
+    struct error error = {0};
+    task->mpirun = (struct process){.loop = task->node->loop, .on_end = mpirun_ended, .data = task};
+    if (task->runtime->command(&job, &arguments, &changes, &error) < 0)
+        task_fail(task, CAUSE_CERTAIN, &error);
+    else
+        start(task, &task->mpirun, task->offer.install.mpirun, &arguments, &changes);
+}

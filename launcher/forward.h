@@ -1,0 +1,30 @@
+/* Carries the output of a node's processes to the head, in whole lines, and no faster than the
+ * head can write it. */
+#ifndef LAUNCHER_FORWARD_H
+#define LAUNCHER_FORWARD_H
+
+#include "net/channel.h"
+
+enum source { SOURCE_RANK, SOURCE_RUNTIME };
+
+struct forwarder;
+
+/* Calls `closed` whenever a stream has reached its end. */
+struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
+                                   void (*closed)(void *data), void *data);
+void forwarder_destroy(struct forwarder *forwarder);
+
+/* Sets a child's standard output and error in `streams`. The caller closes them, even on failure. */
+int forwarder_connect(struct forwarder *forwarder, enum source source, int streams[3],
+                      struct error *error);
+
+/* The head has written this many bytes. */
+void forwarder_credit(struct forwarder *forwarder, int bytes);
+
+/* Sends all that was written so far, whatever the credit. Does not call `closed`. */
+void forwarder_drain(struct forwarder *forwarder);
+
+/* Whether some process still holds a rank's stream. */
+bool forwarder_has_rank_streams(const struct forwarder *forwarder);
+
+#endif

@@ -1,0 +1,16 @@
+/* --script: a batch script on the head, whose calls of htmpirun become steps, one at a time. */
+#ifndef LAUNCHER_SCRIPT_H
+#define LAUNCHER_SCRIPT_H
+
+#include "head.h"
+
+/* Leaves the script's status in head->verdict. */
+void script_run(struct head *head);
+
+/* Takes a MSG_RUN_STEP, as a listener's greeting does. */
+bool script_greet(struct script *script, struct channel *channel, struct wire *body);
+
+/* Signals the script and begins its grace. Accepts NULL. */
+void script_stop(struct script *script, int signal);
+
+#endif

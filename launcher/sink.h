@@ -1,0 +1,25 @@
+/* Writes a step's output to its two streams, in the order of arrival, without ever blocking: a full
+ * pipe must not keep the head from hearing signals and nodes. */
+#ifndef LAUNCHER_SINK_H
+#define LAUNCHER_SINK_H
+
+#include "base/loop.h"
+
+struct sink;
+
+struct sink_handler {
+    void (*written)(void *origin, size_t bytes);
+    void (*failed)(void *data, int stream, int cause); /* that stream's bytes are then dropped */
+};
+
+/* Borrows streams[1] and streams[2]. */
+struct sink *sink_create(struct loop *loop, const int streams[3],
+                         const struct sink_handler *handler, void *data);
+void sink_destroy(struct sink *sink);
+
+/* Takes over `bytes`. `origin`, unless NULL, is told when they are written. */
+void sink_write(struct sink *sink, int stream, struct strbuf *bytes, void *origin);
+
+bool sink_is_empty(const struct sink *sink);
+
+#endif

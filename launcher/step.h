@@ -1,0 +1,74 @@
+/* One launch on the job's nodes, as the head leads it. step.c has the order of events, step_plan.c
+ * makes and shows the plan, and step_launch.c hands it out. */
+#ifndef LAUNCHER_STEP_H
+#define LAUNCHER_STEP_H
+
+#include "head.h"
+#include "layout.h"
+#include "mpi/runtime.h"
+#include "sink.h"
+
+/* A member's part of the step. */
+struct part {
+    struct offer offer;
+    int first_rank;
+    size_t host;
+};
+
+/* What the slots of one host have in common. */
+struct commons {
+    char *folder; /* for shared memory; or NULL */
+    bool one_dev_shm;
+    bool one_user;
+    bool one_pid_namespace;
+};
+
+struct step {
+    struct head *head;
+    struct step_order *order;
+    struct options options;
+    int input; /* for rank 0 of a script's step */
+    struct sink *sink;
+
+    struct part *parts;      /* by node number */
+    struct commons *commons; /* by host */
+    struct layout layout;
+    bool hides_cpus;
+    struct strvec exports;
+    struct transport transport;
+    struct strvec warnings;
+
+    const struct mpi_runtime *runtime; /* NULL without an MPI */
+    struct mpi_map map;
+    const struct member **daemon_nodes; /* by share */
+    char *master_address;
+    int master_port;
+    int port_claim;
+
+    bool mpirun_running;
+    int mpirun_status;
+    int aborted_rank; /* or -1 */
+};
+
+/* Leaves the outcome in head->verdict. The streams are borrowed. */
+void step_run(struct head *head, struct step_order *order, const int streams[3]);
+
+/* Returns false for a message that makes no sense. */
+bool step_hear(struct step *step, struct member *member, int type, struct wire *body);
+
+/* The stages, which fail with an error or, if they leave it empty, with a verdict. */
+int step_count_ranks(struct step *step, struct error *error);
+void step_request_plans(struct step *step);
+bool step_hear_plan(struct step *step, const struct member *member, struct wire *body);
+int step_choose_transport(struct step *step, struct error *error);
+int step_show_plan(struct step *step, struct error *error);
+int step_assign(struct step *step, struct error *error);
+void step_launch(struct step *step);
+bool step_hear_agent(struct step *step, struct wire *body);
+
+static inline struct part *step_part(const struct step *step, const struct member *member)
+{
+    return &step->parts[member->identity.number];
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* One node's part of one step. task.c takes it from the offer to the assignment, daemon.c runs the
+ * MPI's own processes, and ranks.c the user's. */
+#ifndef LAUNCHER_TASK_H
+#define LAUNCHER_TASK_H
+
+#include "forward.h"
+#include "mpi/runtime.h"
+#include "node.h"
+#include "place/claims.h"
+
+struct rank {
+    struct task *task;
+    const struct rank_plan *plan;
+    int number;
+    struct process process;
+    struct channel *proxy; /* stands in for it towards the MPI daemon; or NULL */
+};
+
+struct task {
+    struct node *node;
+    bool from_script;
+    struct options options; /* the node's own, and the step's on top */
+    struct strvec env;
+    struct strvec user_env;
+    char *directory;
+    char *program;
+    struct offer offer;
+    const struct mpi_runtime *runtime; /* NULL without an MPI */
+    struct claims claims;
+
+    struct assignment assignment;
+    struct strvec settings; /* changes to the environment that hold for this node alone */
+    int input;              /* rank 0's, or -1 */
+    struct forwarder *forwarder;
+
+    struct process mpirun;
+    struct process daemon;
+
+    struct rank *ranks; /* as many as the assignment's plan has; NULL until then */
+    size_t started_count;
+    size_t running_count;
+    bool stopping;
+    bool done;
+    struct timer kill_timer;
+};
+
+/* Sets node->task from a MSG_STEP and answers it. As message handlers do, this and the next two
+ * return false for a message that makes no sense. */
+bool task_create(struct node *node, struct wire *body);
+bool task_handle(struct task *task, int type, struct wire *body);
+bool task_greet_proxy(struct task *task, struct channel *channel, struct wire *body);
+
+/* Kills what is left. */
+void task_destroy(struct task *task);
+
+/* Tells the head, and stops this node's ranks. */
+void task_fail(struct task *task, enum cause cause, const struct error *error);
+
+/* Passes the signal to the ranks. Of those that stop them, only the first is passed, and SIGKILL. */
+void task_signal(struct task *task, struct signal_notice notice);
+
+void ranks_init(struct task *task);
+void ranks_assign(struct task *task);
+void ranks_start_all(struct task *task);
+void ranks_release(struct task *task);
+
+void daemon_start(struct task *task, const struct strvec *arguments);
+void daemon_start_mpirun(struct task *task, const struct mpi_map *map);
+
+/* What the MPI's processes and the ranks of this node have in common. `runtime_changes`, which may
+ * be NULL, is what the daemon has set for a rank. */
+void task_compose_env(const struct task *task, const struct strvec *runtime_changes,
+                      struct strvec *env);
+
+/* Adds what is one rank's own. */
+void rank_compose_env(const struct rank *rank, struct strvec *env);
+
+/* Fails if the slot lacks something that --resource names. */
+int task_check_resources(const struct task *task, struct error *error);
+
+#endif

@@ -1,0 +1,102 @@
+#include "workspace.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "net/seal.h"
+
+static char *make_folder(const char *parent, const char *name)
+{
+    char *path = xformat("%s/%s", parent, name);
+    if (mkdir(path, 0700) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+/* In a sandbox it is a subfolder, which HTCondor does not send back as output. */
+static char *make_private_folder(const struct strvec *env, const char *name)
+{
+    const char *const parents[] = {env_get_nonempty(env, "_CONDOR_SCRATCH_DIR"),
+                                   env_get_nonempty(env, "TMPDIR"), "/tmp", "/dev/shm"};
+    AUTO_FREE char *hidden = xformat(".%s", name);
+    char *folder = NULL;
+    /* Its path has to be usable in PATH and in mpirun's lists. */
+    for (size_t i = 0; i < LENGTH(parents) && !folder; i++)
+        if (parents[i] && parents[i][0] == '/' && !strpbrk(parents[i], ":,"))
+            folder = make_folder(parents[i], hidden);
+    return folder;
+}
+
+static char *make_bin(const struct workspace *workspace, const char *folder, const char *program)
+{
+    char *bin = make_folder(workspace->folder, folder);
+    AUTO_FREE char *link = xformat("%s/%s/%s", workspace->folder, folder, program);
+    if (bin && symlink(workspace->self, link) == 0)
+        return bin;
+    free(bin);
+    return NULL;
+}
+
+int workspace_create(struct workspace *workspace, const struct strvec *env, struct error *error)
+{
+    /* Not getpid(), which differs inside a PID namespace that has kept the outer /proc. */
+    AUTO_FREE char *proc = realpath("/proc/self", NULL);
+    if (!proc)
+        return error_set(error, "cannot read /proc/self: %s; mount /proc", strerror(errno));
+    workspace->self = xformat("%s/exe", proc);
+
+    AUTO_FREE char *name = random_name("htmpirun-");
+    workspace->folder = make_private_folder(env, name);
+    if (!workspace->folder)
+        return error_set(error, "cannot make a temporary folder: %s; set TMPDIR", strerror(errno));
+    AUTO_STRVEC struct strvec own = {0};
+    strvec_push(&own, workspace->folder);
+
+    /* Where /dev/shm is private to the slot, another slot gets in through this process's root. */
+    AUTO_FREE char *in_memory = make_folder("/dev/shm", name);
+    if (in_memory) {
+        strvec_push(&own, in_memory);
+        strvec_push(&workspace->shared_folders, in_memory);
+        strvec_pushf(&workspace->shared_folders, "%s/root%s", proc, in_memory);
+    }
+    workspace->janitor = janitor_create(&own, error);
+    if (!workspace->janitor) {
+        for (size_t i = 0; i < own.count; i++)
+            rmdir(own.items[i]);
+        return -1;
+    }
+
+    AUTO_FREE char *on_disk = make_folder(workspace->folder, "shared");
+    workspace->proxy_bin = make_bin(workspace, "proxy", PROXY_NAME);
+    workspace->step_bin = make_bin(workspace, "bin", "htmpirun");
+    if (!on_disk || !workspace->proxy_bin || !workspace->step_bin)
+        return error_set(error, "cannot write in %s: %s; free some space there", workspace->folder,
+                         strerror(errno));
+    strvec_push(&workspace->shared_folders, on_disk);
+    return 0;
+}
+
+void workspace_sweep(const struct workspace *workspace)
+{
+    for (size_t i = 0; i < workspace->shared_folders.count; i++) {
+        file_remove_tree(workspace->shared_folders.items[i]);
+        mkdir(workspace->shared_folders.items[i], 0700);
+    }
+}
+
+void workspace_release(struct workspace *workspace)
+{
+    janitor_destroy(workspace->janitor);
+    free(workspace->folder);
+    free(workspace->self);
+    free(workspace->proxy_bin);
+    free(workspace->step_bin);
+    strvec_release(&workspace->shared_folders);
+}
