@@ -14,7 +14,8 @@ struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
                                    void (*closed)(void *data), void *data);
 void forwarder_destroy(struct forwarder *forwarder);
 
-/* Sets a child's standard output and error in `streams`. The caller closes them, even on failure. */
+/* Sets a child's standard output and error in `streams`. The caller closes them, even on failure.
+ */
 int forwarder_connect(struct forwarder *forwarder, enum source source, int streams[3],
                       struct error *error);
 

@@ -41,7 +41,8 @@ static int open_local_door(struct head *head, struct error *error)
     const int fd = socket_listen_local(head->invitation.socket, error);
     if (fd < 0)
         return -1;
-    head->local_door = listener_create(head->loop, fd, &head->invitation.secret, members_greet, head);
+    head->local_door =
+        listener_create(head->loop, fd, &head->invitation.secret, members_greet, head);
     return 0;
 }
 
@@ -62,12 +63,16 @@ static int open_network_door(struct head *head, struct error *error)
     struct invitation *invitation = &head->invitation;
     const long limit = fd_limit_raise((long)head->member_count);
     if ((long)head->member_count + SPARE_DESCRIPTORS > limit)
-        return error_set(error, "%zu nodes need more than the %ld open files that are allowed; "
-                                "raise the hard limit of ulimit -n", head->member_count, limit);
+        return error_set(error,
+                         "%zu nodes need more than the %ld open files that are allowed; "
+                         "raise the hard limit of ulimit -n",
+                         head->member_count, limit);
     network_list_own(&invitation->addresses, options->network, excluded_networks(head));
     if (options->network && invitation->addresses.count == 0)
-        return error_set(error, "no interface here is in --network %s; give an interface's name or "
-                                "a subnet such as 10.1.0.0/16", options->network);
+        return error_set(error,
+                         "no interface here is in --network %s; give an interface's name or "
+                         "a subnet such as 10.1.0.0/16",
+                         options->network);
     const int fd = socket_listen_tcp(options->ports, &invitation->port, error);
     if (fd < 0)
         return -1;
@@ -109,7 +114,8 @@ static void await_nodes(struct head *head)
     const bool by_chirp = head->meeting && !head->remotes;
     struct error error = {0};
     bool logged = false;
-    while (members_await(head, MSG_SETTLED, fmin(deadline, clock_now() + TROUBLE_POLL_SECONDS), false) &&
+    while (members_await(head, MSG_SETTLED, fmin(deadline, clock_now() + TROUBLE_POLL_SECONDS),
+                         false) &&
            !head->doomed) {
         if (clock_now() >= deadline) {
             explain_absence(head, &error);
@@ -129,7 +135,9 @@ static void meet(struct head *head)
 {
     struct error error = {0};
     if (summon_nodes(head, &error) < 0)
-        verdict_doom(head, head->member_count > 1 ? &(struct member){.identity = head->self->identity} : NULL,
+        verdict_doom(head,
+                     head->member_count > 1 ? &(struct member){.identity = head->self->identity}
+                                            : NULL,
                      &error);
     await_nodes(head);
 

@@ -30,12 +30,14 @@ static int read_position(struct position *position, const struct strvec *env, st
         return 0;
     if (!count || !text_to_int(count, 1, MAX_NODES, &position->node_count) ||
         !text_to_int(number, 0, position->node_count - 1, &position->number))
-        return error_set(error, "cannot be node %s of %s; a job has from 1 to %d nodes, as "
-                                "_CONDOR_PROCNO and _CONDOR_NPROCS say",
+        return error_set(error,
+                         "cannot be node %s of %s; a job has from 1 to %d nodes, as "
+                         "_CONDOR_PROCNO and _CONDOR_NPROCS say",
                          number, count ? count : "an unknown number", MAX_NODES);
     if (env_get(env, "HTMPI_RANK"))
-        return error_set_status(error, STATUS_USAGE, "a rank cannot start the job's nodes again; "
-                                                     "use --script to run several steps");
+        return error_set_status(error, STATUS_USAGE,
+                                "a rank cannot start the job's nodes again; "
+                                "use --script to run several steps");
     return 0;
 }
 

@@ -130,9 +130,9 @@ static enum chirp_result fetch(struct meeting *meeting, const char *name, struct
     return current ? CHIRP_OK : CHIRP_MISSING;
 }
 
-/* Nothing in Chirp waits for a file, so nodes poll. A pause is a sixteenth of the wait so far, which
- * bounds both the delay that it adds and the number of calls, and it is never so short that all
- * nodes together ask the one shadow more than a thousand times a second. Returns false once the
+/* Nothing in Chirp waits for a file, so nodes poll. A pause is a sixteenth of the wait so far,
+ * which bounds both the delay that it adds and the number of calls, and it is never so short that
+ * all nodes together ask the one shadow more than a thousand times a second. Returns false once the
  * start has timed out. */
 static bool pause_polling(const struct meeting *meeting)
 {
@@ -204,8 +204,10 @@ static int await_invitation(struct meeting *meeting, struct notice *notice, stru
             logged = true;
         }
     } while (pause_polling(meeting));
-    return error_set(error, "node 0 did not arrive within %d s; raise --start-timeout if its files "
-                            "take longer to transfer", meeting->node->options->start_timeout);
+    return error_set(error,
+                     "node 0 did not arrive within %d s; raise --start-timeout if its files "
+                     "take longer to transfer",
+                     meeting->node->options->start_timeout);
 }
 
 static int complain(const struct node *node, struct error *error)

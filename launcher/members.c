@@ -69,8 +69,10 @@ static void member_lost(void *data, const char *why)
     if (member_has_said(member, MSG_BYE))
         return;
     struct error error;
-    error_set(&error, "lost this node: %s; see whether its host is up and on the network, and "
-                      "whether its launcher was killed", why);
+    error_set(&error,
+              "lost this node: %s; see whether its host is up and on the network, and "
+              "whether its launcher was killed",
+              why);
     verdict_doom(member->head, member, &error);
 }
 
@@ -183,7 +185,8 @@ void members_group(struct head *head)
     qsort(seats, count, sizeof *seats, by_host_id);
     for (size_t i = 0; i < count; i++) {
         const struct identity *own = &seats[i].member->identity;
-        const bool leads = i == 0 || strcmp(own->host_id, seats[i - 1].member->identity.host_id) != 0;
+        const bool leads =
+            i == 0 || strcmp(own->host_id, seats[i - 1].member->identity.host_id) != 0;
         seats[i].leader = leads ? own->number : seats[i - 1].leader;
     }
     qsort(seats, count, sizeof *seats, by_leader);

@@ -129,8 +129,10 @@ static void head_lost(void *data, const char *why)
     if (node->finished)
         return;
     node->finished = true;
-    error_set(&node->outcome, "lost node 0, the head: %s; see whether its host is up and its "
-                              "process was killed", why);
+    error_set(&node->outcome,
+              "lost node 0, the head: %s; see whether its host is up and its "
+              "process was killed",
+              why);
     if (node->task)
         task_signal(node->task, (struct signal_notice){SIGTERM, .stops = true});
 }
@@ -205,9 +207,10 @@ void node_catch_signals(const struct node *node, void (*caught)(void *data, int 
 
 struct signal_notice node_read_signal(const struct node *node, int signal)
 {
-    const bool chosen = signal == node->slot.soft_kill_signal ||
-                        signal == node->slot.remove_kill_signal;
-    return (struct signal_notice){signal, .stops = chosen || (signal != SIGUSR1 && signal != SIGUSR2)};
+    const bool chosen =
+        signal == node->slot.soft_kill_signal || signal == node->slot.remove_kill_signal;
+    return (struct signal_notice){signal,
+                                  .stops = chosen || (signal != SIGUSR1 && signal != SIGUSR2)};
 }
 
 /* A stop takes effect here at once, as the head may be out of reach. */

@@ -87,12 +87,13 @@ static char *synopsis(const struct option_spec *spec)
 
 void options_describe(struct strbuf *help)
 {
-    strbuf_adds(help, "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
-                      "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
-                      "pinned to cores of its own beside its GPU.\n\n"
-                      "  htmpirun a.out input.dat             a rank for each CPU\n"
-                      "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
-                      "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
+    strbuf_adds(help,
+                "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+                "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
+                "pinned to cores of its own beside its GPU.\n\n"
+                "  htmpirun a.out input.dat             a rank for each CPU\n"
+                "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
+                "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
     const struct option_spec *spec = option_table;
     for (; spec->help; spec++) {
         AUTO_FREE char *text = synopsis(spec);
@@ -107,5 +108,6 @@ void options_describe(struct strbuf *help)
         strbuf_addf(help, "  %s", text);
         column += strlen(text) + 2;
     }
-    strbuf_adds(help, "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
+    strbuf_adds(help,
+                "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
 }

@@ -74,8 +74,8 @@ struct identity {
     char *host_name;
     char *user;
     char *directory;
-    char *socket;     /* where proxies reach it */
-    char *address;    /* from which it reached the head; NULL from the head's own host */
+    char *socket;  /* where proxies reach it */
+    char *address; /* from which it reached the head; NULL from the head's own host */
     int uid;
     char *pid_namespace;
     char *dev_shm;                /* equal for nodes that see the same one */
@@ -122,7 +122,7 @@ void host_order_release(struct host_order *order);
 
 struct host_plan {
     struct plan plan;
-    char *topology; /* or NULL */
+    char *topology;  /* or NULL */
     bool hides_cpus; /* a daemon there may not see every CPU of the plan */
 };
 

@@ -110,12 +110,14 @@ static int find_rsh(struct remotes *remotes, struct error *error)
     const char *name = remotes->rsh.count > 0 ? remotes->rsh.items[0] : "";
     const char *path = env_get(&self->env, "PATH");
     const char *libexec = env_get(&self->settling.knobs, "LIBEXEC");
-    AUTO_FREE char *places = xformat("%s:%s:/usr/libexec/condor", path ? path : "/usr/bin:/bin",
-                                     libexec ? libexec : "");
+    AUTO_FREE char *places =
+        xformat("%s:%s:/usr/libexec/condor", path ? path : "/usr/bin:/bin", libexec ? libexec : "");
     char *program = strchr(name, '/') ? xstrdup(name) : file_find_program(name, places);
     if (!program)
-        return error_set(error, "cannot find %s, which is to start the other nodes; name a command "
-                                "with --rsh", name);
+        return error_set(error,
+                         "cannot find %s, which is to start the other nodes; name a command "
+                         "with --rsh",
+                         name);
     free(remotes->rsh.items[0]);
     remotes->rsh.items[0] = program;
     return 0;
@@ -129,7 +131,8 @@ static bool rsh_is(const struct remotes *remotes, const char *name)
 /* The one word that has to pass through the remote shell. */
 static char *quote(const char *path)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
     struct strbuf quoted = {0};
     for (; *path; path++)
         strbuf_addf(&quoted, "%s%c", strchr(plain, *path) ? "" : "\\", *path);
@@ -205,8 +208,10 @@ static void remote_ended(void *data)
         return;
     AUTO_FREE char *end = child_describe_end(remote->process.wait_status);
     struct error error;
-    error_set(&error, "the command that was to start it %s; check --rsh, and that htmpirun is at "
-                      "the same path there", end);
+    error_set(&error,
+              "the command that was to start it %s; check --rsh, and that htmpirun is at "
+              "the same path there",
+              end);
     verdict_doom(remote->member->head, remote->member, &error);
 }
 

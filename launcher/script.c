@@ -140,8 +140,10 @@ static void script_ended(void *data)
 static int push_interpreter(struct strvec *argv, const char *file, struct error *error)
 {
     if (access(file, R_OK) < 0)
-        return error_set_status(error, STATUS_NOT_FOUND, "cannot read --script %s; check the path, "
-                                "or add it to transfer_input_files", file);
+        return error_set_status(error, STATUS_NOT_FOUND,
+                                "cannot read --script %s; check the path, "
+                                "or add it to transfer_input_files",
+                                file);
     AUTO_FREE char *line = file_read_line("%s", file);
     if (!line || !text_after(line, "#!")) {
         strvec_push_owned(argv, settling_find_shell());
@@ -228,11 +230,13 @@ void script_run(struct head *head)
         script_ended(&script);
     }
     while (!TAILQ_EMPTY(&script.clients))
-        client_finish(&script, TAILQ_FIRST(&script.clients), &(struct error){.status = STATUS_LAUNCHER});
+        client_finish(&script, TAILQ_FIRST(&script.clients),
+                      &(struct error){.status = STATUS_LAUNCHER});
     head->script = NULL;
 
     if (!head->doomed)
-        head->verdict.error = (struct error){.status = child_exit_status(script.process.wait_status)};
+        head->verdict.error =
+            (struct error){.status = child_exit_status(script.process.wait_status)};
     timer_stop(&script.grace);
     process_release(&script.process);
 }

@@ -54,7 +54,8 @@ static void query_ended(void *data)
 
 static void start_query(struct settling *settling)
 {
-    AUTO_FREE char *program = file_find_program("condor_config_val", env_get(settling->env, "PATH"));
+    AUTO_FREE char *program =
+        file_find_program("condor_config_val", env_get(settling->env, "PATH"));
     if (!program)
         return;
     AUTO_STRVEC struct strvec argv = {0};
@@ -117,7 +118,8 @@ static void start_setup(struct settling *settling, const struct workspace *works
     const char *file = settling->setup_file;
     if (access(file, R_OK) < 0) {
         error_set(&settling->error,
-                  "cannot read --setup %s; check the path, or add it to transfer_input_files", file);
+                  "cannot read --setup %s; check the path, or add it to transfer_input_files",
+                  file);
         return;
     }
     AUTO_STRVEC struct strvec argv = {0};

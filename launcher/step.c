@@ -130,8 +130,10 @@ static bool await_all(struct step *step, enum message message, const char *deed)
     if (members_await(head, message, start_deadline(step), false) && !head->verdict.cause) {
         AUTO_FREE char *names = members_name_silent(head, message);
         struct error error;
-        error_set(&error, "%s did not %s within %d s; see any messages above, or raise "
-                          "--start-timeout", names, deed, step->options.start_timeout);
+        error_set(&error,
+                  "%s did not %s within %d s; see any messages above, or raise "
+                  "--start-timeout",
+                  names, deed, step->options.start_timeout);
         verdict_blame(head, NULL, CAUSE_CERTAIN, &error);
     }
     return !head->verdict.cause;
@@ -210,7 +212,8 @@ static void weigh_mpirun(struct step *step)
         error_set_status(&error, step->mpirun_status ? step->mpirun_status : 1,
                          "rank %d called MPI_Abort; see its output", step->aborted_rank);
         verdict->time = clock_now();
-        verdict_blame(step->head, member_of_rank(step, step->aborted_rank), CAUSE_RANK_EXIT, &error);
+        verdict_blame(step->head, member_of_rank(step, step->aborted_rank), CAUSE_RANK_EXIT,
+                      &error);
     } else if (verdict->cause == CAUSE_RUNTIME && step->mpirun_status) {
         verdict->error.status = step->mpirun_status;
     }
@@ -220,7 +223,8 @@ static void wind_down(struct step *step)
 {
     struct head *head = step->head;
     if (head->verdict.cause)
-        members_await(head, MSG_DONE, head->verdict.time + step->options.grace + SLACK_SECONDS, true);
+        members_await(head, MSG_DONE, head->verdict.time + step->options.grace + SLACK_SECONDS,
+                      true);
     await_mpirun(step);
 
     members_send(head, MSG_END, NULL);

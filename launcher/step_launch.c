@@ -69,9 +69,9 @@ static void add_share(struct step *step, size_t first, size_t span, struct assig
     assignment->routes = xcalloc(span, sizeof *assignment->routes);
     assignment->route_count = span;
     for (size_t i = 0; i < span; i++) {
-        assignment->routes[i] = (struct route){step_part(step, members[i])->first_rank,
-                                               rank_count_of(step, members[i]),
-                                               members[i]->identity.socket};
+        assignment->routes[i] =
+            (struct route){step_part(step, members[i])->first_rank, rank_count_of(step, members[i]),
+                           members[i]->identity.socket};
         size += rank_count_of(step, members[i]);
     }
     if (size > 0) {

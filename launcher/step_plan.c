@@ -37,8 +37,9 @@ static int check_one_mpi(struct step *step)
         if (theirs->kind == ours->kind && theirs->major == ours->major)
             continue;
         struct error error;
-        error_set(&error, "it has %s, but node 0 has %s; choose one that all nodes have with "
-                          "--mpi-prefix or --setup",
+        error_set(&error,
+                  "it has %s, but node 0 has %s; choose one that all nodes have with "
+                  "--mpi-prefix or --setup",
                   theirs->description ? theirs->description : "no MPI",
                   ours->description ? ours->description : "no MPI");
         verdict_blame(head, &head->members[i], CAUSE_CERTAIN, &error);
@@ -84,7 +85,8 @@ int step_count_ranks(struct step *step, struct error *error)
         return -1;
     AUTO_FREE struct request_node *counts = xcalloc(head->member_count, sizeof *counts);
     for (size_t h = 0; h < head->host_count; h++) {
-        for (size_t i = head->hosts[h].first; i < head->hosts[h].first + head->hosts[h].count; i++) {
+        for (size_t i = head->hosts[h].first; i < head->hosts[h].first + head->hosts[h].count;
+             i++) {
             const struct offer *offer = offer_of(step, head->order[i]);
             counts[i] = (struct request_node){.number = head->order[i]->identity.number,
                                               .host = (int)h,
@@ -177,7 +179,8 @@ static void gather_exports(struct step *step, struct strvec *env)
         else if (env_get(env, export))
             strvec_pushf(&step->exports, "%s=%s", export, env_get(env, export));
         else
-            strvec_pushf(&step->warnings, "-x %s passes nothing, as it is not set on node 0", export);
+            strvec_pushf(&step->warnings, "-x %s passes nothing, as it is not set on node 0",
+                         export);
     }
     env_apply(env, &step->exports);
 }
@@ -225,7 +228,8 @@ static void note_local_ranks(struct step *step)
     for (size_t h = 0; h < step->layout.host_count; h++) {
         const struct layout_host *host = &step->layout.hosts[h];
         size_t slots = 0;
-        for (const struct plan_node *node = host->nodes; node < host->nodes + host->node_count; node++) {
+        for (const struct plan_node *node = host->nodes; node < host->nodes + host->node_count;
+             node++) {
             const bool sees_all = node->gpus_by_local_rank && node->gpus.count > 0;
             slots += sees_all && node->ranks > 0;
             gpus_shared |= sees_all && (size_t)node->ranks > node->gpus.count;
@@ -247,7 +251,8 @@ static void gather_notes(struct step *step)
     for (size_t i = 0; i < head->member_count; i++) {
         const struct part *part = &step->parts[i];
         for (size_t j = 0; j < part->offer.notes.count; j++)
-            strvec_push_unique(&step->layout.hosts[part->host].plan.notes, part->offer.notes.items[j]);
+            strvec_push_unique(&step->layout.hosts[part->host].plan.notes,
+                               part->offer.notes.items[j]);
     }
     note_local_ranks(step);
     strvec_extend(&step->layout.notes, &step->transport.notes);

@@ -204,7 +204,8 @@ static int find_program(struct task *task, struct error *error)
 {
     struct strvec *argv = &task->options.program;
     if (!file_exists("%s/.", task->directory))
-        return error_set(error, "cannot enter %s: %s; the working directory must exist on every node",
+        return error_set(error,
+                         "cannot enter %s: %s; the working directory must exist on every node",
                          task->directory, strerror(errno));
     AUTO_STRVEC struct strvec env = {0};
     task_compose_env(task, NULL, &env);
@@ -249,8 +250,7 @@ static bool handle_assign(struct task *task, struct wire *body)
     choose_settings(task);
 
     struct error error = {0};
-    if (task->assignment.plan.count > 0 && !task->options.dry_run &&
-        find_program(task, &error) < 0)
+    if (task->assignment.plan.count > 0 && !task->options.dry_run && find_program(task, &error) < 0)
         task_fail(task, CAUSE_CERTAIN, &error);
     else
         report_ready(task);

@@ -56,7 +56,8 @@ void task_destroy(struct task *task);
 /* Tells the head, and stops this node's ranks. */
 void task_fail(struct task *task, enum cause cause, const struct error *error);
 
-/* Passes the signal to the ranks. Of those that stop them, only the first is passed, and SIGKILL. */
+/* Passes the signal to the ranks. Of those that stop them, only the first is passed, and SIGKILL.
+ */
 void task_signal(struct task *task, struct signal_notice notice);
 
 void ranks_init(struct task *task);

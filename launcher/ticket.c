@@ -14,9 +14,17 @@
 #include "say.h"
 
 /* What describes one slot or host, and must not be taken from the head's. */
-static const char *const local_variables[] = {
-    "_CONDOR_*", "*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "TMPDIR", "TMP", "TEMP", "HOSTNAME",
-    "PWD",       "SSH_*",             "CONDOR_CONTACT_FILE", NULL};
+static const char *const local_variables[] = {"_CONDOR_*",
+                                              "*_VISIBLE_DEVICES",
+                                              "GPU_DEVICE_ORDINAL",
+                                              "TMPDIR",
+                                              "TMP",
+                                              "TEMP",
+                                              "HOSTNAME",
+                                              "PWD",
+                                              "SSH_*",
+                                              "CONDOR_CONTACT_FILE",
+                                              NULL};
 
 struct ticket {
     struct invitation invitation;
@@ -52,9 +60,9 @@ static void ticket_release(struct ticket *ticket)
 int ticket_issue(const struct node *head, const struct invitation *invitation,
                  const struct contact *contact, struct error *error)
 {
-    struct ticket ticket = {*invitation,          contact->node,          contact->directory,
-                            head->identity.directory, head->options->words, head->options->program,
-                            head->env};
+    struct ticket ticket = {
+        *invitation,          contact->node,          contact->directory, head->identity.directory,
+        head->options->words, head->options->program, head->env};
     AUTO_WIRE struct wire body = {0};
     AUTO_WIRE struct wire framed = {0};
     ticket_wire(&body, &ticket);

@@ -37,10 +37,10 @@ struct mpi_job {
 struct mpi_locale {
     const struct mpi_install *install;
     const struct fabric *fabric;
-    const struct strvec *env; /* what it has already, which wins */
+    const struct strvec *env;       /* what it has already, which wins */
     const struct strvec *transport; /* what transport_decide() adds to that */
-    const char *interface;    /* towards the other hosts, or NULL */
-    const char *folder;       /* for shared-memory and session files */
+    const char *interface;          /* towards the other hosts, or NULL */
+    const char *folder;             /* for shared-memory and session files */
     struct port_range ports;
     bool shares_cpus;
     bool mixed_users; /* the host's slots run under different user ids */

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
-#include <poll.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

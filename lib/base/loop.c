@@ -119,7 +119,8 @@ bool watch_set(struct watch *watch, unsigned events)
         return true;
     const int change = events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
     struct epoll_event event = {.events = events, .data.ptr = watch};
-    if (epoll_ctl(watch->loop->epoll, watch->events ? change : EPOLL_CTL_ADD, watch->fd, &event) < 0)
+    if (epoll_ctl(watch->loop->epoll, watch->events ? change : EPOLL_CTL_ADD, watch->fd, &event) <
+        0)
         return false;
     watch->events = events;
     return true;

@@ -104,8 +104,10 @@ static void push_launcher_settings(const struct mpi_job *job, struct strvec *cha
     strvec_pushf(changes, "%s_plm_%s_no_tree_spawn=1", project, launcher);
     strvec_pushf(changes, "%s_plm_%s_pass_environ_mca_params=0", project, launcher);
     /* More daemons than this are refused, however soon their agents exit. */
-    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher, job->map->share_count + 1);
-    /* The hosts are the hostfile's, even inside a glidein that has another batch system around it. */
+    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher,
+                 job->map->share_count + 1);
+    /* The hosts are the hostfile's, even inside a glidein that has another batch system around it.
+     */
     strvec_pushf(changes, "%s_ras=^slurm,tm,pbs,lsf,gridengine", project);
     if (!prrte)
         strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");

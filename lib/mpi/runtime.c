@@ -50,7 +50,8 @@ static char *unquote(const char *word)
 /* Assignments, in the dialect of the user's login shell, may come before the daemon's path. */
 static bool ends_with_daemon(const char *word)
 {
-    static const char *const daemons[] = {"orted", "prted", "hydra_pmi_proxy", "hydra_bstrap_proxy"};
+    static const char *const daemons[] = {"orted", "prted", "hydra_pmi_proxy",
+                                          "hydra_bstrap_proxy"};
     AUTO_STRVEC struct strvec pieces = {0};
     strvec_split(&pieces, word, " /;\"");
     for (size_t i = 0; i < LENGTH(daemons) && pieces.count > 0; i++)
