@@ -1,0 +1,59 @@
+#!/usr/bin/env bats
+# Programs that others wrote, run from examples/applications. Each test prints its program's version,
+# for docs/applications.md.
+
+load ../pool/helpers
+
+setup_file() {
+    ! can_have_pool || "$TOP/test/rig/root" apps
+    pool_up
+    pool_install
+}
+
+thermodynamics() {
+    sed -n '/^ *Step /,/^Loop time/{/^Loop time/!p}' "$1"
+}
+
+@test "LAMMPS gives the same trajectory as under plain mpirun" {
+    run_application lammps ep1 ep1 ep2
+    assert_has log.lammps 'on 6 procs for 200 steps with 2048 atoms'
+    plain_mpirun -n 6 lmp -in argon.in -log plain.lammps
+    assert_has <(thermodynamics log.lammps) '^ +200 '
+    assert_equal "$(thermodynamics log.lammps)" "$(thermodynamics plain.lammps)"
+    echo "# $(head -n 1 log.lammps)" >&3
+}
+
+@test "PyTorch reduces over gloo between two hosts, without MPI" {
+    need "PyTorch comes from conda-forge, which takes micromamba" on ap test -d /opt/pytorch
+    PATIENCE=180 run_application pytorch ep1 ep2
+    assert_equal "$(sort out.0)" "$(printf 'rank %s.pool.test: 1 thread(s), sums [10]\n' \
+        {0,1}' of 4 on ep1' {2,3}' of 4 on ep2')"
+    echo "# $(on ap /opt/pytorch/bin/python3 -c 'import torch; print("PyTorch", torch.__version__)')" >&3
+}
+
+# An image that holds the probe, its own copy of Open MPI 4.1, a C library and a shell.
+build_image() {
+    # shellcheck disable=SC2016 # for the inner shell
+    as_user sh -ec 'mkdir -p image/opt image/etc
+        cp probe image/opt/a.out
+        cp -a /opt/ompi4 image/opt/
+        cp --parents --dereference /bin/sh /lib64/ld-* /lib/*/lib[cm].so.6 /lib/*/libdl.so.2 \
+            /lib/*/libpthread.so.0 /lib/*/librt.so.1 /lib/*/libutil.so.1 image
+        touch image/etc/passwd image/etc/group image/etc/hosts
+        PATH=/opt/apptainer/bin:$PATH apptainer --quiet build image.sif image'
+}
+
+@test "a container as the program keeps its slot, binding and environment" {
+    need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
+    use_mpi ompi4
+    build_image
+    pool_config execute \
+        'STARTER_JOB_ENVIRONMENT = "OMPI_MCA_mpi_yield_when_idle=1 PATH=/usr/bin:/opt/apptainer/bin"'
+    run_application apptainer ep1 ep1 ep2
+    assert_ranks 'length == 6 and all(.env.APPTAINER_NAME == "image.sif")'
+    assert_ranks 'all((.cpus | length) == 1 and .env.OMP_NUM_THREADS == "1")'
+    assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .cwd == .env._CONDOR_SCRATCH_DIR)'
+    assert_ranks 'map([.host, .cwd]) | unique | length == 3'
+    assert_no_leftovers
+    echo "# $(on ap /opt/apptainer/bin/apptainer --version)" >&3
+}
