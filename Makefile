@@ -3,6 +3,7 @@
 # make check           the tests that need no root: unit and system
 # make check-SUITE     one suite: unit, system, fuzz, guest, pool or apps (see test/run)
 # make bench, soak     measurements and the endurance test, on the test pool
+# make dist, deb, rpm  a tarball or a package, under build/; `make distcheck` tries the tarball
 # make lint, format    of every file, or of FILES="..."
 #
 # BUILD=DIR            build there instead of in build/
@@ -19,6 +20,11 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 BUILD = $(if $(SANITIZE),build/sanitize,build)
 MPICC = mpicc
 CLANG = clang
+NVCC = nvcc
+
+# All of the source: what git would keep or, in an unpacked tarball, what was not built.
+FILES = $(if $(wildcard .git),$(wildcard $(shell git ls-files -co --exclude-standard)), \
+    $(shell find . -path ./build -prune -o -type f ! -path './config.*' -printf '%P\n'))
 
 say = $(if $(V),,@printf '  %-6s %s\n' $1 $@;) mkdir -p $(@D);
 
@@ -93,6 +99,10 @@ $(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(BUILD)/li
 $(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
 	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -fopenmp -o $@ $< -lm
 
+$(BUILD)/%: %.cu
+	$(call say,NVCC) $(NVCC) -o $@ $< $(filter -I% -L% -l%,$(shell $(MPICC) -show))
+
+cuda-programs: $(patsubst %.cu,$(BUILD)/%,$(wildcard examples/*.cu))
 unit-tests: $(UNIT_TESTS)
 benchmarks: $(BENCHMARKS)
 mpi-programs: $(MPI_PROGRAMS)
@@ -123,7 +133,6 @@ soak: all mpi-programs
 
 # Style
 
-FILES = $(shell git ls-files --cached --others --exclude-standard)
 C_FILES = $(filter %.c %.h %.cu,$(FILES))
 SHELL_FILES = $(filter %.bash %.bats %.sh,$(FILES)) \
     $(shell awk 'FNR == 1 && /^.!.*sh$$/ {print FILENAME} {nextfile}' /dev/null $(FILES))
@@ -147,13 +156,63 @@ lint-shell:
 format:
 	@clang-format -i $(C_FILES)
 
-# Installing
+# Installing. Site files get the real paths, and wait in pkgdatadir until someone links them.
+# A submit template cannot include a file, so it gets a copy of the include's lines.
+
+pkgdatadir = $(datadir)/htmpirun
+completiondir = $(datadir)/bash-completion/completions
+MANUAL = README.md $(filter-out %.1,$(wildcard docs/*.*)) $(shell find examples -type f)
 
 install: all
 	install -D $(BUILD)/htmpirun '$(DESTDIR)$(bindir)/htmpirun'
+	install -D -m 644 docs/htmpirun.1 '$(DESTDIR)$(mandir)/man1/htmpirun.1'
+	install -D -m 644 packaging/htmpirun.bash '$(DESTDIR)$(completiondir)/htmpirun'
+	for file in htmpirun.conf htmpirun.sub; do \
+	    sed "s|^@submit_defaults@|sed -n 's/^[A-Za-z]/    \&/p' packaging/htmpirun.sub.in|e; \
+	        s|@bindir@|$(bindir)|g; s|@pkgdatadir@|$(pkgdatadir)|g" packaging/$$file.in | \
+	        install -D -m 644 /dev/stdin '$(DESTDIR)$(pkgdatadir)'/$$file || exit; \
+	done
+	@for file in $(MANUAL); do \
+	    [ -x $$file ] && mode=755 || mode=644; \
+	    install -D -m $$mode $$file '$(DESTDIR)$(docdir)'/$$file || exit; \
+	done
 
 uninstall:
-	rm -f '$(DESTDIR)$(bindir)/htmpirun'
+	rm -f '$(DESTDIR)$(bindir)/htmpirun' '$(DESTDIR)$(mandir)/man1/htmpirun.1' \
+	    '$(DESTDIR)$(completiondir)/htmpirun' '$(DESTDIR)$(pkgdatadir)'/htmpirun.conf \
+	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub
+	@rm -f $(addprefix '$(DESTDIR)$(docdir)'/,$(MANUAL))
+	@for folder in '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)'; do \
+	    [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \
+	done
+
+# Releasing
+
+RELEASE = htmpirun-$(VERSION)
+TARBALL = $(BUILD)/$(RELEASE).tar.gz
+
+dist: configure
+	@mkdir -p $(BUILD)
+	@tar -czf $(TARBALL) --transform 's|^|$(RELEASE)/|S' --owner=0 --group=0 --mode=u+w,go=rX \
+	    $(sort configure $(FILES))
+	@echo $(TARBALL)
+
+# The tarball must build, pass, install, and uninstall without a trace.
+distcheck: dist
+	rm -rf $(BUILD)/distcheck && mkdir $(BUILD)/distcheck && tar -xzf $(TARBALL) -C $(BUILD)/distcheck
+	cd $(BUILD)/distcheck/$(RELEASE) && unset TEST_LOG && ./configure --quiet --prefix=/usr && \
+	    $(MAKE) BUILD=build check && $(MAKE) BUILD=build DESTDIR="$$PWD/../stage" install && \
+	    ../stage/usr/bin/htmpirun --version && $(MAKE) DESTDIR="$$PWD/../stage" uninstall
+	! find $(BUILD)/distcheck/stage ! -type d | grep .
+	rm -rf $(BUILD)/distcheck
+
+deb: dist
+	rm -rf $(BUILD)/deb && mkdir $(BUILD)/deb && tar -xzf $(TARBALL) -C $(BUILD)/deb
+	cp $(TARBALL) $(BUILD)/deb/htmpirun_$(VERSION).orig.tar.gz
+	cd $(BUILD)/deb/$(RELEASE) && cp -r packaging/debian . && MAKEFLAGS= dpkg-buildpackage --no-sign
+
+rpm: dist
+	MAKEFLAGS= rpmbuild -tb --define '_topdir $(abspath $(BUILD))/rpm' $(RPMBUILD_FLAGS) $(TARBALL)
 
 clean:
 	rm -rf $(BUILD)
@@ -161,6 +220,6 @@ clean:
 distclean: clean
 	rm -f config.log config.mk config.status
 
-.PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit check-system \
-    check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy lint-shell \
-    format install uninstall clean distclean
+.PHONY: FORCE all unit-tests benchmarks mpi-programs cuda-programs fuzzers check check-unit \
+    check-system check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy \
+    lint-shell format install uninstall dist distcheck deb rpm clean distclean

@@ -19,8 +19,10 @@
 #   pool_up [--ipv6] [HOST...]    or pool_boot with the same arguments, changes, then pool_start
 #   pool_config WHERE LINE...     HTCondor configuration for all, execute, access or one host.
 #                                 Inside a test it lasts for that test, and reaches starters,
-#                                 shadows and tools; for the other daemons, add pool_reconfig
+#                                 shadows and tools; the other daemons need this:
+#   pool_reconfig [HOST...]       of all hosts by default
 #   pool_gpus WHERE COUNT         HTCondor's simulated GPUs; before the pool starts
+#   pool_install                  `make install prefix=/usr` on every host
 #   pool ...                      test/rig/pool, for example `pool network`
 #
 # Hosts. What a test changes on one stays until the file ends, unless it is undone with `defer`.
@@ -39,6 +41,7 @@
 #   submit_file FILE [ARG...]     a file as it is, but for its event log
 #   $(nodes_on HOST...)           the last of the lines: one node on each HOST, in this order. For unequal
 #                                 nodes, write every one as HOST:CPUS:GPUS
+#   job_attribute EXPRESSION      of $JOB, queued or ended
 #   $WAIT_FOR_ALL                 a line: the job lasts until every node has ended
 #   wait_event CODE|TEXT [COUNT]  until the event log has so many lines that start with CODE or hold
 #                                 TEXT (001 running, 004 evicted, 009 removed, 012 held, 014 a node runs)
@@ -102,6 +105,15 @@ pool_boot() {
     done
 }
 
+pool_install() {
+    local host
+    can_have_pool || return 0
+    for host in $(hosts); do
+        MAKEFLAGS='' make -s -C "$TOP" -o all install BUILD="$BUILD" prefix=/usr \
+            DESTDIR="$(pool root "$host")"
+    done
+}
+
 pool_start() {
     can_have_pool || return 0
     pool start
@@ -112,27 +124,22 @@ pool_up() {
     pool_start
 }
 
-reconfigure_daemons() {
-    local host
-    for host in $(hosts); do
-        on "$host" condor_reconfig >/dev/null
-    done
-}
-
-daemons_have_generation() {
-    local host daemon
-    for host in $(hosts); do
-        [[ $host == ap ]] && daemon=-schedd || daemon=-startd
-        [[ $(on "$host" condor_config_val "$daemon" TEST_GENERATION) == "$1" ]] || return
-    done
+has_generation() { # HOST NUMBER
+    local daemon=-startd
+    [[ $1 != ap ]] || daemon=-schedd
+    [[ $(on "$1" condor_config_val "$daemon" TEST_GENERATION) == "$2" ]]
 }
 
 pool_reconfig() {
-    local generation=$RANDOM$RANDOM
+    local generation=$RANDOM$RANDOM host
+    RECONFIGURED=${*:-$(hosts)}
     pool_config all "TEST_GENERATION = $generation"
-    reconfigure_daemons
-    wait_for daemons_have_generation "$generation"
-    RECONFIGURED=1
+    for host in $RECONFIGURED; do
+        on "$host" condor_reconfig >/dev/null
+    done
+    for host in $RECONFIGURED; do
+        wait_for has_generation "$host" "$generation"
+    done
 }
 
 allow_ssh() {
@@ -167,7 +174,8 @@ pool_teardown() {
     run_deferred
     rm -f "$POOL_STATE"/config/*
     cp -a "$BATS_TEST_TMPDIR/config" "$POOL_STATE"
-    [[ -z ${RECONFIGURED:-} ]] || pool_reconfig
+    # shellcheck disable=SC2086 # a list of hosts
+    [[ -z ${RECONFIGURED:-} ]] || pool_reconfig $RECONFIGURED
 }
 
 setup() {
@@ -273,6 +281,10 @@ SUBMIT
     submit_file "${PREFIX:-}job.sub"
 }
 
+job_attribute() {
+    { on ap condor_q "$JOB.0" -af "$1" && on ap condor_history -limit 1 "$JOB.0" -af "$1"; } | sed 1q
+}
+
 has_event() {
     local pattern=$1
     [[ $1 != [0-9][0-9][0-9] ]] || pattern="^$1 "
@@ -312,4 +324,19 @@ leftovers() {
             on "$host" sh -c 'ps -N -u root,condor -o user=,pid=,args=; ls -A /dev/shm' |
             sed "s/^/$host: /"
     done
+}
+
+# Runs examples/applications/NAME.sub, one node on each HOST, and leaves the ranks' output in out.0.
+run_application() { # NAME HOST...
+    cp "$TOP"/examples/applications/* .
+    { sed '/^queue/d' "$1.sub" && nodes_on "${@:2}"; } >job.sub
+    submit_file job.sub
+    wait_job
+    cp "mpi.$JOB.0.out" out.0
+    assert_exit 0
+}
+
+# Debian's own mpirun on the access point, to compare with.
+plain_mpirun() {
+    as_user timeout 60 mpirun --oversubscribe --mca plm_ssh_agent false "$@"
 }

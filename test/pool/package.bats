@@ -1,0 +1,82 @@
+#!/usr/bin/env bats
+# Each way of getting htmpirun onto a pool: a .deb, an RPM, a clone, and the one transferred file.
+# The packages are built on the access point, from the tarball.
+
+load helpers
+
+setup_file() {
+    pool_up
+}
+
+setup() {
+    pool_setup
+    local host
+    for host in $(hosts); do
+        on "$host" rm -f /usr/bin/htmpirun
+    done
+}
+
+unpack_tarball() {
+    tar -xzf "$(MAKEFLAGS='' make -s -C "$TOP" dist BUILD="$PWD")" --strip-components=1
+    chown -R --reference=.. .
+}
+
+assert_runs_a_job() { # LINE...
+    run_job 'arguments = probe' 'request_cpus = 2' "$@" "$(nodes_on ep1 ep2)"
+    assert_exit 0
+    assert_ranks 'group_by(.host) | map(length) == [2, 2]'
+}
+
+@test "the .deb satisfies lintian, runs a job, and can be removed" {
+    unpack_tarball
+    as_user env DEB_BUILD_OPTIONS=nocheck make deb
+    as_user lintian --fail-on error,warning build/deb/htmpirun_*.changes
+    cp build/deb/htmpirun_*.deb "$SHARED/htmpirun.deb"
+    on ep1 dpkg --install /shared/htmpirun.deb
+    on ep2 dpkg --install /shared/htmpirun.deb
+    assert_lacks <(on ep1 dpkg --listfiles htmpirun) '^/etc'
+    assert_runs_a_job
+
+    on ep1 dpkg --purge htmpirun
+    on ep2 dpkg --purge htmpirun
+    assert_empty_output on ep1 find /usr/bin /usr/share -name 'htmpirun*'
+}
+
+assert_empty_output() {
+    "$@" >found
+    assert_empty found
+}
+
+@test "the RPM builds, and holds the launcher and the site files" {
+    unpack_tarball
+    as_user make rpm RPMBUILD_FLAGS=--nodeps # Debian's packages are unknown to rpm
+    as_user rpm --query --list --package build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
+    assert_has files '^/usr/bin/htmpirun$'
+    assert_has files '^/usr/share/htmpirun/htmpirun.conf$'
+}
+
+@test "a clone installs under a prefix of its own, and its include runs a job" {
+    [[ -e $TOP/.git ]] || skip "this is not a git checkout"
+    git clone --quiet --bare --no-local "$TOP" origin.git
+    chown -R --reference=. origin.git
+    as_user git clone --quiet "file:///home/user/$BATS_TEST_NUMBER/origin.git" clone
+    as_user make -C clone -j2 DEVELOPER=1 install prefix=/shared/software
+    rm -r clone
+    assert_runs_a_job 'executable = /bin/false' 'should_transfer_files = yes' \
+        'include : /shared/software/share/htmpirun/htmpirun.sub'
+}
+
+# Last, since it takes files away from the hosts for good.
+@test "the one transferred file runs on nodes without its libraries or HTCondor's tools" {
+    ! ldd "$HTMPIRUN" | grep -E 'hwloc|numa|sodium|jansson' || skip "this build links them shared"
+    use_mpi ompi4 # it has an hwloc of its own
+    local host
+    for host in ep1 ep2; do
+        on "$host" sh -c 'rm -r /usr/lib/*/lib*hwloc* /usr/lib/*/hwloc /usr/lib/*/libnuma* \
+            /usr/lib/*/libsodium* /usr/lib/*/libjansson* /usr/libexec/condor/condor_chirp &&
+            find /usr/bin -name "condor_*" -delete'
+    done
+    cp "$HTMPIRUN" .
+    assert_runs_a_job 'executable = htmpirun' 'transfer_executable = true' \
+        "environment = OPENMPI_INSTALL_PATH=$MPI_PREFIX"
+}

@@ -1,0 +1,132 @@
+#!/usr/bin/env bats
+# The installed files for an access point: the submit include, the template and the transform.
+
+load helpers
+
+setup_file() {
+    pool_gpus execute 2
+    pool_boot
+    pool_install
+    pool_start
+}
+
+link_configuration() {
+    on ap ln -s /usr/share/htmpirun/htmpirun.conf /etc/condor/config.d/50-htmpirun.conf
+    defer on ap rm /etc/condor/config.d/50-htmpirun.conf
+    pool_reconfig ap
+}
+
+# The real openmpiscript is not needed: only its name counts.
+submit_script() { # NAME LINE...
+    printf '#!/bin/sh\necho the script itself ran\n' | install /dev/stdin "$1"
+    submit "executable = $1" 'transfer_executable = true' 'arguments = probe' "${@:2}" 2>warnings
+}
+
+assert_left_alone() { # NAME LINE...
+    submit_script "$@" 'hold = true'
+    assert_equal "$(job_attribute Cmd)" "/home/user/$BATS_TEST_NUMBER/$1"
+    assert_equal "$(job_attribute HtmpirunMovedFrom)" undefined
+}
+
+@test "installing alone changes nothing in a pool" {
+    assert_left_alone openmpiscript
+    assert_empty warnings
+    assert_lacks <(on ap condor_config_val -dump) '[Hh][Tt][Mm][Pp][Ii][Rr]'
+}
+
+@test "the include supplies all but the program and its size" {
+    printf '%s\n' 'include : /usr/share/htmpirun/htmpirun.sub' 'arguments = probe' \
+        'transfer_input_files = probe' 'machine_count = 2' 'request_cpus = 2' queue >job.sub
+    submit_file job.sub
+    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
+    wait_job
+    assert_exit 0
+    assert_json "mpi.$JOB.0.out" 'length == 4'
+}
+
+@test "the include keeps file names that were set before it" {
+    printf '%s\n' 'output = mine' 'include : /usr/share/htmpirun/htmpirun.sub' 'machine_count = 1' \
+        'hold = true' queue >job.sub
+    submit_file job.sub
+    assert_equal "$(job_attribute Out)" mine
+}
+
+@test "the template takes nodes, CPUs and GPUs" {
+    link_configuration
+    printf '%s\n' 'use template : MPI(2, 2, 2)' 'arguments = probe' \
+        'transfer_input_files = probe' queue >job.sub
+    submit_file job.sub
+    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
+    wait_job
+    assert_exit 0
+    assert_json "mpi.$JOB.0.out" 'length == 4 and
+        (map([.host, .env.CUDA_VISIBLE_DEVICES]) | unique | length == 4)'
+}
+
+@test "the template needs only the number of nodes, and says so when that is missing" {
+    link_configuration
+    printf '%s\n' 'use template : MPI(3)' 'hold = true' queue >job.sub
+    submit_file job.sub
+    assert_equal "$(job_attribute 'strcat(MaxHosts, " ", RequestCpus, " ", RequestGPUs ?: 0)')" '3 1 0'
+
+    printf '%s\n' 'use template : MPI' queue >job.sub
+    run ! submit_file job.sub
+    assert_has <(echo "$output") 'say how many nodes'
+}
+
+@test "an openmpiscript job is moved, sees all its GPUs, and is told how to opt out" {
+    link_configuration
+    submit_script openmpiscript 'machine_count = 2' 'request_cpus = 2' 'request_gpus = 2'
+    assert_empty warnings
+    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
+    wait_job
+    assert_exit 0
+    assert_ranks 'length == 4 and all(.env.CUDA_VISIBLE_DEVICES | split(",") | length == 2)'
+    assert_has log 'htmpirun.*openmpiscript|openmpiscript.*htmpirun'
+    assert_has log 'KeepOpenmpiscript'
+}
+
+@test "a job that is spooled to the access point is moved too" {
+    link_configuration
+    submit_script openmpiscript 'hold = true'
+    submit_file job.sub -spool -append 'hold = false'
+    assert_equal "$(job_attribute Cmd)" /usr/bin/htmpirun
+    wait_for has_completed
+    assert_equal "$(job_attribute ExitCode)" 0
+}
+
+has_completed() {
+    [[ $(job_attribute JobStatus) == 4 ]]
+}
+
+@test "a moved job keeps its own shutdown policy" {
+    link_configuration
+    submit_script openmpiscript 'MY.ParallelShutdownPolicy = "WAIT_FOR_NODE0"' 'hold = true'
+    assert_equal "$(job_attribute Cmd)" /usr/bin/htmpirun
+    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_NODE0
+}
+
+@test "a user who opts out runs their own script" {
+    link_configuration
+    submit_script openmpiscript 'MY.KeepOpenmpiscript = true'
+    assert_empty warnings
+    wait_job
+    assert_has out.0 'the script itself ran'
+}
+
+@test "other scripts, other universes and jobs with mpirun options are left alone" {
+    link_configuration
+    assert_left_alone my-openmpiscript
+    assert_left_alone openmpiscript 'universe = vanilla'
+    assert_left_alone openmpiscript 'arguments = --mca btl tcp,self probe'
+    assert_left_alone openmpiscript "arguments = \"'-np' 2 probe\""
+}
+
+@test "the warn-only stage warns at submission and moves nothing" {
+    pool_config access 'HTMPIRUN_WARN_ONLY = true'
+    link_configuration
+    assert_left_alone openmpiscript
+    assert_has warnings 'soon run openmpiscript jobs with htmpirun.*KeepOpenmpiscript'
+    assert_left_alone openmpiscript 'MY.KeepOpenmpiscript = true'
+    assert_empty warnings
+}

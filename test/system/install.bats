@@ -1,0 +1,70 @@
+#!/usr/bin/env bats
+# What `make install` leaves, what the launcher needs from a machine, and its completion.
+
+load helpers
+
+make_here() {
+    MAKEFLAGS='' make -s -C "$TOP" -o all BUILD="$BUILD" DESTDIR="$PWD/a stage" "$@"
+}
+
+@test "install honours prefix and DESTDIR, and writes the real paths into the site files" {
+    make_here install prefix=/opt/tools
+    cd 'a stage'
+    assert_lacks <(find . ! -type d) '^\./([^o]|opt/[^t])'
+    opt/tools/bin/htmpirun --version
+    assert_has opt/tools/share/htmpirun/htmpirun.sub '^executable += /opt/tools/bin/htmpirun$'
+    assert_has opt/tools/share/htmpirun/htmpirun.conf '^ +executable += /opt/tools/bin/htmpirun$'
+    assert_lacks <(cat opt/tools/share/htmpirun/*) '@[a-z_]+@'
+}
+
+@test "uninstall removes what was installed, and nothing else" {
+    make_here install prefix=/usr
+    touch 'a stage/usr/share/htmpirun/local.conf'
+    make_here uninstall prefix=/usr
+    assert_equal "$(find 'a stage' ! -type d)" 'a stage/usr/share/htmpirun/local.conf'
+}
+
+@test "the launcher and both packages have one version" {
+    local version
+    version=$(htmpirun --version | grep -m 1 -oE '[0-9]+\.[0-9]+\.[0-9]+')
+    assert_has "$TOP/packaging/htmpirun.spec" "^Version: +$version$"
+    assert_has <(head -n 1 "$TOP/packaging/debian/changelog") "\($version-"
+}
+
+@test "the launcher calls nothing that glibc 2.28 lacks" {
+    objdump -T "$(ldd "$HTMPIRUN" | awk '/libc\.so/ {print $3}')" |
+        awk '$(NF ? NF - 1 : 0) ~ /GLIBC_2/ {split($(NF - 1), v, /[.)]/); print $NF, v[2]}' >versions
+    nm --undefined-only --format=posix "$BUILD"/{libhtmpirun.a,launcher/main.o} >called
+    assert_has versions '^gettid 30$'
+
+    # Newer headers choose other symbols for stat and strtol and their kin; the source is the same.
+    awk 'NR == FNR { if (!($1 in first) || $2 < first[$1]) first[$1] = $2; next }
+         first[$1] > 28 && $1 !~ /^(__isoc23_.*|[fl]?stat(at)?(64)?)$/ { print $1 }' \
+        versions called >too-new
+    assert_empty too-new
+}
+
+completions() { # WORD... - for the last of them
+    # shellcheck source=packaging/htmpirun.bash
+    source "$TOP/packaging/htmpirun.bash"
+    COMP_WORDS=(htmpirun "$@") COMP_CWORD=$#
+    _htmpirun "$HTMPIRUN" || true
+    printf '%s\n' "${COMPREPLY[@]}" | sort | xargs
+}
+
+@test "completion offers every long option of the help" {
+    assert_equal "$(completions --)" \
+        "$(htmpirun --help | grep -oE -- '--[a-z][a-z-]+' | sort -u | xargs)"
+}
+
+@test "completion offers an option's choices" {
+    assert_equal "$(completions -n 2 --bind '')" 'auto cores none'
+    assert_equal "$(completions --membind = p)" preferred
+    assert_equal "$(completions --mca btl self --report --gpud)" --gpudirect
+    assert_equal "$(completions --bind = cores --gpud)" --gpudirect
+}
+
+@test "completion leaves the program's arguments to the shell" {
+    assert_equal "$(completions --report a.out --)" ''
+    assert_equal "$(completions -- --)" ''
+}
