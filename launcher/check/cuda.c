@@ -4,7 +4,7 @@
 
 #include "parts.h"
 
-enum { COPY_BY_ADDRESS = 4 }; /* cudaMemcpyDefault */
+enum { COPY_BY_ADDRESS = 4 /* cudaMemcpyDefault */, INSUFFICIENT_DRIVER = 35 };
 
 struct cuda cuda;
 
@@ -46,10 +46,18 @@ static bool load(const char *file, bool is_driver)
     return library != NULL;
 }
 
+/* A runtime is no use if it is newer than the driver, though the job's program may bring its own.
+ */
+static bool load_runtime(const char *file)
+{
+    int count = 0;
+    return load(file, false) && cuda.device_count(&count) != INSUFFICIENT_DRIVER;
+}
+
 bool cuda_load(void)
 {
-    return load("libcudart.so", false) || load("libcudart.so.13", false) ||
-           load("libcudart.so.12", false) || load("libcudart.so.11.0", false) ||
+    return load_runtime("libcudart.so") || load_runtime("libcudart.so.13") ||
+           load_runtime("libcudart.so.12") || load_runtime("libcudart.so.11.0") ||
            load("libcuda.so.1", true);
 }
 

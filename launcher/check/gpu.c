@@ -69,7 +69,7 @@ bool check_device(struct job *job)
         return false;
     }
     if (!cuda_load()) {
-        find(LEFT_OUT, "the GPU checks, since neither libcudart nor libcuda can be loaded");
+        find(LEFT_OUT, "the GPU checks, since CUDA's driver, libcuda.so.1, cannot be loaded");
         return false;
     }
     const int status = cuda_start(&count);

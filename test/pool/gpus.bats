@@ -90,7 +90,7 @@ with_stand_in() {
     assert_has out.0 '^6 ranks on 2 hosts, Open MPI v5'
     assert_has out.0 '^ +3 +1 +ep1.* ranks 0-3 '
     assert_equal "$(grep -cE '^messages (within a slot|between slots|between hosts)' out.0)" 3
-    assert_has out.0 '^left out: .*neither libcudart nor libcuda'
+    assert_has out.0 '^left out: .*libcuda.so.1, cannot be loaded'
     assert_has out.0 '^PASS'
 }
 
