@@ -91,8 +91,8 @@ static void isolate_openmpi(struct decision *decision, const struct isolation *i
     forgo_openmpi_shared_memory(decision);
     decision->within_host = "no shared memory";
     strvec_pushf(&decision->transport->notes,
-                 "The slots on %s %s, so ranks talk over the network even there, and cannot make "
-                 "shared windows; one larger slot a host would cure that.",
+                 "the slots on %s %s, so ranks talk over the network even there, and cannot make "
+                 "shared windows; one larger slot a host would cure that",
                  apart->host_name,
                  isolation->memory ? "have no folder in common for shared memory"
                                    : "differ in user or PID namespace");
@@ -112,8 +112,8 @@ static void isolate_mpich(struct decision *decision, const struct isolation *iso
     decision->within_host =
         isolation->falsely_near ? "no shared memory" : "shared memory within a slot";
     strvec_pushf(&decision->transport->notes,
-                 "The slots on %s have no /dev/shm in common, so MPICH treats them as separate "
-                 "hosts; one larger slot a host would cure that.",
+                 "the slots on %s have no /dev/shm in common, so MPICH treats them as separate "
+                 "hosts; one larger slot a host would cure that",
                  apart->host_name);
 }
 

@@ -257,18 +257,17 @@ static void write_notes(const struct decision *decision)
 
     if (split && !uses_amd(decision))
         strvec_pushf(notes,
-                     "The job's GPUs on %s are in separate slots, which HTCondor hides from each "
+                     "the job's GPUs on %s are in separate slots, which HTCondor hides from each "
                      "other, so copies between them may pass through host memory; ask for fewer, "
-                     "larger slots.",
+                     "larger slots",
                      split->host_name);
     if (obstacles.count > 0 && has_several_gpus(decision->request))
-        strvec_pushf(notes,
-                     "No GPUDirect, since %s; --gpudirect require lists all that is missing.",
+        strvec_pushf(notes, "no GPUDirect, since %s; --gpudirect require lists all that is missing",
                      obstacles.items[0]);
     if (obstacles.count == 0 && decision->spans_hosts && unsure)
         strvec_pushf(notes,
-                     "Whether GPUDirect RDMA works on %s is unknown: no peer-memory module is "
-                     "loaded, and dma-buf cannot be seen without trying; --check tries.",
+                     "whether GPUDirect RDMA works on %s is unknown: no peer-memory module is "
+                     "loaded, and dma-buf cannot be seen without trying; --check tries",
                      unsure->host_name);
 }
 

@@ -216,20 +216,24 @@ void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char
         .pci_order = text_equal(env_get(env, "CUDA_DEVICE_ORDER"), "PCI_BUS_ID"),
     };
     sources.one_model = gpu_inventory_from_files(&sources.files, root);
-    AUTO_STRVEC struct strvec lost = {0};
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; i < list->count; i++)
         locate(&list->items[i], &sources);
-        if (!list->items[i].pci)
-            strvec_push_unique(&lost, list->items[i].id);
-    }
     gpu_list_release(&sources.files);
     gpu_list_release(&sources.nvml);
     gpu_list_release(&sources.cuda);
+    gpu_list_note_lost(list, notes);
+}
 
+void gpu_list_note_lost(const struct gpu_list *list, struct strvec *notes)
+{
+    AUTO_STRVEC struct strvec lost = {0};
+    for (size_t i = 0; i < list->count; i++)
+        if (!list->items[i].pci)
+            strvec_push_unique(&lost, list->items[i].id);
     AUTO_FREE char *names = strvec_join(&lost, ", ");
     if (lost.count > 0)
         strvec_pushf(notes,
-                     "No PCI address is known for GPU%s %s, so ranks may sit far from their GPU; "
-                     "the machine ad's DevicePciBusId or a working driver would give it.",
+                     "no PCI address is known for GPU%s %s, so ranks may be far from their GPU; "
+                     "check the id, the driver and the machine ad's DevicePciBusId",
                      plural((long)lost.count), names);
 }

@@ -58,7 +58,7 @@ planned_gpus() {
 @test "a GPU that cannot be found is dealt all the same, with a note, but gets no index" {
     htmpirun --dry-run --json -n 1 --gpus GPU-ffffffff true >out
     assert_json out '.[0] | .ranks[0].gpus[0].id == "GPU-ffffffff" and
-        any(.notes[]; test("No PCI address is known for GPU GPU-ffffffff"))'
+        any(.notes[]; test("no PCI address is known for GPU GPU-ffffffff"))'
     run -125 htmpirun -n 1 --gpus GPU-ffffffff --gpu-ids index touch started
     [[ $output == *"does not say which index GPU-ffffffff has"* && ! -e started ]]
 }
