@@ -20,7 +20,6 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 BUILD = $(if $(SANITIZE),build/sanitize,build)
 MPICC = mpicc
 CLANG = clang
-NVCC = nvcc
 
 # All of the source: what git would keep or, in an unpacked tarball, what was not built.
 FILES = $(if $(wildcard .git),$(wildcard $(shell git ls-files -co --exclude-standard)), \
@@ -99,10 +98,6 @@ $(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(BUILD)/li
 $(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
 	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -fopenmp -o $@ $< -lm
 
-$(BUILD)/%: %.cu
-	$(call say,NVCC) $(NVCC) -o $@ $< $(filter -I% -L% -l%,$(shell $(MPICC) -show))
-
-cuda-programs: $(patsubst %.cu,$(BUILD)/%,$(wildcard examples/*.cu))
 unit-tests: $(UNIT_TESTS)
 benchmarks: $(BENCHMARKS)
 mpi-programs: $(MPI_PROGRAMS)
@@ -220,6 +215,6 @@ clean:
 distclean: clean
 	rm -f config.log config.mk config.status
 
-.PHONY: FORCE all unit-tests benchmarks mpi-programs cuda-programs fuzzers check check-unit \
+.PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
     check-system check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy \
     lint-shell format install uninstall dist distcheck deb rpm clean distclean
