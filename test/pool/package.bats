@@ -17,8 +17,9 @@ setup() {
 }
 
 unpack_tarball() {
-    tar -xzf "$(MAKEFLAGS='' make -s -C "$TOP" dist BUILD="$PWD")" --strip-components=1
-    chown -R --reference=.. .
+    as_user mkdir source
+    as_user tar -C source --strip-components=1 -xzf - \
+        <"$(MAKEFLAGS='' make -s -C "$TOP" dist BUILD="$BATS_TEST_TMPDIR")"
 }
 
 assert_runs_a_job() { # LINE...
@@ -29,9 +30,9 @@ assert_runs_a_job() { # LINE...
 
 @test "the .deb satisfies lintian, runs a job, and can be removed" {
     unpack_tarball
-    as_user env DEB_BUILD_OPTIONS=nocheck make deb
-    as_user lintian --fail-on error,warning build/deb/htmpirun_*.changes
-    cp build/deb/htmpirun_*.deb "$SHARED/htmpirun.deb"
+    as_user env DEB_BUILD_OPTIONS=nocheck DEB_BUILD_PROFILES=nocheck make -C source deb
+    as_user lintian --fail-on error,warning source/build/deb/htmpirun_*.changes
+    cp source/build/deb/htmpirun_*.deb "$SHARED/htmpirun.deb"
     on ep1 dpkg --install /shared/htmpirun.deb
     on ep2 dpkg --install /shared/htmpirun.deb
     assert_lacks <(on ep1 dpkg --listfiles htmpirun) '^/etc'
@@ -39,18 +40,14 @@ assert_runs_a_job() { # LINE...
 
     on ep1 dpkg --purge htmpirun
     on ep2 dpkg --purge htmpirun
-    assert_empty_output on ep1 find /usr/bin /usr/share -name 'htmpirun*'
-}
-
-assert_empty_output() {
-    "$@" >found
+    on ep1 find /usr/bin /usr/share -name 'htmpirun*' >found
     assert_empty found
 }
 
 @test "the RPM builds, and holds the launcher and the site files" {
     unpack_tarball
-    as_user make rpm RPMBUILD_FLAGS=--nodeps # Debian's packages are unknown to rpm
-    as_user rpm --query --list --package build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
+    as_user make -C source rpm RPMBUILD_FLAGS='--nodeps --nodebuginfo' # this is Debian
+    as_user rpm --query --list --package source/build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
     assert_has files '^/usr/bin/htmpirun$'
     assert_has files '^/usr/share/htmpirun/htmpirun.conf$'
 }
