@@ -1,7 +1,9 @@
 #include "caller.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,6 +14,8 @@
 #include "mpi/runtime.h"
 #include "net/dial.h"
 #include "say.h"
+
+enum { JUDGEMENT_MILLISECONDS = 200 };
 
 #define AUTO_CALL __attribute__((cleanup(call_release)))
 
@@ -119,6 +123,19 @@ static void list_runtime_changes(struct strvec *changes, const struct keyfile *k
     env_remove_matching(changes, local);
 }
 
+/* MPI_Finalize hangs up the rank's line to Hydra. If the line is still open, the program either
+ * skipped that or never used MPI. Hydra knows which, and in the first case kills what it has
+ * started once the line closes. Were this process gone by then, nobody would hear of the fault and
+ * the other ranks would wait for ever. */
+static void await_judgement(int fd)
+{
+    struct pollfd line = {.fd = fd, .events = POLLRDHUP};
+    if (poll(&line, 1, 0) != 0)
+        return;
+    shutdown(fd, SHUT_WR);
+    poll(NULL, 0, JUDGEMENT_MILLISECONDS);
+}
+
 int proxy_main(const struct strvec *env)
 {
     AUTO_CALL struct call call = {0};
@@ -142,7 +159,11 @@ int proxy_main(const struct strvec *env)
     list_runtime_changes(&changes, &call.keyfile, env);
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
-    return call_ask(&call, MSG_PROXY, &body);
+    const int status = call_ask(&call, MSG_PROXY, &body);
+    if (status == 0 && fd >= 0)
+        await_judgement(fd);
+    channel_send(call.channel, MSG_DONE, NULL);
+    return status;
 }
 
 static void pass_signal(void *data, int signal)

@@ -1,4 +1,5 @@
 /* Running the MPI's own processes on a node: a daemon, and on node 0 mpirun. */
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -51,7 +52,9 @@ static void daemon_ended(void *data)
 {
     struct task *task = data;
     const int wait_status = task->daemon.wait_status;
-    if (wait_status == 0 && task->started_count == task->assignment.plan.count)
+    /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status. */
+    const bool started = task->started_count == task->assignment.plan.count;
+    if (WIFEXITED(wait_status) && started && (wait_status == 0 || task->stopping || task->done))
         return;
     AUTO_FREE char *end = child_describe_end(wait_status);
     struct error error;
@@ -68,11 +71,12 @@ static void mpirun_ended(void *data)
     channel_send_int(task->node->head, MSG_MPIRUN_DONE, task->mpirun.wait_status);
 }
 
-void daemon_start(struct task *task, const struct strvec *arguments)
+void daemon_start(struct task *task, struct strvec *arguments)
 {
     if (task->daemon.pid)
         return;
     task->daemon = (struct process){.loop = task->node->loop, .on_end = daemon_ended, .data = task};
+    mpi_drop_local_parameters(arguments, &task->settings);
     start(task, &task->daemon, task->offer.install.daemon, arguments, NULL);
 }
 
@@ -80,13 +84,14 @@ void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
 {
     if (task->mpirun.pid)
         return;
+    forwarder_ignore(task->forwarder, task->runtime->noise);
     AUTO_STRVEC struct strvec proxy = {0};
     strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
     const struct mpi_job job = {
         .install = &task->offer.install,
         .map = map,
         .address = task->assignment.master_address,
-        .folder = task->node->workspace.folder,
+        .folder = task->node->workspace.alias,
         .agent = task->node->workspace.self,
         .proxy = &proxy,
         .mca = &task->options.mca,
@@ -100,4 +105,32 @@ void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
         task_fail(task, CAUSE_CERTAIN, &error);
     else
         start(task, &task->mpirun, task->offer.install.mpirun, &arguments, &changes);
+}
+
+void daemon_dismiss_agents(struct task *task)
+{
+    for (size_t i = 0; i < task->agent_count; i++) {
+        channel_send_int(task->agents[i], MSG_BYE, 0);
+        channel_destroy(task->agents[i]);
+    }
+    free(task->agents);
+    task->agents = NULL;
+    task->agent_count = 0;
+}
+
+bool task_greet_agent(struct task *task, struct channel *channel, const struct wire *body)
+{
+    if (!task->mpirun.pid)
+        return false;
+    AUTO_WIRE struct wire copy = {0};
+    strbuf_add(&copy.written, body->next, body->left);
+    channel_send(task->node->head, MSG_AGENT, &copy);
+
+    static const struct channel_handler deaf = {0};
+    channel_set_handler(channel, &deaf, NULL);
+    task->agents = xreallocarray(task->agents, task->agent_count + 1, sizeof(struct channel *));
+    task->agents[task->agent_count++] = channel;
+    if (!task->runtime->needs_lasting_agents)
+        daemon_dismiss_agents(task);
+    return true;
 }

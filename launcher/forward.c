@@ -39,9 +39,16 @@ struct forwarder {
     LIST_HEAD(, stream) streams;
     size_t rank_stream_count;
     long credit;
+    const char *noise;
     void (*closed)(void *data);
     void *data;
 };
+
+/* What is left in a stream that nobody writes to any more is read even without credit. */
+static unsigned wanted_events(const struct forwarder *forwarder)
+{
+    return forwarder->credit > 0 ? EPOLLIN : EPOLLHUP;
+}
 
 static void change_credit(struct forwarder *forwarder, long change)
 {
@@ -51,7 +58,7 @@ static void change_credit(struct forwarder *forwarder, long change)
         return;
     for (struct stream *stream = LIST_FIRST(&forwarder->streams); stream;
          stream = LIST_NEXT(stream, link))
-        watch_set(&stream->watch, had ? 0 : EPOLLIN);
+        watch_set(&stream->watch, wanted_events(forwarder));
 }
 
 static void send_first(struct stream *stream, size_t length)
@@ -86,6 +93,21 @@ static void stream_destroy(struct stream *stream)
     free(stream);
 }
 
+/* Returns the length that is left. mpirun writes such a line in one piece. */
+static size_t drop_noise(char *block, size_t length, const char *noise)
+{
+    for (char *found; (found = memmem(block, length, noise, strlen(noise)));) {
+        char *before = memrchr(block, '\n', (size_t)(found - block));
+        char *start = before ? before + 1 : block;
+        const char *end = memchr(found, '\n', length - (size_t)(found - block));
+        if (!end++)
+            break;
+        memmove(start, end, length - (size_t)(end - block));
+        length -= (size_t)(end - start);
+    }
+    return length;
+}
+
 /* Returns the bytes read, 0 if there are none now, or -1 at the end. */
 static ssize_t stream_read(struct stream *stream)
 {
@@ -93,10 +115,12 @@ static ssize_t stream_read(struct stream *stream)
     const ssize_t count = read(stream->watch.fd, block, sizeof block);
     if (count <= 0)
         return count < 0 && errno == EAGAIN ? 0 : -1;
-    strbuf_add(&stream->unsent, block, (size_t)count);
-    const char *newline = memrchr(block, '\n', (size_t)count);
+    const char *noise = stream->source == SOURCE_RUNTIME ? stream->forwarder->noise : NULL;
+    const size_t length = noise ? drop_noise(block, (size_t)count, noise) : (size_t)count;
+    strbuf_add(&stream->unsent, block, length);
+    const char *newline = memrchr(block, '\n', length);
     if (newline)
-        send_first(stream, stream->unsent.length - (size_t)(block + count - newline - 1));
+        send_first(stream, stream->unsent.length - (size_t)(block + length - newline - 1));
     if (stream->unsent.length >= MAX_LINE_BYTES)
         send_first(stream, stream->unsent.length);
     if (stream->unsent.length > 0 && !stream->patience.running)
@@ -151,7 +175,7 @@ static int stream_open(struct forwarder *forwarder, enum source source, int numb
     };
     LIST_INSERT_HEAD(&forwarder->streams, stream, link);
     forwarder->rank_stream_count += source == SOURCE_RANK;
-    watch_set(&stream->watch, forwarder->credit > 0 ? EPOLLIN : 0);
+    watch_set(&stream->watch, wanted_events(forwarder));
     return ends[1];
 }
 
@@ -184,6 +208,11 @@ void forwarder_destroy(struct forwarder *forwarder)
         stream_destroy(stream);
     }
     free(forwarder);
+}
+
+void forwarder_ignore(struct forwarder *forwarder, const char *noise)
+{
+    forwarder->noise = noise;
 }
 
 void forwarder_credit(struct forwarder *forwarder, int bytes)

@@ -19,6 +19,9 @@ void forwarder_destroy(struct forwarder *forwarder);
 int forwarder_connect(struct forwarder *forwarder, enum source source, int streams[3],
                       struct error *error);
 
+/* From now on, the runtime's lines that contain `noise` are dropped. It is borrowed, or NULL. */
+void forwarder_ignore(struct forwarder *forwarder, const char *noise);
+
 /* The head has written this many bytes. */
 void forwarder_credit(struct forwarder *forwarder, int bytes);
 

@@ -137,21 +137,11 @@ static void head_lost(void *data, const char *why)
         task_signal(node->task, (struct signal_notice){SIGTERM, .stops = true});
 }
 
-static bool relay_agent(const struct node *node, struct channel *agent, const struct wire *body)
-{
-    AUTO_WIRE struct wire copy = {0};
-    strbuf_add(&copy.written, body->next, body->left);
-    channel_send(node->head, MSG_AGENT, &copy);
-    channel_send_int(agent, MSG_BYE, 0);
-    channel_destroy(agent);
-    return true;
-}
-
 static bool greet_caller(void *data, struct channel *channel, int type, struct wire *body)
 {
     const struct node *node = data;
     if (type == MSG_AGENT && node->task)
-        return relay_agent(node, channel, body);
+        return task_greet_agent(node->task, channel, body);
     return type == MSG_PROXY && node->task && task_greet_proxy(node->task, channel, body);
 }
 

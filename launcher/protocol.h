@@ -30,7 +30,8 @@ enum message {
     MSG_OUTPUT,      /* int: the stream; strbuf */
     MSG_FAILED,      /* enum cause; struct error */
     MSG_MPIRUN_DONE, /* int: its wait status */
-    MSG_DONE,        /* all of its ranks have ended, and their output is sent */
+    MSG_DONE,        /* all of its ranks have ended, and their output is sent. Also a
+                      * proxy's last word, which shows that it was not killed */
     MSG_ENDED,       /* nothing of the step is left */
 
     /* From the head to a node. */
@@ -40,6 +41,7 @@ enum message {
     MSG_START_RANKS,  /* where there is no MPI */
     MSG_START_MPIRUN, /* struct mpi_map */
     MSG_START_DAEMON, /* strvec: arguments */
+    MSG_ALL_STARTED, /* for node 0 */
     MSG_CREDIT,       /* int: bytes of its output that were written */
     MSG_SIGNAL,       /* struct signal_notice */
     MSG_END,

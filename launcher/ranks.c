@@ -169,29 +169,40 @@ void ranks_start_all(struct task *task)
         start(&task->ranks[i], NULL, (const int[]){-1, -1, -1});
 }
 
-static bool proxy_spoke(void *data, int type, struct wire *body)
+static void proxy_dismiss(struct rank *rank)
 {
-    (void)data, (void)type, (void)body;
-    return false;
-}
-
-static void proxy_ended(void *data, const char *why)
-{
-    struct rank *rank = data;
-    struct task *task = rank->task;
-    (void)why;
     channel_destroy(rank->proxy);
     rank->proxy = NULL;
-    if (task->stopping || rank->process.ended)
+}
+
+static bool proxy_spoke(void *data, int type, struct wire *body)
+{
+    (void)body;
+    if (type == MSG_DONE)
+        proxy_dismiss(data);
+    return type == MSG_DONE;
+}
+
+static void proxy_killed(void *data, const char *why)
+{
+    struct rank *rank = data;
+    (void)why;
+    proxy_dismiss(rank);
+    if (rank->task->stopping)
         return;
     struct error error;
-    error_set(&error, "the MPI runtime ended rank %d; see its messages above", rank->number);
-    task_fail(task, CAUSE_RUNTIME, &error);
+    if (rank->process.ended)
+        error_set_status(&error, 1, "rank %d exited without MPI_Finalize; see its output",
+                         rank->number);
+    else
+        error_set(&error, "mpirun or its daemon ended rank %d; see whether either was killed",
+                  rank->number);
+    task_fail(rank->task, CAUSE_RUNTIME, &error);
 }
 
 bool task_greet_proxy(struct task *task, struct channel *channel, struct wire *body)
 {
-    static const struct channel_handler handler = {NULL, proxy_spoke, proxy_ended};
+    static const struct channel_handler handler = {NULL, proxy_spoke, proxy_killed};
     int number = 0;
     AUTO_STRVEC struct strvec changes = {0};
     wire_range(body, &number, task->assignment.first_rank, MAX_RANKS);

@@ -19,6 +19,9 @@ static const double MPIRUN_FINISH_SECONDS = 30;
 static const double MPIRUN_ABORT_SECONDS = 1.5;
 static const double MPIRUN_RELAY_SECONDS = 0.05;
 
+/* For a slow reader to take the rest of the output, once the job has been told to stop. */
+static const double LAST_WORDS_SECONDS = 1;
+
 static void output_written(void *origin, size_t bytes)
 {
     const struct member *member = origin;
@@ -44,8 +47,8 @@ static bool hear_output(struct step *step, struct member *member, struct wire *b
     wire_strbuf(body, &bytes);
     if (!wire_done(body))
         return false;
-    if (step->runtime && stream == STDERR_FILENO && step->aborted_rank < 0)
-        step->aborted_rank = step->runtime->find_abort(&bytes);
+    if (step->runtime && stream == STDERR_FILENO)
+        step->runtime->read_errors(&bytes, &step->testimony);
     sink_write(step->sink, stream, &bytes, member);
     return true;
 }
@@ -81,7 +84,7 @@ static bool hear_mpirun(struct step *step, const struct member *member, struct w
     wire_int(body, &wait_status);
     step->mpirun_running = false;
     const bool started = !members_await(head, MSG_STARTED, 0, true);
-    step->mpirun_status = started && WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
+    step->mpirun_status = started && WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
     if (wait_status == 0 && started)
         return wire_done(body);
 
@@ -176,19 +179,21 @@ static bool prepare(struct step *step)
 static void run_ranks(struct step *step)
 {
     step_launch(step);
-    if (await_all(step, MSG_STARTED, "get its ranks from mpirun"))
-        members_await(step->head, MSG_DONE, NEVER, false);
+    if (!await_all(step, MSG_STARTED, "get its ranks from mpirun"))
+        return;
+    channel_send(step->head->members[0].channel, MSG_ALL_STARTED, NULL);
+    members_await(step->head, MSG_DONE, NEVER, false);
 }
 
 static void await_mpirun(struct step *step)
 {
-    const struct head *head = step->head;
+    struct head *head = step->head;
+    const bool started = !members_await(head, MSG_STARTED, 0, true);
     const double start = clock_now();
     while (step->mpirun_running) {
         const enum cause cause = head->verdict.cause;
         const double patience = cause == CAUSE_NONE        ? MPIRUN_FINISH_SECONDS
-                                : cause >= CAUSE_RANK_EXIT ? MPIRUN_RELAY_SECONDS
-                                                           : MPIRUN_ABORT_SECONDS;
+: cause < CAUSE_RANK_EXIT && started ? MPIRUN_ABORT_SECONDS : MPIRUN_RELAY_SECONDS;
         if (!loop_step(head->loop, start + patience))
             return;
     }
@@ -203,20 +208,37 @@ static const struct member *member_of_rank(const struct step *step, int rank)
     return head->order[i];
 }
 
-/* MPI_Abort goes through mpirun, which exits with the code, even if that is 0. */
+/* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. It exits
+ * with 1 when it is told to stop, too. */
 static void weigh_mpirun(struct step *step)
 {
     struct verdict *verdict = &step->head->verdict;
-    if (step->aborted_rank >= 0 && verdict->cause < CAUSE_RANK_EXIT) {
-        struct error error;
-        error_set_status(&error, step->mpirun_status ? step->mpirun_status : 1,
-                         "rank %d called MPI_Abort; see its output", step->aborted_rank);
-        verdict->time = clock_now();
-        verdict_blame(step->head, member_of_rank(step, step->aborted_rank), CAUSE_RANK_EXIT,
-                      &error);
-    } else if (verdict->cause == CAUSE_RUNTIME && step->mpirun_status) {
-        verdict->error.status = step->mpirun_status;
-    }
+    const int rank = step->testimony.aborting_rank;
+    const int status = step->mpirun_status > 0 ? step->mpirun_status : 1;
+    const bool unexplained = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1;
+    if (verdict->cause >= CAUSE_RANK_EXIT)
+        return;
+    struct error error;
+    if (rank >= 0)
+        error_set_status(&error, status, "rank %d called MPI_Abort; see its output", rank);
+    else if (unexplained || (verdict->cause && step->testimony.blames_program))
+        error_set_status(&error, status,
+                         "mpirun ended the job, as it does when a rank calls MPI_Abort, meets an "
+                         "MPI error or exits without MPI_Finalize; see the messages above");
+    else
+        return;
+    verdict->time = clock_now();
+    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_RANK_EXIT, &error);
+}
+
+static void flush_output(const struct step *step)
+{
+    const struct head *head = step->head;
+    while (!sink_is_empty(step->sink) && !head->interrupted)
+        loop_step(head->loop, NEVER);
+    const double deadline = clock_now() + LAST_WORDS_SECONDS;
+    while (!sink_is_empty(step->sink) && loop_step(head->loop, deadline))
+        continue;
 }
 
 static void wind_down(struct step *step)
@@ -232,8 +254,7 @@ static void wind_down(struct step *step)
     members_await(head, MSG_ENDED, clock_now() + patience, true);
     members_drop_silent(head, MSG_ENDED);
     weigh_mpirun(step);
-    while (!sink_is_empty(step->sink) && !head->interrupted)
-        loop_step(head->loop, NEVER);
+    flush_output(step);
 }
 
 static void step_release(struct step *step)
@@ -277,7 +298,8 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
         .input = streams[STDIN_FILENO],
         .parts = xcalloc(head->member_count, sizeof *step.parts),
         .port_claim = -1,
-        .aborted_rank = -1,
+        .mpirun_status = -1,
+.testimony.aborting_rank = -1,
     };
     step.sink = sink_create(head->loop, streams, &handler, &step);
     options_init(&step.options);

@@ -46,8 +46,8 @@ struct step {
     int port_claim;
 
     bool mpirun_running;
-    int mpirun_status;
-    int aborted_rank; /* or -1 */
+    int mpirun_status; /* -1 unless it has exited after starting all ranks */
+    struct mpi_testimony testimony;
 };
 
 /* Leaves the outcome in head->verdict. The streams are borrowed. */

@@ -133,16 +133,21 @@ int step_assign(struct step *step, struct error *error)
     return 0;
 }
 
-static void list_cpus(const struct layout *layout, struct strvec *lists)
+static void list_places(struct step *step)
 {
-    for (size_t h = 0; h < layout->host_count; h++) {
-        const struct plan *plan = &layout->hosts[h].plan;
+    struct mpi_map *map = &step->map;
+    for (size_t h = 0; h < step->layout.host_count; h++) {
+        const struct plan *plan = &step->layout.hosts[h].plan;
         for (size_t i = 0; i < plan->count; i++) {
-            if (!plan->ranks[i].pinned) {
-                strvec_release(lists);
+const struct rank_plan *rank = &plan->ranks[i];
+            if (!rank->pinned || map->rank_count > MAX_LISTED_RANKS) {
+                strvec_release(&map->cores);
+                strvec_release(&map->cpus);
                 return;
             }
-            strvec_push_owned(lists, cpuset_format(plan->ranks[i].cpus));
+            strvec_push(&map->cores, rank->logical_cores ? rank->logical_cores : "");
+            if (!step->hides_cpus)
+                strvec_push_owned(&map->cpus, cpuset_format(rank->cpus));
         }
     }
 }
@@ -154,8 +159,7 @@ void step_launch(struct step *step)
         return;
     }
     step->map.rank_count = step->layout.rank_count;
-    if (!step->hides_cpus && step->map.rank_count <= MAX_LISTED_RANKS)
-        list_cpus(&step->layout, &step->map.cpus);
+    list_places(step);
     AUTO_WIRE struct wire body = {0};
     mpi_map_wire(&body, &step->map);
     channel_send(step->head->members[0].channel, MSG_START_MPIRUN, &body);

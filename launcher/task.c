@@ -183,6 +183,7 @@ static void choose_settings(struct task *task)
         .fabric = &task->offer.fabric,
         .env = &task->env,
         .transport = &assignment->transport,
+        .agent = task->node->workspace.self,
         .interface = interface,
         .folder = assignment->shared_folder ? assignment->shared_folder
                                             : task->node->workspace.shared_folders.items[0],
@@ -292,6 +293,9 @@ bool task_handle(struct task *task, int type, struct wire *body)
     case MSG_START_MPIRUN:
     case MSG_START_DAEMON:
         return handle_start(task, type, body);
+    case MSG_ALL_STARTED:
+        daemon_dismiss_agents(task);
+        return true;
     case MSG_CREDIT:
         wire_range(body, &bytes, 0, INT_MAX);
         forwarder_credit(task->forwarder, bytes);
@@ -314,6 +318,7 @@ void task_destroy(struct task *task)
     forwarder_drain(task->forwarder);
     process_release(&task->mpirun);
     process_release(&task->daemon);
+    daemon_dismiss_agents(task);
     ranks_release(task);
     claims_release(&task->claims);
     fd_close(&task->input);

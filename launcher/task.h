@@ -35,6 +35,8 @@ struct task {
 
     struct process mpirun;
     struct process daemon;
+    struct channel **agents; /* that wait for every daemon to have started */
+    size_t agent_count;
 
     struct rank *ranks; /* as many as the assignment's plan has; NULL until then */
     size_t started_count;
@@ -44,10 +46,11 @@ struct task {
     struct timer kill_timer;
 };
 
-/* Sets node->task from a MSG_STEP and answers it. As message handlers do, this and the next two
+/* Sets node->task from a MSG_STEP and answers it. As message handlers do, this and the next three
  * return false for a message that makes no sense. */
 bool task_create(struct node *node, struct wire *body);
 bool task_handle(struct task *task, int type, struct wire *body);
+bool task_greet_agent(struct task *task, struct channel *channel, const struct wire *body);
 bool task_greet_proxy(struct task *task, struct channel *channel, struct wire *body);
 
 /* Kills what is left. */
@@ -65,8 +68,9 @@ void ranks_assign(struct task *task);
 void ranks_start_all(struct task *task);
 void ranks_release(struct task *task);
 
-void daemon_start(struct task *task, const struct strvec *arguments);
+void daemon_start(struct task *task, struct strvec *arguments);
 void daemon_start_mpirun(struct task *task, const struct mpi_map *map);
+void daemon_dismiss_agents(struct task *task);
 
 /* What the MPI's processes and the ranks of this node have in common. `runtime_changes`, which may
  * be NULL, is what the daemon has set for a rank. */

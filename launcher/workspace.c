@@ -1,6 +1,7 @@
 #include "workspace.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -56,6 +57,8 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
     workspace->folder = make_private_folder(env, name);
     if (!workspace->folder)
         return error_set(error, "cannot make a temporary folder: %s; set TMPDIR", strerror(errno));
+    workspace->alias_fd = open(workspace->folder, O_PATH | O_CLOEXEC);
+    workspace->alias = xformat("%s/fd/%d", proc, workspace->alias_fd);
     AUTO_STRVEC struct strvec own = {0};
     strvec_push(&own, workspace->folder);
 
@@ -95,6 +98,9 @@ void workspace_release(struct workspace *workspace)
 {
     janitor_destroy(workspace->janitor);
     free(workspace->folder);
+    if (workspace->alias)
+        fd_close(&workspace->alias_fd);
+    free(workspace->alias);
     free(workspace->self);
     free(workspace->proxy_bin);
     free(workspace->step_bin);

@@ -9,6 +9,8 @@
 /* Start it as {0}. */
 struct workspace {
     char *folder;
+    char *alias; /* the same by a path with no blank or dash, for mpirun's option parser */
+    int alias_fd;
     char *self;      /* a path without blanks that runs this program, even if its file is gone */
     char *proxy_bin; /* a folder with just PROXY_NAME, for a daemon's PATH */
     char *step_bin;  /* one with just htmpirun, for a script's */

@@ -40,7 +40,7 @@ struct watch {
     unsigned events;
 };
 
-/* `events` is EPOLLIN, EPOLLOUT, both, or 0 to stop, which must come before the close. Returns
+/* `events` are epoll's, or 0 to stop, which must come before the close. Returns
  * false for a descriptor that cannot be watched because it never blocks, such as a file's. */
 bool watch_set(struct watch *watch, unsigned events);
 

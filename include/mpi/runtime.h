@@ -15,7 +15,10 @@ struct mpi_map {
     int *share_sizes;
     size_t share_count;
     int rank_count;
-    struct strvec cpus; /* each rank's list; empty unless all are pinned to CPUs that daemons see */
+
+    /* A list for each rank, or none if ranks are not pinned. */
+    struct strvec cores; /* by hwloc's logical numbers */
+    struct strvec cpus;  /* by the kernel's; none either if a daemon may not see them all */
 };
 
 void mpi_map_wire(struct wire *wire, struct mpi_map *map);
@@ -39,6 +42,7 @@ struct mpi_locale {
     const struct fabric *fabric;
     const struct strvec *env;       /* what it has already, which wins */
     const struct strvec *transport; /* what transport_decide() adds to that */
+    const char *agent;
     const char *interface;          /* towards the other hosts, or NULL */
     const char *folder;             /* for shared-memory and session files */
     struct port_range ports;
@@ -46,13 +50,26 @@ struct mpi_locale {
     bool mixed_users; /* the host's slots run under different user ids */
 };
 
+/* mpirun's status does not tell a fault of the program from one of its own, and is 0 after
+ * MPI_Abort(0). Only its messages do. */
+struct mpi_testimony {
+    bool blames_program;
+    int aborting_rank; /* or -1 */
+};
+
 struct mpi_runtime {
     /* Whether a daemon's ranks must all see one /dev/shm. */
     bool needs_one_dev_shm;
 
+    /* Whether mpirun takes an agent that exits before its daemon has called for a failure. */
+    bool needs_lasting_agents;
+
     /* Where a proxy finds its rank, and the descriptor, if any, that the rank must inherit. */
     const char *rank_variable;
     const char *fd_variable;
+
+    /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
+    const char *noise;
 
     /* Writes mpirun's files, and pushes its arguments and the changes to its environment. */
     int (*command)(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
@@ -61,8 +78,8 @@ struct mpi_runtime {
     /* Pushes changes to the environment. */
     void (*settings)(const struct mpi_locale *locale, struct strvec *changes);
 
-    /* The rank whose call of MPI_Abort this error output tells of, or -1. */
-    int (*find_abort)(const struct strbuf *output);
+    /* Adds to `testimony` what this piece of error output tells. */
+    void (*read_errors)(const struct strbuf *output, struct mpi_testimony *testimony);
 };
 
 /* NULL for MPI_KIND_NONE. */
@@ -76,7 +93,12 @@ char *mpi_share_name(size_t share);
 int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strvec *arguments,
                              struct error *error);
 
-/* For the implementations: the number that follows `phrase` in `output`, or -1. */
+/* Takes out of a daemon's arguments the parameters that its own node's `settings` decide. PRRTE
+ * copies them there from mpirun's environment, whatever it is told. */
+void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *settings);
+
+/* For the implementations: where `phrase` ends in `output`, or NULL; and the number there, or -1. */
+const char *mpi_find_phrase(const struct strbuf *output, const char *phrase);
 int mpi_number_after(const struct strbuf *output, const char *phrase);
 
 extern const struct mpi_runtime mpi_runtime_openmpi;

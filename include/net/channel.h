@@ -10,9 +10,9 @@ enum { CHANNEL_MAX_FDS = 4 };
 
 struct channel;
 
-/* Any of these may destroy the channel or change its handler. */
+/* Any of these may be NULL, and may destroy the channel or change its handler. */
 struct channel_handler {
-    /* The peer has shown that it knows the secret. May be NULL. */
+    /* The peer has shown that it knows the secret. */
     void (*proven)(void *data);
 
     /* Returns false for a message that makes no sense, which closes the channel. */

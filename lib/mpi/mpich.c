@@ -64,21 +64,20 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
     }
 }
 
-/* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(MPI_COMM_WORLD, 3) - process
- * 1" */
-static int find_abort(const struct strbuf *output)
+/* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(...) - process 1" */
+static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
-    static const char phrase[] = "application called MPI_Abort";
-    return memmem(strbuf_text(output), output->length, phrase, strlen(phrase))
-               ? mpi_number_after(output, ") - process ")
-               : -1;
+    testimony->blames_program |= mpi_find_phrase(output, "Fatal error in ") != NULL;
+    if (testimony->aborting_rank < 0 && mpi_find_phrase(output, "application called MPI_Abort"))
+        testimony->aborting_rank = mpi_number_after(output, ") - process ");
 }
 
 const struct mpi_runtime mpi_runtime_mpich = {
     .needs_one_dev_shm = true,
+    .needs_lasting_agents = true,
     .rank_variable = "PMI_RANK",
     .fd_variable = "PMI_FD",
     .command = command,
     .settings = settings,
-    .find_abort = find_abort,
+    .read_errors = read_errors,
 };

@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "mpi/runtime.h"
 
-/* ORTE cuts a rankfile's CPU list short at this length. */
-enum { ORTE_SLOT_LIST_BYTES = 64 };
+/* A rankfile's CPU list is cut short at this length. */
+enum { SLOT_LIST_BYTES = 64 };
 
 static bool uses_prrte(const struct mpi_install *install)
 {
@@ -37,30 +37,24 @@ static void format_hostfile(const struct mpi_map *map, struct strbuf *out)
 }
 
 /* ORTE takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on a
- * CPU that its daemon cannot see, so there are plans that no rankfile can express. */
-static bool format_orte_rankfile(const struct mpi_map *map, struct strbuf *out)
+ * CPU that its daemon cannot see. PRRTE takes logical cores, and since it renames a host when its
+ * daemon reports, hosts go by position. Both want a short list for every rank. So there are plans
+ * that no rankfile can express, and for those this returns false. */
+static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
 {
+    const bool prrte = uses_prrte(job->install);
+    const struct strvec *lists = prrte ? &job->map->cores : &job->map->cpus;
     size_t rank = 0;
-    for (size_t i = 0; i < map->share_count; i++) {
-        AUTO_FREE char *name = host_name(i);
-        for (int j = 0; j < map->share_sizes[i]; j++, rank++) {
-            if (rank >= map->cpus.count || strlen(map->cpus.items[rank]) >= ORTE_SLOT_LIST_BYTES)
+    for (size_t i = 0; i < job->map->share_count; i++) {
+        AUTO_FREE char *name = prrte ? xformat("+n%zu", i) : host_name(i);
+        for (int j = 0; j < job->map->share_sizes[i]; j++, rank++) {
+            if (rank >= lists->count || !*lists->items[rank] ||
+                strlen(lists->items[rank]) >= SLOT_LIST_BYTES)
                 return false;
-            strbuf_addf(out, "rank %zu=%s slot=%s\n", rank, name, map->cpus.items[rank]);
+            strbuf_addf(out, "rank %zu=%s slot=%s\n", rank, name, lists->items[rank]);
         }
     }
     return true;
-}
-
-/* PRRTE renames a host when its daemon reports, so hosts are named by position. It is told not to
- * bind, and the lines need no CPUs: it knows only its own numbering of the cores that its daemon
- * sees, and refuses two ranks on one. */
-static void format_prrte_rankfile(const struct mpi_map *map, struct strbuf *out)
-{
-    int number = 0;
-    for (size_t i = 0; i < map->share_count; i++)
-        for (int j = 0; j < map->share_sizes[i]; j++)
-            strbuf_addf(out, "rank %d=+n%zu\n", number++, i);
 }
 
 static int push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error)
@@ -74,9 +68,7 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
         return -1;
     strvec_pushl(arguments, "--hostfile", hostfile, NULL);
 
-    if (uses_prrte(job->install)) {
-        format_prrte_rankfile(job->map, &ranks);
-    } else if (!format_orte_rankfile(job->map, &ranks)) {
+    if (!format_rankfile(job, &ranks)) {
         /* Filling host after host gives the same order. */
         strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
         return 0;
@@ -84,6 +76,7 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
         return -1;
     if (uses_prrte(job->install)) {
+        /* It would refuse two ranks on a core, and binds only proxies in any case. */
         strvec_pushl(arguments, "--bind-to", "none", "--map-by", NULL);
         strvec_pushf(arguments, "rankfile:file=%s", rankfile);
     } else {
@@ -94,21 +87,23 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
 }
 
 /* Through the environment, since mpirun refuses a key that its command line has twice. */
-static void push_launcher_settings(const struct mpi_job *job, struct strvec *changes)
+static void set_launcher(const struct mpi_install *install, struct strvec *changes, const char *key,
+                         const char *value)
+{
+    strvec_pushf(changes, "%s_%s=%s", uses_prrte(install) ? "PRTE_MCA_plm_ssh" : "OMPI_MCA_plm_rsh",
+                 key, value);
+}
+
+static void push_mpirun_settings(const struct mpi_job *job, struct strvec *changes)
 {
     const bool prrte = uses_prrte(job->install);
-    const char *project = prrte ? "PRTE_MCA" : "OMPI_MCA";
-    const char *launcher = prrte ? "ssh" : "rsh";
-    strvec_pushf(changes, "%s_plm=%s", project, launcher);
-    strvec_pushf(changes, "%s_plm_%s_agent=%s", project, launcher, job->agent);
-    strvec_pushf(changes, "%s_plm_%s_no_tree_spawn=1", project, launcher);
-    strvec_pushf(changes, "%s_plm_%s_pass_environ_mca_params=0", project, launcher);
+    strvec_push(changes, prrte ? "PRTE_MCA_plm=ssh" : "OMPI_MCA_plm=rsh");
+    set_launcher(job->install, changes, "pass_environ_mca_params", "0");
     /* More daemons than this are refused, however soon their agents exit. */
-    strvec_pushf(changes, "%s_plm_%s_num_concurrent=%zu", project, launcher,
-                 job->map->share_count + 1);
-    /* The hosts are the hostfile's, even inside a glidein that has another batch system around it.
-     */
-    strvec_pushf(changes, "%s_ras=^slurm,tm,pbs,lsf,gridengine", project);
+    AUTO_FREE char *all = xformat("%zu", job->map->share_count + 1);
+    set_launcher(job->install, changes, "num_concurrent", all);
+    /* The hosts are the hostfile's, even in a glidein that has another batch system around it. */
+    strvec_pushf(changes, "%s_MCA_ras=^slurm,tm,pbs,lsf,gridengine", prrte ? "PRTE" : "OMPI");
     if (!prrte)
         strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");
 }
@@ -116,7 +111,7 @@ static void push_launcher_settings(const struct mpi_job *job, struct strvec *cha
 static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
                    struct error *error)
 {
-    push_launcher_settings(job, changes);
+    push_mpirun_settings(job, changes);
     /* Whoever starts htmpirun as root has decided that already. */
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
     if (push_mapping(job, arguments, error) < 0)
@@ -169,8 +164,8 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
                 locale->fabric->rdma_ports.count == 0 ? interface : NULL);
     if (!uses_prrte(locale->install))
         suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
-    else if (interface && strcmp(interface, "lo") != 0) /* which PRRTE never takes */
-        suggest_interface(locale, changes, "PRTE_MCA_prte", interface);
+    else /* which never takes the loopback */
+        suggest_interface(locale, changes, "PRTE_MCA_prte", text_equal(interface, "lo") ? NULL : interface);
 }
 
 static void suggest_ports(const struct mpi_locale *locale, struct strvec *changes)
@@ -210,6 +205,9 @@ static void suggest_folders(const struct mpi_locale *locale, struct strvec *chan
 
 static void settings(const struct mpi_locale *locale, struct strvec *changes)
 {
+    /* A daemon starts no others, yet it does not start without an agent. */
+    set_launcher(locale->install, changes, "agent", locale->agent);
+    set_launcher(locale->install, changes, "no_tree_spawn", "1");
     suggest_folders(locale, changes);
     suggest_network(locale, changes);
     if (locale->ports.first > 0)
@@ -224,14 +222,23 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
         suggest(locale, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
 }
 
-static int find_abort(const struct strbuf *output)
+static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
-    return mpi_number_after(output, "MPI_ABORT was invoked on rank ");
+    static const char *const phrases[] = {
+        "MPI_ERRORS_ARE_FATAL",
+        "exiting improperly",
+        "show_help.c", /* all that 4.1 may leave of a rank's message, if it has a newer PMIx */
+    };
+    for (size_t i = 0; i < LENGTH(phrases); i++)
+        testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
+    if (testimony->aborting_rank < 0)
+        testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
 }
 
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
+    .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
     .command = command,
     .settings = settings,
-    .find_abort = find_abort,
+    .read_errors = read_errors,
 };

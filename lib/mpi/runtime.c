@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/limits.h"
 #include "base/text.h"
 
@@ -24,12 +25,14 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
     for (size_t i = 0; i < map->share_count; i++)
         wire_range(wire, &map->share_sizes[i], 1, MAX_HOST_RANKS);
     wire_range(wire, &map->rank_count, 1, MAX_RANKS);
+    wire_strvec(wire, &map->cores);
     wire_strvec(wire, &map->cpus);
 }
 
 void mpi_map_release(struct mpi_map *map)
 {
     free(map->share_sizes);
+    strvec_release(&map->cores);
     strvec_release(&map->cpus);
 }
 
@@ -82,12 +85,32 @@ int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strv
     return 0;
 }
 
-int mpi_number_after(const struct strbuf *output, const char *phrase)
+void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *settings)
+{
+    for (size_t i = 0; i + 2 < arguments->count;) {
+        const char *project = text_equal(arguments->items[i], "--prtemca")   ? "PRTE"
+                              : text_equal(arguments->items[i], "--pmixmca") ? "PMIX"
+                                                                             : "";
+        AUTO_FREE char *name = xformat("%s_MCA_%s", project, arguments->items[i + 1]);
+        if (!env_get(settings, name) && !strvec_contains(settings, name))
+            i++;
+        else
+            for (int word = 0; word < 3; word++)
+                strvec_remove(arguments, i);
+    }
+}
+
+const char *mpi_find_phrase(const struct strbuf *output, const char *phrase)
 {
     const char *found = memmem(strbuf_text(output), output->length, phrase, strlen(phrase));
-    if (!found)
+    return found ? found + strlen(phrase) : NULL;
+}
+
+int mpi_number_after(const struct strbuf *output, const char *phrase)
+{
+    const char *digits = mpi_find_phrase(output, phrase);
+    if (!digits)
         return -1;
-    const char *digits = found + strlen(phrase);
     AUTO_FREE char *text = xstrndup(digits, strspn(digits, "0123456789"));
     int number = -1;
     text_to_int(text, 0, MAX_RANKS, &number);

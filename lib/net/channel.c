@@ -112,7 +112,8 @@ static void report_closed(struct channel *channel, const char *why)
     watch_set(&channel->watch, 0);
     timer_stop(&channel->backlog);
     shutdown(channel->watch.fd, SHUT_RDWR);
-    channel->handler->closed(channel->data, why);
+    if (channel->handler->closed)
+        channel->handler->closed(channel->data, why);
 }
 
 static void deliver(struct channel *channel)
@@ -125,7 +126,7 @@ static void deliver(struct channel *channel)
 
     bool destroyed = false;
     channel->destroyed = &destroyed;
-    const bool understood = !body.failed && channel->handler->message(channel->data, type, &body);
+    const bool understood = !body.failed && channel->handler->message && channel->handler->message(channel->data, type, &body);
     if (destroyed)
         return;
     channel->destroyed = NULL;

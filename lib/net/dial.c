@@ -47,7 +47,6 @@ static void attempt_closed(void *data, const char *why)
 static void attempt_call(struct attempt *attempt, struct loop *loop, int port,
                          const struct secret *secret)
 {
-    /* No message can come: dial() returns at the proof. */
     static const struct channel_handler handler = {attempt_proven, NULL, attempt_closed};
     attempt->calls++;
     attempt->due = NEVER;

@@ -1,0 +1,65 @@
+"""A stand-in for the starters' Chirp proxies and the shadow behind them, for jobs of more nodes than
+a test pool has slots. Like the shadow it serves one call at a time.
+
+    chirp_server.py ADDRESS CONFIG_FILE
+
+Writes CONFIG_FILE, for _CONDOR_CHIRP_CONFIG, once it listens. On SIGTERM it prints the number of
+calls in all, and the most on one connection.
+"""
+import asyncio
+import collections
+import os
+import resource
+import signal
+import sys
+
+files = {}
+calls = collections.Counter()
+
+
+async def answer(words, reader, writer):
+    match words:
+        case [b"get_job_attr", b"JobCurrentStartDate"]:
+            return b"1\n1"
+        case [b"get_job_attr", _]:
+            return b"9\nUNDEFINED"
+        case [b"getfile", path] if path in files:
+            return b"%d\n%s" % (len(files[path]), files[path])
+        case [b"putfile", path, _, size]:
+            writer.write(b"0\n")
+            files[path] = await reader.readexactly(int(size))
+            return size + b"\n"
+        case [b"rename", old, new]:
+            files[new] = files.pop(old)
+        case [b"unlink", path] if path in files:
+            del files[path]
+        case [b"getfile" | b"unlink" | b"stat", _]:
+            return b"-3\n"
+    return b"0\n"
+
+
+async def serve(reader, writer):
+    caller = object()
+    try:
+        while line := await reader.readline():
+            calls[caller] += 1
+            writer.write(await answer(line.split(), reader, writer))
+    except ConnectionError:
+        pass
+    writer.close()
+
+
+async def main(address, config):
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+    stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+    server = await asyncio.start_server(serve, address, 0, backlog=4096)
+    with open(config + ".new", "w") as file:
+        print(address, server.sockets[0].getsockname()[1], "cookie", file=file)
+    os.rename(config + ".new", config)
+    await stop.wait()
+    print(calls.total(), max(calls.values(), default=0))
+
+
+asyncio.run(main(*sys.argv[1:]))

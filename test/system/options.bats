@@ -1,0 +1,85 @@
+#!/usr/bin/env bats
+# The command line, the variables and the manual page.
+# shellcheck disable=SC2016 # the dollars of jq
+
+load helpers
+
+planned_ranks() {
+    htmpirun --dry-run --json --cpus 8 "$@" | jq '.ranks | length'
+}
+
+refused() { # PATTERN ARGUMENT...
+    run -2 htmpirun "${@:2}"
+    assert_has <(echo "$output") "^htmpirun: .*$1"
+}
+
+@test "an option may be written in each of the usual ways" {
+    for way in '-n 3' '-np 3' '--np 3' '-n=3' '--ranks-per-node 3' '--ranks-per-node=3'; do
+        read -ra words <<<"$way"
+        assert_equal "$(planned_ranks "${words[@]}")" 3
+    done
+}
+
+@test "the command line wins over a variable, also where they count ranks differently" {
+    assert_equal "$(HTMPI_RANKS_PER_NODE=2 planned_ranks)" 2
+    assert_equal "$(HTMPI_NP=5 planned_ranks)" 5
+    assert_equal "$(HTMPI_RANKS_PER_NODE=2 planned_ranks --ranks-per-node 4)" 4
+    assert_equal "$(HTMPI_RANKS_PER_NODE=2 planned_ranks -n 3)" 3
+    assert_equal "$(HTMPI_RANKS_PER_NODE='' planned_ranks)" 8
+}
+
+@test "the variable of a repeatable option holds several" {
+    HTMPI_MCA='one 1 two 2' HTMPI_X='A=a B=b' htmpirun -n 1 -x B=c "$PROGRAMS/probe" >out
+    assert_json out '.[0].env | [.OMPI_MCA_one, .OMPI_MCA_two, .A, .B] == ["1", "2", "a", "c"]'
+}
+
+@test "a mistyped option or variable gets a suggestion" {
+    refused 'did you mean --ranks-per-gpu\?' --rank-per-gpu 1 true
+    refused 'did you mean --dry-run\?' --dry_run
+    HTMPI_THREADS_PER_RNAK=2 refused 'did you mean HTMPI_THREADS_PER_RANK\?' true
+    HTMPI_bind=none refused 'did you mean HTMPI_BIND\?' true
+}
+
+@test "an option of mpirun gets a pointer to --mpirun-arg" {
+    refused 'write --mpirun-arg --map-by' --map-by core true
+    refused 'htmpirun has --bind for that.*--mpirun-arg' --bind-to core true
+}
+
+@test "a bad value is refused with what would be good" {
+    refused "-n cannot be 'four'; give a whole number from 1 to" -n four true
+    refused "-n cannot be '0'" -n 0 true
+    refused "-n cannot be '99999999999'" -n 99999999999 true
+    refused 'give auto\|cores\|none' --bind core true
+    refused 'give A-B' --port-range 9-1 true
+    refused 'give TAG=VARIABLE' --resource fpga true
+    refused 'give --mca KEY VALUE' --mca btl
+    refused "--cpu-list cannot be '9999'" --cpu-list 9999 true
+    HTMPI_REPORT=perhaps refused "HTMPI_REPORT cannot be 'perhaps'; give 1 or 0" true
+}
+
+@test "a call without a program is refused" {
+    refused 'no program was given'
+    refused 'no program was given' -n 2 --
+    refused '--check runs a program of its own' --check a.out
+}
+
+@test "options end at the program or at two dashes" {
+    printf '#!/bin/sh\necho "$@"\n' >./-n
+    chmod +x ./-n
+    assert_equal "$(htmpirun -n 1 -- -n --help)" --help
+}
+
+@test "the help fits on about a screen, whatever the variables say" {
+    HTMPI_BIND=wrong htmpirun --help >help
+    (($(wc -l <help) <= 32 && $(wc -L <help) <= 80))
+    assert_has <(htmpirun --version) '^htmpirun [0-9]+\.[0-9]+\.[0-9]+$'
+}
+
+@test "the manual page describes every option of the help, with its arguments, and no other" {
+    htmpirun --help | sed -E '1,7d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
+        grep '^-' | sort >help
+    sed -n '/^\.SH OPTIONS/,/^\.SH E/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
+        sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/, .*//; s/  +/ /g' | sort >manual
+    (($(wc -l <help) > 30))
+    diff help manual
+}
