@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -159,7 +159,7 @@ int proxy_main(const struct strvec *env)
     list_runtime_changes(&changes, &call.keyfile, env);
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
-    const int status = call_ask(&call, MSG_PROXY, &body);
+    const int status = call_ask(&call, MSG_RANK, &body);
     if (status == 0 && fd >= 0)
         await_judgement(fd);
     channel_send(call.channel, MSG_DONE, NULL);

@@ -52,7 +52,8 @@ static void daemon_ended(void *data)
 {
     struct task *task = data;
     const int wait_status = task->daemon.wait_status;
-    /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status. */
+    /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status.
+     */
     const bool started = task->started_count == task->assignment.plan.count;
     if (WIFEXITED(wait_status) && started && (wait_status == 0 || task->stopping || task->done))
         return;

@@ -142,7 +142,7 @@ static bool greet_caller(void *data, struct channel *channel, int type, struct w
     const struct node *node = data;
     if (type == MSG_AGENT && node->task)
         return task_greet_agent(node->task, channel, body);
-    return type == MSG_PROXY && node->task && task_greet_proxy(node->task, channel, body);
+    return type == MSG_RANK && node->task && task_greet_proxy(node->task, channel, body);
 }
 
 static struct channel *call_head(const struct node *node, const struct invitation *invitation,

@@ -41,15 +41,15 @@ enum message {
     MSG_START_RANKS,  /* where there is no MPI */
     MSG_START_MPIRUN, /* struct mpi_map */
     MSG_START_DAEMON, /* strvec: arguments */
-    MSG_ALL_STARTED, /* for node 0 */
+    MSG_ALL_STARTED,  /* for node 0 */
     MSG_CREDIT,       /* int: bytes of its output that were written */
     MSG_SIGNAL,       /* struct signal_notice */
     MSG_END,
-    MSG_BYE, /* int: the job's status. Also the answer to MSG_AGENT and MSG_PROXY */
+    MSG_BYE, /* int: the job's status. Also the answer to MSG_AGENT and MSG_RANK */
 
     /* From others on the same host. */
     MSG_AGENT,    /* strvec: what mpirun passed. Node 0 hands it on to the head */
-    MSG_PROXY,    /* int: rank; strvec: changes to the environment; descriptors */
+    MSG_RANK,     /* int: rank; strvec: changes to the environment; descriptors */
     MSG_RUN_STEP, /* struct step_order; three descriptors */
     MSG_RESULT,   /* struct error: the answer to that */
 };

@@ -45,8 +45,8 @@ static bool hear_output(struct step *step, struct member *member, struct wire *b
     AUTO_STRBUF struct strbuf bytes = {0};
     wire_range(body, &stream, STDOUT_FILENO, STDERR_FILENO);
     wire_strbuf(body, &bytes);
-    if (!wire_done(body))
-        return false;
+    if (!wire_done(body) || step->ending)
+        return wire_done(body);
     if (step->runtime && stream == STDERR_FILENO)
         step->runtime->read_errors(&bytes, &step->testimony);
     sink_write(step->sink, stream, &bytes, member);
@@ -61,7 +61,8 @@ static bool hear_failure(struct step *step, const struct member *member, struct 
     wire_error(body, &error);
     if (!wire_done(body) || !cause || !error.status)
         return false;
-    verdict_blame(step->head, member, cause, &error);
+    if (!step->ending)
+        verdict_blame(step->head, member, cause, &error);
     return true;
 }
 
@@ -82,6 +83,8 @@ static bool hear_mpirun(struct step *step, const struct member *member, struct w
     struct head *head = step->head;
     int wait_status = 0;
     wire_int(body, &wait_status);
+    if (step->ending)
+        return wire_done(body);
     step->mpirun_running = false;
     const bool started = !members_await(head, MSG_STARTED, 0, true);
     step->mpirun_status = started && WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
@@ -192,8 +195,9 @@ static void await_mpirun(struct step *step)
     const double start = clock_now();
     while (step->mpirun_running) {
         const enum cause cause = head->verdict.cause;
-        const double patience = cause == CAUSE_NONE        ? MPIRUN_FINISH_SECONDS
-: cause < CAUSE_RANK_EXIT && started ? MPIRUN_ABORT_SECONDS : MPIRUN_RELAY_SECONDS;
+        const double patience = cause == CAUSE_NONE                  ? MPIRUN_FINISH_SECONDS
+                                : cause < CAUSE_RANK_EXIT && started ? MPIRUN_ABORT_SECONDS
+                                                                     : MPIRUN_RELAY_SECONDS;
         if (!loop_step(head->loop, start + patience))
             return;
     }
@@ -215,7 +219,8 @@ static void weigh_mpirun(struct step *step)
     struct verdict *verdict = &step->head->verdict;
     const int rank = step->testimony.aborting_rank;
     const int status = step->mpirun_status > 0 ? step->mpirun_status : 1;
-    const bool unexplained = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1;
+    const bool unexplained = verdict->cause == CAUSE_RUNTIME &&
+                             verdict->error.status == STATUS_LAUNCHER && step->mpirun_status > 1;
     if (verdict->cause >= CAUSE_RANK_EXIT)
         return;
     struct error error;
@@ -249,6 +254,7 @@ static void wind_down(struct step *step)
                       true);
     await_mpirun(step);
 
+    step->ending = true;
     members_send(head, MSG_END, NULL);
     const int patience = head->verdict.cause ? SLACK_SECONDS : head->options->peer_timeout;
     members_await(head, MSG_ENDED, clock_now() + patience, true);
@@ -299,7 +305,7 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
         .parts = xcalloc(head->member_count, sizeof *step.parts),
         .port_claim = -1,
         .mpirun_status = -1,
-.testimony.aborting_rank = -1,
+        .testimony.aborting_rank = -1,
     };
     step.sink = sink_create(head->loop, streams, &handler, &step);
     options_init(&step.options);

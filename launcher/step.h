@@ -45,6 +45,7 @@ struct step {
     int master_port;
     int port_claim;
 
+    bool ending; /* the MPI's processes are being killed, and would complain of each other */
     bool mpirun_running;
     int mpirun_status; /* -1 unless it has exited after starting all ranks */
     struct mpi_testimony testimony;

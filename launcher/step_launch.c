@@ -139,7 +139,7 @@ static void list_places(struct step *step)
     for (size_t h = 0; h < step->layout.host_count; h++) {
         const struct plan *plan = &step->layout.hosts[h].plan;
         for (size_t i = 0; i < plan->count; i++) {
-const struct rank_plan *rank = &plan->ranks[i];
+            const struct rank_plan *rank = &plan->ranks[i];
             if (!rank->pinned || map->rank_count > MAX_LISTED_RANKS) {
                 strvec_release(&map->cores);
                 strvec_release(&map->cpus);

@@ -98,8 +98,12 @@ static int survey_gpus(struct gpu_list *gpus, const struct node *node,
                        const struct options *options, const struct strvec *env,
                        struct strvec *notes, struct error *error)
 {
-    if (options->topology && (options->gpus || !node->in_job))
-        return gpu_list_from_xml(gpus, options->gpus, options->topology, error);
+    if (options->topology && (options->gpus || !node->in_job)) {
+        if (gpu_list_from_xml(gpus, options->gpus, options->topology, error) < 0)
+            return -1;
+        gpu_list_note_lost(gpus, notes);
+        return 0;
+    }
     if (node->in_job && !options->gpus)
         gpu_list_copy(gpus, &node->slot.gpus);
     else if (gpu_list_discover(gpus, options->gpus, env, "", error) < 0)

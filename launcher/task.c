@@ -314,8 +314,6 @@ void task_destroy(struct task *task)
 {
     if (!task)
         return;
-    /* Before any is killed, since the others would complain of that. */
-    forwarder_drain(task->forwarder);
     process_release(&task->mpirun);
     process_release(&task->daemon);
     daemon_dismiss_agents(task);

@@ -43,8 +43,8 @@ struct mpi_locale {
     const struct strvec *env;       /* what it has already, which wins */
     const struct strvec *transport; /* what transport_decide() adds to that */
     const char *agent;
-    const char *interface;          /* towards the other hosts, or NULL */
-    const char *folder;             /* for shared-memory and session files */
+    const char *interface; /* towards the other hosts, or NULL */
+    const char *folder;    /* for shared-memory and session files */
     struct port_range ports;
     bool shares_cpus;
     bool mixed_users; /* the host's slots run under different user ids */
@@ -97,7 +97,8 @@ int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strv
  * copies them there from mpirun's environment, whatever it is told. */
 void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *settings);
 
-/* For the implementations: where `phrase` ends in `output`, or NULL; and the number there, or -1. */
+/* For the implementations: where `phrase` ends in `output`, or NULL; and the number there, or -1.
+ */
 const char *mpi_find_phrase(const struct strbuf *output, const char *phrase);
 int mpi_number_after(const struct strbuf *output, const char *phrase);
 

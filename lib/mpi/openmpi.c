@@ -165,7 +165,8 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
     if (!uses_prrte(locale->install))
         suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
     else /* which never takes the loopback */
-        suggest_interface(locale, changes, "PRTE_MCA_prte", text_equal(interface, "lo") ? NULL : interface);
+        suggest_interface(locale, changes, "PRTE_MCA_prte",
+                          text_equal(interface, "lo") ? NULL : interface);
 }
 
 static void suggest_ports(const struct mpi_locale *locale, struct strvec *changes)
@@ -225,8 +226,7 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
     static const char *const phrases[] = {
-        "MPI_ERRORS_ARE_FATAL",
-        "exiting improperly",
+        "MPI_ERRORS_ARE_FATAL", "exiting improperly",
         "show_help.c", /* all that 4.1 may leave of a rank's message, if it has a newer PMIx */
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)

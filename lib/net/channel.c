@@ -126,7 +126,8 @@ static void deliver(struct channel *channel)
 
     bool destroyed = false;
     channel->destroyed = &destroyed;
-    const bool understood = !body.failed && channel->handler->message && channel->handler->message(channel->data, type, &body);
+    const bool understood = !body.failed && channel->handler->message &&
+                            channel->handler->message(channel->data, type, &body);
     if (destroyed)
         return;
     channel->destroyed = NULL;

@@ -3,9 +3,9 @@
  *   misbehave RANK exit CODE | abort CODE | crash | truncate
  *   misbehave RANK wait | stubborn
  *
- * With `wait`, every rank prints "rank N waits", and then a line for each signal that it gets. After
- * SIGTERM or SIGINT it takes a while to write checkpoint.N, listening for repeats, and exits. With
- * `stubborn` it is the same, but RANK never exits. */
+ * With `wait`, every rank prints "rank N waits", and then a line for each signal that it gets.
+ * After SIGTERM or SIGINT it takes a while to write checkpoint.N, listening for repeats, and exits.
+ * With `stubborn` it is the same, but RANK never exits. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdbool.h>
