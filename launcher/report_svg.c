@@ -22,7 +22,7 @@ enum {
     CELL_HEIGHT = 18,
     CORE_GAP = 2,
     CACHE_GAP = 8,
-    GPU_WIDTH = 212,
+    GPU_WIDTH = 220,
     GPU_HEIGHT = 22,
     NOBODY = -1,
 };
@@ -49,6 +49,7 @@ struct area {
 /* The ranks on a CPU or a GPU. */
 struct users {
     int first;
+    int last;
     int count;
 };
 
@@ -164,12 +165,21 @@ static int draw_cores(struct strbuf *out, const struct scene *scene,
     return flow.y + flow.line_height;
 }
 
+static char *name_users(struct users users)
+{
+    if (users.count == 1)
+        return xformat("rank %d", users.first);
+    if (users.last - users.first + 1 == users.count)
+        return xformat("ranks %d-%d", users.first, users.last);
+    return xformat("rank %d +%d", users.first, users.count - 1);
+}
+
 static void draw_card(struct strbuf *out, const struct card *card, struct area place)
 {
     const char *id = card->gpu->id ? card->gpu->id : "";
-    AUTO_FREE char *label = xformat("%s%.14s%s: rank %d%s", text_after(id, "GPU") ? "" : "GPU ", id,
-                                    strlen(id) > 14 ? "\u2026" : "", card->users.first,
-                                    card->users.count > 1 ? "+" : "");
+    AUTO_FREE char *users = name_users(card->users);
+    AUTO_FREE char *label = xformat("%s%.12s%s: %s", text_after(id, "GPU") ? "" : "GPU ", id,
+                                    strlen(id) > 12 ? "\u2026" : "", users);
     add_rect(out, place, GPU_HEIGHT, "gpu", colour_of(card->users));
     add_text(out, place.x + PAD, place.y + 15, "gpu-name", label);
 }
@@ -227,6 +237,7 @@ static void add_user(struct users *users, int rank)
 {
     if (users->count++ == 0)
         users->first = rank;
+    users->last = rank;
 }
 
 static struct card *find_card(struct scene *scene, const struct gpu *gpu, int numa)

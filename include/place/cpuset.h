@@ -19,7 +19,7 @@ void cpuset_add(hwloc_bitmap_t set, int number);
 bool cpuset_has(hwloc_const_bitmap_t set, int number);
 
 #define CPUSET_FOR_EACH(number, set)                                                               \
-    for (int number = hwloc_bitmap_first(set); (number) >= 0;                                      \
+    for (int(number) = hwloc_bitmap_first(set); (number) >= 0;                                     \
          (number) = hwloc_bitmap_next(set, number))
 
 /* From and to lists such as "0-3,8". Parsing gives NULL for anything else. */

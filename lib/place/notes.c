@@ -91,21 +91,33 @@ static void note_parties(const struct planner *planner)
                          counts[i] == 1 ? "rank is" : "ranks are", sentences[i]);
 }
 
-/* Whether the job's threads outnumber the CPUs that they were given. */
+/* How many CPUs the job runs on. Ranks that are not pinned count for what they were granted. */
+static long count_cpus(const struct plan *plan, long granted_unpinned)
+{
+    AUTO_CPUSET hwloc_bitmap_t pinned = cpuset_create();
+    AUTO_CPUSET hwloc_bitmap_t open = cpuset_create();
+    for (size_t i = 0; i < plan->count; i++) {
+        hwloc_bitmap_t set = plan->ranks[i].pinned ? pinned : open;
+        hwloc_bitmap_or(set, set, plan->ranks[i].cpus);
+    }
+    hwloc_bitmap_andnot(open, open, pinned);
+    return hwloc_bitmap_weight(pinned) + MIN(hwloc_bitmap_weight(open), granted_unpinned);
+}
+
 static void note_sharing(const struct planner *planner)
 {
     struct plan *plan = planner->plan;
-    AUTO_CPUSET hwloc_bitmap_t used = cpuset_create();
     long threads = 0;
     long granted = 0;
-    for (size_t i = 0; i < plan->count; i++)
-        hwloc_bitmap_or(used, used, plan->ranks[i].cpus);
-    for (const struct plan_node *node = planner->nodes; node < planner->nodes + planner->node_count;
-         node++) {
-        threads += (long)node->ranks * node->threads;
-        granted += MIN((long)node->ranks * node->threads, node->cpus);
+    long granted_unpinned = 0;
+    for (size_t i = 0; i < planner->node_count; i++) {
+        const struct plan_node *node = &planner->nodes[i];
+        const long wanted = (long)node->ranks * node->threads;
+        threads += wanted;
+        granted += MIN(wanted, node->cpus);
+        granted_unpinned += node->bind == BIND_NONE ? MIN(wanted, node->cpus) : 0;
     }
-    const long cpus = MIN(hwloc_bitmap_weight(used), granted);
+    const long cpus = count_cpus(plan, granted_unpinned);
     if (threads <= cpus)
         return;
     plan->shares_cpus = true;

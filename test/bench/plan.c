@@ -38,6 +38,39 @@ static void check(bool succeeded, const struct error *error)
 }
 
 /* On this machine, that includes the claims. */
+static void time_nodes(const char *what, const struct topology *topology,
+                       const struct plan_node *nodes, size_t count)
+{
+    double seconds[RUNS];
+    for (int i = 0; i < RUNS; i++) {
+        struct claims claims = {0};
+        struct plan plan = {0};
+        struct error error;
+        const double start = clock_now();
+        check(claims_plan_host(&claims, topology, nodes, count, &plan, &error) == 0, &error);
+        seconds[i] = clock_now() - start;
+        claims_release(&claims);
+        plan_release(&plan);
+    }
+    print_times(what, seconds);
+}
+
+static void time_masked_slots(const struct topology *topology)
+{
+    AUTO_CPUSET hwloc_bitmap_t cpus = topology_allowed_cpus(topology);
+    const int count = hwloc_bitmap_weight(cpus);
+    AUTO_FREE struct plan_node *nodes = xcalloc((size_t)count, sizeof *nodes);
+    for (int i = 0; i < count; i++) {
+        nodes[i] = (struct plan_node){
+            .number = i, .cpus = 1, .ranks = 1, .threads = 1, .mask = cpuset_create()};
+        cpuset_add(nodes[i].mask, i);
+    }
+    AUTO_FREE char *what = xformat("made up: %d slots, each with its own mask", count);
+    time_nodes(what, topology, nodes, (size_t)count);
+    for (int i = 0; i < count; i++)
+        plan_node_release(&nodes[i]);
+}
+
 static void time_plan(const char *name, const struct topology *topology, int threads, int gpus)
 {
     struct plan_node node = {.threads = threads, .mask = topology_allowed_cpus(topology)};
@@ -45,20 +78,8 @@ static void time_plan(const char *name, const struct topology *topology, int thr
     node.ranks = node.cpus / threads;
     for (int i = 0; i < gpus; i++)
         blueprint_add_gpu(&node.gpus, i, 0);
-
-    double seconds[RUNS];
-    for (int i = 0; i < RUNS; i++) {
-        struct claims claims = {0};
-        struct plan plan = {0};
-        struct error error;
-        const double start = clock_now();
-        check(claims_plan_host(&claims, topology, &node, 1, &plan, &error) == 0, &error);
-        seconds[i] = clock_now() - start;
-        claims_release(&claims);
-        plan_release(&plan);
-    }
     AUTO_FREE char *what = xformat("%s: %d ranks x %d, %d GPUs", name, node.ranks, threads, gpus);
-    print_times(what, seconds);
+    time_nodes(what, topology, &node, 1);
     plan_node_release(&node);
 }
 
@@ -73,6 +94,8 @@ static void time_made_up(int packages)
     time_plan("made up", topology, 1, 0);
     time_plan("made up", topology, 1, packages * DOMAINS);
     time_plan("made up", topology, 4, 0);
+    if (packages == 2)
+        time_masked_slots(topology);
     topology_destroy(topology);
 }
 

@@ -301,6 +301,10 @@ static void bind_none_leaves_the_mask_and_the_memory_policy_alone(void **state)
     assert_false(bench->plan.ranks[0].pinned);
     assert_int_equal(bench->plan.ranks[0].membind, MEMBIND_NONE);
     assert_false(bench->plan.shares_cpus);
+    add_node(bench, 1, 1, "0");
+    add_node(bench, 1, 1, "0");
+    assert_string_equal(cpus(bench), "2-5 2-5 0 0");
+    assert_note(bench, "4 ranks share 3 CPUs");
 }
 
 static void a_mask_without_any_cpu_of_the_machine_is_refused(void **state)
