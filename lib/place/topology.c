@@ -1,8 +1,12 @@
 /* Loading a topology through hwloc, with as little discovery as a plan needs. */
 #include "place/topology.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -83,6 +87,20 @@ static struct topology *load_text(const char *text)
     return NULL;
 }
 
+/* hwloc trusts its XML, and crashes on some files that were edited by hand. A child goes first. */
+static bool is_safe_to_load(const char *text)
+{
+    const pid_t pid = fork();
+    if (pid == 0) {
+        (void)prctl(PR_SET_DUMPABLE, 0);
+        (void)signal(SIGSEGV, SIG_DFL);
+        close(STDERR_FILENO);
+        _exit(load_text(text) ? 0 : 1);
+    }
+    int status = 0;
+    return pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status == 0;
+}
+
 struct topology *topology_load(const char *xml_path, struct error *error)
 {
     if (!xml_path)
@@ -92,7 +110,8 @@ struct topology *topology_load(const char *xml_path, struct error *error)
         error->status = STATUS_USAGE;
         return NULL;
     }
-    struct topology *topology = load_text(strbuf_text(&text));
+    const char *xml = strbuf_text(&text);
+    struct topology *topology = is_safe_to_load(xml) ? load_text(xml) : NULL;
     if (!topology)
         error_set_status(error, STATUS_USAGE,
                          "%s is no topology that hwloc " HWLOC_VERSION

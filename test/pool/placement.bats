@@ -72,3 +72,13 @@ HOLD
         assert_has <(cat out.0 err.0) 'on CPUs that another htmpirun job holds'
     fi
 }
+
+@test "plain Open MPI 5 takes the rankfile and puts ranks on the same cores" {
+    as_user htmpirun --dry-run --json --rankfile-out rankfile true >plan
+    echo "$(jq -r '.ranks[0].host' plan) slots=$(nproc)" >hosts
+    as_user timeout 60 mpirun -n "$(jq '.ranks | length' plan)" --hostfile hosts \
+        --map-by rankfile:file=rankfile --mca plm_ssh_agent false ./probe >out.0
+    assert_ranks '[.[] | . as $rank | $plan[0].ranks[.rank].cpus - $rank.cpus] | length > 0 and add == []' \
+        --slurpfile plan plan
+    assert_ranks 'map(.cpus[]) | length == (unique | length)'
+}

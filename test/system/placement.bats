@@ -10,7 +10,8 @@ load helpers
 GPUS=0000:01:00.0,0000:21:00.0,0000:41:00.0,0000:61:00.0
 
 dry_run() {
-    htmpirun --dry-run --topology "${TOPOLOGY:-$TOP/test/topologies/four-gpus.xml}" "$@" true
+    htmpirun --dry-run --topology "${TOPOLOGY:-$TOP/test/topologies/four-gpus.xml}" --gpus '' \
+        --gpudirect off "$@" true
 }
 
 plan() {
@@ -100,8 +101,9 @@ capture() {
 @test "a file that is no topology is refused by name" {
     echo '<topology version="2.0"><object type="Machine"/></topology>' >broken.xml
     : >empty.xml
+    sed 's/ complete_cpuset="[^"]*"//' "$TOP/test/topologies/four-gpus.xml" >edited.xml
     local file
-    for file in broken.xml empty.xml missing.xml; do
+    for file in broken.xml empty.xml edited.xml missing.xml; do
         TOPOLOGY=$file assert_refused "htmpirun: .*$file"
     done
 }
@@ -114,13 +116,11 @@ capture() {
     (($(wc -l <report) <= 24))
 }
 
-@test "the picture is well-formed whatever the hosts are called" {
-    printf '%s\n' '0 localhost 22 user /tmp' '1 <b>&amp;"x'\''y 22 user /tmp' >contact
-    plan --contact-file contact --cpus 4 --svg plan.svg
-    assert_plan '.ranks[-1].host == $name' --arg name '<b>&amp;"x'\''y'
-    xmllint --xpath '//*[@class="title"][2]/text() = concat("<b>&amp;", '\''"x'\'', "'\''y: 4 ranks in 1 node")' \
-        plan.svg >verdict
-    assert_has verdict '^true$'
+@test "a name with markup in it stays text in the JSON and the picture" {
+    local name='GPU-<b>\&"'
+    plan --gpus "$name" --cpus 1 --svg plan.svg
+    assert_plan '.ranks[0].gpus[0].id == $name' --arg name "$name"
+    assert_equal "$(xmllint --xpath 'string(//*[@class="gpu-name"])' plan.svg)" "$name: rank 0"
 }
 
 @test "an H200 machine gets the same plan from an hwloc with and without NVML" {

@@ -1,6 +1,6 @@
 /* Seeded slots on made-up and on captured machines, each plan judged by all six rules.
  *
- * PLACE_SEEDS=N tries N machines, and a tenth as many jobs on each capture. TOPOLOGIES names the
+ * PLACE_SEEDS=N tries N machines, and a fifth as many jobs on each capture. TOPOLOGIES names the
  * folder of captures. */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -290,14 +290,10 @@ static void write_plan(const struct host *host, int seed, struct wire *wire)
 static void a_machine_gives_the_same_plans_with_and_without_nvml(void **state)
 {
     (void)state;
+    if (!file_exists("%s/h200x4-epyc-nps4-ib.xml", captures()))
+        skip();
     AUTO_FREE char *with_path = xformat("%s/h200x4-epyc-nps4-ib.xml", captures());
     AUTO_FREE char *without_path = xformat("%s/h200x4-epyc-nps4-ib-pcionly.xml", captures());
-    const bool present = file_exists("%s", with_path) && file_exists("%s", without_path);
-    if (!present) {
-        cleanup_pointer(&with_path);
-        cleanup_pointer(&without_path);
-        skip();
-    }
     struct host with = open_capture(with_path);
     struct host without = open_capture(without_path);
     assert_int_equal(without.gpus.count, 4);
