@@ -182,13 +182,15 @@ SLOT
     assert_json after 'map(.cpus) == [[0]]'
 }
 
+assert_rankfile_holds() { # OPTION...
+    guest "$HTMPIRUN" --dry-run --json --rankfile-out rankfile "$@" true >plan
+    guest mpirun -n 2 --rankfile rankfile "$PROGRAMS/whereabouts" >out
+    assert_ranks 'map(.cpus) == [$plan[0].ranks[] | [.cpus[] | ., . + 1]]' --slurpfile plan plan
+}
+
 @test "plain mpirun puts ranks on the planned cores with the rankfile, in a cpuset too" {
-    local cpus
-    for cpus in 0-15 2-3,6-15; do
-        in_cpuset "$cpus" 0-2
-        guest sh -ec '
-            "$HTMPIRUN" --dry-run --json --rankfile-out rankfile --cpus 4 -n 2 true >plan
-            mpirun -n 2 --rankfile rankfile "$WHEREABOUTS"' >out
-        assert_ranks 'map(.cpus) == [$plan[0].ranks[] | [.cpus[] | ., . + 1]]' --slurpfile plan plan
-    done
+    assert_rankfile_holds -n 2 --cpu-list 0,4,6,8,10,14
+    assert_has rankfile '^rank 0=guest slot=0,2-3$'
+    in_cpuset 2-3,6-15 0-2
+    assert_rankfile_holds -n 2 --cpus 4
 }
