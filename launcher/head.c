@@ -196,6 +196,8 @@ static void wind_down(struct head *head)
     for (size_t i = 1; i < head->member_count; i++)
         while (head->members[i].channel && loop_step(head->loop, deadline))
             continue;
+    if (head->meeting && !head->remotes && head->member_count > 1)
+        meeting_await_output(head->meeting, &head->interrupted);
 }
 
 static int run(struct head *head)

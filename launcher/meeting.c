@@ -20,6 +20,10 @@ static const double PATIENT_SECONDS = 60;
 /* Until a wait for the head is put in the event log. */
 static const double QUIET_SECONDS = 10;
 
+/* How long the first output transfer may take to begin, and a pause between two may last. */
+static const double TRANSFER_BEGIN_SECONDS = 5;
+static const double TRANSFER_QUIET_SECONDS = 1;
+
 struct meeting {
     struct node *node;
     struct chirp *chirp;
@@ -182,6 +186,46 @@ void meeting_log(struct meeting *meeting, const char *text)
     AUTO_FREE char *line = xformat("htmpirun: %s", text);
     if (connect_chirp(meeting, BRIEF_SECONDS, &(struct error){0}))
         chirp_log(meeting->chirp, line, &(struct error){0});
+}
+
+/* The shadow keeps these for all nodes together. Returns false if it does not answer. */
+static bool read_transfer_state(struct meeting *meeting, struct strbuf *state)
+{
+    static const char *const names[] = {"TransferringOutput", "TransferOutFinished",
+                                        "TransferOutputStats"};
+    struct error error = {0};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        AUTO_STRBUF struct strbuf value = {0};
+        if (!connect_chirp(meeting, PATIENT_SECONDS, &error) ||
+            chirp_get_attribute(meeting->chirp, names[i], &value, &error) > CHIRP_MISSING)
+            return false;
+        strbuf_addf(state, "%s\n", strbuf_text(&value));
+    }
+    return true;
+}
+
+/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the transfers of the others. And where all
+ * nodes name one output file, the last to arrive wins, which has to be node 0's. Nothing tells a job
+ * that a node is through, so this waits for transfers to begin and then to fall quiet. */
+void meeting_await_output(struct meeting *meeting, const bool *interrupted)
+{
+    const struct node *node = meeting->node;
+    if (!node->slot.transfers_files || (node->slot.wait_for_all && !node->slot.shares_streams))
+        return;
+    const double limit = clock_now() + node->options->start_timeout;
+    double deadline = clock_now() + TRANSFER_BEGIN_SECONDS;
+    AUTO_FREE char *before = NULL;
+    while (!*interrupted && clock_now() < fmin(deadline, limit)) {
+        AUTO_STRBUF struct strbuf state = {0};
+        if (!read_transfer_state(meeting, &state))
+            return;
+        const bool idle = text_after(state.data, "\n\n");
+        if (text_after(state.data, "true") || (!idle && !text_equal(state.data, before)))
+            deadline = clock_now() + TRANSFER_QUIET_SECONDS;
+        free(before);
+        before = strbuf_detach(&state);
+        loop_run_until(node->loop, clock_now() + TRANSFER_QUIET_SECONDS / 8);
+    }
 }
 
 /* One node speaks for all. */

@@ -23,6 +23,10 @@ int meeting_check_trouble(struct meeting *meeting, struct error *error);
 /* For the other nodes: joins the job and serves it. Returns its status. */
 int meeting_attend(struct meeting *meeting, int node_count);
 
+/* For the head, once the other nodes have exited: waits, as well as can be told, until HTCondor has
+ * their output, or until *interrupted. */
+void meeting_await_output(struct meeting *meeting, const bool *interrupted);
+
 /* Writes to the job's event log, if it can. */
 void meeting_log(struct meeting *meeting, const char *text);
 

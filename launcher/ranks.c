@@ -86,6 +86,7 @@ static void report_failure(struct rank *rank)
         advice = "a library or command that it needs may be missing on this node";
     else if (status == STATUS_SIGNAL + SIGKILL)
         advice = "it may have run out of memory";
+    forwarder_drain(task->forwarder); /* its last words may tell of an MPI_Abort */
     struct error error;
     error_set_status(&error, status, "rank %d (%s) %s; %s", rank->number,
                      task->options.program.items[0], end, advice);

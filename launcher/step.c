@@ -47,8 +47,12 @@ static bool hear_output(struct step *step, struct member *member, struct wire *b
     wire_strbuf(body, &bytes);
     if (!wire_done(body) || step->ending)
         return wire_done(body);
-    if (step->runtime && stream == STDERR_FILENO)
-        step->runtime->read_errors(&bytes, &step->testimony);
+    if (stream == STDERR_FILENO && bytes.length > 0) {
+        step->mid_line = bytes.data[bytes.length - 1] != '\n';
+        if (step->runtime)
+            step->runtime->read_errors(&bytes, &step->testimony);
+        step->abort_came_first |= step->testimony.aborting_rank >= 0 && !step->head->verdict.cause;
+    }
     sink_write(step->sink, stream, &bytes, member);
     return true;
 }
@@ -212,33 +216,47 @@ static const struct member *member_of_rank(const struct step *step, int rank)
     return head->order[i];
 }
 
-/* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. It exits
- * with 1 when it is told to stop, too. */
-static void weigh_mpirun(struct step *step)
+static void overrule(struct step *step, const struct member *member, const struct error *error)
 {
-    struct verdict *verdict = &step->head->verdict;
-    const int rank = step->testimony.aborting_rank;
-    const int status = step->mpirun_status > 0 ? step->mpirun_status : 1;
-    const bool unexplained = verdict->cause == CAUSE_RUNTIME &&
-                             verdict->error.status == STATUS_LAUNCHER && step->mpirun_status > 1;
-    if (verdict->cause >= CAUSE_RANK_EXIT)
-        return;
+    step->head->verdict.time = clock_now();
+    verdict_blame(step->head, member, CAUSE_CERTAIN, error);
+}
+
+/* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. */
+static void weigh_testimony(struct step *step)
+{
+    const struct verdict *verdict = &step->head->verdict;
+    const struct mpi_testimony *testimony = &step->testimony;
+    const bool vague = verdict->cause < CAUSE_RANK_EXIT;
     struct error error;
-    if (rank >= 0)
-        error_set_status(&error, status, "rank %d called MPI_Abort; see its output", rank);
-    else if (unexplained || (verdict->cause && step->testimony.blames_program))
-        error_set_status(&error, status,
+    if (testimony->aborting_rank >= 0 &&
+        (vague || (verdict->cause == CAUSE_RANK_EXIT && step->abort_came_first))) {
+        const int status = (unsigned char)testimony->abort_code;
+        error_set_status(&error, status ? status : 1,
+                         "rank %d called MPI_Abort with code %d; see its output",
+                         testimony->aborting_rank, testimony->abort_code);
+        overrule(step, member_of_rank(step, testimony->aborting_rank), &error);
+        return;
+    }
+    /* mpirun exits with 1 when it is told to stop, too. */
+    const bool code_of_program = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1 &&
+                                 verdict->error.status == STATUS_LAUNCHER;
+    if (code_of_program || (verdict->cause && vague && testimony->blames_program)) {
+        error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
                          "mpirun ended the job, as it does when a rank calls MPI_Abort, meets an "
                          "MPI error or exits without MPI_Finalize; see the messages above");
-    else
-        return;
-    verdict->time = clock_now();
-    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_RANK_EXIT, &error);
+        overrule(step, step->head->members, &error);
+    }
 }
 
 static void flush_output(const struct step *step)
 {
     const struct head *head = step->head;
+    if (step->mid_line && head->verdict.error.text[0]) {
+        struct strbuf newline = {0};
+        strbuf_addc(&newline, '\n');
+        sink_write(step->sink, STDERR_FILENO, &newline, NULL);
+    }
     while (!sink_is_empty(step->sink) && !head->interrupted)
         loop_step(head->loop, NEVER);
     const double deadline = clock_now() + LAST_WORDS_SECONDS;
@@ -259,7 +277,7 @@ static void wind_down(struct step *step)
     const int patience = head->verdict.cause ? SLACK_SECONDS : head->options->peer_timeout;
     members_await(head, MSG_ENDED, clock_now() + patience, true);
     members_drop_silent(head, MSG_ENDED);
-    weigh_mpirun(step);
+    weigh_testimony(step);
     flush_output(step);
 }
 

@@ -29,6 +29,7 @@ struct step {
     struct options options;
     int input; /* for rank 0 of a script's step */
     struct sink *sink;
+    bool mid_line; /* standard error has an unfinished line */
 
     struct part *parts;      /* by node number */
     struct commons *commons; /* by host */
@@ -49,6 +50,7 @@ struct step {
     bool mpirun_running;
     int mpirun_status; /* -1 unless it has exited after starting all ranks */
     struct mpi_testimony testimony;
+    bool abort_came_first; /* before any verdict */
 };
 
 /* Leaves the outcome in head->verdict. The streams are borrowed. */

@@ -55,6 +55,7 @@ struct mpi_locale {
 struct mpi_testimony {
     bool blames_program;
     int aborting_rank; /* or -1 */
+    int abort_code;
 };
 
 struct mpi_runtime {

@@ -68,8 +68,10 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
     testimony->blames_program |= mpi_find_phrase(output, "Fatal error in ") != NULL;
-    if (testimony->aborting_rank < 0 && mpi_find_phrase(output, "application called MPI_Abort"))
-        testimony->aborting_rank = mpi_number_after(output, ") - process ");
+    if (testimony->aborting_rank >= 0 || !mpi_find_phrase(output, "application called MPI_Abort"))
+        return;
+    testimony->aborting_rank = mpi_number_after(output, ") - process ");
+    testimony->abort_code = mpi_number_after(output, "Abort(");
 }
 
 const struct mpi_runtime mpi_runtime_mpich = {

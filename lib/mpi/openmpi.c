@@ -231,8 +231,12 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
         testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
-    if (testimony->aborting_rank < 0)
-        testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
+    if (testimony->aborting_rank >= 0)
+        return;
+    testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
+    testimony->abort_code = mpi_find_phrase(output, "with errorcode ")
+                                ? mpi_number_after(output, "with errorcode ")
+                                : mpi_number_after(output, "Errorcode: ");
 }
 
 const struct mpi_runtime mpi_runtime_openmpi = {

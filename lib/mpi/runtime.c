@@ -1,5 +1,6 @@
 #include "mpi/runtime.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -111,8 +112,7 @@ int mpi_number_after(const struct strbuf *output, const char *phrase)
     const char *digits = mpi_find_phrase(output, phrase);
     if (!digits)
         return -1;
-    AUTO_FREE char *text = xstrndup(digits, strspn(digits, "0123456789"));
-    int number = -1;
-    text_to_int(text, 0, MAX_RANKS, &number);
-    return number;
+    char *end = NULL;
+    const long number = strtol(digits, &end, 10);
+    return end > digits && number >= INT_MIN && number <= INT_MAX ? (int)number : -1;
 }
