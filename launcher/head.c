@@ -182,6 +182,24 @@ static void run_steps(struct head *head)
         step_run(head, &(struct step_order){0}, (int[]){-1, STDOUT_FILENO, STDERR_FILENO});
 }
 
+/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the other nodes' transfers. And where nodes
+ * name one file for their streams, the last to arrive wins, which has to be node 0's. */
+static bool exit_would_cost_output(const struct head *head)
+{
+    const struct slot *slot = &head->self->slot;
+    if (!head->meeting || head->remotes || !slot->transfers_files)
+        return false;
+    for (size_t i = 1; i < head->member_count; i++) {
+        const struct strvec *files = &head->members[i].identity.stream_files;
+        bool same_file = !member_has_said(&head->members[i], MSG_JOIN);
+        for (size_t j = 0; j < files->count; j++)
+            same_file |= strvec_contains(&slot->stream_files, files->items[j]);
+        if (same_file || !slot->wait_for_all)
+            return true;
+    }
+    return false;
+}
+
 /* The head goes last, since its exit ends the job. */
 static void wind_down(struct head *head)
 {
@@ -196,7 +214,7 @@ static void wind_down(struct head *head)
     for (size_t i = 1; i < head->member_count; i++)
         while (head->members[i].channel && loop_step(head->loop, deadline))
             continue;
-    if (head->meeting && !head->remotes && head->member_count > 1)
+    if (exit_would_cost_output(head))
         meeting_await_output(head->meeting, &head->interrupted);
 }
 

@@ -204,14 +204,11 @@ static bool read_transfer_state(struct meeting *meeting, struct strbuf *state)
     return true;
 }
 
-/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the transfers of the others. And where all
- * nodes name one output file, the last to arrive wins, which has to be node 0's. Nothing tells a job
- * that a node is through, so this waits for transfers to begin and then to fall quiet. */
+/* Nothing tells a job that a node is through, so this waits for transfers to begin and then to fall
+ * quiet. */
 void meeting_await_output(struct meeting *meeting, const bool *interrupted)
 {
     const struct node *node = meeting->node;
-    if (!node->slot.transfers_files || (node->slot.wait_for_all && !node->slot.shares_streams))
-        return;
     const double limit = clock_now() + node->options->start_timeout;
     double deadline = clock_now() + TRANSFER_BEGIN_SECONDS;
     AUTO_FREE char *before = NULL;

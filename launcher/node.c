@@ -57,6 +57,7 @@ int node_init(struct node *node, int number, const struct options *options,
     node->in_job = slot_is_job(env);
     if (node->in_job && !node->unfit.status)
         slot_read(&node->slot, env, &node->unfit);
+    strvec_extend(&node->identity.stream_files, &node->slot.stream_files);
     strvec_extend(&node->user_env, node->in_job ? &node->slot.user_env : env);
     if (!node->unfit.status)
         settling_start(&node->settling, node->loop, options, &node->env, &node->workspace,

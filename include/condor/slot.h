@@ -15,6 +15,8 @@ struct slot {
     int soft_kill_signal;   /* kill_sig, or 0 */
     int remove_kill_signal; /* remove_kill_sig, or 0 */
     bool wait_for_all;      /* ParallelShutdownPolicy */
+    bool transfers_files;   /* it runs in its sandbox, from which output is sent back */
+    struct strvec stream_files; /* what tells apart the files that its streams are sent to */
     char *moved_from;       /* the executable that a site's transform replaced, or NULL */
 };
 

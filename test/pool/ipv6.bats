@@ -1,0 +1,24 @@
+#!/usr/bin/env bats
+# A pool whose hosts have no IPv4 address.
+
+load helpers
+
+setup_file() {
+    pool_up --ipv6 ep1 ep2
+}
+
+runs_over_ipv6() {
+    use_mpi "$1"
+    program exchange
+    run_job 'arguments = exchange' "$(nodes_on ep1 ep2 ep1)"
+    assert_exit 0
+    assert_ranks '.[0].size == 3'
+}
+
+@test "a job runs over IPv6 under Open MPI 5" {
+    runs_over_ipv6 ompi5
+}
+
+@test "a job runs over IPv6 under Open MPI 4.1" {
+    runs_over_ipv6 ompi4
+}
