@@ -118,7 +118,7 @@ static void list_runtime_changes(struct strvec *changes, const struct keyfile *k
 {
     static const char *const local[] = {
         "PATH",        "LD_LIBRARY_PATH",      "DYLD_LIBRARY_PATH", "PWD", "HOME", "TMPDIR", "_",
-        "OPAL_PREFIX", "P[MR][IT][XE]_PREFIX", "HTMPI_INTERNAL_*",  NULL};
+        "OPAL_PREFIX", "PMIX_*PREFIX", "PRTE_PREFIX", "HTMPI_INTERNAL_*",  NULL};
     env_diff(changes, &keyfile->env, env);
     env_remove_matching(changes, local);
 }

@@ -25,7 +25,7 @@ enum message {
     MSG_SIGNALLED,   /* struct signal_notice */
     MSG_OFFER,       /* struct offer */
     MSG_PLAN,        /* struct host_plan */
-    MSG_READY,       /* strvec: notes; optional string: a warning */
+    MSG_READY,       /* strvec: notes; strvec: warnings */
     MSG_STARTED,     /* all of its ranks have started */
     MSG_OUTPUT,      /* int: the stream; strbuf */
     MSG_FAILED,      /* enum cause; struct error */

@@ -73,12 +73,13 @@ static bool hear_failure(struct step *step, const struct member *member, struct 
 static bool hear_ready(struct step *step, const struct member *member, struct wire *body)
 {
     AUTO_STRVEC struct strvec notes = {0};
-    AUTO_FREE char *warning = NULL;
+    AUTO_STRVEC struct strvec warnings = {0};
     wire_strvec(body, &notes);
-    wire_optional_string(body, &warning);
+    wire_strvec(body, &warnings);
     strvec_extend(&step_part(step, member)->offer.notes, &notes);
-    if (warning && !step->warnings.count)
-        strvec_push(&step->warnings, warning);
+    if (!step->warned_by_node)
+        strvec_extend(&step->warnings, &warnings);
+    step->warned_by_node |= warnings.count > 0;
     return wire_done(body);
 }
 
@@ -240,7 +241,7 @@ static void weigh_testimony(struct step *step)
     }
     /* mpirun exits with 1 when it is told to stop, too. */
     const bool code_of_program = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1 &&
-                                 verdict->error.status == STATUS_LAUNCHER;
+                                 verdict->error.status == STATUS_LAUNCHER && !testimony->blames_daemon;
     if (code_of_program || (verdict->cause && vague && testimony->blames_program)) {
         error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
                          "mpirun ended the job, as it does when a rank calls MPI_Abort, meets an "
@@ -323,7 +324,7 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
         .parts = xcalloc(head->member_count, sizeof *step.parts),
         .port_claim = -1,
         .mpirun_status = -1,
-        .testimony.aborting_rank = -1,
+        .testimony = {.aborting_rank = -1, .abort_code = -1},
     };
     step.sink = sink_create(head->loop, streams, &handler, &step);
     options_init(&step.options);

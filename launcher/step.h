@@ -37,7 +37,8 @@ struct step {
     bool hides_cpus;
     struct strvec exports;
     struct transport transport;
-    struct strvec warnings;
+    struct strvec warnings; /* notes that are printed even without --report */
+    bool warned_by_node;    /* one is enough, as the others would say much the same */
 
     const struct mpi_runtime *runtime; /* NULL without an MPI */
     struct mpi_map map;

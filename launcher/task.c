@@ -95,7 +95,7 @@ static int probe_folders(const struct strvec *folders)
 {
     int reachable = 0;
     for (size_t i = 0; i < folders->count && i < CHAR_BIT; i++)
-        if (access(folders->items[i], R_OK | W_OK | X_OK) == 0)
+        if (workspace_reaches(folders->items[i]))
             reachable |= 1 << i;
     return reachable;
 }
@@ -224,15 +224,19 @@ static void report_ready(struct task *task)
 {
     const struct plan *plan = &task->assignment.plan;
     AUTO_STRVEC struct strvec notes = {0};
+    AUTO_STRVEC struct strvec warnings = {0};
+    const bool asked = task->options.request.membind != MEMBIND_PREFERRED;
     for (size_t i = 0; i < plan->count && !task->options.topology; i++)
-        binding_check_memory(&plan->ranks[i], &notes);
+        binding_check_memory(&plan->ranks[i], asked ? &warnings : &notes);
     task->offer.grant.ranks = (int)plan->count;
     task->offer.grant.threads = task->assignment.threads;
-    AUTO_FREE char *warning = binding_warn_threads(&task->offer.grant, &task->user_env);
+    char *crowded = binding_warn_threads(&task->offer.grant, &task->user_env);
+    if (crowded)
+        strvec_push_owned(&warnings, crowded);
 
     AUTO_WIRE struct wire body = {0};
     wire_strvec(&body, &notes);
-    wire_optional_string(&body, &warning);
+    wire_strvec(&body, &warnings);
     channel_send(task->node->head, MSG_READY, &body);
 }
 

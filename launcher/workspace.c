@@ -12,6 +12,9 @@
 #include "base/file.h"
 #include "net/seal.h"
 
+/* A rank that cannot reach its daemon's folder makes one of the same name, but without this in it. */
+static const char MARK[] = "mark";
+
 static char *make_folder(const char *parent, const char *name)
 {
     char *path = xformat("%s/%s", parent, name);
@@ -43,6 +46,12 @@ static char *make_bin(const struct workspace *workspace, const char *folder, con
         return bin;
     free(bin);
     return NULL;
+}
+
+static void mark_shared_folders(const struct workspace *workspace)
+{
+    for (size_t i = 0; i < workspace->shared_folders.count; i++)
+        free(make_folder(workspace->shared_folders.items[i], MARK));
 }
 
 int workspace_create(struct workspace *workspace, const struct strvec *env, struct error *error)
@@ -83,7 +92,14 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
         return error_set(error, "cannot write in %s: %s; free some space there", workspace->folder,
                          strerror(errno));
     strvec_push(&workspace->shared_folders, on_disk);
+    mark_shared_folders(workspace);
     return 0;
+}
+
+bool workspace_reaches(const char *shared_folder)
+{
+    AUTO_FREE char *mark = xformat("%s/%s", shared_folder, MARK);
+    return access(mark, R_OK | W_OK | X_OK) == 0;
 }
 
 void workspace_sweep(const struct workspace *workspace)
@@ -92,6 +108,7 @@ void workspace_sweep(const struct workspace *workspace)
         file_remove_tree(workspace->shared_folders.items[i]);
         mkdir(workspace->shared_folders.items[i], 0700);
     }
+    mark_shared_folders(workspace);
 }
 
 void workspace_release(struct workspace *workspace)

@@ -2,6 +2,8 @@
 #ifndef LAUNCHER_WORKSPACE_H
 #define LAUNCHER_WORKSPACE_H
 
+#include <stdbool.h>
+
 #include "base/janitor.h"
 
 #define PROXY_NAME "htmpirun-rank"
@@ -23,6 +25,9 @@ struct workspace {
 };
 
 int workspace_create(struct workspace *workspace, const struct strvec *env, struct error *error);
+
+/* Whether another node's shared folder is within reach by this path, and not just one of its name. */
+bool workspace_reaches(const char *shared_folder);
 
 /* Empties the shared folders. */
 void workspace_sweep(const struct workspace *workspace);

@@ -54,8 +54,9 @@ struct mpi_locale {
  * MPI_Abort(0). Only its messages do. */
 struct mpi_testimony {
     bool blames_program;
+    bool blames_daemon;
     int aborting_rank; /* or -1 */
-    int abort_code;
+    int abort_code;    /* -1 until it is known */
 };
 
 struct mpi_runtime {

@@ -169,12 +169,21 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
                           text_equal(interface, "lo") ? NULL : interface);
 }
 
+/* mpirun takes every port that it is offered, so it is offered one. */
+static char *find_daemon_port(struct port_range ports)
+{
+    int port = ports.first;
+    AUTO_CLOSE int probe = socket_listen_tcp(ports, &port, &(struct error){0});
+    return xformat("%d", probe < 0 ? ports.first : port);
+}
+
 static void suggest_ports(const struct mpi_locale *locale, struct strvec *changes)
 {
     const struct port_range ports = locale->ports;
     AUTO_FREE char *first = xformat("%d", ports.first);
     AUTO_FREE char *count = xformat("%d", ports.last - ports.first + 1);
     AUTO_FREE char *range = xformat("%d-%d", ports.first, ports.last);
+    AUTO_FREE char *daemon_port = find_daemon_port(ports);
     const char *project = uses_prrte(locale->install) ? "PRTE_MCA" : "OMPI_MCA";
     for (int version = 4; version <= 6; version += 2) {
         AUTO_FREE char *min_name = xformat("OMPI_MCA_btl_tcp_port_min_v%d", version);
@@ -182,7 +191,7 @@ static void suggest_ports(const struct mpi_locale *locale, struct strvec *change
         AUTO_FREE char *daemon_name = xformat("%s_oob_tcp_dynamic_ipv%d_ports", project, version);
         suggest(locale, changes, min_name, first);
         suggest(locale, changes, count_name, count);
-        suggest(locale, changes, daemon_name, range);
+        suggest(locale, changes, daemon_name, daemon_port);
     }
     suggest(locale, changes, "UCX_TCP_PORT_RANGE", range);
 }
@@ -231,12 +240,12 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
         testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
-    if (testimony->aborting_rank >= 0)
-        return;
-    testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
-    testimony->abort_code = mpi_find_phrase(output, "with errorcode ")
-                                ? mpi_number_after(output, "with errorcode ")
-                                : mpi_number_after(output, "Errorcode: ");
+    testimony->blames_daemon |= mpi_find_phrase(output, "lost communication with a remote") != NULL;
+    if (testimony->aborting_rank < 0)
+        testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
+    if (testimony->aborting_rank >= 0 && testimony->abort_code == -1)
+        testimony->abort_code = mpi_number_after(
+            output, mpi_find_phrase(output, "Errorcode: ") ? "Errorcode: " : "with errorcode ");
 }
 
 const struct mpi_runtime mpi_runtime_openmpi = {

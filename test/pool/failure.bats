@@ -32,7 +32,7 @@ rank_failure() {
 each_failure() {
     use_mpi "$1"
     program misbehave
-    printf 'htmpirun misbehave %s 2>>messages; echo $?\n' '3 exit 7' '3 crash' '0 crash' '3 abort 42' \
+    printf 'htmpirun misbehave %s >>messages 2>&1; echo $?\n' '3 exit 7' '3 crash' '0 crash' '3 abort 42' \
         '3 abort 0' '0 abort 256' '3 exit 0' >steps.sh
     transfer steps.sh
     run_job 'arguments = --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
@@ -63,7 +63,7 @@ each_failure() {
 
 @test "a library that is missing on one node gives 127" {
     on ep1 sh -c 'gcc -shared -o /usr/lib/libonlyhere.so -x c /dev/null &&
-        mpicc -o /shared/needy /src/examples/hello.c -Wl,--no-as-needed -lonlyhere'
+        mpicc -D_GNU_SOURCE -o /shared/needy /src/examples/hello.c -Wl,--no-as-needed -lonlyhere'
     run_job 'arguments = /shared/needy' "$(nodes_on ep1 ep2)"
     assert_failure 127 'node 1 \(ep2.pool.test\): rank 1 .*library'
     assert_has err.0 'libonlyhere.so'

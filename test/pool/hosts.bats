@@ -36,7 +36,7 @@ run_under_both() { # PROGRAM ARGUMENTS LINE...
     pool_config execute 'STARTER_ALLOW_RUNAS_OWNER = false'
     REPORT=--report run_under_both exchange no-window "$(nodes_on ep1 ep1 ep2)"
     assert_ranks 'length == 2 and all(.size == 3 and .shared_files == 0)'
-    assert_has err.0 'note: .*TCP'
+    assert_equal "$(grep -c 'note: .*no folder in common.*over the network' err.0)" 2
 }
 
 @test "slots in PID namespaces of their own run" {
