@@ -1,9 +1,8 @@
 /* The steps of plan_host(), and what they pass to each other.
  *
- * Think of seating guests. A seat is one turn on a CPU. A party is a rank that wants a seat for
- * each of its threads, or several ranks that must share them because their node was granted too
- * few. A group is all nodes with one mask: they are seated together, as if they were one large
- * slot.
+ * A seat is one turn on a CPU. A party is a rank that wants a seat for each of its threads, or
+ * several ranks that must share them because their node was granted too few. A group is all nodes
+ * with one mask: they are seated together, as if they were one large slot.
  *
  *     deal.c     gives each rank its GPUs
  *     party.c    forms the parties and groups                     (never more than was granted)
@@ -29,10 +28,9 @@ struct party {
     struct rank_plan *ranks;
     int rank_count;
     int width;
-    int *cpus;  /* `width` of them, by the machine's index */
-    int seated; /* how many of those are set */
-    struct pull
-        *pull; /* NULL without a located GPU; shared with a neighbour that is pulled alike */
+    int *cpus;         /* `width` of them, by the machine's index */
+    int seated;        /* how many of those are set */
+    struct pull *pull; /* NULL without a located GPU; like neighbours share one */
 };
 
 /* Where the search among equally good domains, caches and cores starts, modulo their number. */

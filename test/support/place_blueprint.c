@@ -169,7 +169,7 @@ char *blueprint_xml(struct blueprint blueprint)
     add_object(&writer, MACHINE, 0);
     if (writer.domain_count > 1)
         add_distances(&writer);
-    if (plan->slow_cores > 0) {
+    if (plan->slow_cores > 0 && HWLOC_API_VERSION >= 0x00020400) {
         add_kind(&writer, false);
         add_kind(&writer, true);
     }

@@ -40,7 +40,9 @@ static void survey_cpu(struct judge *judge, hwloc_obj_t object)
         cpu->cache = hwloc_get_ancestor_obj_by_type(judge->hwloc, HWLOC_OBJ_L2CACHE, object);
     cpu->numa = hwloc_get_numanode_obj_by_os_index(judge->hwloc,
                                                    (unsigned)hwloc_bitmap_first(object->nodeset));
+#if HWLOC_API_VERSION >= 0x00020400
     cpu->speed = hwloc_cpukinds_get_by_cpuset(judge->hwloc, object->cpuset, 0);
+#endif
 }
 
 struct judge *judge_create(const char *xml)

@@ -151,6 +151,8 @@ static void a_wide_rank_keeps_to_one_package(void **state)
 
 static void fast_cores_come_first(void **state)
 {
+    if (HWLOC_API_VERSION < 0x00020400)
+        skip();
     struct bench *bench = start(state, (struct blueprint){.cores = 6, .slow_cores = 4});
     add_node(bench, 3, 1, NULL);
     assert_string_equal(cpus(bench), "0 4 5");
