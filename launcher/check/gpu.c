@@ -194,7 +194,7 @@ void check_gpu_exchange(const struct job *job)
     }
     if (has_gpu && !direct)
         find(WARNING, "this MPI takes no device pointers, so programs must copy through host "
-                      "memory; use one that was built with CUDA");
+                      "memory; see that it was built with CUDA, and that opal_cuda_support is on");
 
     int counts[2] = {has_gpu, has_gpu && pass_round_the_ring(job, direct)};
     MPI_Allreduce(MPI_IN_PLACE, counts, 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
