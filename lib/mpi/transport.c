@@ -50,15 +50,11 @@ static struct isolation find_isolation(const struct transport_request *request)
 }
 
 /* UCX reaches a peer's POSIX segment through /proc/PID/fd, so a private /dev/shm is no obstacle.
- * It sees for itself that PID namespaces differ, but not that users do. */
+ * Across users or PID namespaces it tries a segment that it cannot attach, and aborts. */
 static void isolate_ucx(struct decision *decision, const struct isolation *isolation)
 {
-    if (!(decision->somewhere & FABRIC_UCX))
-        return;
-    if (isolation->memory || isolation->pids)
-        setting_exclude_from_ucx(decision, "posix,cma");
-    if (isolation->memory)
-        setting_exclude_from_ucx(decision, "sysv,knem,xpmem");
+    if ((decision->somewhere & FABRIC_UCX) && (isolation->memory || isolation->pids))
+        setting_exclude_from_ucx(decision, "posix,sysv,cma,knem,xpmem");
 }
 
 /* Every component that maps a file is left out, since each waits for ever on a peer that cannot
@@ -91,7 +87,7 @@ static void isolate_openmpi(struct decision *decision, const struct isolation *i
     forgo_openmpi_shared_memory(decision);
     decision->within_host = "no shared memory";
     strvec_pushf(&decision->transport->notes,
-                 "the slots on %s %s, so ranks talk over the network even there, and cannot make "
+                 "the slots on %s %s, so ranks talk over TCP or RDMA even there, and cannot make "
                  "shared windows; one larger slot a host would cure that",
                  apart->host_name,
                  isolation->memory ? "have no folder in common for shared memory"
@@ -112,7 +108,7 @@ static void isolate_mpich(struct decision *decision, const struct isolation *iso
     decision->within_host =
         isolation->falsely_near ? "no shared memory" : "shared memory within a slot";
     strvec_pushf(&decision->transport->notes,
-                 "the slots on %s have no /dev/shm in common, so MPICH treats them as separate "
+                 "the slots on %s cannot share files in /dev/shm, so MPICH treats them as separate "
                  "hosts; one larger slot a host would cure that",
                  apart->host_name);
 }
