@@ -116,9 +116,18 @@ static const char *find_route(struct call *call, const struct strvec *env,
 static void list_runtime_changes(struct strvec *changes, const struct keyfile *keyfile,
                                  const struct strvec *env)
 {
-    static const char *const local[] = {
-        "PATH",        "LD_LIBRARY_PATH",      "DYLD_LIBRARY_PATH", "PWD", "HOME", "TMPDIR", "_",
-        "OPAL_PREFIX", "PMIX_*PREFIX", "PRTE_PREFIX", "HTMPI_INTERNAL_*",  NULL};
+    static const char *const local[] = {"PATH",
+                                        "LD_LIBRARY_PATH",
+                                        "DYLD_LIBRARY_PATH",
+                                        "PWD",
+                                        "HOME",
+                                        "TMPDIR",
+                                        "_",
+                                        "OPAL_PREFIX",
+                                        "PMIX_*PREFIX",
+                                        "PRTE_PREFIX",
+                                        "HTMPI_INTERNAL_*",
+                                        NULL};
     env_diff(changes, &keyfile->env, env);
     env_remove_matching(changes, local);
 }

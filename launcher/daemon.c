@@ -119,7 +119,7 @@ void daemon_dismiss_agents(struct task *task)
     task->agent_count = 0;
 }
 
-bool task_greet_agent(struct task *task, struct channel *channel, const struct wire *body)
+bool daemon_greet_agent(struct task *task, struct channel *channel, const struct wire *body)
 {
     if (!task->mpirun.pid)
         return false;

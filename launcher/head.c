@@ -182,8 +182,8 @@ static void run_steps(struct head *head)
         step_run(head, &(struct step_order){0}, (int[]){-1, STDOUT_FILENO, STDERR_FILENO});
 }
 
-/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the other nodes' transfers. And where nodes
- * name one file for their streams, the last to arrive wins, which has to be node 0's. */
+/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the other nodes' transfers. And where
+ * nodes name one file for their streams, the last to arrive wins, which has to be node 0's. */
 static bool exit_would_cost_output(const struct head *head)
 {
     const struct slot *slot = &head->self->slot;

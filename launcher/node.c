@@ -135,15 +135,15 @@ static void head_lost(void *data, const char *why)
               "process was killed",
               why);
     if (node->task)
-        task_signal(node->task, (struct signal_notice){SIGTERM, .stops = true});
+        ranks_signal(node->task, (struct signal_notice){SIGTERM, .stops = true});
 }
 
 static bool greet_caller(void *data, struct channel *channel, int type, struct wire *body)
 {
     const struct node *node = data;
     if (type == MSG_AGENT && node->task)
-        return task_greet_agent(node->task, channel, body);
-    return type == MSG_RANK && node->task && task_greet_proxy(node->task, channel, body);
+        return daemon_greet_agent(node->task, channel, body);
+    return type == MSG_RANK && node->task && ranks_greet_proxy(node->task, channel, body);
 }
 
 static struct channel *call_head(const struct node *node, const struct invitation *invitation,
@@ -213,7 +213,7 @@ static void signal_caught(void *data, int signal)
     signal_notice_wire(&body, &notice);
     channel_send(node->head, MSG_SIGNALLED, &body);
     if (notice.stops && node->task)
-        task_signal(node->task, notice);
+        ranks_signal(node->task, notice);
 }
 
 int node_serve(struct node *node, const struct invitation *invitation, struct error *error)

@@ -81,7 +81,7 @@ struct identity {
     int uid;
     char *pid_namespace;
     char *dev_shm;                /* equal for nodes that see the same one */
-    struct strvec stream_files; /* as in struct slot */
+    struct strvec stream_files;   /* as in struct slot */
     struct strvec shared_folders; /* ways in which other slots might reach a folder of its own */
 };
 

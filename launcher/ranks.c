@@ -24,7 +24,7 @@ static size_t rank_count(const struct task *task)
     return task->ranks ? task->assignment.plan.count : 0;
 }
 
-static void signal_ranks(const struct task *task, int signal)
+static void signal_groups(const struct task *task, int signal)
 {
     for (size_t i = 0; i < rank_count(task); i++)
         child_signal(task->ranks[i].process.pid, signal);
@@ -53,12 +53,12 @@ static void check_done(void *data)
 static void kill_ranks(void *data)
 {
     struct task *task = data;
-    signal_ranks(task, SIGKILL);
+    signal_groups(task, SIGKILL);
     if (task->running_count == 0)
         report_done(task);
 }
 
-void task_signal(struct task *task, struct signal_notice notice)
+void ranks_signal(struct task *task, struct signal_notice notice)
 {
     /* A rank that has ended by itself must not be taken for a victim of this signal. */
     if (notice.stops && !task->stopping)
@@ -67,7 +67,7 @@ void task_signal(struct task *task, struct signal_notice notice)
         task->stopping |= notice.stops;
         return;
     }
-    signal_ranks(task, notice.signal);
+    signal_groups(task, notice.signal);
     if (notice.stops) {
         task->stopping = true;
         timer_start(&task->kill_timer, notice.signal == SIGKILL ? 0 : task->options.grace);
@@ -201,7 +201,7 @@ static void proxy_killed(void *data, const char *why)
     task_fail(rank->task, CAUSE_RUNTIME, &error);
 }
 
-bool task_greet_proxy(struct task *task, struct channel *channel, struct wire *body)
+bool ranks_greet_proxy(struct task *task, struct channel *channel, struct wire *body)
 {
     static const struct channel_handler handler = {NULL, proxy_spoke, proxy_killed};
     int number = 0;
@@ -251,7 +251,7 @@ void ranks_assign(struct task *task)
 
 void ranks_release(struct task *task)
 {
-    signal_ranks(task, SIGKILL);
+    signal_groups(task, SIGKILL);
     for (size_t i = 0; i < rank_count(task); i++) {
         process_release(&task->ranks[i].process);
         channel_destroy(task->ranks[i].proxy);

@@ -1,5 +1,4 @@
-/* One launch on the job's nodes, as the head leads it. step.c has the order of events, step_plan.c
- * makes and shows the plan, and step_launch.c hands it out. */
+/* One launch on the job's nodes, as the head leads it. step.c has the order of events. */
 #ifndef LAUNCHER_STEP_H
 #define LAUNCHER_STEP_H
 
@@ -49,6 +48,8 @@ struct step {
 
     bool ending; /* the MPI's processes are being killed, and would complain of each other */
     bool mpirun_running;
+    int mpirun_wait_status;
+    struct timer doubt;
     int mpirun_status; /* -1 unless it has exited after starting all ranks */
     struct mpi_testimony testimony;
     bool abort_came_first; /* before any verdict */
@@ -60,15 +61,27 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
 /* Returns false for a message that makes no sense. */
 bool step_hear(struct step *step, struct member *member, int type, struct wire *body);
 
-/* The stages, which fail with an error or, if they leave it empty, with a verdict. */
+/* step_plan.c and step_show.c. A stage that fails gives an error, or else a verdict. */
 int step_count_ranks(struct step *step, struct error *error);
 void step_request_plans(struct step *step);
 bool step_hear_plan(struct step *step, const struct member *member, struct wire *body);
 int step_choose_transport(struct step *step, struct error *error);
 int step_show_plan(struct step *step, struct error *error);
+
+/* step_launch.c */
 int step_assign(struct step *step, struct error *error);
 void step_launch(struct step *step);
 bool step_hear_agent(struct step *step, struct wire *body);
+
+/* step_output.c */
+void step_open_output(struct step *step, const int streams[3]);
+bool step_hear_output(struct step *step, struct member *member, struct wire *body);
+void step_flush_output(const struct step *step);
+
+/* step_outcome.c */
+bool step_hear_mpirun(struct step *step, struct wire *body);
+void step_await_mpirun(struct step *step);
+void step_weigh_testimony(struct step *step);
 
 static inline struct part *step_part(const struct step *step, const struct member *member)
 {

@@ -1,5 +1,4 @@
-/* One node's part of one step. task.c takes it from the offer to the assignment, daemon.c runs the
- * MPI's own processes, and ranks.c the user's. */
+/* One node's part of one step. */
 #ifndef LAUNCHER_TASK_H
 #define LAUNCHER_TASK_H
 
@@ -46,12 +45,10 @@ struct task {
     struct timer kill_timer;
 };
 
-/* Sets node->task from a MSG_STEP and answers it. As message handlers do, this and the next three
- * return false for a message that makes no sense. */
+/* Sets node->task from a MSG_STEP and answers it. Here and below, a function that takes a message
+ * returns false if it makes no sense. */
 bool task_create(struct node *node, struct wire *body);
 bool task_handle(struct task *task, int type, struct wire *body);
-bool task_greet_agent(struct task *task, struct channel *channel, const struct wire *body);
-bool task_greet_proxy(struct task *task, struct channel *channel, struct wire *body);
 
 /* Kills what is left. */
 void task_destroy(struct task *task);
@@ -59,18 +56,32 @@ void task_destroy(struct task *task);
 /* Tells the head, and stops this node's ranks. */
 void task_fail(struct task *task, enum cause cause, const struct error *error);
 
-/* Passes the signal to the ranks. Of those that stop them, only the first is passed, and SIGKILL.
- */
-void task_signal(struct task *task, struct signal_notice notice);
+/* task_prepare.c */
+
+int task_offer(struct task *task, const struct step_order *order,
+               const struct strvec *leader_folders, struct error *error);
+bool task_place(struct task *task, struct wire *body);
+bool task_assign(struct task *task, struct wire *body);
+
+/* daemon.c */
+
+void daemon_start(struct task *task, struct strvec *arguments);
+void daemon_start_mpirun(struct task *task, const struct mpi_map *map);
+bool daemon_greet_agent(struct task *task, struct channel *channel, const struct wire *body);
+void daemon_dismiss_agents(struct task *task);
+
+/* ranks.c */
 
 void ranks_init(struct task *task);
 void ranks_assign(struct task *task);
 void ranks_start_all(struct task *task);
+bool ranks_greet_proxy(struct task *task, struct channel *channel, struct wire *body);
 void ranks_release(struct task *task);
 
-void daemon_start(struct task *task, struct strvec *arguments);
-void daemon_start_mpirun(struct task *task, const struct mpi_map *map);
-void daemon_dismiss_agents(struct task *task);
+/* Of the signals that stop ranks, only the first is passed on, and SIGKILL. */
+void ranks_signal(struct task *task, struct signal_notice notice);
+
+/* environment.c */
 
 /* What the MPI's processes and the ranks of this node have in common. `runtime_changes`, which may
  * be NULL, is what the daemon has set for a rank. */

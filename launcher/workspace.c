@@ -12,7 +12,8 @@
 #include "base/file.h"
 #include "net/seal.h"
 
-/* A rank that cannot reach its daemon's folder makes one of the same name, but without this in it. */
+/* A rank that cannot reach its daemon's folder makes one of the same name, but without this in it.
+ */
 static const char MARK[] = "mark";
 
 static char *make_folder(const char *parent, const char *name)

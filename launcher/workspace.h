@@ -26,7 +26,8 @@ struct workspace {
 
 int workspace_create(struct workspace *workspace, const struct strvec *env, struct error *error);
 
-/* Whether another node's shared folder is within reach by this path, and not just one of its name. */
+/* Whether another node's shared folder is within reach by this path, and not just one of its name.
+ */
 bool workspace_reaches(const char *shared_folder);
 
 /* Empties the shared folders. */

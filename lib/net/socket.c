@@ -71,13 +71,13 @@ static int open_socket(struct endpoint *endpoint, const char *address, int port)
     return -1;
 }
 
-static int listen_on(const char *address, int port)
+static int listen_on(const char *address, int port, bool reuse)
 {
     struct endpoint endpoint;
     int fd = open_socket(&endpoint, address, port);
     if (fd < 0)
         return -1;
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(fd, SOL_SOCKET, SO_REUSEADDR, reuse);
     set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (bind(fd, &endpoint.any, endpoint.length) < 0 || listen(fd, BACKLOG) < 0)
         fd_close(&fd);
@@ -86,19 +86,20 @@ static int listen_on(const char *address, int port)
 
 int socket_listen_local(const char *address, struct error *error)
 {
-    const int fd = listen_on(address, 0);
+    const int fd = listen_on(address, 0, false);
     return fd >= 0 ? fd : error_set(error, "cannot open a local socket: %s", strerror(errno));
 }
 
 int socket_listen_tcp(struct port_range range, int *port, struct error *error)
 {
-    /* Jobs that share a host and a range start their search at different ports. */
+    /* Jobs that share a host and a range start their search at different ports. A port that still
+     * has connections is taken only in a second round, since another program could not bind it. */
     const int count = range.last - range.first + 1;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < 2 * count; i++) {
         const int candidate = range.first + (getpid() + i) % count;
-        int fd = listen_on("::", candidate);
+        int fd = listen_on("::", candidate, i >= count);
         if (fd < 0 && errno != EADDRINUSE)
-            fd = listen_on("0.0.0.0", candidate);
+            fd = listen_on("0.0.0.0", candidate, i >= count);
         struct endpoint endpoint;
         if (fd >= 0 && endpoint_of_socket(&endpoint, fd)) {
             *port = ntohs(endpoint.v4.sin_port); /* where IPv6 has it too */

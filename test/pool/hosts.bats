@@ -93,7 +93,7 @@ port=$((4444 + _CONDOR_PROCNO))
 /usr/sbin/sshd -D -f /dev/null -p $port -h /shared/key -oAuthorizedKeysFile=/shared/key.pub \
     -oStrictModes=no -oPidFile=none &
 until (: >/dev/tcp/127.0.0.1/$port) 2>/dev/null; do sleep 0.05; done
-echo "$_CONDOR_PROCNO $(hostname) $port user $PWD 1" >>/shared/contact
+echo "$_CONDOR_PROCNO $(hostname) $port user $PWD 1700000100" >>/shared/contact
 if ((_CONDOR_PROCNO > 0)); then
     until [[ -e /shared/over ]]; do sleep 0.05; done
     exit

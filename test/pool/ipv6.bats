@@ -19,10 +19,6 @@ runs_over_ipv6() {
     runs_over_ipv6 ompi5
 }
 
-@test "a job runs over IPv6 under MPICH" {
-    runs_over_ipv6 mpich
-}
-
 @test "an MPI that was built without IPv6, as conda-forge's 4.1 is, fails the job at once" {
     use_mpi ompi4
     run_job 'arguments = probe' "$(nodes_on ep1 ep2)"

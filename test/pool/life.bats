@@ -6,7 +6,9 @@ load helpers
 load running
 
 setup_file() {
-    pool_up ep1 ep2
+    pool_boot ep1 ep2
+    pool_config access 'MASTER_BACKOFF_CONSTANT = 1'
+    pool_start
 }
 
 # Holds back one node, as a slow transfer of its input would, until /shared/go exists.
@@ -89,16 +91,24 @@ start_saving_job() { # FOLDER
     saved_once held
 }
 
-@test "after a vacate the checkpoints come back, and a stubborn rank is killed after --grace" {
+@test "condor_vacate_job gives every rank the signal once, and time to save" {
+    start_saving_job vacated
+    as_user condor_vacate_job "$JOB"
+    wait_event 004
+    as_user condor_hold "$JOB"
+    saved_once vacated
+}
+
+# Only then does HTCondor transfer files: it answers condor_vacate_job with a fast shutdown.
+@test "when the hosts vacate, checkpoints come back, and a stubborn rank is killed after --grace" {
     start_waiting_job stubborn '--grace 2' 'request_cpus = 2' "$WAIT_FOR_ALL" \
         'when_to_transfer_output = on_exit_or_evict' "$(nodes_on ep1 ep2)"
     wait_for has_printed waits 4
-    as_user condor_vacate_job "$JOB"
-    wait_for on ap sh -c 'cd /var/spool/condor/*/*/cluster$0.proc0.subproc0 && ls checkpoint.0' "$JOB"
-    on ap find /var/spool/condor -name 'checkpoint*' -o -name '*htmpirun*' >spooled
-    cat spooled log
-    assert_has spooled checkpoint.2
-    assert_lacks spooled 'checkpoint.1|htmpirun'
+    on ep1 condor_vacate
+    on ep2 condor_vacate
+    wait_event 004
+    on ap find /var/spool/condor -path "*cluster$JOB.proc0*" -type f -printf '%f\n' | sort >spooled
+    assert_equal "$(grep -v ^_condor spooled | xargs)" 'checkpoint.0 checkpoint.2 checkpoint.3'
 }
 
 @test "SIGUSR1 to any node reaches every rank once, and kill_sig starts the grace" {
@@ -112,7 +122,8 @@ start_saving_job() { # FOLDER
     assert_equal "$(grep -c 'signal 10' out.0) $(grep -c 'signal 12' out.0)" '2 2'
 }
 
-@test "a restart of the schedd does not end a running job" {
+# On an orderly restart, the dedicated scheduler gives up its claims, which ends any parallel job.
+@test "a schedd that crashes and comes back finds the job running" {
     rm -f "$SHARED/go"
     printf '%s\n' 'echo waits; until [ -e /shared/go ]; do sleep 0.1; done; exec ./probe' >wait.sh
     transfer wait.sh
@@ -120,7 +131,8 @@ start_saving_job() { # FOLDER
         'requirements = Machine == "ep1.pool.test"'
     wait_for has_printed waits 2
     wait_event 001
-    on ap condor_restart -fast -schedd
+    wait_for eval '(($(on ap condor_status -constraint DynamicSlot -af Name | wc -l) == 2))'
+    on ap pkill -KILL --exact 'condor_schedd|condor_shadow'
     wait_event 023
     touch "$SHARED/go"
     wait_job

@@ -6,6 +6,7 @@ load helpers
 setup_file() {
     pool_boot ep1 ep2
     pool_config execute 'NUM_CPUS = 35'
+    pool_config access 'UNUSED_CLAIM_TIMEOUT = 600'
     pool_start
 }
 

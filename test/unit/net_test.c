@@ -72,7 +72,8 @@ static void a_message_arrives_whole_and_cannot_be_read_on_the_way(void **state)
     assert_null(memmem(sent->data, sent->length, "ranks", strlen("ranks")));
     for (size_t i = 0; i < sent->length; i++) {
         strbuf_addc(&pair->listener.input, sent->data[i]);
-        assert_int_equal(seal_read(&pair->listener), i + 1 < sent->length ? SEAL_MORE : SEAL_MESSAGE);
+        assert_int_equal(seal_read(&pair->listener),
+                         i + 1 < sent->length ? SEAL_MORE : SEAL_MESSAGE);
     }
     assert_string_equal(pair->listener.message.data, "start the ranks");
 }
@@ -171,8 +172,9 @@ static void networks_are_chosen_by_name_pattern_or_subnet(void **state)
         const char *excluded;
         bool has_loopback;
     } cases[] = {
-        {NULL, NULL, false},          {"lo", NULL, true},           {"x, l?", NULL, true},
-        {"127.0.0.0/8", NULL, true},  {"127.0.0.2/31", NULL, false}, {"lo", "127.0.0.1", false},
+        {NULL, NULL, false},           {"lo", NULL, true},
+        {"x, l?", NULL, true},         {"127.0.0.0/8", NULL, true},
+        {"127.0.0.2/31", NULL, false}, {"lo", "127.0.0.1", false},
         {"127.0.0.0/99", NULL, false}, {"::/0", NULL, false},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {

@@ -97,7 +97,8 @@ static void each_version_gets_a_rankfile_in_its_own_numbers(void **state)
     (void)state;
     AUTO_FREE char *orte = mapping_for(4, "0 1 2-3", "0 2 4,6");
     AUTO_FREE char *prrte = mapping_for(5, "0 1 2-3", "0 2 4,6");
-    assert_string_equal(orte, "rank 0=localhost slot=0\nrank 1=localhost slot=2\nrank 2=hmpi1 slot=4,6\n");
+    assert_string_equal(
+        orte, "rank 0=localhost slot=0\nrank 1=localhost slot=2\nrank 2=hmpi1 slot=4,6\n");
     assert_string_equal(prrte, "rank 0=+n0 slot=0\nrank 1=+n0 slot=1\nrank 2=+n1 slot=2-3\n");
 }
 
