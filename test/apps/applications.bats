@@ -31,29 +31,38 @@ thermodynamics() {
     echo "# $(on ap /opt/pytorch/bin/python3 -c 'import torch; print("PyTorch", torch.__version__)')" >&3
 }
 
+# conda's Apptainer finds its tools on PATH. It unpacks the image, since users may not have FUSE here.
+install_apptainer() {
+    local host
+    for host in $(hosts); do
+        install /dev/stdin "$(pool root "$host")/usr/bin/apptainer" <<'SCRIPT'
+#!/bin/sh
+PATH=/opt/apptainer/bin:$PATH APPTAINER_UNSQUASH=1 exec /opt/apptainer/bin/apptainer "$@"
+SCRIPT
+    done
+}
+
 # An image that holds the probe, its own copy of Open MPI 4.1, a C library and a shell.
 build_image() {
-    # shellcheck disable=SC2016 # for the inner shell
     as_user sh -ec 'mkdir -p image/opt image/etc
         cp probe image/opt/a.out
         cp -a /opt/ompi4 image/opt/
         cp --parents --dereference /bin/sh /lib64/ld-* /lib/*/lib[cm].so.6 /lib/*/libdl.so.2 \
             /lib/*/libpthread.so.0 /lib/*/librt.so.1 /lib/*/libutil.so.1 image
         touch image/etc/passwd image/etc/group image/etc/hosts
-        PATH=/opt/apptainer/bin:$PATH apptainer --quiet build image.sif image'
+        apptainer --quiet build image.sif image'
 }
 
 @test "a container as the program keeps its slot, binding and environment" {
     need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
     use_mpi ompi4
+    install_apptainer
     build_image
-    pool_config execute \
-        'STARTER_JOB_ENVIRONMENT = "OMPI_MCA_mpi_yield_when_idle=1 PATH=/usr/bin:/opt/apptainer/bin"'
     run_application apptainer ep1 ep1 ep2
     assert_ranks 'length == 6 and all(.env.APPTAINER_NAME == "image.sif")'
     assert_ranks 'all((.cpus | length) == 1 and .env.OMP_NUM_THREADS == "1")'
     assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .cwd == .env._CONDOR_SCRATCH_DIR)'
     assert_ranks 'map([.host, .cwd]) | unique | length == 3'
     assert_no_leftovers
-    echo "# $(on ap /opt/apptainer/bin/apptainer --version)" >&3
+    echo "# $(on ap apptainer --version)" >&3
 }

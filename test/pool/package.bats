@@ -57,7 +57,7 @@ assert_runs_a_job() { # LINE...
     git clone --quiet --bare --no-local "$TOP" origin.git
     chown -R --reference=. origin.git
     as_user git clone --quiet "file:///home/user/$BATS_TEST_NUMBER/origin.git" clone
-    as_user make -C clone -j2 DEVELOPER=1 install prefix=/shared/software
+    as_user make -s -C clone -j2 DEVELOPER=1 install prefix=/shared/software
     rm -r clone
     assert_runs_a_job 'executable = /bin/false' 'should_transfer_files = yes' \
         'include : /shared/software/share/htmpirun/htmpirun.sub'
