@@ -53,16 +53,25 @@ build_image() {
         apptainer --quiet build image.sif image'
 }
 
-@test "a container as the program keeps its slot, binding and environment" {
+run_container() { # HOST...
     need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
     use_mpi ompi4
     install_apptainer
     build_image
-    run_application apptainer ep1 ep1 ep2
-    assert_ranks 'length == 6 and all(.env.APPTAINER_NAME == "image.sif")'
+    run_application apptainer "$@"
+    assert_ranks 'length == 4 and all(.env.APPTAINER_NAME == "image.sif")'
     assert_ranks 'all((.cpus | length) == 1 and .env.OMP_NUM_THREADS == "1")'
     assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .cwd == .env._CONDOR_SCRATCH_DIR)'
-    assert_ranks 'map([.host, .cwd]) | unique | length == 3'
+    assert_ranks 'map([.host, .cwd]) | unique | length == 2'
     assert_no_leftovers
+}
+
+@test "a container as the program keeps its slot, binding and environment" {
+    run_container ep1 ep2
+    assert_ranks 'all(.shared_size == 2)'
     echo "# $(on ap apptainer --version)" >&3
+}
+
+@test "containers in two slots of one host run too" {
+    run_container ep1 ep1
 }
