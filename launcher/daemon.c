@@ -1,4 +1,5 @@
 /* Running the MPI's own processes on a node: a daemon, and on node 0 mpirun. */
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,15 +55,18 @@ static void daemon_ended(void *data)
     const int wait_status = task->daemon.wait_status;
     /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status.
      */
-    const bool started = task->started_count == task->assignment.plan.count;
-    if (WIFEXITED(wait_status) && started && (wait_status == 0 || task->stopping || task->done))
+    const bool over = task->started_count == task->assignment.plan.count &&
+                      (task->stopping || task->running_count == 0);
+    if (WIFEXITED(wait_status) && over)
         return;
     AUTO_FREE char *end = child_describe_end(wait_status);
     struct error error;
     error_set(&error, "the MPI daemon %s %s; see any messages above", task->offer.install.daemon,
               end);
     forwarder_drain(task->forwarder);
-    task_fail(task, WIFSIGNALED(wait_status) ? CAUSE_CERTAIN : CAUSE_DAEMON_EXIT, &error);
+    /* A crash may be the answer to a rank's failure: Hydra's daemon does not survive some. */
+    const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) != SIGSEGV;
+    task_fail(task, killed ? CAUSE_CERTAIN : CAUSE_DAEMON_EXIT, &error);
 }
 
 static void mpirun_ended(void *data)

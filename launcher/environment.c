@@ -96,21 +96,24 @@ static void export_gpus(const struct rank *rank, struct strvec *env)
     env_set(env, "HTMPI_RANK_GPU_PCI", list);
 }
 
+/* A device that was granted twice is visible once. */
+static int visible_position(const struct gpu_list *gpus, int index)
+{
+    AUTO_STRVEC struct strvec before = {0};
+    for (int i = 0; !text_equal(gpus->items[i].id, gpus->items[index].id); i++)
+        strvec_push_unique(&before, gpus->items[i].id);
+    return (int)before.count;
+}
+
 /* Programs hand LOCAL_RANK to torch.cuda.set_device(), so where ranks see all of the slot's GPUs it
  * has to be the position of the rank's own, even if they outnumber them. */
 static void export_torchrun(const struct rank *rank, struct strvec *env)
 {
     const struct assignment *assignment = &rank->task->assignment;
     const struct plan_node *grant = &rank->task->offer.grant;
-    int local_rank = rank->plan->local_rank;
-    if (grant->gpus_by_local_rank && rank->plan->gpu_count > 0) {
-        AUTO_STRVEC struct strvec visible = {0};
-        for (int i = 0; i <= rank->plan->gpus[0]; i++)
-            strvec_push_unique(&visible, grant->gpus.items[i].id);
-        local_rank = 0;
-        while (!text_equal(visible.items[local_rank], grant->gpus.items[rank->plan->gpus[0]].id))
-            local_rank++;
-    }
+    const bool names_gpu = grant->gpus_by_local_rank && rank->plan->gpu_count > 0;
+    const int local_rank =
+        names_gpu ? visible_position(&grant->gpus, rank->plan->gpus[0]) : rank->plan->local_rank;
     env_setf(env, "RANK", "%d", rank->number);
     env_setf(env, "WORLD_SIZE", "%d", assignment->job_size);
     env_setf(env, "LOCAL_RANK", "%d", local_rank);

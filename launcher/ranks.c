@@ -60,16 +60,16 @@ static void kill_ranks(void *data)
 
 void ranks_signal(struct task *task, struct signal_notice notice)
 {
-    /* A rank that has ended by itself must not be taken for a victim of this signal. */
-    if (notice.stops && !task->stopping)
-        loop_collect_children(task->node->loop);
-    if (task->done || (notice.stops && task->stopping && notice.signal != SIGKILL)) {
-        task->stopping |= notice.stops;
-        return;
+    const bool repeated = notice.stops && task->stopping && notice.signal != SIGKILL;
+    for (size_t i = 0; i < rank_count(task) && notice.stops && !task->stopping; i++) {
+        struct rank *rank = &task->ranks[i];
+        rank->stopped = process_is_running(&rank->process) && !child_is_exiting(rank->process.pid);
     }
+    task->stopping |= notice.stops;
+    if (task->done || repeated)
+        return;
     signal_groups(task, notice.signal);
     if (notice.stops) {
-        task->stopping = true;
         timer_start(&task->kill_timer, notice.signal == SIGKILL ? 0 : task->options.grace);
         check_done(task);
     }
@@ -101,7 +101,7 @@ static void rank_ended(void *data)
     struct rank *rank = data;
     struct task *task = rank->task;
     task->running_count--;
-    if (!task->stopping && rank->process.wait_status != 0)
+    if (!rank->stopped && rank->process.wait_status != 0)
         report_failure(rank);
     else if (!task->stopping)
         channel_send_int(rank->proxy, MSG_BYE, 0);

@@ -17,6 +17,8 @@ static bool hear_failure(struct step *step, const struct member *member, struct 
     wire_error(body, &error);
     if (!wire_done(body) || !cause || !error.status)
         return false;
+    if (cause > CAUSE_LOST_PEER && step_part(step, member)->lost_peer)
+        cause = CAUSE_LOST_PEER;
     if (!step->ending)
         verdict_blame(step->head, member, cause, &error);
     return true;

@@ -12,6 +12,7 @@ struct part {
     struct offer offer;
     int first_rank;
     size_t host;
+    bool lost_peer; /* one of its ranks has complained that another is gone */
 };
 
 /* What the slots of one host have in common. */

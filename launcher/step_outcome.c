@@ -101,7 +101,8 @@ void step_weigh_testimony(struct step *step)
     const bool code_of_program = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1 &&
                                  verdict->error.status == STATUS_LAUNCHER &&
                                  !testimony->blames_daemon;
-    if (code_of_program || (verdict->cause && vague && testimony->blames_program)) {
+    if (code_of_program || (verdict->cause && vague && testimony->blames_program &&
+                            (verdict->cause != CAUSE_LOST_PEER || step->mpirun_status == 1))) {
         error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
                          "mpirun ended the job, as it does when a rank calls MPI_Abort, meets an "
                          "MPI error or exits without MPI_Finalize; see the messages above");

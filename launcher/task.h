@@ -12,6 +12,7 @@ struct rank {
     const struct rank_plan *plan;
     int number;
     struct process process;
+    bool stopped;          /* it was well when it was told to stop, so its status means nothing */
     struct channel *proxy; /* stands in for it towards the MPI daemon; or NULL */
 };
 

@@ -31,6 +31,10 @@ pid_t child_start(const struct child *child, struct error *error);
 /* Signals the child's process group. Does nothing for a pid that is not positive. */
 void child_signal(pid_t pid, int signal);
 
+/* Whether the child has begun to exit or to dump core. It closes its sockets long before its parent
+ * hears of that. */
+bool child_is_exiting(pid_t pid);
+
 /* A wait status as a shell would give it: the exit code, or 128 plus the signal. */
 int child_exit_status(int wait_status);
 

@@ -73,9 +73,6 @@ struct process {
 int process_start(struct process *process, const struct child *child, struct error *error);
 bool process_is_running(const struct process *process);
 
-/* Runs the callbacks of all children that have ended, without waiting for their SIGCHLD. */
-void loop_collect_children(struct loop *loop);
-
 /* Kills all that is left of the process's group. */
 void process_release(struct process *process);
 

@@ -55,6 +55,7 @@ struct mpi_locale {
 struct mpi_testimony {
     bool blames_program;
     bool blames_daemon;
+    bool lost_peer;    /* this holds for the last piece of output alone */
     int aborting_rank; /* or -1 */
     int abort_code;    /* -1 until it is known */
 };

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -101,6 +102,17 @@ void child_signal(pid_t pid, int signal)
 {
     if (pid > 0)
         kill(-pid, signal);
+}
+
+bool child_is_exiting(pid_t pid)
+{
+    enum { FLAGS_FIELD = 6, PF_EXITING = 0x4, PF_DUMPCORE = 0x200 }; /* see proc(5) */
+    AUTO_FREE char *line = file_read_line("/proc/%d/stat", (int)pid);
+    const char *after_name = line ? strrchr(line, ')') : NULL;
+    AUTO_STRVEC struct strvec fields = {0};
+    strvec_split(&fields, after_name ? after_name + 1 : "", " ");
+    return fields.count > FLAGS_FIELD &&
+           (strtoul(fields.items[FLAGS_FIELD], NULL, 10) & (PF_EXITING | PF_DUMPCORE));
 }
 
 int child_exit_status(int wait_status)

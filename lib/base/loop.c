@@ -26,6 +26,38 @@ struct loop {
     void *caught_data;
 };
 
+static void mark_ended(struct process *process)
+{
+    struct process **link = &process->loop->running;
+    while (*link != process)
+        link = &(*link)->next;
+    *link = process->next;
+    process->ended = true;
+}
+
+static struct process *find_ended(const struct loop *loop)
+{
+    for (struct process *process = loop->running; process; process = process->next) {
+        siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+            info.si_pid != 0) {
+            process->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
+                                                              : W_EXITCODE(0, info.si_status);
+            return process;
+        }
+    }
+    return NULL;
+}
+
+static void collect_children(struct loop *loop)
+{
+    for (struct process *process; (process = find_ended(loop));) {
+        mark_ended(process);
+        if (process->on_end)
+            process->on_end(process->data);
+    }
+}
+
 static void read_signal(void *data)
 {
     struct loop *loop = data;
@@ -33,7 +65,7 @@ static void read_signal(void *data)
     if (read(loop->signal_watch.fd, &info, sizeof info) != (ssize_t)sizeof info)
         return;
     if (info.ssi_signo == SIGCHLD)
-        loop_collect_children(loop);
+        collect_children(loop);
     else
         loop->caught(loop->caught_data, (int)info.ssi_signo);
 }
@@ -165,38 +197,6 @@ int process_start(struct process *process, const struct child *child, struct err
 bool process_is_running(const struct process *process)
 {
     return process->pid > 0 && !process->ended;
-}
-
-static void mark_ended(struct process *process)
-{
-    struct process **link = &process->loop->running;
-    while (*link != process)
-        link = &(*link)->next;
-    *link = process->next;
-    process->ended = true;
-}
-
-static struct process *find_ended(const struct loop *loop)
-{
-    for (struct process *process = loop->running; process; process = process->next) {
-        siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-            info.si_pid != 0) {
-            process->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
-                                                              : W_EXITCODE(0, info.si_status);
-            return process;
-        }
-    }
-    return NULL;
-}
-
-void loop_collect_children(struct loop *loop)
-{
-    for (struct process *process; (process = find_ended(loop));) {
-        mark_ended(process);
-        if (process->on_end)
-            process->on_end(process->data);
-    }
 }
 
 void process_release(struct process *process)

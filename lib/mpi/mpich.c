@@ -67,6 +67,7 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 /* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(...) - process 1" */
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
+    testimony->lost_peer = mpi_find_phrase(output, "Connection reset by");
     testimony->blames_program |= mpi_find_phrase(output, "Fatal error in ") != NULL;
     if (testimony->aborting_rank >= 0 || !mpi_find_phrase(output, "application called MPI_Abort"))
         return;

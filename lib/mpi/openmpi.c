@@ -240,6 +240,8 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
         testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
+    testimony->lost_peer = mpi_find_phrase(output, "has unexpectedly disconnected") ||
+                           mpi_find_phrase(output, "error occurred in Socket closed");
     testimony->blames_daemon |= mpi_find_phrase(output, "lost communication with a remote") != NULL;
     if (testimony->aborting_rank < 0)
         testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");

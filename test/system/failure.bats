@@ -16,9 +16,13 @@ has_lines() {
     (($(grep -c "$1" out) >= $2))
 }
 
-start_waiting() { # DEED [OPTION...]
-    "$HTMPIRUN" -n 2 "${@:2}" "$PROGRAMS/misbehave" 1 "$1" >out 2>err 3>&- &
+start() { # OUTPUT ARGUMENT...
+    "$HTMPIRUN" "${@:2}" >"$1" 2>err 3>&- &
     LAUNCHER=$!
+}
+
+start_waiting() { # DEED [OPTION...]
+    start out -n 2 "${@:2}" "$PROGRAMS/misbehave" 1 "$1"
     wait_for has_lines waits 2
 }
 
@@ -82,8 +86,7 @@ assert_ends_with() {
 }
 
 @test "a rank behind a shell that dies at once still has time to save" {
-    "$HTMPIRUN" -n 2 sh -c '"$0" 0 wait; true' "$PROGRAMS/misbehave" >out 2>err 3>&- &
-    LAUNCHER=$!
+    start out -n 2 sh -c '"$0" 0 wait; true' "$PROGRAMS/misbehave"
     wait_for has_lines waits 2
     kill "$LAUNCHER"
     assert_ends_with 143
@@ -143,8 +146,7 @@ PYTHON
 }
 
 @test "a killed launcher leaves no process and no file, not even a rank's child" {
-    "$HTMPIRUN" -n 2 sh -c '"$0" 0 wait; true' "$PROGRAMS/misbehave" >out 2>err 3>&- &
-    LAUNCHER=$!
+    start out -n 2 sh -c '"$0" 0 wait; true' "$PROGRAMS/misbehave"
     wait_for has_lines waits 2
     kill -KILL "$LAUNCHER"
     assert_ends_with 137
@@ -166,8 +168,7 @@ PYTHON
 @test "a reader that never reads does not keep a signal from ending the run" {
     mkfifo pipe
     exec 4<>pipe
-    "$HTMPIRUN" -n 1 sh -c 'head -c 150000 /dev/zero; touch full; yes' >pipe 2>err 3>&- &
-    LAUNCHER=$!
+    start pipe -n 1 sh -c 'head -c 150000 /dev/zero; touch full; yes'
     wait_for test -e full
     kill "$LAUNCHER"
     assert_ends_with 143

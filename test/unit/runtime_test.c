@@ -26,8 +26,7 @@ static void a_daemons_arguments_are_found_in_every_dialect(void **state)
     (void)state;
     static const char *const commands[] = {
         "hmpi7|orted|-mca|key|\"a \"$(b)\"",
-        "hmpi7| PATH=/my mpi/bin:$PATH ; export PATH ;  /my mpi/bin/orted|--daemonize|-mca|key|\"a "
-        "\"$(b)\"",
+        "hmpi7| P=/a b:$P ; export P ;  /a b/orted|--daemonize|-mca|key|\"a \"$(b)\"",
         "hmpi7|set path = ( /usr/bin $path ) ; /usr/bin/prted|-mca|key|\"a \"$(b)\"",
         "hmpi7|( test ! -r ./.profile ; . ./.profile;|X=1;/usr/bin/prted|-mca|key|\"a \"$(b)\"|)",
         "hmpi7|\"/usr/bin/hydra_pmi_proxy\"|-mca|key|a \"$(b)",
