@@ -87,7 +87,7 @@ static void isolate_openmpi(struct decision *decision, const struct isolation *i
     forgo_openmpi_shared_memory(decision);
     decision->within_host = "no shared memory";
     strvec_pushf(&decision->transport->notes,
-                 "the slots on %s %s, so ranks talk over TCP or RDMA even there, and cannot make "
+                 "the slots on %s %s, so ranks talk over the network even there, and cannot make "
                  "shared windows; one larger slot a host would cure that",
                  apart->host_name,
                  isolation->memory ? "have no folder in common for shared memory"

@@ -38,7 +38,7 @@ C
 @test "the check sees each rank's GPU, reads its neighbour's and verifies an exchange" {
     local library
     for library in libcudart.so.12 libcuda.so.1; do
-        rm -rf "$BATS_TEST_TMPDIR/lib"
+        rm -f "$BATS_TEST_TMPDIR"/lib/*.so*
         use_stand_in libnvidia-ml.so.1 "$library"
         htmpirun --check "${GPUS[@]}" >out
         assert_has out '^ +0 .* 0000:4[12]:00.0 +rank 1$'

@@ -39,6 +39,7 @@ static const char *const trait_files[][3] = {
     {"site-lists", SITE_FILE, "pml = ob1\nbtl = \"self,sm,tcp\"\nmtl=psm2\n"},
     {"user-file", "home/.openmpi/mca-params.conf", "pml = ob1\nmtl = ^psm\n"},
     {"ucx", "mpi/lib/libmpi.so.40", "...libucp.so.0..."},
+    {"ucx", "mpi/lib/libmpi.so.12", "...libucp.so.0..."},
     {"ucx", "mpi/lib/libucp.so.0", ""},
     {"ucx-cuda", "mpi/lib/ucx/libuct_cuda.so.0", ""},
     {"new-ucx", "mpi/lib/libucs.so.0", "...BISTRO_GRACE_DURATION..."},
