@@ -195,7 +195,7 @@ dist: configure
 # The tarball must build, pass, install, and uninstall without a trace.
 distcheck: dist
 	rm -rf $(BUILD)/distcheck && mkdir $(BUILD)/distcheck && tar -xzf $(TARBALL) -C $(BUILD)/distcheck
-	cd $(BUILD)/distcheck/$(RELEASE) && unset TEST_LOG && ./configure --quiet --prefix=/usr && \
+	cd $(BUILD)/distcheck/$(RELEASE) && ./configure --quiet --prefix=/usr && \
 	    $(MAKE) BUILD=build check && $(MAKE) BUILD=build DESTDIR="$$PWD/../stage" install && \
 	    ../stage/usr/bin/htmpirun --version && $(MAKE) DESTDIR="$$PWD/../stage" uninstall
 	! find $(BUILD)/distcheck/stage ! -type d | grep .
