@@ -19,21 +19,9 @@ main_job() {
     use_mpi "$1"
     cp probe a.out
     cp "$HTMPIRUN" htmpirun
-    cat >job.sub <<'SUBMIT'
-universe = parallel
-executable = htmpirun
-arguments = a.out
-transfer_input_files = a.out
-should_transfer_files = yes
-machine_count = 2
-request_cpus = 4
-request_gpus = 4
-requirements = Machine != "ep1.pool.test"
-output = out.$(Node)
-error = err.$(Node)
-queue
-SUBMIT
-    submit_file job.sub
+    sed -n '/^universe/,/^queue/p' "$TOP/README.md" | sed 's|/usr/bin/||' >job.sub
+    submit_file job.sub -append 'requirements = Machine != "ep1.pool.test"' \
+        -append 'output = out.$(Node)' -append 'error = err.$(Node)'
     wait_job
     assert_exit 0
     assert_empty err.0

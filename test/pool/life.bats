@@ -8,6 +8,8 @@ load running
 setup_file() {
     pool_boot ep1 ep2
     pool_config access 'MASTER_BACKOFF_CONSTANT = 1'
+    # With match passwords, HTCondor (23.9) reconnects to node 0 alone after a schedd's crash.
+    pool_config all 'SEC_ENABLE_MATCH_PASSWORD_AUTHENTICATION = false'
     pool_start
 }
 
@@ -133,7 +135,7 @@ start_saving_job() { # FOLDER
     wait_event 001
     wait_for eval '(($(on ap condor_status -constraint DynamicSlot -af Name | wc -l) == 2))'
     on ap pkill -KILL --exact 'condor_schedd|condor_shadow'
-    wait_event 023
+    wait_for has_lines 'Reconnect SUCCESS' 2 "$POOL_STATE/hosts/ap/log/ShadowLog"
     touch "$SHARED/go"
     wait_job
     assert_exit 0

@@ -79,7 +79,17 @@ refused() { # PATTERN ARGUMENT...
     htmpirun --help | sed -E '1,7d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
         grep '^-' | sort >help
     sed -n '/^\.SH OPTIONS/,/^\.SH E/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
-        sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/, .*//; s/  +/ /g' | sort >manual
+        sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/ ?, .*//; s/  +/ /g' | sort >manual
     (($(wc -l <help) > 30))
     diff help manual
+}
+
+@test "the manual page's example commands run, alone and as a script" {
+    cp "$EXAMPLES/hello" a.out
+    sed -n '/^\.SH EXAMPLES/,$ {s/\\-/-/g; s/^    \(htmpirun \)/\1/p}' "$TOP/docs/htmpirun.1" >examples
+    (($(wc -l <examples) >= 6))
+    timeout 60 bash -e examples >out
+    { echo 'set -e' && tail -n 3 examples; } >steps
+    htmpirun --script steps >>out
+    assert_has out '^rank 0 of 1 '
 }
