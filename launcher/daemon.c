@@ -36,7 +36,11 @@ static void start(struct task *task, struct process *process, const char *progra
     AUTO_STRVEC struct strvec env = {0};
     strvec_push(&argv, program);
     strvec_extend(&argv, arguments);
-    struct child child = {CHILD_INIT, .argv = &argv, .env = &env};
+    struct child child = {.argv = &argv,
+                          .env = &env,
+                          .streams = {-1, -1, -1},
+                          .inherited_fd = task->shared_folder,
+                          .inherited_as = SHARED_FOLDER_FD};
     struct error error = {0};
     if (compose_env(task, process == &task->mpirun ? "mpirun" : "daemon", changes, &env, &error) <
             0 ||

@@ -1,15 +1,18 @@
 #include "program.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "condor/slot.h"
+
+enum { SCRIPT_SCAN_BYTES = 16 << 10 };
 
 static void push_in(struct strvec *paths, const char *directory, const char *name)
 {
@@ -84,4 +87,24 @@ char *program_find(const char *name, const char *directory, const char *origin,
                                             "exists on every node"
                                           : "check its name, or give its path");
     return NULL;
+}
+
+static bool names_container_tool(const char *text)
+{
+    static const char *const tools[] = {"apptainer", "singularity", "bwrap",
+                                        "ch-run",    "enroot",      "unshare"};
+    for (size_t i = 0; i < LENGTH(tools); i++)
+        if (strstr(text, tools[i]))
+            return true;
+    return false;
+}
+
+bool program_uses_container(const struct strvec *argv, const char *path)
+{
+    AUTO_FREE char *command = strvec_join(argv, " ");
+    char start[SCRIPT_SCAN_BYTES] = "";
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    const bool is_script =
+        fd >= 0 && read(fd, start, sizeof start - 1) > 0 && text_after(start, "#!");
+    return names_container_tool(command) || (is_script && names_container_tool(start));
 }

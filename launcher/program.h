@@ -9,4 +9,7 @@
 char *program_find(const char *name, const char *directory, const char *origin,
                    const struct strvec *env, struct error *error);
 
+/* Whether the command, or the script that it names, seems to start a container. */
+bool program_uses_container(const struct strvec *argv, const char *path);
+
 #endif

@@ -76,6 +76,7 @@ void offer_wire(struct wire *wire, struct offer *offer)
     plan_node_wire(wire, &offer->grant);
     mpi_install_wire(wire, &offer->install);
     fabric_wire(wire, &offer->fabric);
+    wire_bool(wire, &offer->in_container);
     wire_int(wire, &offer->reachable_folders);
     wire_strvec(wire, &offer->notes);
 }
@@ -144,6 +145,8 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     wire_strvec(wire, &assignment->transport);
     wire_strvec(wire, &assignment->exports);
     wire_optional_string(wire, &assignment->shared_folder);
+    wire_bool(wire, &assignment->by_descriptor);
+    wire_bool(wire, &assignment->has_containers);
     wire_bool(wire, &assignment->mixed_users);
     wire_strvec(wire, &assignment->addresses);
     wire_string(wire, &assignment->master_address);

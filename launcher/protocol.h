@@ -107,6 +107,7 @@ struct offer {
     struct plan_node grant; /* without ranks and threads */
     struct mpi_install install;
     struct fabric fabric;
+    bool in_container;
     int reachable_folders; /* a bit for each of the leader's shared folders */
     struct strvec notes;
 };
@@ -152,6 +153,8 @@ struct assignment {
     struct strvec transport; /* changes to the environment: the launcher's */
     struct strvec exports;   /* and the user's */
     char *shared_folder;     /* or NULL where the slots have none in common */
+    bool by_descriptor;      /* ranks are to inherit that folder, rather than find it */
+    bool has_containers;
     bool mixed_users;
     struct strvec addresses; /* of its host, on the networks that the meeting proved */
     char *master_address;    /* of rank 0's host */

@@ -129,7 +129,8 @@ static int spawn(struct rank *rank, const struct strvec *runtime_changes, const 
         .env = &env,
         .directory = task->directory,
         .streams = {rank->number == 0 ? task->input : -1, fds[0], fds[1]},
-        .inherited_fd = fds[2],
+        .inherited_fd = fds[2] >= 0 ? fds[2] : task->shared_folder,
+        .inherited_as = fds[2] >= 0 ? 0 : SHARED_FOLDER_FD,
         .prepare = bind_rank,
         .data = rank->plan,
     };

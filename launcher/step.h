@@ -18,6 +18,7 @@ struct part {
 /* What the slots of one host have in common. */
 struct commons {
     char *folder; /* for shared memory; or NULL */
+    bool has_containers;
     bool one_dev_shm;
     bool one_user;
     bool one_pid_namespace;

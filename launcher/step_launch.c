@@ -94,6 +94,10 @@ static struct assignment assignment_of(const struct step *step, const struct mem
         .transport = step->transport.env,
         .exports = step->exports,
         .shared_folder = commons->folder,
+        /* A path through another process's /proc is shut to a container's user namespace. A
+         * descriptor gets in, but is not the rule because some wrappers close it. */
+        .by_descriptor = commons->folder && !commons->one_dev_shm && commons->has_containers,
+        .has_containers = commons->has_containers,
         .mixed_users = !commons->one_user,
         .master_address = step->master_address,
         .master_port = step->master_port,

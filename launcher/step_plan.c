@@ -149,10 +149,11 @@ static struct commons find_commons(const struct step *step, const struct host *h
     struct member *const *members = &step->head->order[host->first];
     const struct identity *leader = &members[0]->identity;
     struct commons commons = {.one_dev_shm = true, .one_user = true, .one_pid_namespace = true};
-    int reachable = offer_of(step, members[0])->reachable_folders;
-    for (size_t i = 1; i < host->count; i++) {
+    int reachable = ~0;
+    for (size_t i = 0; i < host->count; i++) {
         const struct identity *other = &members[i]->identity;
         reachable &= offer_of(step, members[i])->reachable_folders;
+        commons.has_containers |= offer_of(step, members[i])->in_container;
         commons.one_dev_shm &= strcmp(other->dev_shm, leader->dev_shm) == 0;
         commons.one_user &= other->uid == leader->uid;
         commons.one_pid_namespace &= strcmp(other->pid_namespace, leader->pid_namespace) == 0;

@@ -133,5 +133,5 @@ int survey_grant(struct plan_node *grant, struct node *node, const struct option
     if (check_stand_ins(node, options, error) < 0 || survey_cpus(grant, node, options, error) < 0 ||
         survey_gpus(&grant->gpus, node, options, env, notes, error) < 0)
         return -1;
-    return gpu_list_rename(&grant->gpus, options->gpu_ids, env, error);
+    return gpu_list_rename(&grant->gpus, options->gpu_ids, error);
 }

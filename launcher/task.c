@@ -27,7 +27,7 @@ bool task_create(struct node *node, struct wire *body)
 
     struct task *task = node->task = xcalloc(1, sizeof *task);
     task->node = node;
-    task->input = -1;
+    task->input = task->shared_folder = -1;
     options_init(&task->options);
     ranks_init(task);
     struct error error = {0};
@@ -97,6 +97,7 @@ void task_destroy(struct task *task)
     ranks_release(task);
     claims_release(&task->claims);
     fd_close(&task->input);
+    fd_close(&task->shared_folder);
     strvec_release(&task->settings);
     assignment_release(&task->assignment);
     offer_release(&task->offer);

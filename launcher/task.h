@@ -7,6 +7,9 @@
 #include "node.h"
 #include "place/claims.h"
 
+/* The same in every slot, and out of the way of those that shells use. */
+enum { SHARED_FOLDER_FD = 200 };
+
 struct rank {
     struct task *task;
     const struct rank_plan *plan;
@@ -30,6 +33,7 @@ struct task {
 
     struct assignment assignment;
     struct strvec settings; /* changes to the environment that hold for this node alone */
+    int shared_folder;      /* for children to inherit as SHARED_FOLDER_FD; or -1 */
     int input;              /* rank 0's, or -1 */
     struct forwarder *forwarder;
 

@@ -88,10 +88,22 @@ static int probe_folders(const struct strvec *folders)
     return reachable;
 }
 
+static bool runs_container(const struct task *task)
+{
+    const struct strvec *argv = &task->options.program;
+    if (argv->count == 0 || task->options.dry_run)
+        return false;
+    AUTO_FREE char *path =
+        program_find(argv->items[0], task->directory, task->node->identity.directory, &task->env,
+                     &(struct error){0});
+    return program_uses_container(argv, path);
+}
+
 static int make_offer(struct task *task, const struct strvec *leader_folders, struct error *error)
 {
     struct offer *offer = &task->offer;
     offer->request = task->options.request;
+    offer->in_container = runs_container(task);
     offer->reachable_folders = probe_folders(leader_folders);
     if (survey_grant(&offer->grant, task->node, &task->options, &task->env, &offer->notes, error) <
             0 ||
@@ -149,10 +161,23 @@ bool task_place(struct task *task, struct wire *body)
     return true;
 }
 
+/* The caller frees it. */
+static char *choose_folder(struct task *task)
+{
+    const struct assignment *assignment = &task->assignment;
+    if (!assignment->shared_folder)
+        return xstrdup(task->node->workspace.shared_folders.items[0]);
+    if (!assignment->by_descriptor || !task->runtime || task->runtime->needs_one_dev_shm)
+        return xstrdup(assignment->shared_folder);
+    task->shared_folder = open(assignment->shared_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return xformat("/proc/self/fd/%d", SHARED_FOLDER_FD);
+}
+
 static void choose_settings(struct task *task)
 {
     const struct assignment *assignment = &task->assignment;
     AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
+    AUTO_FREE char *folder = choose_folder(task);
     const struct mpi_locale locale = {
         .install = &task->offer.install,
         .fabric = &task->offer.fabric,
@@ -160,10 +185,10 @@ static void choose_settings(struct task *task)
         .transport = &assignment->transport,
         .agent = task->node->workspace.self,
         .interface = interface,
-        .folder = assignment->shared_folder ? assignment->shared_folder
-                                            : task->node->workspace.shared_folders.items[0],
+        .folder = folder,
         .ports = task->options.ports,
         .shares_cpus = assignment->plan.shares_cpus,
+        .in_containers = assignment->has_containers,
         .mixed_users = assignment->mixed_users,
     };
     if (task->runtime) {

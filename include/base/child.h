@@ -15,7 +15,8 @@ struct child {
     const struct strvec *env;
     const char *directory; /* NULL to stay */
     int streams[3];        /* -1 for /dev/null */
-    int inherited_fd;      /* one more descriptor, kept at its number; or -1 */
+    int inherited_fd;      /* one more descriptor, or -1 */
+    int inherited_as;      /* its number in the child; 0 for the same */
 
     /* Runs in the child just before the exec. */
     int (*prepare)(const void *data, struct error *error);

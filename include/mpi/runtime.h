@@ -47,7 +47,8 @@ struct mpi_locale {
     const char *folder;    /* for shared-memory and session files */
     struct port_range ports;
     bool shares_cpus;
-    bool mixed_users; /* the host's slots run under different user ids */
+    bool in_containers; /* each rank may have a user namespace of its own */
+    bool mixed_users;   /* the host's slots run under different user ids */
 };
 
 /* mpirun's status does not tell a fault of the program from one of its own, and is 0 after
@@ -100,7 +101,10 @@ int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strv
  * copies them there from mpirun's environment, whatever it is told. */
 void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *settings);
 
-/* For the implementations: where `phrase` ends in `output`, or NULL; and the number there, or -1.
+/* For the implementations: the settings of UCX, which both use. */
+void mpi_suggest_ucx(const struct mpi_locale *locale, bool in_use, struct strvec *changes);
+
+/* Where `phrase` ends in `output`, or NULL; and the number there, or -1.
  */
 const char *mpi_find_phrase(const struct strbuf *output, const char *phrase);
 int mpi_number_after(const struct strbuf *output, const char *phrase);

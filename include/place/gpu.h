@@ -53,8 +53,7 @@ bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
 
 /* Rewrites the ids of a located list in the form asked for, or fails where that could name another
  * device. */
-int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, const struct strvec *env,
-                    struct error *error);
+int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error *error);
 
 /* Sets every device variable in `env` so that a process sees just the `count` devices at these
  * indices of the list. Leaves `env` alone if the list is empty. */

@@ -38,7 +38,10 @@ static int connect_streams(const struct child *child)
     for (int i = 0; i < 3; i++)
         if (sources[i] < 0 || dup2(sources[i], i) < 0)
             return -1;
-    return child->inherited_fd < 0 ? 0 : fcntl(child->inherited_fd, F_SETFD, 0);
+    if (child->inherited_fd < 0)
+        return 0;
+    const int number = child->inherited_as ? child->inherited_as : child->inherited_fd;
+    return dup2(child->inherited_fd, number) < 0 ? -1 : fcntl(number, F_SETFD, 0);
 }
 
 static int describe_failed_exec(const char *path, struct error *error)

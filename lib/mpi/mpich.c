@@ -52,15 +52,11 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
         suggest(locale, changes, "FI_TCP_IFACE", locale->interface);
         suggest(locale, changes, "FI_SOCKETS_IFACE", locale->interface);
     }
-    /* This one would hide RDMA ports too. */
-    if (locale->interface && locale->fabric->rdma_ports.count == 0)
-        suggest(locale, changes, "UCX_NET_DEVICES", locale->interface);
+    mpi_suggest_ucx(locale, true, changes);
     if (locale->ports.first > 0) {
-        AUTO_FREE char *with_colon = xformat("%d:%d", locale->ports.first, locale->ports.last);
-        AUTO_FREE char *with_dash = xformat("%d-%d", locale->ports.first, locale->ports.last);
-        suggest(locale, changes, "MPIEXEC_PORT_RANGE", with_colon);
-        suggest(locale, changes, "MPIR_CVAR_CH3_PORT_RANGE", with_colon);
-        suggest(locale, changes, "UCX_TCP_PORT_RANGE", with_dash);
+        AUTO_FREE char *range = xformat("%d:%d", locale->ports.first, locale->ports.last);
+        suggest(locale, changes, "MPIEXEC_PORT_RANGE", range);
+        suggest(locale, changes, "MPIR_CVAR_CH3_PORT_RANGE", range);
     }
 }
 

@@ -158,10 +158,6 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
 {
     const char *interface = locale->interface;
     suggest_interface(locale, changes, "OMPI_MCA_btl_tcp", interface);
-    /* UCX has one list for all devices, which must not hide an RDMA port. */
-    if (text_equal(env_get(locale->transport, "OMPI_MCA_pml"), "ucx"))
-        suggest(locale, changes, "UCX_NET_DEVICES",
-                locale->fabric->rdma_ports.count == 0 ? interface : NULL);
     if (!uses_prrte(locale->install))
         suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
     else /* which never takes the loopback */
@@ -182,7 +178,6 @@ static void suggest_ports(const struct mpi_locale *locale, struct strvec *change
     const struct port_range ports = locale->ports;
     AUTO_FREE char *first = xformat("%d", ports.first);
     AUTO_FREE char *count = xformat("%d", ports.last - ports.first + 1);
-    AUTO_FREE char *range = xformat("%d-%d", ports.first, ports.last);
     AUTO_FREE char *daemon_port = find_daemon_port(ports);
     const char *project = uses_prrte(locale->install) ? "PRTE_MCA" : "OMPI_MCA";
     for (int version = 4; version <= 6; version += 2) {
@@ -193,7 +188,6 @@ static void suggest_ports(const struct mpi_locale *locale, struct strvec *change
         suggest(locale, changes, count_name, count);
         suggest(locale, changes, daemon_name, daemon_port);
     }
-    suggest(locale, changes, "UCX_TCP_PORT_RANGE", range);
 }
 
 /* Each slot has a /tmp and a /dev/shm of its own, so all that the ranks of a host share must be
@@ -220,6 +214,10 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
     set_launcher(locale->install, changes, "no_tree_spawn", "1");
     suggest_folders(locale, changes);
     suggest_network(locale, changes);
+    mpi_suggest_ucx(locale, text_equal(env_get(locale->transport, "OMPI_MCA_pml"), "ucx"), changes);
+    /* 4.1 hangs on large messages when it has to give this up by itself. */
+    if (!uses_prrte(locale->install) && locale->in_containers)
+        suggest(locale, changes, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
     if (locale->ports.first > 0)
         suggest_ports(locale, changes);
     /* Open MPI cannot tell: it sees a slot for every rank. */

@@ -101,6 +101,26 @@ void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *se
     }
 }
 
+static void suggest(const struct mpi_locale *locale, struct strvec *changes, const char *name,
+                    const char *value)
+{
+    if (!env_get(locale->env, name) && !env_get(locale->transport, name))
+        strvec_pushf(changes, "%s=%s", name, value);
+}
+
+void mpi_suggest_ucx(const struct mpi_locale *locale, bool in_use, struct strvec *changes)
+{
+    /* It has one list for all devices, which must not hide an RDMA port. */
+    if (in_use && locale->interface && locale->fabric->rdma_ports.count == 0)
+        suggest(locale, changes, "UCX_NET_DEVICES", locale->interface);
+    /* Both reach into the peer's process, which a user namespace forbids. */
+    if (locale->in_containers)
+        suggest(locale, changes, "UCX_TLS", "^posix,cma");
+    AUTO_FREE char *range = xformat("%d-%d", locale->ports.first, locale->ports.last);
+    if (locale->ports.first > 0)
+        suggest(locale, changes, "UCX_TCP_PORT_RANGE", range);
+}
+
 const char *mpi_find_phrase(const struct strbuf *output, const char *phrase)
 {
     const char *found = memmem(strbuf_text(output), output->length, phrase, strlen(phrase));

@@ -176,10 +176,8 @@ static const char *index_of(const struct gpu *gpu, struct error *error)
     return NULL;
 }
 
-int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, const struct strvec *env,
-                    struct error *error)
+int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error *error)
 {
-    (void)env;
     for (size_t i = 0; i < list->count && naming != GPU_IDS_AS_GRANTED; i++) {
         struct gpu *gpu = &list->items[i];
         char *id = xstrdup(naming == GPU_IDS_UUID ? uuid_of(gpu, error) : index_of(gpu, error));

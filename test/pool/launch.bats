@@ -84,21 +84,22 @@ shared_memory() {
 set -e
 htmpirun exchange
 htmpirun python3 -c 'import subprocess; subprocess.run("./exchange", check=True)'
+htmpirun unshare --user --map-current-user ./exchange
 ${2:-}
 STEPS
     transfer steps.sh
     run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep1 ep2)"
     assert_exit 0
     assert_empty err.0
-    assert_ranks 'length >= 2 and all(.size == 3 and .window_size == 2 and .shared_files > 0)'
+    assert_ranks 'length >= 3 and all(.size == 3 and .window_size == 2 and .shared_files > 0)'
 }
 
-@test "slots of one host share memory under Open MPI 5, behind a wrapper and with UCX too" {
+@test "slots of one host share memory under Open MPI 5, behind a wrapper, in a container and with UCX too" {
     shared_memory ompi5 \
         'htmpirun --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any exchange'
 }
 
-@test "slots of one host share memory under Open MPI 4.1, behind a wrapper too" {
+@test "slots of one host share memory under Open MPI 4.1, behind a wrapper and in a container too" {
     shared_memory ompi4
 }
 

@@ -147,11 +147,11 @@ static void an_index_counts_only_the_devices_that_are_not_hidden(void **state)
     struct error error = {0};
     put_three_gpus("T4", true);
     AUTO_GPUS struct gpu_list list = discover("GPU-1a2b3c4d", "");
-    assert_int_equal(gpu_list_rename(&list, GPU_IDS_INDEX, NULL, &error), 0);
+    assert_int_equal(gpu_list_rename(&list, GPU_IDS_INDEX, &error), 0);
     assert_exports(&list, "NVIDIA_VISIBLE_DEVICES=all",
                    "NVIDIA_VISIBLE_DEVICES=" GPU_C
                    " CUDA_VISIBLE_DEVICES=1 CUDA_DEVICE_ORDER=PCI_BUS_ID");
-    assert_int_equal(gpu_list_rename(&list, GPU_IDS_UUID, NULL, &error), 0);
+    assert_int_equal(gpu_list_rename(&list, GPU_IDS_UUID, &error), 0);
     assert_list(&list, GPU_C "@0001:af:00.0");
 }
 
@@ -159,7 +159,7 @@ static void assert_rename_refused(const char *id, enum gpu_naming naming, const 
 {
     struct error error = {0};
     AUTO_GPUS struct gpu_list list = discover(id, "");
-    assert_int_equal(gpu_list_rename(&list, naming, NULL, &error), -1);
+    assert_int_equal(gpu_list_rename(&list, naming, &error), -1);
     assert_contains(error.text, message);
 }
 
