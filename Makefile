@@ -134,7 +134,7 @@ SHELL_FILES = $(filter %.bash %.bats %.sh,$(FILES)) \
 TIDIED = $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(FILES)))
 MPI_INCLUDES = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
 
-lint: lint-format lint-tidy lint-shell
+lint: lint-format lint-tidy lint-shell lint-python
 
 lint-format:
 	$(if $(C_FILES),@clang-format --dry-run --Werror $(C_FILES))
@@ -147,6 +147,10 @@ $(BUILD)/%.tidy: %.c .clang-tidy $(wildcard include/*/*.h launcher/*.h test/*/*.
 
 lint-shell:
 	$(if $(strip $(SHELL_FILES)),@shellcheck --external-sources $(sort $(SHELL_FILES)))
+
+lint-python:
+	$(if $(filter %.py,$(FILES)),@mypy --strict --ignore-missing-imports --no-error-summary \
+	    --cache-dir=$(BUILD)/mypy $(filter %.py,$(FILES)))
 
 format:
 	@clang-format -i $(C_FILES)
@@ -217,4 +221,5 @@ distclean: clean
 
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
     check-system check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy \
-    lint-shell format install uninstall dist distcheck deb rpm clean distclean
+    lint-shell lint-python format install uninstall dist distcheck deb rpm \
+    clean distclean

@@ -72,6 +72,7 @@ run_container() { # HOST...
     echo "# $(on ap apptainer --version)" >&3
 }
 
-@test "containers in two slots of one host run too" {
+@test "containers in two slots of one host share memory" {
     run_container ep1 ep1
+    assert_ranks 'all(.shared_size == 4)'
 }

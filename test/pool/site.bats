@@ -4,16 +4,25 @@
 load helpers
 
 setup_file() {
-    pool_gpus execute 2
+    pool_gpus execute 4
     pool_boot
     pool_install
     pool_start
 }
 
 link_configuration() {
-    on ap ln -s /usr/share/htmpirun/htmpirun.conf /etc/condor/config.d/50-htmpirun.conf
+    on ap sh -ec "$(grep '^ln -s' "$TOP/docs/site.md")"
     defer on ap rm /etc/condor/config.d/50-htmpirun.conf
     pool_reconfig ap
+}
+
+submit_from_manual() { # FIRST-WORD-OF-THE-EXAMPLE
+    sed -n "/^$1 /,/^queue/p" "$TOP/docs/site.md" >job.sub
+    cp probe a.out
+    submit_file job.sub -append 'transfer_input_files = a.out'
+    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
+    wait_job
+    assert_exit 0
 }
 
 # The real openmpiscript is not needed: only its name counts.
@@ -35,13 +44,8 @@ assert_left_alone() { # NAME LINE...
 }
 
 @test "the include supplies all but the program and its size" {
-    printf '%s\n' 'include : /usr/share/htmpirun/htmpirun.sub' 'arguments = probe' \
-        'transfer_input_files = probe' 'machine_count = 2' 'request_cpus = 2' queue >job.sub
-    submit_file job.sub
-    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
-    wait_job
-    assert_exit 0
-    assert_json "mpi.$JOB.0.out" 'length == 4'
+    submit_from_manual include
+    assert_json "mpi.$JOB.0.out" 'length == 8'
 }
 
 @test "the include keeps file names that were set before it" {
@@ -53,14 +57,9 @@ assert_left_alone() { # NAME LINE...
 
 @test "the template takes nodes, CPUs and GPUs" {
     link_configuration
-    printf '%s\n' 'use template : MPI(2, 2, 2)' 'arguments = probe' \
-        'transfer_input_files = probe' queue >job.sub
-    submit_file job.sub
-    assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
-    wait_job
-    assert_exit 0
-    assert_json "mpi.$JOB.0.out" 'length == 4 and
-        (map([.host, .env.CUDA_VISIBLE_DEVICES]) | unique | length == 4)'
+    submit_from_manual use
+    assert_json "mpi.$JOB.0.out" 'length == 8 and
+        (map([.host, .env.CUDA_VISIBLE_DEVICES]) | unique | length == 8)'
 }
 
 @test "the template needs only the number of nodes, and says so when that is missing" {
