@@ -11,7 +11,6 @@
 #include "condor/contact.h"
 #include "net/network.h"
 #include "remote.h"
-#include "say.h"
 #include "script.h"
 #include "step.h"
 
@@ -19,13 +18,30 @@ enum { SPARE_DESCRIPTORS = 20 };
 
 static const double TROUBLE_POLL_SECONDS = 1;
 static const double QUIET_SECONDS = 10; /* until a wait is put in the event log */
+/* For a slow reader to take the rest of the output, once the job has been told to stop. */
+static const double LAST_WORDS_SECONDS = 1;
 static const double FAREWELL_SECONDS = 5;
+
+void head_flush(const struct head *head, const struct sink *sink)
+{
+    while (!sink_is_empty(sink) && !head->interrupted)
+        loop_step(head->loop, NEVER);
+    const double deadline = clock_now() + LAST_WORDS_SECONDS;
+    while (!sink_is_empty(sink) && loop_step(head->loop, deadline))
+        continue;
+}
 
 void head_announce(struct head *head, const char *text)
 {
-    say("%s", text);
     if (head->meeting)
         meeting_log(head->meeting, text);
+    struct sink *sink =
+        sink_create(head->loop, (int[]){-1, STDOUT_FILENO, STDERR_FILENO}, NULL, NULL);
+    struct strbuf line = {0};
+    strbuf_addf(&line, "htmpirun: %s\n", text);
+    sink_write(sink, STDERR_FILENO, &line, NULL);
+    head_flush(head, sink);
+    sink_destroy(sink);
 }
 
 static void signal_caught(void *data, int signal)
@@ -201,21 +217,22 @@ static bool exit_would_cost_output(const struct head *head)
 }
 
 /* The head goes last, since its exit ends the job. */
-static void wind_down(struct head *head)
+static int wind_down(struct head *head)
 {
-    const struct error *outcome = &head->verdict.error;
-    if (outcome->text[0])
-        head_announce(head, outcome->text);
+    const struct error outcome = head->verdict.error; /* a later signal changes nothing */
     for (size_t i = 0; i < head->member_count; i++) {
-        channel_send_int(head->members[i].channel, MSG_BYE, outcome->status);
+        channel_send_int(head->members[i].channel, MSG_BYE, outcome.status);
         head->members[i].heard |= 1U << MSG_BYE;
     }
+    if (outcome.text[0])
+        head_announce(head, outcome.text);
     const double deadline = clock_now() + FAREWELL_SECONDS;
     for (size_t i = 1; i < head->member_count; i++)
         while (head->members[i].channel && loop_step(head->loop, deadline))
             continue;
     if (exit_would_cost_output(head))
         meeting_await_output(head->meeting, &head->interrupted);
+    return outcome.status;
 }
 
 static int run(struct head *head)
@@ -232,13 +249,13 @@ static int run(struct head *head)
     }
     if (!head->doomed)
         run_steps(head);
-    wind_down(head);
+    const int status = wind_down(head);
 
     remotes_destroy(head->remotes);
     listener_destroy(head->local_door);
     members_release(head);
     invitation_release(&head->invitation);
-    return head->verdict.error.status;
+    return status;
 }
 
 static struct head head_of(struct node *self, struct meeting *meeting)

@@ -7,6 +7,7 @@
 
 #include "meeting.h"
 #include "node.h"
+#include "sink.h"
 
 /* A node, as the head knows it. */
 struct member {
@@ -63,6 +64,9 @@ struct head {
 /* Each runs a job and returns its status. `meeting` is NULL outside a parallel job. */
 int head_run_meeting(struct node *self, struct meeting *meeting, int node_count);
 int head_run_contacts(struct node *self, struct meeting *meeting, const char *contact_file);
+
+/* Waits until all is written or, if the head is interrupted, a little longer. */
+void head_flush(const struct head *head, const struct sink *sink);
 
 /* Prints the line and, in a parallel job, puts it in the event log. */
 void head_announce(struct head *head, const char *text);

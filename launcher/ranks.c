@@ -24,10 +24,12 @@ static size_t rank_count(const struct task *task)
     return task->ranks ? task->assignment.plan.count : 0;
 }
 
-static void signal_groups(const struct task *task, int signal)
+static void signal_sessions(const struct task *task, int signal)
 {
+    AUTO_FREE pid_t *pids = xcalloc(rank_count(task), sizeof *pids);
     for (size_t i = 0; i < rank_count(task); i++)
-        child_signal(task->ranks[i].process.pid, signal);
+        pids[i] = task->ranks[i].process.pid;
+    child_signal_sessions(pids, rank_count(task), signal);
 }
 
 static void report_done(struct task *task)
@@ -53,7 +55,7 @@ static void check_done(void *data)
 static void kill_ranks(void *data)
 {
     struct task *task = data;
-    signal_groups(task, SIGKILL);
+    signal_sessions(task, SIGKILL);
     if (task->running_count == 0)
         report_done(task);
 }
@@ -68,7 +70,7 @@ void ranks_signal(struct task *task, struct signal_notice notice)
     task->stopping |= notice.stops;
     if (task->done || repeated)
         return;
-    signal_groups(task, notice.signal);
+    signal_sessions(task, notice.signal);
     if (notice.stops) {
         timer_start(&task->kill_timer, notice.signal == SIGKILL ? 0 : task->options.grace);
         check_done(task);
@@ -252,7 +254,7 @@ void ranks_assign(struct task *task)
 
 void ranks_release(struct task *task)
 {
-    signal_groups(task, SIGKILL);
+    signal_sessions(task, SIGKILL);
     for (size_t i = 0; i < rank_count(task); i++) {
         process_release(&task->ranks[i].process);
         channel_destroy(task->ranks[i].proxy);

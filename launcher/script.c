@@ -8,11 +8,20 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "keyfile.h"
+#include "say.h"
 #include "step.h"
+
+/* For a step that the script put in the background just before it ended to make itself known. */
+static const double STRAGGLER_SECONDS = 0.25;
+
+static const double SUSPICION_SECONDS = 30;
+static const char PIPELINE_WARNING[] =
+    "a step waits for its turn; if it is in one pipeline with the running step, use a file instead";
 
 /* An htmpirun in the script that waits for its step. */
 struct client {
@@ -27,6 +36,7 @@ struct script {
     struct head *head;
     struct process process;
     struct timer grace;
+    struct timer suspicion;       /* that two steps wait for each other */
     TAILQ_HEAD(, client) clients; /* in the order of their turns */
     struct client *current;       /* the first of them, while its step runs */
 };
@@ -89,6 +99,27 @@ static bool pipes_to_another(const struct client *client)
     return false;
 }
 
+/* Whether it is a pipe that the script has made. */
+static bool is_piped(const struct client *client, int stream)
+{
+    const int fd = client->streams[stream];
+    return is_one_pipe(fd, fd) && !is_one_pipe(fd, stream);
+}
+
+/* With another command between the two, a pipeline cannot be told from two that are unrelated. */
+static void warn_of_pipeline(void *data)
+{
+    const struct script *script = data;
+    const struct client *running = script->current;
+    const struct client *next = running ? TAILQ_NEXT(running, link) : NULL;
+    if (next && ((is_piped(running, STDIN_FILENO) && is_piped(next, STDOUT_FILENO)) ||
+                 (is_piped(running, STDOUT_FILENO) && is_piped(next, STDIN_FILENO)))) {
+        say("%s", PIPELINE_WARNING);
+        if (script->head->meeting)
+            meeting_log(script->head->meeting, PIPELINE_WARNING);
+    }
+}
+
 bool script_greet(struct script *script, struct channel *channel, struct wire *body)
 {
     static const struct channel_handler handler = {NULL, client_spoke, client_left};
@@ -110,20 +141,22 @@ bool script_greet(struct script *script, struct channel *channel, struct wire *b
         error.status = script->head->verdict.error.status;
     if (error.status)
         client_finish(script, client, &error);
+    else
+        timer_start(&script->suspicion, SUSPICION_SECONDS);
     return true;
 }
 
 static void kill_script(void *data)
 {
     const struct script *script = data;
-    child_signal(script->process.pid, SIGKILL);
+    child_signal_sessions(&script->process.pid, 1, SIGKILL);
 }
 
 void script_stop(struct script *script, int signal)
 {
     if (!script)
         return;
-    child_signal(script->process.pid, signal);
+    child_signal_sessions(&script->process.pid, 1, signal);
     timer_start(&script->grace, script->head->options->grace);
 }
 
@@ -132,7 +165,7 @@ static void script_ended(void *data)
     const struct script *script = data;
     struct error error;
     error_set(&error, "the script ended while a step still ran; end it with 'wait'");
-    if (script->current && !script->head->verdict.cause)
+    if (!TAILQ_EMPTY(&script->clients) && !script->head->verdict.cause)
         verdict_doom(script->head, NULL, &error);
 }
 
@@ -211,6 +244,8 @@ void script_run(struct head *head)
     struct script script = {.head = head};
     script.process = (struct process){.loop = head->loop, .on_end = script_ended, .data = &script};
     script.grace = (struct timer){.loop = head->loop, .expired = kill_script, .data = &script};
+    script.suspicion =
+        (struct timer){.loop = head->loop, .expired = warn_of_pipeline, .data = &script};
     TAILQ_INIT(&script.clients);
     struct error error = {0};
     if (start(&script, &error) < 0) {
@@ -225,10 +260,9 @@ void script_run(struct head *head)
         else
             run_turn(&script, TAILQ_FIRST(&script.clients));
     }
-    if (!TAILQ_EMPTY(&script.clients)) {
-        script.current = TAILQ_FIRST(&script.clients);
-        script_ended(&script);
-    }
+    if (!head->doomed && child_signal_sessions(&script.process.pid, 1, 0) > 0)
+        loop_run_until(head->loop, clock_now() + STRAGGLER_SECONDS);
+    script_ended(&script);
     while (!TAILQ_EMPTY(&script.clients))
         client_finish(&script, TAILQ_FIRST(&script.clients),
                       &(struct error){.status = STATUS_LAUNCHER});
@@ -238,5 +272,7 @@ void script_run(struct head *head)
         head->verdict.error =
             (struct error){.status = child_exit_status(script.process.wait_status)};
     timer_stop(&script.grace);
+    timer_stop(&script.suspicion);
+    kill_script(&script);
     process_release(&script.process);
 }

@@ -47,7 +47,8 @@ static bool write_chunk(struct sink *sink, struct chunk *chunk)
             return false;
         } else {
             stream->broken = true;
-            sink->handler->failed(sink->data, chunk->stream, errno);
+            if (sink->handler)
+                sink->handler->failed(sink->data, chunk->stream, errno);
         }
     }
     return true;

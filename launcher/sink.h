@@ -12,7 +12,7 @@ struct sink_handler {
     void (*failed)(void *data, int stream, int cause); /* that stream's bytes are then dropped */
 };
 
-/* Borrows streams[1] and streams[2]. */
+/* Borrows streams[1] and streams[2]. Without a handler, no bytes may have an origin. */
 struct sink *sink_create(struct loop *loop, const int streams[3],
                          const struct sink_handler *handler, void *data);
 void sink_destroy(struct sink *sink);

@@ -88,7 +88,9 @@ void step_weigh_testimony(struct step *step)
     const struct mpi_testimony *testimony = &step->testimony;
     const bool vague = verdict->cause < CAUSE_RANK_EXIT;
     struct error error;
-    if (testimony->aborting_rank >= 0 &&
+    /* Where all went well otherwise, it may be an old log that a rank has printed. */
+    const bool credible = verdict->cause || (unsigned char)testimony->abort_code == 0;
+    if (testimony->aborting_rank >= 0 && credible &&
         (vague || (verdict->cause == CAUSE_RANK_EXIT && step->abort_came_first))) {
         const int status = (unsigned char)testimony->abort_code;
         error_set_status(&error, status ? status : 1,

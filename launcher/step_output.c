@@ -4,11 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "step.h"
-
-/* For a slow reader to take the rest of the output, once the job has been told to stop. */
-static const double LAST_WORDS_SECONDS = 1;
 
 static void output_written(void *origin, size_t bytes)
 {
@@ -60,9 +56,5 @@ void step_flush_output(const struct step *step)
         strbuf_addc(&newline, '\n');
         sink_write(step->sink, STDERR_FILENO, &newline, NULL);
     }
-    while (!sink_is_empty(step->sink) && !head->interrupted)
-        loop_step(head->loop, NEVER);
-    const double deadline = clock_now() + LAST_WORDS_SECONDS;
-    while (!sink_is_empty(step->sink) && loop_step(head->loop, deadline))
-        continue;
+    head_flush(head, step->sink);
 }

@@ -32,6 +32,10 @@ pid_t child_start(const struct child *child, struct error *error);
 /* Signals the child's process group. Does nothing for a pid that is not positive. */
 void child_signal(pid_t pid, int signal);
 
+/* Signals all that is in the children's sessions, also what has left their groups, as timeout(1)
+ * does. Returns how many processes there are besides the children. */
+size_t child_signal_sessions(const pid_t *pids, size_t count, int signal);
+
 /* Whether the child has begun to exit or to dump core. It closes its sockets long before its parent
  * hears of that. */
 bool child_is_exiting(pid_t pid);

@@ -1,7 +1,9 @@
 #include "base/child.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 
 enum { OUTPUT_LIMIT = 16 << 20 };
 
@@ -105,6 +108,26 @@ void child_signal(pid_t pid, int signal)
 {
     if (pid > 0)
         kill(-pid, signal);
+}
+
+size_t child_signal_sessions(const pid_t *pids, size_t count, int signal)
+{
+    for (size_t i = 0; i < count; i++)
+        child_signal(pids[i], signal);
+    size_t others = 0;
+    DIR *processes = count > 0 ? opendir("/proc") : NULL;
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        int pid = 0;
+        const pid_t session = text_to_int(entry->d_name, 1, INT_MAX, &pid) ? getsid(pid) : -1;
+        for (size_t i = 0; i < count && session > 0 && session != pid; i++) {
+            if (session == pids[i] && getpgid(pid) != session)
+                kill(pid, signal);
+            others += session == pids[i];
+        }
+    }
+    if (processes)
+        closedir(processes);
+    return others;
 }
 
 bool child_is_exiting(pid_t pid)

@@ -44,8 +44,7 @@ static void kill_groups_at_end_of(int pipe)
             if (groups[i] == -group)
                 groups[i] = groups[--count];
     }
-    for (size_t i = 0; i < count; i++)
-        child_signal(groups[i], SIGKILL);
+    child_signal_sessions(groups, count, SIGKILL);
 }
 
 static void remove_folders(const struct strvec *folders)

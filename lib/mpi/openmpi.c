@@ -108,6 +108,18 @@ static void push_mpirun_settings(const struct mpi_job *job, struct strvec *chang
         strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");
 }
 
+/* Of two values for one key, the later wins. */
+static void push_parameters(const struct strvec *given, struct strvec *arguments)
+{
+    AUTO_STRVEC struct strvec parameters = {0};
+    env_apply(&parameters, given);
+    for (size_t i = 0; i < parameters.count; i++) {
+        char *equals = strchr(parameters.items[i], '=');
+        *equals = '\0';
+        strvec_pushl(arguments, "--mca", parameters.items[i], equals + 1, NULL);
+    }
+}
+
 static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
                    struct error *error)
 {
@@ -116,13 +128,7 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
     if (push_mapping(job, arguments, error) < 0)
         return -1;
-    for (size_t i = 0; i < job->mca->count; i++) {
-        const char *equals = strchr(job->mca->items[i], '=');
-        strvec_push(arguments, "--mca");
-        strvec_push_owned(arguments,
-                          xstrndup(job->mca->items[i], (size_t)(equals - job->mca->items[i])));
-        strvec_push(arguments, equals + 1);
-    }
+    push_parameters(job->mca, arguments);
     strvec_extend(arguments, job->arguments);
     strvec_push(arguments, "-n");
     strvec_pushf(arguments, "%d", job->map->rank_count);
@@ -233,7 +239,7 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
     static const char *const phrases[] = {
-        "MPI_ERRORS_ARE_FATAL", "exiting improperly",
+        "MPI_ERRORS_ARE_FATAL", "improperly. There are", /* a rank exited without MPI_Finalize */
         "show_help.c", /* all that 4.1 may leave of a rank's message, if it has a newer PMIx */
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)

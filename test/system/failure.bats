@@ -30,7 +30,7 @@ assert_ends_with() {
     local status=0
     wait_for eval '! kill -0 $LAUNCHER'
     wait "$LAUNCHER" || status=$?
-    assert_equal "$status" "$1" || fail "$(cat err)"
+    assert_equal "$status" "$1" || fail "$(timeout 1 cat err)"
     assert_no_leftovers
 }
 
@@ -158,6 +158,16 @@ PYTHON
     assert_no_leftovers
 }
 
+@test "what a rank has put in another process group is stopped with it" {
+    fails_with 3 'rank 1 ' --grace 600 -n 2 bash -c 'if ((HTMPI_RANK == 0)); then
+        timeout 600 sh -c "touch started; exec sleep 600"; else
+        until [[ -e started ]]; do sleep 0.05; done; fi; exit 3'
+}
+
+@test "an old log that tells of an MPI_Abort does not fail a job" {
+    htmpirun -n 1 sh -c 'printf "MPI_ABORT was invoked on rank 0\nwith errorcode 3.\n" >&2'
+}
+
 @test "a reader that goes away ends the run quietly" {
     htmpirun -n 2 yes 2>err | head -n 1 >out
     assert_equal "${PIPESTATUS[0]}" 141
@@ -168,6 +178,7 @@ PYTHON
 @test "a reader that never reads does not keep a signal from ending the run" {
     mkfifo pipe
     exec 4<>pipe
+    ln -s pipe err
     start pipe -n 1 sh -c 'head -c 150000 /dev/zero; touch full; yes'
     wait_for test -e full
     kill "$LAUNCHER"

@@ -28,9 +28,9 @@ refused() { # PATTERN ARGUMENT...
     assert_equal "$(HTMPI_RANKS_PER_NODE='' planned_ranks)" 8
 }
 
-@test "the variable of a repeatable option holds several" {
-    HTMPI_MCA='one 1 two 2' HTMPI_X='A=a B=b' htmpirun -n 1 -x B=c "$PROGRAMS/probe" >out
-    assert_json out '.[0].env | [.OMPI_MCA_one, .OMPI_MCA_two, .A, .B] == ["1", "2", "a", "c"]'
+@test "the variable of a repeatable option holds several, each of which the command line may replace" {
+    HTMPI_MCA='one 1 two 2' HTMPI_X='A=a B=b' htmpirun -n 1 --mca two 3 -x B=c "$PROGRAMS/probe" >out
+    assert_json out '.[0].env | [.OMPI_MCA_one, .OMPI_MCA_two, .A, .B] == ["1", "3", "a", "c"]'
 }
 
 @test "a mistyped option or variable gets a suggestion" {

@@ -102,6 +102,8 @@ SCRIPT
         'until [ -e started ]; do sleep 0.05; done' >steps
     run -125 htmpirun --script steps
     [[ $output == *"end it with 'wait'" ]]
+    echo 'htmpirun -n 1 sleep 600 &' >steps
+    run -125 htmpirun --script steps
     assert_no_leftovers
 }
 
