@@ -205,8 +205,9 @@ int step_client_main(const struct options *options, const struct strvec *env)
         return say_error(&call.result);
     loop_catch(call.loop, signals, pass_signal, &call);
 
-    __attribute__((cleanup(step_order_release))) struct step_order order = {
-        .from_script = true, .directory = step_directory(call.keyfile.directory)};
+    AUTO(step_order_release)
+    struct step_order order = {.from_script = true,
+                               .directory = step_directory(call.keyfile.directory)};
     strvec_extend(&order.options, &options->words);
     strvec_extend(&order.program, &options->program);
     env_diff(&order.env_changes, &call.keyfile.env, env);

@@ -9,17 +9,14 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "condor/contact.h"
-#include "net/network.h"
 #include "remote.h"
 #include "script.h"
 #include "step.h"
 
-enum { SPARE_DESCRIPTORS = 20 };
-
-static const double TROUBLE_POLL_SECONDS = 1;
-static const double QUIET_SECONDS = 10; /* until a wait is put in the event log */
 /* For a slow reader to take the rest of the output, once the job has been told to stop. */
 static const double LAST_WORDS_SECONDS = 1;
+
+/* For the nodes to exit, once they have been told to. */
 static const double FAREWELL_SECONDS = 5;
 
 void head_flush(const struct head *head, const struct sink *sink)
@@ -48,125 +45,6 @@ static void signal_caught(void *data, int signal)
 {
     struct head *head = data;
     verdict_signal(head, &head->members[0], node_read_signal(head->self, signal));
-}
-
-static int open_local_door(struct head *head, struct error *error)
-{
-    secret_generate(&head->invitation.secret);
-    head->invitation.socket = random_name("@htmpirun/head-");
-    const int fd = socket_listen_local(head->invitation.socket, error);
-    if (fd < 0)
-        return -1;
-    head->local_door =
-        listener_create(head->loop, fd, &head->invitation.secret, members_greet, head);
-    return 0;
-}
-
-static const char *excluded_networks(struct head *head)
-{
-    static const char name[] = "OPENMPI_EXCLUDE_NETWORK_INTERFACES";
-    const char *excluded = env_get(&head->self->env, name);
-    if (excluded || head->options->network)
-        return head->options->network ? NULL : excluded;
-    while (!settling_has_knobs(&head->self->settling))
-        loop_step(head->loop, NEVER);
-    return env_get(&head->self->settling.knobs, name);
-}
-
-static int open_network_door(struct head *head, struct error *error)
-{
-    const struct options *options = head->options;
-    struct invitation *invitation = &head->invitation;
-    const long limit = fd_limit_raise((long)head->member_count);
-    if ((long)head->member_count + SPARE_DESCRIPTORS > limit)
-        return error_set(error,
-                         "%zu nodes need more than the %ld open files that are allowed; "
-                         "raise the hard limit of ulimit -n",
-                         head->member_count, limit);
-    network_list_own(&invitation->addresses, options->network, excluded_networks(head));
-    if (options->network && invitation->addresses.count == 0)
-        return error_set(error,
-                         "no interface here is in --network %s; give an interface's name or "
-                         "a subnet such as 10.1.0.0/16",
-                         options->network);
-    const int fd = socket_listen_tcp(options->ports, &invitation->port, error);
-    if (fd < 0)
-        return -1;
-    head->network_door = listener_create(head->loop, fd, &invitation->secret, members_greet, head);
-    return 0;
-}
-
-static int summon_nodes(struct head *head, struct error *error)
-{
-    const bool imagined = head->remotes && remotes_are_imagined(head->remotes);
-    const bool self_joins = !head->remotes || remotes_leave_node_0(head->remotes);
-    const bool others = !imagined && (head->member_count > 1 || !self_joins);
-    if (head->self->unfit.status) {
-        *error = head->self->unfit;
-        return -1;
-    }
-    if (open_local_door(head, error) < 0 || (others && open_network_door(head, error) < 0))
-        return -1;
-    if (others && head->remotes && remotes_start(head->remotes, error) < 0)
-        return -1;
-    if (others && !head->remotes && meeting_invite(head->meeting, &head->invitation, error) < 0)
-        return -1;
-    return self_joins ? node_join(head->self, &head->invitation, error) : 0;
-}
-
-static void explain_absence(struct head *head, struct error *error)
-{
-    const bool all_joined = !members_await(head, MSG_JOIN, 0, true);
-    AUTO_FREE char *names = members_name_silent(head, all_joined ? MSG_SETTLED : MSG_JOIN);
-    error_set(error, "%s did not %s within %d s; raise --start-timeout if %s", names,
-              all_joined ? "finish --setup" : "arrive", head->options->start_timeout,
-              all_joined ? "it takes longer" : "files take longer to transfer");
-}
-
-static void await_nodes(struct head *head)
-{
-    const double start = clock_now();
-    const double deadline = start + head->options->start_timeout;
-    const bool by_chirp = head->meeting && !head->remotes;
-    struct error error = {0};
-    bool logged = false;
-    while (members_await(head, MSG_SETTLED, fmin(deadline, clock_now() + TROUBLE_POLL_SECONDS),
-                         false) &&
-           !head->doomed) {
-        if (clock_now() >= deadline) {
-            explain_absence(head, &error);
-            verdict_doom(head, NULL, &error);
-        } else if (by_chirp && meeting_check_trouble(head->meeting, &error) < 0) {
-            verdict_doom(head, NULL, &error);
-        } else if (by_chirp && !logged && clock_now() > start + QUIET_SECONDS) {
-            AUTO_FREE char *names = members_name_silent(head, MSG_SETTLED);
-            AUTO_FREE char *line = xformat("waiting for %s to transfer files or set up", names);
-            meeting_log(head->meeting, line);
-            logged = true;
-        }
-    }
-}
-
-static void meet(struct head *head)
-{
-    struct error error = {0};
-    if (summon_nodes(head, &error) < 0)
-        verdict_doom(head,
-                     head->member_count > 1 ? &(struct member){.identity = head->self->identity}
-                                            : NULL,
-                     &error);
-    await_nodes(head);
-
-    listener_destroy(head->network_door);
-    head->network_door = NULL;
-    if (head->remotes && !head->doomed)
-        remotes_imagine(head->remotes);
-    if (head->remotes || !head->meeting)
-        return;
-    if (members_await(head, MSG_JOIN, 0, true) && head->member_count > 1)
-        meeting_cancel(head->meeting, &head->verdict.error);
-    else
-        meeting_withdraw(head->meeting);
 }
 
 /* In sshd.sh's format, for programs that read it, although no sshd runs. */
@@ -241,7 +119,7 @@ static int run(struct head *head)
     if (head->meeting && head->self->slot.moved_from)
         meeting_log(head->meeting, "this site runs htmpirun in place of openmpiscript; to opt out, "
                                    "submit with MY.KeepOpenmpiscript = true");
-    meet(head);
+    head_meet(head);
     if (!head->doomed) {
         members_group(head);
         if (!head->remotes)

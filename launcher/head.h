@@ -71,6 +71,9 @@ void head_flush(const struct head *head, const struct sink *sink);
 /* Prints the line and, in a parallel job, puts it in the event log. */
 void head_announce(struct head *head, const char *text);
 
+/* Returns when every node has joined and settled in, or the job is doomed. */
+void head_meet(struct head *head);
+
 /* members.c */
 
 void members_create(struct head *head, size_t count);

@@ -65,7 +65,7 @@ static int run_job(const struct options *options, const struct strvec *env,
         return STATUS_USAGE;
     }
 
-    __attribute__((cleanup(node_release))) struct node node = {.unfit = *misuse};
+    AUTO(node_release) struct node node = {.unfit = *misuse};
     if (node_init(&node, position.number, options, env, &error) < 0)
         return say_error(&error);
     struct meeting *meeting = position.parallel ? meeting_create(&node) : NULL;
@@ -95,7 +95,7 @@ static int print_help_or_version(const struct options *options)
 
 static int run_command(char *const *arguments, const struct strvec *env)
 {
-    __attribute__((cleanup(options_release))) struct options options;
+    AUTO(options_release) struct options options;
     struct error misuse = {0};
     options_init(&options);
     options_parse(&options, arguments, env, &misuse);

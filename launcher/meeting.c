@@ -258,22 +258,34 @@ static int complain(const struct node *node, struct error *error)
     return say_error(error);
 }
 
+/* The head closes its door when the job is off, which is then no trouble of this node's. */
+static int give_up(struct meeting *meeting, struct error *error)
+{
+    struct notice notice = {0};
+    struct error ignored = {0};
+    if (fetch(meeting, INVITATION_FILE, &notice, BRIEF_SECONDS, &ignored) == CHIRP_OK &&
+        notice.error.status)
+        return notice.error.status;
+    complain(meeting->node, error);
+    post(meeting, TROUBLE_FILE, &(struct notice){.error = *error}, BRIEF_SECONDS, &ignored);
+    return error->status;
+}
+
 int meeting_attend(struct meeting *meeting, int node_count)
 {
     struct node *node = meeting->node;
-    __attribute__((cleanup(invitation_release))) struct invitation invitation = {0};
+    AUTO(invitation_release) struct invitation invitation = {0};
     struct notice notice = {.invitation = &invitation};
     struct error error = {0};
     meeting->node_count = node_count;
-    const int awaited = await_invitation(meeting, &notice, &error);
-    if (awaited == 0 && notice.error.status)
-        return notice.error.status;
-    if (awaited < 0 || node_serve(node, &invitation, &error) < 0) {
-        complain(node, &error);
-        post(meeting, TROUBLE_FILE, &(struct notice){.error = error}, BRIEF_SECONDS,
-             &(struct error){0});
-        return error.status;
+    if (await_invitation(meeting, &notice, &error) < 0) {
+        log_for_all(meeting, error.text);
+        return give_up(meeting, &error);
     }
+    if (notice.error.status)
+        return notice.error.status;
+    if (node_serve(node, &invitation, &error) < 0)
+        return give_up(meeting, &error);
     if (node->outcome.text[0]) {
         complain(node, &node->outcome);
         log_for_all(meeting, node->outcome.text);

@@ -18,7 +18,7 @@ void task_fail(struct task *task, enum cause cause, const struct error *error)
 
 bool task_create(struct node *node, struct wire *body)
 {
-    __attribute__((cleanup(step_order_release))) struct step_order order = {0};
+    AUTO(step_order_release) struct step_order order = {0};
     AUTO_STRVEC struct strvec leader_folders = {0};
     step_order_wire(body, &order);
     wire_strvec(body, &leader_folders);
@@ -39,7 +39,7 @@ bool task_create(struct node *node, struct wire *body)
 static bool handle_start(struct task *task, int type, struct wire *body)
 {
     AUTO_STRVEC struct strvec arguments = {0};
-    __attribute__((cleanup(mpi_map_release))) struct mpi_map map = {0};
+    AUTO(mpi_map_release) struct mpi_map map = {0};
     if (type == MSG_START_DAEMON)
         wire_strvec(body, &arguments);
     if (type == MSG_START_MPIRUN)

@@ -145,11 +145,11 @@ static int place(struct task *task, const struct host_order *order, struct host_
 
 bool task_place(struct task *task, struct wire *body)
 {
-    __attribute__((cleanup(host_order_release))) struct host_order order = {0};
+    AUTO(host_order_release) struct host_order order = {0};
     host_order_wire(body, &order);
     if (!wire_done(body))
         return false;
-    __attribute__((cleanup(host_plan_release))) struct host_plan result = {0};
+    AUTO(host_plan_release) struct host_plan result = {0};
     struct error error = {0};
     if (place(task, &order, &result, &error) < 0) {
         task_fail(task, CAUSE_CERTAIN, &error);

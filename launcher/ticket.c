@@ -161,15 +161,15 @@ static int enter_directory(const struct ticket *ticket, struct error *error)
 
 int ticket_redeem(const struct strvec *own_env)
 {
-    __attribute__((cleanup(ticket_release))) struct ticket ticket = {0};
+    AUTO(ticket_release) struct ticket ticket = {0};
     if (!ticket_read(&ticket)) {
         say("got no ticket from the head; --rsh must pass standard input on, and all nodes need "
             "one version of htmpirun");
         return STATUS_LAUNCHER;
     }
     AUTO_STRVEC struct strvec env = {0};
-    __attribute__((cleanup(options_release))) struct options options;
-    __attribute__((cleanup(node_release))) struct node node = {0};
+    AUTO(options_release) struct options options;
+    AUTO(node_release) struct node node = {0};
     compose_env(&ticket, own_env, &env);
     options_init(&options);
     strvec_extend(&options.program, &ticket.program);

@@ -11,6 +11,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
+#define AUTO(release) __attribute__((cleanup(release)))
 #define AUTO_FREE __attribute__((cleanup(cleanup_pointer)))
 #define AUTO_CLOSE __attribute__((cleanup(fd_close)))
 
