@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/file.h"
 #include "keyfile.h"
 #include "task.h"
 
@@ -59,8 +60,9 @@ static void daemon_ended(void *data)
     const int wait_status = task->daemon.wait_status;
     /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status.
      */
-    const bool over = task->started_count == task->assignment.plan.count &&
-                      (task->stopping || task->running_count == 0);
+    const size_t ranks = task->assignment.plan.count;
+    const bool finished = task->running_count == 0 && (ranks > 0 || wait_status == 0);
+    const bool over = task->started_count == ranks && (task->stopping || finished);
     if (WIFEXITED(wait_status) && over)
         return;
     AUTO_FREE char *end = child_describe_end(wait_status);
@@ -93,6 +95,7 @@ void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
 {
     if (task->mpirun.pid)
         return;
+    fd_limit_raise((long)map->share_count + (map->share_count ? map->share_sizes[0] : 0));
     forwarder_ignore(task->forwarder, task->runtime->noise);
     AUTO_STRVEC struct strvec proxy = {0};
     strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);

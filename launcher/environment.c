@@ -118,8 +118,10 @@ static void export_torchrun(const struct rank *rank, struct strvec *env)
     env_setf(env, "WORLD_SIZE", "%d", assignment->job_size);
     env_setf(env, "LOCAL_RANK", "%d", local_rank);
     env_setf(env, "LOCAL_WORLD_SIZE", "%zu", assignment->plan.count);
-    env_set(env, "MASTER_ADDR", assignment->master_address);
-    env_setf(env, "MASTER_PORT", "%d", assignment->master_port);
+    if (!env_get(&assignment->exports, "MASTER_ADDR"))
+        env_set(env, "MASTER_ADDR", assignment->master_address);
+    if (!env_get(&assignment->exports, "MASTER_PORT"))
+        env_setf(env, "MASTER_PORT", "%d", assignment->master_port);
 }
 
 void rank_compose_env(const struct rank *rank, struct strvec *env)

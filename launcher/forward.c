@@ -215,6 +215,14 @@ void forwarder_ignore(struct forwarder *forwarder, const char *noise)
     forwarder->noise = noise;
 }
 
+void forwarder_warn(struct forwarder *forwarder, int node, const char *text)
+{
+    struct stream stream = {.forwarder = forwarder, .number = STDERR_FILENO};
+    strbuf_addf(&stream.unsent, "htmpirun: node %d: %s\n", node, text);
+    send_first(&stream, stream.unsent.length);
+    strbuf_release(&stream.unsent);
+}
+
 void forwarder_credit(struct forwarder *forwarder, int bytes)
 {
     change_credit(forwarder, bytes);

@@ -22,6 +22,9 @@ int forwarder_connect(struct forwarder *forwarder, enum source source, int strea
 /* From now on, the runtime's lines that contain `noise` are dropped. It is borrowed, or NULL. */
 void forwarder_ignore(struct forwarder *forwarder, const char *noise);
 
+/* Sends a line of the launcher's own. */
+void forwarder_warn(struct forwarder *forwarder, int node, const char *text);
+
 /* The head has written this many bytes. */
 void forwarder_credit(struct forwarder *forwarder, int bytes);
 

@@ -42,6 +42,13 @@ static void report_settled(void *data)
     }
 }
 
+/* Before there are ranks, a signal that is only meant for them must not end the node. */
+static void ignore_until_caught(const struct node *node, int number)
+{
+    if (!node_read_signal(node, number).stops)
+        (void)signal(number, SIG_IGN);
+}
+
 int node_init(struct node *node, int number, const struct options *options,
               const struct strvec *env, struct error *error)
 {
@@ -57,6 +64,8 @@ int node_init(struct node *node, int number, const struct options *options,
     node->in_job = slot_is_job(env);
     if (node->in_job && !node->unfit.status)
         slot_read(&node->slot, env, &node->unfit);
+    ignore_until_caught(node, SIGUSR1);
+    ignore_until_caught(node, SIGUSR2);
     strvec_extend(&node->identity.stream_files, &node->slot.stream_files);
     strvec_extend(&node->user_env, node->in_job ? &node->slot.user_env : env);
     if (!node->unfit.status)

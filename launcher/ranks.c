@@ -11,7 +11,6 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
-#include "base/file.h"
 #include "base/limits.h"
 #include "place/binding.h"
 #include "task.h"
@@ -55,6 +54,9 @@ static void check_done(void *data)
 static void kill_ranks(void *data)
 {
     struct task *task = data;
+    if (!task->stopping)
+        forwarder_warn(task->forwarder, task->node->identity.number,
+                       "killed what a rank had left running; have the rank wait for it");
     signal_sessions(task, SIGKILL);
     if (task->running_count == 0)
         report_done(task);
@@ -238,7 +240,6 @@ void ranks_init(struct task *task)
 void ranks_assign(struct task *task)
 {
     const struct assignment *assignment = &task->assignment;
-    fd_limit_raise((long)assignment->plan.count);
     task->ranks = xcalloc(assignment->plan.count, sizeof *task->ranks);
     for (size_t i = 0; i < assignment->plan.count; i++)
         task->ranks[i] = (struct rank){

@@ -1,8 +1,11 @@
 #include "settle.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -21,6 +24,32 @@ enum { QUERY_SECONDS = 5 };
 static const char SOURCE_AND_REPORT[] = "htmpirun_self=$0 htmpirun_file=$1; shift\n"
                                         ". \"$htmpirun_file\" >&2 || exit\n"
                                         "exec \"$htmpirun_self\" " ROLE_ENVIRONMENT;
+
+/* What a shell can set besides variables. It goes ahead of them in the report. */
+struct limits {
+    struct rlimit resources[RLIM_NLIMITS];
+    rlim_t umask;
+};
+
+static struct limits limits_of_self(void)
+{
+    struct limits limits = {.umask = umask(0)};
+    umask((mode_t)limits.umask);
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
+        getrlimit(resource, &limits.resources[resource]);
+    return limits;
+}
+
+/* The launcher takes them on, and so hands them down. It may have raised its own for files. */
+static void adopt_limits(const struct limits *limits)
+{
+    const struct limits own = limits_of_self();
+    umask((mode_t)limits->umask);
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
+        if (resource != RLIMIT_NOFILE ||
+            limits->resources[resource].rlim_cur > own.resources[resource].rlim_cur)
+            setrlimit(resource, &limits->resources[resource]);
+}
 
 static void read_and_close(int *memory_file, struct strbuf *contents)
 {
@@ -66,9 +95,14 @@ static void start_query(struct settling *settling)
         timer_start(&settling->query_limit, QUERY_SECONDS);
 }
 
-static void read_setup_env(struct settling *settling, const struct strbuf *report)
+static void read_report(struct settling *settling, struct strbuf *report)
 {
     static const char *const shells_own[] = {"_", "PWD", "OLDPWD", "SHLVL", NULL};
+    struct limits limits;
+    memcpy(&limits, report->data, sizeof limits);
+    strbuf_consume(report, sizeof limits);
+    adopt_limits(&limits);
+
     AUTO_STRVEC struct strvec after = {0};
     env_parse_block(&after, report);
     env_diff(&settling->env_changes, settling->env, &after);
@@ -100,8 +134,8 @@ static void setup_ended(void *data)
     read_and_close(&settling->setup_output, &output);
     read_and_close(&settling->setup_env, &report);
     (void)fd_write_all(STDERR_FILENO, output.data, output.length);
-    if (settling->setup.wait_status == 0 && report.length > 0)
-        read_setup_env(settling, &report);
+    if (settling->setup.wait_status == 0 && report.length >= sizeof(struct limits))
+        read_report(settling, &report);
     else
         explain_setup_failure(settling, &output);
     settling->progressed(settling->data);
@@ -171,6 +205,7 @@ void settling_release(struct settling *settling)
         return;
     timer_stop(&settling->query_limit);
     process_release(&settling->query);
+    child_signal_sessions(&settling->setup.pid, settling->setup.pid > 0, SIGKILL);
     process_release(&settling->setup);
     fd_close(&settling->query_output);
     fd_close(&settling->setup_output);
@@ -183,7 +218,8 @@ void settling_release(struct settling *settling)
 int settling_print_environment(const struct strvec *env)
 {
     AUTO_STRBUF struct strbuf report = {0};
-    strbuf_addc(&report, '\0');
+    const struct limits limits = limits_of_self();
+    strbuf_add(&report, &limits, sizeof limits);
     for (size_t i = 0; i < env->count; i++)
         strbuf_add(&report, env->items[i], strlen(env->items[i]) + 1);
     return fd_write_all(STDOUT_FILENO, report.data, report.length) < 0 ? STATUS_LAUNCHER : 0;

@@ -17,8 +17,6 @@ static bool hear_failure(struct step *step, const struct member *member, struct 
     wire_error(body, &error);
     if (!wire_done(body) || !cause || !error.status)
         return false;
-    if (cause > CAUSE_LOST_PEER && step_part(step, member)->lost_peer)
-        cause = CAUSE_LOST_PEER;
     if (!step->ending)
         verdict_blame(step->head, member, cause, &error);
     return true;
@@ -180,7 +178,7 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
         .parts = xcalloc(head->member_count, sizeof *step.parts),
         .port_claim = -1,
         .mpirun_status = -1,
-        .testimony = {.aborting_rank = -1, .abort_code = -1},
+        .testimony = {.blamed_rank = -1, .aborting_rank = -1, .abort_code = -1},
     };
     step_open_output(&step, streams);
     options_init(&step.options);

@@ -12,7 +12,6 @@ struct part {
     struct offer offer;
     int first_rank;
     size_t host;
-    bool lost_peer; /* one of its ranks has complained that another is gone */
 };
 
 /* What the slots of one host have in common. */
@@ -54,7 +53,6 @@ struct step {
     struct timer doubt;
     int mpirun_status; /* -1 unless it has exited after starting all ranks */
     struct mpi_testimony testimony;
-    bool abort_came_first; /* before any verdict */
 };
 
 /* Leaves the outcome in head->verdict. The streams are borrowed. */

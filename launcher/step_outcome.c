@@ -90,8 +90,7 @@ void step_weigh_testimony(struct step *step)
     struct error error;
     /* Where all went well otherwise, it may be an old log that a rank has printed. */
     const bool credible = verdict->cause || (unsigned char)testimony->abort_code == 0;
-    if (testimony->aborting_rank >= 0 && credible &&
-        (vague || (verdict->cause == CAUSE_RANK_EXIT && step->abort_came_first))) {
+    if (testimony->aborting_rank >= 0 && credible && vague) {
         const int status = (unsigned char)testimony->abort_code;
         error_set_status(&error, status ? status : 1,
                          "rank %d called MPI_Abort with code %d; see its output",
@@ -105,9 +104,12 @@ void step_weigh_testimony(struct step *step)
                                  !testimony->blames_daemon;
     if (code_of_program || (verdict->cause && vague && testimony->blames_program &&
                             (verdict->cause != CAUSE_LOST_PEER || step->mpirun_status == 1))) {
+        const int rank = testimony->blamed_rank;
+        AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
         error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
-                         "mpirun ended the job, as it does when a rank calls MPI_Abort, meets an "
-                         "MPI error or exits without MPI_Finalize; see the messages above");
-        overrule(step, step->head->members, &error);
+                         "mpirun ended the job because %s called MPI_Abort, met an MPI error or "
+                         "exited without MPI_Finalize; see the messages above",
+                         who);
+        overrule(step, member_of_rank(step, rank), &error);
     }
 }

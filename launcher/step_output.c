@@ -41,8 +41,6 @@ bool step_hear_output(struct step *step, struct member *member, struct wire *bod
         step->mid_line = bytes.data[bytes.length - 1] != '\n';
         if (step->runtime)
             step->runtime->read_errors(&bytes, &step->testimony);
-        step_part(step, member)->lost_peer |= step->testimony.lost_peer;
-        step->abort_came_first |= step->testimony.aborting_rank >= 0 && !step->head->verdict.cause;
     }
     sink_write(step->sink, stream, &bytes, member);
     return true;

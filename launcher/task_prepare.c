@@ -16,6 +16,8 @@
 #include "survey.h"
 #include "task.h"
 
+enum { SPARE_DESCRIPTORS = 32 };
+
 static int adopt_order(struct task *task, const struct step_order *order, struct error *error)
 {
     const struct node *node = task->node;
@@ -220,6 +222,22 @@ static int find_program(struct task *task, struct error *error)
     return task->program ? 0 : -1;
 }
 
+/* A daemon holds three for each rank of its host, as the launcher does for its own; and mpirun
+ * hangs when it runs out. */
+static int reserve_descriptors(const struct assignment *assignment, struct error *error)
+{
+    long ranks = assignment->route_count > 0 ? 0 : (long)assignment->plan.count;
+    for (size_t i = 0; i < assignment->route_count; i++)
+        ranks += assignment->routes[i].rank_count;
+    const long limit = fd_limit_raise(ranks);
+    if (3 * ranks + SPARE_DESCRIPTORS <= limit)
+        return 0;
+    return error_set(error,
+                     "%ld ranks need more than the %ld open files that are allowed; raise "
+                     "the hard limit of ulimit -n",
+                     ranks, limit);
+}
+
 static void report_ready(struct task *task)
 {
     const struct plan *plan = &task->assignment.plan;
@@ -255,7 +273,9 @@ bool task_assign(struct task *task, struct wire *body)
     choose_settings(task);
 
     struct error error = {0};
-    if (task->assignment.plan.count > 0 && !task->options.dry_run && find_program(task, &error) < 0)
+    if (!task->options.dry_run &&
+        (reserve_descriptors(&task->assignment, &error) < 0 ||
+         (task->assignment.plan.count > 0 && find_program(task, &error) < 0)))
         task_fail(task, CAUSE_CERTAIN, &error);
     else
         report_ready(task);

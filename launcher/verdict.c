@@ -78,8 +78,10 @@ void verdict_signal(struct head *head, const struct member *member, struct signa
         return;
     }
     /* A second Ctrl-C does not wait for the grace. */
-    if (notice.signal == SIGINT && member == head->members && head->doomed && head->interrupted)
+    if (notice.signal == SIGINT && member == head->members && head->doomed && head->interrupted) {
         broadcast(head, (struct signal_notice){SIGKILL, .stops = true});
+        script_stop(head->script, SIGKILL);
+    }
     head->interrupted = true;
 
     struct error error;

@@ -57,6 +57,7 @@ struct mpi_testimony {
     bool blames_program;
     bool blames_daemon;
     bool lost_peer;    /* this holds for the last piece of output alone */
+    int blamed_rank;   /* or -1 */
     int aborting_rank; /* or -1 */
     int abort_code;    /* -1 until it is known */
 };

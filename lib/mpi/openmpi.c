@@ -247,6 +247,8 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
     testimony->lost_peer = mpi_find_phrase(output, "has unexpectedly disconnected") ||
                            mpi_find_phrase(output, "error occurred in Socket closed");
     testimony->blames_daemon |= mpi_find_phrase(output, "lost communication with a remote") != NULL;
+    if (testimony->blamed_rank < 0)
+        testimony->blamed_rank = mpi_number_after(output, "has exited due to process rank ");
     if (testimony->aborting_rank < 0)
         testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
     if (testimony->aborting_rank >= 0 && testimony->abort_code == -1)

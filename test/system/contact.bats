@@ -52,6 +52,14 @@ CONTACT
     assert_no_leftovers
 }
 
+@test "the limit on open files is raised for all slots of a host, or the job is refused" {
+    printf "%s localhost 22 me $PWD\n" {0..5} >contact
+    (ulimit -Sn 128 && htmpirun --contact-file contact --ranks-per-node 10 sh -c \
+        'touch up.$HTMPI_RANK; until [ $(ls up.* | wc -l) = 60 ]; do sleep 0.5; done')
+    run -125 eval 'ulimit -n 128; htmpirun --contact-file contact --ranks-per-node 10 true'
+    [[ $output == *'60 ranks need more than the 128 open files'* ]]
+}
+
 @test "a bad contact file is refused with its name and line, and a variable that names none is ignored" {
     printf '%s\n' '0 a 22 me /' '0 b 22 me /' >contact
     run -2 htmpirun --contact-file contact true

@@ -153,7 +153,8 @@ PYTHON
 }
 
 @test "what a rank leaves in the background neither holds the job nor outlives it" {
-    htmpirun -n 1 sh -c 'sleep 600 & echo done' >out
+    htmpirun -n 1 sh -c 'sleep 600 & echo done' >out 2>err
+    assert_has err 'killed what a rank had left running'
     assert_has out '^done$'
     assert_no_leftovers
 }
@@ -164,8 +165,9 @@ PYTHON
         until [[ -e started ]]; do sleep 0.05; done; fi; exit 3'
 }
 
-@test "an old log that tells of an MPI_Abort does not fail a job" {
+@test "an old log that tells of an MPI_Abort changes no status" {
     htmpirun -n 1 sh -c 'printf "MPI_ABORT was invoked on rank 0\nwith errorcode 3.\n" >&2'
+    fails_with 5 'rank 0 ' -n 1 sh -c 'echo MPI_ABORT was invoked on rank 0 >&2; exit 5'
 }
 
 @test "a reader that goes away ends the run quietly" {

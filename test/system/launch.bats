@@ -123,11 +123,12 @@ SPY
     assert_has err 'ranks outnumber GPUs.*--ranks-per-gpu 1'
 }
 
-@test "two runs at once get different master ports from one range" {
+@test "two runs at once get different master ports from one range, unless -x names one" {
     mkfifo hold
     htmpirun --mpi none -n 1 --port-range 40130-40131 sh -c 'echo $MASTER_PORT; cat hold' >first 3>&- &
     wait_for test -s first
     htmpirun --mpi none -n 1 --port-range 40130-40131 sh -c 'echo $MASTER_PORT' >second
+    assert_equal "$(htmpirun --mpi none -n 1 -x MASTER_PORT=1234 printenv MASTER_PORT)" 1234
     : >hold
     wait $!
     assert_equal "$(sort first second | xargs)" '40130 40131'

@@ -12,6 +12,11 @@ load helpers
     assert_equal "$(cat err)" loading
 }
 
+@test "the limits and the umask of --setup reach the ranks" {
+    echo 'ulimit -S -s 4321; umask 027' >env.sh
+    assert_equal "$(htmpirun --setup env.sh -n 1 bash -c 'ulimit -s; umask' | xargs)" '4321 0027'
+}
+
 @test "a --setup that fails, exits, hangs or is missing fails the job and says which" {
     echo 'echo no such module >&2; false' >fails.sh
     run -125 htmpirun --setup fails.sh true
