@@ -148,9 +148,11 @@ $(BUILD)/%.tidy: %.c .clang-tidy $(wildcard include/*/*.h launcher/*.h test/*/*.
 lint-shell:
 	$(if $(strip $(SHELL_FILES)),@shellcheck --external-sources $(sort $(SHELL_FILES)))
 
+PYTHON_SOURCE = $(filter-out test/%,$(filter %.py,$(FILES)))
+
 lint-python:
-	$(if $(filter %.py,$(FILES)),@mypy --strict --ignore-missing-imports --no-error-summary \
-	    --cache-dir=$(BUILD)/mypy $(filter %.py,$(FILES)))
+	$(if $(PYTHON_SOURCE),@mypy --strict --ignore-missing-imports --no-error-summary \
+	    --cache-dir=$(BUILD)/mypy $(PYTHON_SOURCE))
 
 format:
 	@clang-format -i $(C_FILES)

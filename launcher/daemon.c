@@ -45,7 +45,7 @@ static void start(struct task *task, struct process *process, const char *progra
     struct error error = {0};
     if (compose_env(task, process == &task->mpirun ? "mpirun" : "daemon", changes, &env, &error) <
             0 ||
-        forwarder_connect(task->forwarder, SOURCE_RUNTIME, child.streams, &error) < 0 ||
+        forwarder_connect(task->forwarder, NULL, child.streams, &error) < 0 ||
         process_start(process, &child, &error) < 0) {
         error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
         task_fail(task, CAUSE_CERTAIN, &error);

@@ -28,7 +28,7 @@ struct stream {
     struct watch watch;
     struct timer patience;
     int number;
-    enum source source;
+    struct lookout *rank; /* NULL for the MPI's own processes */
     struct strbuf unsent;
     LIST_ENTRY(stream) link;
 };
@@ -65,6 +65,10 @@ static void send_first(struct stream *stream, size_t length)
 {
     if (length == 0)
         return;
+    const char *phrase =
+        stream->rank && stream->number == STDERR_FILENO ? stream->rank->phrase : NULL;
+    if (phrase && memmem(stream->unsent.data, length, phrase, strlen(phrase)))
+        stream->rank->seen = true;
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &stream->number);
     wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
@@ -85,7 +89,7 @@ static void send_partial_line(void *data)
 static void stream_destroy(struct stream *stream)
 {
     LIST_REMOVE(stream, link);
-    stream->forwarder->rank_stream_count -= stream->source == SOURCE_RANK;
+    stream->forwarder->rank_stream_count -= stream->rank != NULL;
     timer_stop(&stream->patience);
     watch_set(&stream->watch, 0);
     fd_close(&stream->watch.fd);
@@ -115,7 +119,7 @@ static ssize_t stream_read(struct stream *stream)
     const ssize_t count = read(stream->watch.fd, block, sizeof block);
     if (count <= 0)
         return count < 0 && errno == EAGAIN ? 0 : -1;
-    const char *noise = stream->source == SOURCE_RUNTIME ? stream->forwarder->noise : NULL;
+    const char *noise = stream->rank ? NULL : stream->forwarder->noise;
     const size_t length = noise ? drop_noise(block, (size_t)count, noise) : (size_t)count;
     strbuf_add(&stream->unsent, block, length);
     const char *newline = memrchr(block, '\n', length);
@@ -158,10 +162,10 @@ static int open_terminal(int ends[2])
     return -1;
 }
 
-static int stream_open(struct forwarder *forwarder, enum source source, int number)
+static int stream_open(struct forwarder *forwarder, struct lookout *rank, int number)
 {
     int ends[2] = {-1, -1};
-    const bool terminal = source == SOURCE_RANK && number == STDOUT_FILENO;
+    const bool terminal = rank && number == STDOUT_FILENO;
     if ((!terminal || open_terminal(ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
@@ -171,19 +175,19 @@ static int stream_open(struct forwarder *forwarder, enum source source, int numb
         .watch = {.loop = forwarder->loop, .fd = ends[0], .ready = stream_ready, .data = stream},
         .patience = {.loop = forwarder->loop, .expired = send_partial_line, .data = stream},
         .number = number,
-        .source = source,
+        .rank = rank,
     };
     LIST_INSERT_HEAD(&forwarder->streams, stream, link);
-    forwarder->rank_stream_count += source == SOURCE_RANK;
+    forwarder->rank_stream_count += rank != NULL;
     watch_set(&stream->watch, wanted_events(forwarder));
     return ends[1];
 }
 
-int forwarder_connect(struct forwarder *forwarder, enum source source, int streams[3],
+int forwarder_connect(struct forwarder *forwarder, struct lookout *rank, int streams[3],
                       struct error *error)
 {
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
-        streams[number] = stream_open(forwarder, source, number);
+        streams[number] = stream_open(forwarder, rank, number);
         if (streams[number] < 0)
             return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
     }

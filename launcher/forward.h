@@ -5,7 +5,11 @@
 
 #include "net/channel.h"
 
-enum source { SOURCE_RANK, SOURCE_RUNTIME };
+/* What to look out for in a rank's error output. */
+struct lookout {
+    const char *phrase; /* or NULL */
+    bool seen;
+};
 
 struct forwarder;
 
@@ -15,8 +19,8 @@ struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
 void forwarder_destroy(struct forwarder *forwarder);
 
 /* Sets a child's standard output and error in `streams`. The caller closes them, even on failure.
- */
-int forwarder_connect(struct forwarder *forwarder, enum source source, int streams[3],
+ * `rank` must outlive the forwarder, and is NULL for the MPI's own processes. */
+int forwarder_connect(struct forwarder *forwarder, struct lookout *rank, int streams[3],
                       struct error *error);
 
 /* From now on, the runtime's lines that contain `noise` are dropped. It is borrowed, or NULL. */

@@ -59,7 +59,7 @@ enum cause {
     CAUSE_NONE,
     CAUSE_RUNTIME, /* the MPI runtime is ending the job; mpirun's status will say why */
     CAUSE_DAEMON_EXIT,
-    CAUSE_LOST_PEER, /* a rank has failed after complaining that another is gone */
+    CAUSE_LOST_PEER, /* a rank has failed in the way that it would if another were gone */
     CAUSE_RANK_EXIT,
     CAUSE_CERTAIN, /* nothing that another rank's end could have brought about */
 };

@@ -90,14 +90,19 @@ static void report_failure(struct rank *rank)
         advice = "a library or command that it needs may be missing on this node";
     else if (status == STATUS_SIGNAL + SIGKILL)
         advice = "it may have run out of memory";
-    forwarder_drain(task->forwarder); /* its last words may tell of an MPI_Abort */
+    forwarder_drain(task->forwarder); /* for its last words */
+    const bool victim =
+        rank->lost_peer.seen || (task->runtime && status == task->runtime->lost_peer_status);
+    if (victim)
+        advice = "it may have lost a peer that exited without MPI_Finalize";
     struct error error;
     error_set_status(&error, status, "rank %d (%s) %s; %s", rank->number,
                      task->options.program.items[0], end, advice);
     /* Losing a peer makes a rank exit, abort or break its pipe, but not crash. */
     const bool crashed = status > STATUS_SIGNAL && status < STATUS_SIGNAL + NSIG &&
                          status != STATUS_SIGNAL + SIGABRT && status != STATUS_SIGNAL + SIGPIPE;
-    task_fail(task, crashed ? CAUSE_CERTAIN : CAUSE_RANK_EXIT, &error);
+    const enum cause cause = crashed ? CAUSE_CERTAIN : CAUSE_RANK_EXIT;
+    task_fail(task, victim ? CAUSE_LOST_PEER : cause, &error);
 }
 
 static void rank_ended(void *data)
@@ -144,7 +149,7 @@ static int spawn(struct rank *rank, const struct strvec *runtime_changes, const 
         return process_start(&rank->process, &child, error);
 
     child.streams[STDOUT_FILENO] = child.streams[STDERR_FILENO] = -1;
-    int result = forwarder_connect(task->forwarder, SOURCE_RANK, child.streams, error);
+    int result = forwarder_connect(task->forwarder, &rank->lost_peer, child.streams, error);
     if (result == 0)
         result = process_start(&rank->process, &child, error);
     fd_close(&child.streams[STDOUT_FILENO]);
@@ -246,6 +251,7 @@ void ranks_assign(struct task *task)
             .task = task,
             .plan = &assignment->plan.ranks[i],
             .number = assignment->first_rank + (int)i,
+            .lost_peer.phrase = task->runtime ? task->runtime->lost_peer_phrase : NULL,
             .process = {.loop = task->node->loop, .on_end = rank_ended, .data = &task->ranks[i]},
         };
     if (assignment->plan.count == 0)
@@ -260,7 +266,7 @@ void ranks_release(struct task *task)
         process_release(&task->ranks[i].process);
         channel_destroy(task->ranks[i].proxy);
     }
-    free(task->ranks);
     timer_stop(&task->kill_timer);
     forwarder_destroy(task->forwarder);
+    free(task->ranks);
 }

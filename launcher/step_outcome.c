@@ -75,12 +75,6 @@ static const struct member *member_of_rank(const struct step *step, int rank)
     return head->order[i];
 }
 
-static void overrule(struct step *step, const struct member *member, const struct error *error)
-{
-    step->head->verdict.time = clock_now();
-    verdict_blame(step->head, member, CAUSE_CERTAIN, error);
-}
-
 /* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. */
 void step_weigh_testimony(struct step *step)
 {
@@ -88,14 +82,15 @@ void step_weigh_testimony(struct step *step)
     const struct mpi_testimony *testimony = &step->testimony;
     const bool vague = verdict->cause < CAUSE_RANK_EXIT;
     struct error error;
-    /* Where all went well otherwise, it may be an old log that a rank has printed. */
-    const bool credible = verdict->cause || (unsigned char)testimony->abort_code == 0;
-    if (testimony->aborting_rank >= 0 && credible && vague) {
-        const int status = (unsigned char)testimony->abort_code;
+    /* The text may be an old log that a rank has printed, so something else has to agree. */
+    const int status = (unsigned char)testimony->abort_code;
+    const bool credible = (vague && verdict->cause) || status == verdict->error.status;
+    if (testimony->aborting_rank >= 0 && credible) {
         error_set_status(&error, status ? status : 1,
                          "rank %d called MPI_Abort with code %d; see its output",
                          testimony->aborting_rank, testimony->abort_code);
-        overrule(step, member_of_rank(step, testimony->aborting_rank), &error);
+        verdict_blame(step->head, member_of_rank(step, testimony->aborting_rank), CAUSE_CERTAIN,
+                      &error);
         return;
     }
     /* mpirun exits with 1 when it is told to stop, too. */
@@ -110,6 +105,6 @@ void step_weigh_testimony(struct step *step)
                          "mpirun ended the job because %s called MPI_Abort, met an MPI error or "
                          "exited without MPI_Finalize; see the messages above",
                          who);
-        overrule(step, member_of_rank(step, rank), &error);
+        verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
     }
 }

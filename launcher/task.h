@@ -15,6 +15,7 @@ struct rank {
     const struct rank_plan *plan;
     int number;
     struct process process;
+    struct lookout lost_peer;
     bool stopped;          /* it was well when it was told to stop, so its status means nothing */
     struct channel *proxy; /* stands in for it towards the MPI daemon; or NULL */
 };

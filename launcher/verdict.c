@@ -2,7 +2,7 @@
  *
  * One failure brings about others: the peers of a crashed rank lose their connections and exit.
  * News travels by different paths, so the first that the head hears is not always the first that
- * happened. For a moment, therefore, a surer cause replaces a vaguer one. */
+ * happened. So a surer cause replaces a vaguer one, though a rank's own exit only for a moment. */
 #include <signal.h>
 #include <string.h>
 
@@ -31,7 +31,8 @@ static void record(struct head *head, const struct member *member, enum cause ca
         verdict->time = now;
         broadcast(head, (struct signal_notice){signal, .stops = true});
     }
-    if (cause <= verdict->cause || now > verdict->time + DOUBT_SECONDS)
+    const bool settled = verdict->cause >= CAUSE_RANK_EXIT && now > verdict->time + DOUBT_SECONDS;
+    if (cause <= verdict->cause || settled)
         return;
     verdict->cause = cause;
     verdict->error = *error;

@@ -56,7 +56,6 @@ struct mpi_locale {
 struct mpi_testimony {
     bool blames_program;
     bool blames_daemon;
-    bool lost_peer;    /* this holds for the last piece of output alone */
     int blamed_rank;   /* or -1 */
     int aborting_rank; /* or -1 */
     int abort_code;    /* -1 until it is known */
@@ -75,6 +74,11 @@ struct mpi_runtime {
 
     /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
     const char *noise;
+
+    /* How a rank shows that it fails only because another is gone: by part of what it prints, or
+     * NULL; or by its exit status, or 0. */
+    const char *lost_peer_phrase;
+    int lost_peer_status;
 
     /* Writes mpirun's files, and pushes its arguments and the changes to its environment. */
     int (*command)(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,

@@ -63,7 +63,6 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 /* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(...) - process 1" */
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
-    testimony->lost_peer = mpi_find_phrase(output, "Connection reset by");
     testimony->blames_program |= mpi_find_phrase(output, "Fatal error in ") != NULL;
     if (testimony->aborting_rank >= 0 || !mpi_find_phrase(output, "application called MPI_Abort"))
         return;
@@ -76,6 +75,7 @@ const struct mpi_runtime mpi_runtime_mpich = {
     .needs_lasting_agents = true,
     .rank_variable = "PMI_RANK",
     .fd_variable = "PMI_FD",
+    .lost_peer_phrase = "Connection reset by",
     .command = command,
     .settings = settings,
     .read_errors = read_errors,

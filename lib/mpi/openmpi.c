@@ -244,8 +244,6 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
         testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
-    testimony->lost_peer = mpi_find_phrase(output, "has unexpectedly disconnected") ||
-                           mpi_find_phrase(output, "error occurred in Socket closed");
     testimony->blames_daemon |= mpi_find_phrase(output, "lost communication with a remote") != NULL;
     if (testimony->blamed_rank < 0)
         testimony->blamed_rank = mpi_number_after(output, "has exited due to process rank ");
@@ -259,6 +257,7 @@ static void read_errors(const struct strbuf *output, struct mpi_testimony *testi
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
     .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
+    .lost_peer_status = 14,         /* MPI_ERR_UNKNOWN */
     .command = command,
     .settings = settings,
     .read_errors = read_errors,

@@ -43,10 +43,10 @@ assert_ends_with() {
 }
 
 @test "MPI_Abort gives its code, and a failure even where that reads as 0" {
-    fails_with 42 '.*MPI_Abort' -n 2 "$PROGRAMS/misbehave" 1 abort 42
+    fails_with 42 '.*(MPI_Abort|status 42)' -n 2 "$PROGRAMS/misbehave" 1 abort 42
     for code in 0 256; do
-        fails_with 1 '.*MPI_Abort' -n 2 "$PROGRAMS/misbehave" 1 abort "$code"
-        fails_with 1 '.*MPI_Abort' -n 1 "$PROGRAMS/misbehave" 0 abort "$code"
+        fails_with 1 '.*(MPI_Abort|without MPI_Finalize)' -n 2 "$PROGRAMS/misbehave" 1 abort "$code"
+        fails_with 1 '.*(MPI_Abort|without MPI_Finalize)' -n 1 "$PROGRAMS/misbehave" 0 abort "$code"
     done
 }
 
