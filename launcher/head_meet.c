@@ -1,7 +1,6 @@
 /* The head's side of the meeting: opening its doors, calling the nodes, and waiting for them. */
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/env.h"
 #include "base/file.h"
 #include "head.h"
 #include "net/network.h"
@@ -24,17 +23,6 @@ static int open_local_door(struct head *head, struct error *error)
     return 0;
 }
 
-static const char *excluded_networks(struct head *head)
-{
-    static const char name[] = "OPENMPI_EXCLUDE_NETWORK_INTERFACES";
-    const char *excluded = env_get(&head->self->env, name);
-    if (excluded || head->options->network)
-        return head->options->network ? NULL : excluded;
-    while (!settling_has_knobs(&head->self->settling))
-        loop_step(head->loop, NEVER);
-    return env_get(&head->self->settling.knobs, name);
-}
-
 static int open_network_door(struct head *head, struct error *error)
 {
     const struct options *options = head->options;
@@ -45,7 +33,7 @@ static int open_network_door(struct head *head, struct error *error)
                          "%zu nodes need more than the %ld open files that are allowed; "
                          "raise the hard limit of ulimit -n",
                          head->member_count, limit);
-    network_list_own(&invitation->addresses, options->network, excluded_networks(head));
+    network_offer(&invitation->addresses, options->network);
     if (options->network && invitation->addresses.count == 0)
         return error_set(error,
                          "no interface here is in --network %s; give an interface's name or "
@@ -73,7 +61,10 @@ static int summon_nodes(struct head *head, struct error *error)
         return -1;
     if (others && !head->remotes && meeting_invite(head->meeting, &head->invitation, error) < 0)
         return -1;
-    return self_joins ? node_join(head->self, &head->invitation, error) : 0;
+    if (!self_joins)
+        return 0;
+    (void)node_topology(head->self, &(struct error){0}); /* while there is nothing else to do */
+    return node_join(head->self, &head->invitation, error);
 }
 
 static void explain_absence(struct head *head, struct error *error)

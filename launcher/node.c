@@ -155,12 +155,23 @@ static bool greet_caller(void *data, struct channel *channel, int type, struct w
     return type == MSG_RANK && node->task && ranks_greet_proxy(node->task, channel, body);
 }
 
+static const char *excluded_networks(const struct node *node)
+{
+    static const char name[] = "OPENMPI_EXCLUDE_NETWORK_INTERFACES";
+    const char *excluded = env_get(&node->env, name);
+    if (excluded || node->options->network)
+        return node->options->network ? NULL : excluded;
+    while (!settling_has_knobs(&node->settling))
+        loop_step(node->loop, NEVER);
+    return env_get(&node->settling.knobs, name);
+}
+
 static struct channel *call_head(const struct node *node, const struct invitation *invitation,
                                  struct error *error)
 {
     AUTO_STRVEC struct strvec addresses = {0};
     strvec_push(&addresses, invitation->socket);
-    network_choose(&addresses, &invitation->addresses);
+    network_choose(&addresses, &invitation->addresses, excluded_networks(node));
     struct channel *channel = dial(node->loop, &addresses, invitation->port, &invitation->secret,
                                    node->options->peer_timeout, error);
     if (!channel)
@@ -168,7 +179,9 @@ static struct channel *call_head(const struct node *node, const struct invitatio
                   "cannot reach node 0 on port %d (%s); choose a network that all hosts share with "
                   "--network, or ports that the firewall allows with --port-range",
                   invitation->port,
-                  addresses.count > 1 ? error->text : "it has no address that is not also here");
+                  addresses.count > 1
+                      ? error->text
+                      : "each of its addresses is excluded, or is also this host's");
     return channel;
 }
 

@@ -14,7 +14,7 @@
 struct invitation {
     struct secret secret;
     char *socket;
-    struct strvec addresses;
+    struct strvec addresses; /* from network_offer() */
     int port;
 };
 

@@ -109,6 +109,8 @@ static int find_rsh(struct remotes *remotes, struct error *error)
     strvec_split(&remotes->rsh, command ? command : self->in_job ? "condor_ssh" : "ssh", " \t");
     const char *name = remotes->rsh.count > 0 ? remotes->rsh.items[0] : "";
     const char *path = env_get(&self->env, "PATH");
+    while (!settling_has_knobs(&self->settling))
+        loop_step(self->loop, NEVER);
     const char *libexec = env_get(&self->settling.knobs, "LIBEXEC");
     AUTO_FREE char *places =
         xformat("%s:%s:/usr/libexec/condor", path ? path : "/usr/bin:/bin", libexec ? libexec : "");

@@ -5,13 +5,14 @@
 
 #include "base/strvec.h"
 
-/* Pushes the addresses at which other hosts might reach this one, the most promising first. They
- * are in one of the `wanted` networks and in none of the `excluded`; either may be NULL. */
-void network_list_own(struct strvec *addresses, const char *wanted, const char *excluded);
+/* Pushes the addresses at which other hosts might reach this one, the most promising first, each as
+ * "interface=address". They are in one of the `wanted` networks, unless that is NULL. */
+void network_offer(struct strvec *offered, const char *wanted);
 
 /* Pushes those of another host's `offered` addresses that are worth trying from here, neighbours
- * first. One that this host has too, as every host has docker0's, is not. */
-void network_choose(struct strvec *addresses, const struct strvec *offered);
+ * first. One that this host has too, as every host has docker0's, is not; nor is one in the
+ * `excluded` networks, which may be NULL. */
+void network_choose(struct strvec *addresses, const struct strvec *offered, const char *excluded);
 
 /* The list of the interfaces that have these addresses, or NULL. The caller frees it. */
 char *network_interfaces_of(const struct strvec *addresses);

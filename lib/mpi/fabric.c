@@ -92,9 +92,10 @@ static bool is_gpu_aware(const struct mpi_install *install, bool amd)
 {
     if (install->kind == MPI_KIND_MPICH)
         return libmpi_mentions(install, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
+    AUTO_FREE char *header = install_header(install, amd ? "openmpi/mpiext/mpiext_rocm_c.h"
+                                                         : "openmpi/mpiext/mpiext_cuda_c.h");
     AUTO_FREE char *declared =
-        amd ? install_macro(install, "openmpi/mpiext/mpiext_rocm_c.h", "MPIX_ROCM_AWARE_SUPPORT")
-            : install_macro(install, "openmpi/mpiext/mpiext_cuda_c.h", "MPIX_CUDA_AWARE_SUPPORT");
+        install_macro(header, amd ? "MPIX_ROCM_AWARE_SUPPORT" : "MPIX_CUDA_AWARE_SUPPORT");
     if (declared)
         return text_equal(declared, "1");
     /* Without headers. By default these components are files of their own, even in Open MPI 5. */

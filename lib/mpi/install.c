@@ -91,14 +91,15 @@ static char *find_daemon(const struct runtime *runtime, const char *bindir,
 
 static char *describe(const struct mpi_install *install)
 {
+    AUTO_FREE char *header = install_header(install, "mpi.h");
     if (install->kind == MPI_KIND_MPICH) {
-        AUTO_FREE char *version = install_macro(install, "mpi.h", "MPICH_VERSION");
+        AUTO_FREE char *version = install_macro(header, "MPICH_VERSION");
         return xformat("MPICH%s%s (%s)", version ? " " : "", version ? version : "",
                        install->mpirun);
     }
-    AUTO_FREE char *major = install_macro(install, "mpi.h", "OMPI_MAJOR_VERSION");
-    AUTO_FREE char *minor = install_macro(install, "mpi.h", "OMPI_MINOR_VERSION");
-    AUTO_FREE char *release = install_macro(install, "mpi.h", "OMPI_RELEASE_VERSION");
+    AUTO_FREE char *major = install_macro(header, "OMPI_MAJOR_VERSION");
+    AUTO_FREE char *minor = install_macro(header, "OMPI_MINOR_VERSION");
+    AUTO_FREE char *release = install_macro(header, "OMPI_RELEASE_VERSION");
     if (major && minor && release)
         return xformat("Open MPI %s.%s.%s (%s)", major, minor, release, install->mpirun);
     return xformat("Open MPI %d (%s)", install->major, install->mpirun);

@@ -68,15 +68,19 @@ char *install_file(const struct mpi_install *install, enum install_part part, co
     return paths.count > 0 ? xstrdup(paths.items[0]) : NULL;
 }
 
-char *install_macro(const struct mpi_install *install, const char *header, const char *macro)
+char *install_header(const struct mpi_install *install, const char *name)
 {
-    AUTO_FREE char *path = install_file(install, INSTALL_HEADER, header);
+    AUTO_FREE char *path = install_file(install, INSTALL_HEADER, name);
+    struct strbuf contents = {0};
+    if (path)
+        file_read(path, 4 << 20, &contents, &(struct error){0});
+    return strbuf_detach(&contents);
+}
+
+char *install_macro(const char *header, const char *macro)
+{
     AUTO_FREE char *definition = xformat("#define %s ", macro);
-    AUTO_STRBUF struct strbuf contents = {0};
-    struct error ignored;
-    if (!path || file_read(path, 4 << 20, &contents, &ignored) < 0)
-        return NULL;
-    const char *value = strstr(strbuf_text(&contents), definition);
+    const char *value = strstr(header, definition);
     if (!value)
         return NULL;
     value += strlen(definition);

@@ -9,8 +9,10 @@ enum install_part { INSTALL_HEADER, INSTALL_LIBRARY, INSTALL_COMPONENT, INSTALL_
 /* The first file that matches the shell pattern `name`, or NULL. The caller frees it. */
 char *install_file(const struct mpi_install *install, enum install_part part, const char *name);
 
-/* The value of a macro in one of its headers, without quotes, or NULL. The caller frees it. */
-char *install_macro(const struct mpi_install *install, const char *header, const char *macro);
+/* The text of one of its headers, empty if there is none; and the value of a macro in such a text,
+ * without quotes, or NULL. The caller frees both. */
+char *install_header(const struct mpi_install *install, const char *name);
+char *install_macro(const char *header, const char *macro);
 
 /* Whether a file, which may be NULL, holds these bytes. */
 bool install_file_holds(const char *path, const char *bytes, size_t length);

@@ -89,14 +89,14 @@ static struct interface *interfaces_read(size_t *count)
     return interfaces;
 }
 
-static bool interface_is_in(const struct interface *interface, const char *networks)
+static bool is_in(const char *networks, const char *name, const struct subnet *address)
 {
     AUTO_STRVEC struct strvec list = {0};
     strvec_split(&list, networks, ", \t");
     for (size_t i = 0; i < list.count; i++) {
         struct subnet subnet;
-        if (subnet_parse(&subnet, list.items[i]) ? subnet_contains(&subnet, &interface->subnet)
-                                                 : fnmatch(list.items[i], interface->name, 0) == 0)
+        if (subnet_parse(&subnet, list.items[i]) ? subnet_contains(&subnet, address)
+                                                 : fnmatch(list.items[i], name, 0) == 0)
             return true;
     }
     return false;
@@ -121,34 +121,37 @@ static int compare_promise(const void *a, const void *b)
     return strcmp(first->name, second->name);
 }
 
-void network_list_own(struct strvec *addresses, const char *wanted, const char *excluded)
+void network_offer(struct strvec *offered, const char *wanted)
 {
     size_t count = 0;
     AUTO_FREE struct interface *interfaces = interfaces_read(&count);
     for (size_t i = 0; i < count; i++)
         interfaces[i].promise = interface_promise(&interfaces[i]);
     qsort(interfaces, count, sizeof *interfaces, compare_promise);
-    for (size_t i = 0; i < count; i++)
-        if ((wanted ? interface_is_in(&interfaces[i], wanted) : !interfaces[i].loopback) &&
-            !(excluded && interface_is_in(&interfaces[i], excluded)))
-            strvec_push(addresses, interfaces[i].address);
+    for (const struct interface *own = interfaces; own < interfaces + count; own++)
+        if (wanted ? is_in(wanted, own->name, &own->subnet) : !own->loopback)
+            strvec_pushf(offered, "%s=%s", own->name, own->address);
 }
 
-void network_choose(struct strvec *addresses, const struct strvec *offered)
+void network_choose(struct strvec *addresses, const struct strvec *offered, const char *excluded)
 {
     size_t count = 0;
     AUTO_FREE struct interface *interfaces = interfaces_read(&count);
     AUTO_STRVEC struct strvec routed = {0};
     for (size_t i = 0; i < offered->count; i++) {
+        const char *equals = strrchr(offered->items[i], '=');
         struct subnet address;
-        bool useless = !subnet_parse(&address, offered->items[i]);
+        if (!equals || !subnet_parse(&address, equals + 1))
+            continue;
+        AUTO_FREE char *name = xstrndup(offered->items[i], (size_t)(equals - offered->items[i]));
+        bool useless = excluded && is_in(excluded, name, &address);
         bool neighbour = false;
         for (size_t j = 0; j < count; j++) {
-            useless |= text_equal(interfaces[j].address, offered->items[i]);
+            useless |= text_equal(interfaces[j].address, equals + 1);
             neighbour |= subnet_contains(&interfaces[j].subnet, &address);
         }
         if (!useless)
-            strvec_push(neighbour ? addresses : &routed, offered->items[i]);
+            strvec_push(neighbour ? addresses : &routed, equals + 1);
     }
     strvec_extend(addresses, &routed);
 }

@@ -169,28 +169,28 @@ static void networks_are_chosen_by_name_pattern_or_subnet(void **state)
     (void)state;
     static const struct {
         const char *wanted;
-        const char *excluded;
         bool has_loopback;
     } cases[] = {
-        {NULL, NULL, false},           {"lo", NULL, true},
-        {"x, l?", NULL, true},         {"127.0.0.0/8", NULL, true},
-        {"127.0.0.2/31", NULL, false}, {"lo", "127.0.0.1", false},
-        {"127.0.0.0/99", NULL, false}, {"::/0", NULL, false},
+        {NULL, false},           {"lo", true},
+        {"x, l?", true},         {"127.0.0.0/8", true},
+        {"127.0.0.2/31", false}, {"127.0.0.0/99", false},
+        {"::/0", false},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        AUTO_STRVEC struct strvec addresses = {0};
-        network_list_own(&addresses, cases[i].wanted, cases[i].excluded);
-        assert_int_equal(strvec_contains(&addresses, "127.0.0.1"), cases[i].has_loopback);
+        AUTO_STRVEC struct strvec offered = {0};
+        network_offer(&offered, cases[i].wanted);
+        assert_int_equal(strvec_contains(&offered, "lo=127.0.0.1"), cases[i].has_loopback);
     }
 }
 
-static void neighbours_are_tried_first_and_own_addresses_never(void **state)
+static void neighbours_are_tried_first_and_own_or_excluded_addresses_never(void **state)
 {
     (void)state;
     AUTO_STRVEC struct strvec offered = {0};
     AUTO_STRVEC struct strvec chosen = {0};
-    strvec_pushl(&offered, "203.0.113.9", "127.0.0.1", "nonsense", "127.0.0.9", NULL);
-    network_choose(&chosen, &offered);
+    strvec_pushl(&offered, "a=203.0.113.9", "b=127.0.0.1", "nonsense", "c=127.0.0.9",
+                 "virbr0=127.0.0.10", "d=127.1.0.1", NULL);
+    network_choose(&chosen, &offered, "virbr*,127.1.0.0/16");
     assert_words(&chosen, "127.0.0.9 203.0.113.9");
 }
 
@@ -208,7 +208,7 @@ int main(void)
         PAIR_TEST(an_oversized_message_is_refused_by_its_length_alone),
         cmocka_unit_test(dialling_passes_over_the_silent_and_the_false),
         cmocka_unit_test(networks_are_chosen_by_name_pattern_or_subnet),
-        cmocka_unit_test(neighbours_are_tried_first_and_own_addresses_never),
+        cmocka_unit_test(neighbours_are_tried_first_and_own_or_excluded_addresses_never),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
