@@ -164,11 +164,19 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
 {
     const char *interface = locale->interface;
     suggest_interface(locale, changes, "OMPI_MCA_btl_tcp", interface);
-    if (!uses_prrte(locale->install))
+    if (!uses_prrte(locale->install)) {
         suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
-    else /* which never takes the loopback */
-        suggest_interface(locale, changes, "PRTE_MCA_prte",
-                          text_equal(interface, "lo") ? NULL : interface);
+        return;
+    }
+    /* PRRTE still obeys the old names, and never takes the loopback. */
+    static const char *const old_names[] = {
+        "OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_oob_tcp_if_exclude", "PRTE_MCA_oob_tcp_if_include",
+        "PRTE_MCA_oob_tcp_if_exclude"};
+    for (size_t i = 0; i < LENGTH(old_names); i++)
+        if (is_set(locale, old_names[i]))
+            return;
+    suggest_interface(locale, changes, "PRTE_MCA_prte",
+                      text_equal(interface, "lo") ? NULL : interface);
 }
 
 /* mpirun takes every port that it is offered, so it is offered one. */
@@ -239,7 +247,8 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
 static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
 {
     static const char *const phrases[] = {
-        "MPI_ERRORS_ARE_FATAL", "improperly. There are", /* a rank exited without MPI_Finalize */
+        "MPI_ERRORS_ARE_FATAL",  /* an MPI error */
+        "improperly. There are", /* a rank exited without MPI_Finalize */
         "show_help.c", /* all that 4.1 may leave of a rank's message, if it has a newer PMIx */
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)

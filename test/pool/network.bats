@@ -27,7 +27,7 @@ drop() { # HOST RULE...
     defer on "$1" nft flush ruleset
 }
 
-# A rank of this script lists the host's connections while the MPI program waits.
+# Lists the connections of ep2 while the ranks wait.
 connections_of_job() { # OPTIONS LINE...
     start_waiting_job wait "$1" "${@:2}" "$(nodes_on ep1 ep2)"
     on ep2 ss -Htnp state established | grep -v 'condor_\|127.0.0.1' >connections
@@ -69,11 +69,12 @@ connections_of_job() { # OPTIONS LINE...
     use_mpi ompi5
     pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4'
     run_job 'arguments = --network data0 probe' \
-        'environment = "OMPI_MCA_btl_tcp_if_include=10.77.0.0/24 OPENMPI_INSTALL_PATH=/usr"' \
+        'environment = "OMPI_MCA_btl_tcp_if_include=10.77.0.0/24 OMPI_MCA_oob_tcp_if_include=eth0 OPENMPI_INSTALL_PATH=/usr"' \
         "$(nodes_on ep1 ep2)"
     assert_exit 0
     assert_ranks 'all(.env | .OMPI_MCA_btl_tcp_if_include == "10.77.0.0/24" and
-        .OMPI_MCA_btl_tcp_if_exclude == null and (has("PRTE_LAUNCHED") or has("PRTE_MCA_plm")))'
+        .OMPI_MCA_btl_tcp_if_exclude == null and .PRTE_MCA_prte_if_include != "data0" and
+        has("PRTE_MCA_plm_ssh_agent"))'
 }
 
 @test "a node that cannot reach the head ends the job, and says what it tried" {
