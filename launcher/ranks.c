@@ -143,8 +143,7 @@ static int spawn(struct rank *rank, const struct strvec *runtime_changes, const 
         .prepare = bind_rank,
         .data = rank->plan,
     };
-    /* Only an option of the user's, such as --tag-output, gives mpirun a reason to see the output.
-     */
+    /* Only a user's option, such as --tag-output, gives mpirun a reason to see the output. */
     if (task->runtime && task->options.mpirun_arguments.count > 0)
         return process_start(&rank->process, &child, error);
 

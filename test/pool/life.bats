@@ -113,6 +113,14 @@ start_saving_job() { # FOLDER
     assert_equal "$(grep -v ^_condor spooled | xargs)" 'checkpoint.0 checkpoint.2 checkpoint.3'
 }
 
+@test "one host's vacating stops all ranks, and on_exit_remove then has the job run again" {
+    start_waiting_job wait '' 'on_exit_remove = ExitCode =!= 143' "$(nodes_on ep1 ep2)"
+    on ep2 condor_vacate
+    wait_event 001 2
+    assert_has log 'htmpirun: node 1 .*stopped by signal 15'
+    assert_lacks log '^005 '
+}
+
 @test "SIGUSR1 to any node reaches every rank once, and kill_sig starts the grace" {
     start_waiting_job wait '--grace 1' 'kill_sig = SIGUSR2' "$(nodes_on ep1 ep2)"
     signal_on ep2 USR1 htmpirun
