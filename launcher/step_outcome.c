@@ -1,4 +1,5 @@
 /* What mpirun's end and the MPI's messages say about a step. */
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "base/alloc.h"
@@ -10,6 +11,11 @@
 static const double FINISH_SECONDS = 30;
 static const double ABORT_SECONDS = 1.5;
 static const double RELAY_SECONDS = 0.05;
+
+static bool is_vague(enum cause cause)
+{
+    return cause != CAUSE_NONE && cause < CAUSE_RANK_EXIT;
+}
 
 static bool all_started(const struct step *step)
 {
@@ -52,7 +58,7 @@ static double patience(const struct step *step)
     const enum cause cause = step->head->verdict.cause;
     if (cause == CAUSE_NONE)
         return FINISH_SECONDS;
-    return cause < CAUSE_RANK_EXIT && all_started(step) ? ABORT_SECONDS : RELAY_SECONDS;
+    return is_vague(cause) && all_started(step) ? ABORT_SECONDS : RELAY_SECONDS;
 }
 
 void step_await_mpirun(struct step *step)
@@ -75,36 +81,48 @@ static const struct member *member_of_rank(const struct step *step, int rank)
     return head->order[i];
 }
 
+/* The text may be an old log that a rank has printed, so something else has to agree. */
+static bool weigh_abort(struct step *step)
+{
+    const struct verdict *verdict = &step->head->verdict;
+    const int rank = step->testimony.aborting_rank;
+    const int status = (unsigned char)step->testimony.abort_code;
+    if (rank < 0 || (!is_vague(verdict->cause) && status != verdict->error.status))
+        return false;
+    struct error error;
+    error_set_status(&error, status ? status : 1,
+                     "rank %d called MPI_Abort with code %d; see its output", rank,
+                     step->testimony.abort_code);
+    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
+    return true;
+}
+
+static bool mpirun_speaks_for_program(const struct step *step)
+{
+    const struct verdict *verdict = &step->head->verdict;
+    const int status = step->mpirun_status;
+    /* These come of a killed proxy, and of ranks that have lost a peer. */
+    if (!is_vague(verdict->cause) || status == SIGKILL || status == STATUS_SIGNAL + SIGKILL ||
+        (status > 1 &&
+         (verdict->cause == CAUSE_LOST_PEER || status == step->runtime->lost_peer_status)))
+        return false;
+    /* mpirun exits with 1 when it is told to stop, too. */
+    return step->testimony.blames_program ||
+           (verdict->cause == CAUSE_RUNTIME && verdict->error.status == STATUS_LAUNCHER &&
+            status > 1 && !step->testimony.blames_daemon);
+}
+
 /* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. */
 void step_weigh_testimony(struct step *step)
 {
-    const struct verdict *verdict = &step->head->verdict;
-    const struct mpi_testimony *testimony = &step->testimony;
-    const bool vague = verdict->cause < CAUSE_RANK_EXIT;
-    struct error error;
-    /* The text may be an old log that a rank has printed, so something else has to agree. */
-    const int status = (unsigned char)testimony->abort_code;
-    const bool credible = (vague && verdict->cause) || status == verdict->error.status;
-    if (testimony->aborting_rank >= 0 && credible) {
-        error_set_status(&error, status ? status : 1,
-                         "rank %d called MPI_Abort with code %d; see its output",
-                         testimony->aborting_rank, testimony->abort_code);
-        verdict_blame(step->head, member_of_rank(step, testimony->aborting_rank), CAUSE_CERTAIN,
-                      &error);
+    if (weigh_abort(step) || !mpirun_speaks_for_program(step))
         return;
-    }
-    /* mpirun exits with 1 when it is told to stop, too. */
-    const bool code_of_program = verdict->cause == CAUSE_RUNTIME && step->mpirun_status > 1 &&
-                                 verdict->error.status == STATUS_LAUNCHER &&
-                                 !testimony->blames_daemon;
-    if (code_of_program || (verdict->cause && vague && testimony->blames_program &&
-                            (verdict->cause != CAUSE_LOST_PEER || step->mpirun_status == 1))) {
-        const int rank = testimony->blamed_rank;
-        AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
-        error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
-                         "mpirun ended the job because %s called MPI_Abort, met an MPI error or "
-                         "exited without MPI_Finalize; see the messages above",
-                         who);
-        verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
-    }
+    const int rank = step->testimony.blamed_rank;
+    AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
+    struct error error;
+    error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
+                     "mpirun ended the job because %s called MPI_Abort, met an MPI error or "
+                     "exited without MPI_Finalize; see the messages above",
+                     who);
+    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
 }

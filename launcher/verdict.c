@@ -32,7 +32,8 @@ static void record(struct head *head, const struct member *member, enum cause ca
         broadcast(head, (struct signal_notice){signal, .stops = true});
     }
     const bool settled = verdict->cause >= CAUSE_RANK_EXIT && now > verdict->time + DOUBT_SECONDS;
-    if (cause <= verdict->cause || settled)
+    const bool aftermath = cause == CAUSE_LOST_PEER && verdict->cause != CAUSE_NONE;
+    if (cause <= verdict->cause || settled || aftermath)
         return;
     verdict->cause = cause;
     verdict->error = *error;

@@ -26,6 +26,10 @@ start_waiting() { # DEED [OPTION...]
     wait_for has_lines waits 2
 }
 
+mpirun_pid() {
+    pgrep --parent "$LAUNCHER" '^(mpirun|prterun)'
+}
+
 assert_ends_with() {
     local status=0
     wait_for eval '! kill -0 $LAUNCHER'
@@ -139,10 +143,16 @@ PYTHON
 @test "killing mpirun fails the job" {
     for signal in KILL TERM; do
         start_waiting wait
-        kill "-$signal" "$(pgrep -P "$LAUNCHER" 'mpirun|prterun' -l | awk '$2 != "htmpirun" {print $1}')"
+        kill "-$signal" "$(mpirun_pid)"
         assert_ends_with 125
         assert_has err '^htmpirun: node 0 .*mpirun'
     done
+}
+
+@test "killing a rank's proxy is not taken for a fault of the program" {
+    start_waiting wait
+    kill -KILL "$(pgrep --oldest --parent "$(mpirun_pid)")"
+    assert_ends_with 125
 }
 
 @test "a killed launcher leaves no process and no file, not even a rank's child" {
