@@ -101,15 +101,16 @@ static bool mpirun_speaks_for_program(const struct step *step)
 {
     const struct verdict *verdict = &step->head->verdict;
     const int status = step->mpirun_status;
-    /* These come of a killed proxy, and of ranks that have lost a peer. */
-    if (!is_vague(verdict->cause) || status == SIGKILL || status == STATUS_SIGNAL + SIGKILL ||
+    /* These come of a lost daemon, of a killed proxy, and of ranks that have lost a peer. */
+    if (!is_vague(verdict->cause) || step->testimony.blames_daemon || status == SIGKILL ||
+        status == STATUS_SIGNAL + SIGKILL ||
         (status > 1 &&
          (verdict->cause == CAUSE_LOST_PEER || status == step->runtime->lost_peer_status)))
         return false;
     /* mpirun exits with 1 when it is told to stop, too. */
     return step->testimony.blames_program ||
            (verdict->cause == CAUSE_RUNTIME && verdict->error.status == STATUS_LAUNCHER &&
-            status > 1 && !step->testimony.blames_daemon);
+            status > 1);
 }
 
 /* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. */

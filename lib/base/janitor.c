@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 #include "base/child.h"
 #include "base/file.h"
 
-/* The pipe carries pid_t values: a group to watch, or its negative to forget it. */
+/* The pipe carries pid_t values: a group to watch, its negative to forget it, or 0 for goodbye. */
 struct janitor {
     pid_t pid;
     int pipe;
@@ -30,11 +31,12 @@ static void step_aside(void)
         close(fd);
 }
 
-static void kill_groups_at_end_of(int pipe)
+/* Returns whether the owner has said goodbye. */
+static bool kill_groups_at_end_of(int pipe)
 {
     AUTO_FREE pid_t *groups = NULL;
     size_t count = 0;
-    pid_t group = 0;
+    pid_t group = -1;
     while (read(pipe, &group, sizeof group) == (ssize_t)sizeof group) {
         if (group > 0) {
             groups = xreallocarray(groups, count + 1, sizeof *groups);
@@ -45,14 +47,19 @@ static void kill_groups_at_end_of(int pipe)
                 groups[i] = groups[--count];
     }
     child_signal_sessions(groups, count, SIGKILL);
+    return group == 0;
 }
 
-static void remove_folders(const struct strvec *folders)
+/* After a sudden end, a child that was only just starting may make a folder again before it dies.
+ */
+static void remove_folders(const struct strvec *folders, bool orderly)
 {
-    /* More than once, since a dying process may add one last file. */
-    for (int round = 0; round < 3; round++)
+    enum { ROUNDS = 4, PAUSE_MILLISECONDS = 100 };
+    for (int round = 0; round < (orderly ? 1 : ROUNDS); round++) {
+        poll(NULL, 0, round * PAUSE_MILLISECONDS);
         for (size_t i = 0; i < folders->count; i++)
             file_remove_tree(folders->items[i]);
+    }
 }
 
 struct janitor *janitor_create(const struct strvec *folders, struct error *error)
@@ -62,8 +69,7 @@ struct janitor *janitor_create(const struct strvec *folders, struct error *error
     if (pid == 0) {
         close(ends[1]);
         step_aside();
-        kill_groups_at_end_of(ends[0]);
-        remove_folders(folders);
+        remove_folders(folders, kill_groups_at_end_of(ends[0]));
         _exit(0);
     }
     fd_close(&ends[0]);
@@ -92,6 +98,7 @@ void janitor_destroy(struct janitor *janitor)
 {
     if (!janitor)
         return;
+    janitor_watch(janitor, 0);
     close(janitor->pipe);
     waitpid(janitor->pid, NULL, 0);
     free(janitor);

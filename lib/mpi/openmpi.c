@@ -126,6 +126,9 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     push_mpirun_settings(job, changes);
     /* Whoever starts htmpirun as root has decided that already. */
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
+    /* Or prted would fork, and the real daemon would be out of its launcher's reach. */
+    if (uses_prrte(job->install))
+        strvec_push(arguments, "--leave-session-attached");
     if (push_mapping(job, arguments, error) < 0)
         return -1;
     push_parameters(job->mca, arguments);

@@ -103,6 +103,7 @@ killed_runtime() { # MPI MPIRUN DAEMON
     rm -f "$SHARED"/out.*
     submit 'arguments = --script steps.sh' "$(nodes_on ep1 ep2)"
     wait_for has_lines waits 2 "$SHARED/out.1"
+    assert_equal "$(on ep2 pgrep --count --exact "$3")" 1
     signal_on ep1 KILL "$2"
     wait_for has_lines waits 2 "$SHARED/out.2"
     signal_on ep2 KILL "$3"
