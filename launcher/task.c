@@ -6,6 +6,9 @@
 
 #include "base/alloc.h"
 
+/* After a success, Hydra's daemon removes its files only once mpirun has gone. */
+static const double DAEMON_EXIT_SECONDS = 1;
+
 void task_fail(struct task *task, enum cause cause, const struct error *error)
 {
     AUTO_WIRE struct wire body = {0};
@@ -92,6 +95,8 @@ void task_destroy(struct task *task)
     if (!task)
         return;
     process_release(&task->mpirun);
+    if (!task->stopping)
+        process_linger(&task->daemon, DAEMON_EXIT_SECONDS);
     process_release(&task->daemon);
     daemon_dismiss_agents(task);
     ranks_release(task);

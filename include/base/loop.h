@@ -73,6 +73,9 @@ struct process {
 int process_start(struct process *process, const struct child *child, struct error *error);
 bool process_is_running(const struct process *process);
 
+/* Blocks until the process has ended, for `seconds` at most. No callback runs. */
+void process_linger(const struct process *process, double seconds);
+
 /* Kills all that is left of the process's group. */
 void process_release(struct process *process);
 

@@ -199,6 +199,17 @@ bool process_is_running(const struct process *process)
     return process->pid > 0 && !process->ended;
 }
 
+void process_linger(const struct process *process, double seconds)
+{
+    const double deadline = clock_now() + seconds;
+    const struct timespec moment = {.tv_nsec = 200000};
+    siginfo_t info = {0};
+    while (process->pid > 0 &&
+           waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           info.si_pid == 0 && clock_now() < deadline)
+        nanosleep(&moment, NULL);
+}
+
 void process_release(struct process *process)
 {
     if (process->pid <= 0)
@@ -207,10 +218,7 @@ void process_release(struct process *process)
         mark_ended(process);
     child_signal(process->pid, SIGKILL);
     janitor_forget(process->loop->janitor, process->pid);
-
-    const double deadline = clock_now() + REAP_SECONDS;
-    const struct timespec moment = {.tv_nsec = 200000};
-    while (waitpid(process->pid, NULL, WNOHANG) == 0 && clock_now() < deadline)
-        nanosleep(&moment, NULL);
+    process_linger(process, REAP_SECONDS);
+    waitpid(process->pid, NULL, WNOHANG);
     process->pid = 0;
 }

@@ -162,12 +162,19 @@ STEPS
     assert_has out.0 '^1 ep2.pool.test 0 user /var/lib/elsewhere/dir_[0-9]+ [0-9]+$'
 }
 
+# The negotiator may miss the one call that a vanilla job's submission makes.
+has_begun() {
+    has_event 001 || { as_user condor_reschedule && sleep 0.5 && false; }
+}
+
 @test "a vanilla job runs ranks in its one slot" {
-    run_job 'universe = vanilla' 'arguments = probe' 'request_cpus = 3' 'request_gpus = 3' \
+    echo 'htmpirun --dry-run --json >plan.json && htmpirun probe' >steps.sh
+    transfer steps.sh
+    submit 'universe = vanilla' 'arguments = --script steps.sh' 'request_cpus = 3' 'request_gpus = 3' \
         'output = out.0' 'error = err.0'
+    wait_for has_begun
+    wait_job
     assert_exit 0
     assert_ranks 'length == 3 and (map(.env.CUDA_VISIBLE_DEVICES) | unique | length) == 3'
-    run_job 'universe = vanilla' 'arguments = --dry-run --json' 'request_cpus = 3' \
-        'output = out.0' 'error = err.0'
-    assert_json out.0 '.[0].ranks | length == 3'
+    assert_json plan.json '.[0].ranks | length == 3'
 }

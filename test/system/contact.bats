@@ -71,7 +71,7 @@ CONTACT
 @test "strangers at the head's doors neither get in nor hold up the job" {
     printf '%s\n' "0 localhost 22 me $PWD" "1 far 22 me $PWD" >contact
     printf '#!/bin/sh\nuntil [ -e crowded ]; do sleep 0.05; done; shift; exec "$@"\n' >rsh
-    "$HTMPIRUN" --contact-file contact --rsh ./rsh --cpus 1 --port-range 40140-40160 \
+    "$HTMPIRUN" --contact-file contact --rsh ./rsh --cpus 1 --port-range 20140-20160 \
         sh -c 'until [ -e again ]; do touch running; sleep 0.05; done; echo ran' >out 2>err 3>&- &
     launcher=$!
     python3 "$TOP/test/support/strangers.py" "$launcher" crowded running again

@@ -110,10 +110,10 @@ SPY
 
 @test "--mpi none needs no MPI and sets what torchrun sets" {
     htmpirun --mpi none --mpi-prefix /nowhere --cpus 4 --gpus 0,1 \
-        --ranks-per-gpu 1 --bind none --port-range 40100-40120 "$PROGRAMS/probe" >out
+        --ranks-per-gpu 1 --bind none --port-range 20100-20120 "$PROGRAMS/probe" >out
     assert_json out 'sort_by(.rank) | map(.env | [.RANK, .WORLD_SIZE, .LOCAL_RANK, .LOCAL_WORLD_SIZE])
         == [["0", "2", "0", "2"], ["1", "2", "1", "2"]]'
-    assert_json out 'all(.env | .MASTER_ADDR == "127.0.0.1" and (.MASTER_PORT | test("^401")) and
+    assert_json out 'all(.env | .MASTER_ADDR == "127.0.0.1" and (.MASTER_PORT | test("^201")) and
         (.CUDA_VISIBLE_DEVICES | split(",") | length) == 2 and .OMPI_COMM_WORLD_RANK == null)'
 }
 
@@ -125,11 +125,11 @@ SPY
 
 @test "two runs at once get different master ports from one range, unless -x names one" {
     mkfifo hold
-    htmpirun --mpi none -n 1 --port-range 40130-40131 sh -c 'echo $MASTER_PORT; cat hold' >first 3>&- &
+    htmpirun --mpi none -n 1 --port-range 20130-20131 sh -c 'echo $MASTER_PORT; cat hold' >first 3>&- &
     wait_for test -s first
-    htmpirun --mpi none -n 1 --port-range 40130-40131 sh -c 'echo $MASTER_PORT' >second
+    htmpirun --mpi none -n 1 --port-range 20130-20131 sh -c 'echo $MASTER_PORT' >second
     assert_equal "$(htmpirun --mpi none -n 1 -x MASTER_PORT=1234 printenv MASTER_PORT)" 1234
     : >hold
     wait $!
-    assert_equal "$(sort first second | xargs)" '40130 40131'
+    assert_equal "$(sort first second | xargs)" '20130 20131'
 }
