@@ -17,6 +17,7 @@
 #define BASE_WIRE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/strbuf.h"
 #include "base/strvec.h"
@@ -42,6 +43,7 @@ void wire_release(struct wire *wire);
 
 void wire_int(struct wire *wire, int *value);
 void wire_range(struct wire *wire, int *value, int min, int max); /* fails outside the range */
+void wire_u64(struct wire *wire, uint64_t *value);
 void wire_bool(struct wire *wire, bool *value);
 void wire_string(struct wire *wire, char **text);          /* never NULL once read */
 void wire_optional_string(struct wire *wire, char **text); /* NULL stays NULL */

@@ -1,6 +1,7 @@
 #include "base/wire.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
 #include <limits.h>
 #include <stdint.h>
 #include <string.h>
@@ -60,6 +61,14 @@ void wire_range(struct wire *wire, int *value, int min, int max)
         wire->failed = true;
         *value = 0;
     }
+}
+
+void wire_u64(struct wire *wire, uint64_t *value)
+{
+    uint64_t big_endian = htobe64(*value);
+    wire_bytes(wire, &big_endian, sizeof big_endian);
+    if (wire->reading)
+        *value = be64toh(big_endian);
 }
 
 void wire_bool(struct wire *wire, bool *value)

@@ -1,0 +1,40 @@
+/* The processes of this host, as /proc shows them.
+ *
+ * A PID namespace may have kept an outer one's /proc. So a process has an `id`, which names it in
+ * /proc, and a `pid`, which system calls take. */
+#ifndef BASE_PROC_H
+#define BASE_PROC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+struct proc {
+    pid_t id;
+    pid_t parent_id;
+    pid_t pid;
+    pid_t group;
+    pid_t session;
+    char state;   /* as in ps */
+    bool exiting; /* or dumping core */
+    unsigned long long start_tick;
+    double cpu_seconds; /* with those of its ended children */
+};
+
+/* This process's id. */
+pid_t proc_self(void);
+
+/* The clock of `start_tick`. */
+unsigned long long proc_current_tick(void);
+
+/* All that live, in no order. The caller frees the result. */
+struct proc *proc_list(size_t *count);
+
+/* Whether a child has begun to exit or to dump core. It closes its sockets long before its parent
+ * hears of that. */
+bool proc_is_exiting(pid_t pid);
+
+/* A variable with which the process was started, or NULL. The caller frees it. */
+char *proc_getenv(pid_t id, const char *name);
+
+#endif
