@@ -1,7 +1,7 @@
 # make                 build/htmpirun; runs ./configure first where that has not been done
 # make install         honours prefix and DESTDIR; `make uninstall` undoes it
 # make check           the tests that need no root: unit and system
-# make check-SUITE     one suite: unit, system, fuzz, guest, pool or apps (see test/run)
+# make check-SUITE     one suite: unit, system, fuzz, guest, pool, compat or apps (see test/run)
 # make bench, soak     measurements and the endurance test, on the test pool
 # make dist, deb, rpm  a tarball or a package, under build/; `make distcheck` tries the tarball
 # make lint, format    of every file, or of FILES="..."
@@ -116,8 +116,8 @@ check: all unit-tests mpi-programs
 
 check-unit: unit-tests
 check-fuzz: fuzzers
-check-system check-guest check-pool check-apps: all mpi-programs
-check-unit check-system check-fuzz check-guest check-pool check-apps: check-%:
+check-system check-guest check-pool check-compat check-apps: all mpi-programs
+check-unit check-system check-fuzz check-guest check-pool check-compat check-apps: check-%:
 	test/run $*
 
 bench: all benchmarks mpi-programs
@@ -222,6 +222,6 @@ distclean: clean
 	rm -f config.log config.mk config.status
 
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
-    check-system check-fuzz check-guest check-pool check-apps bench soak lint lint-format lint-tidy \
+    check-system check-fuzz check-guest check-pool check-compat check-apps bench soak lint lint-format lint-tidy \
     lint-shell lint-python format install uninstall dist distcheck deb rpm \
     clean distclean

@@ -1,0 +1,2 @@
+# shellcheck shell=bash disable=SC2016
+export LOADED=loaded
