@@ -1,10 +1,8 @@
 #include "caller.h"
 
 #include <limits.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -14,8 +12,6 @@
 #include "mpi/runtime.h"
 #include "net/dial.h"
 #include "say.h"
-
-enum { JUDGEMENT_MILLISECONDS = 200 };
 
 #define AUTO_CALL __attribute__((cleanup(call_release)))
 
@@ -116,33 +112,9 @@ static const char *find_route(struct call *call, const struct strvec *env,
 static void list_runtime_changes(struct strvec *changes, const struct keyfile *keyfile,
                                  const struct strvec *env)
 {
-    static const char *const local[] = {"PATH",
-                                        "LD_LIBRARY_PATH",
-                                        "DYLD_LIBRARY_PATH",
-                                        "PWD",
-                                        "HOME",
-                                        "TMPDIR",
-                                        "_",
-                                        "OPAL_PREFIX",
-                                        "PMIX_*PREFIX",
-                                        "PRTE_PREFIX",
-                                        "HTMPI_INTERNAL_*",
-                                        NULL};
     env_diff(changes, &keyfile->env, env);
-    env_remove_matching(changes, local);
-}
-
-/* MPI_Finalize hangs up the rank's line to Hydra. If the line is still open, the program either
- * skipped that or never used MPI. Hydra knows which, and in the first case kills what it has
- * started once the line closes. Were this process gone by then, nobody would hear of the fault and
- * the other ranks would wait for ever. */
-static void await_judgement(int fd)
-{
-    struct pollfd line = {.fd = fd, .events = POLLRDHUP};
-    if (poll(&line, 1, 0) != 0)
-        return;
-    shutdown(fd, SHUT_WR);
-    poll(NULL, 0, JUDGEMENT_MILLISECONDS);
+    env_remove_matching(changes, "PATH|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH|PWD|HOME|TMPDIR|_|"
+                                 "OPAL_PREFIX|PMIX_*PREFIX|PRTE_PREFIX|HTMPI_INTERNAL_*");
 }
 
 int proxy_main(const struct strvec *env)
@@ -156,8 +128,6 @@ int proxy_main(const struct strvec *env)
     if (!socket || call_connect(&call, socket) < 0)
         return say_error(&call.result);
 
-    channel_pass_fd(call.channel, STDOUT_FILENO);
-    channel_pass_fd(call.channel, STDERR_FILENO);
     const char *fd_text = runtime->fd_variable ? env_get(env, runtime->fd_variable) : NULL;
     int fd = -1;
     if (fd_text && text_to_int(fd_text, 0, INT_MAX, &fd))
@@ -169,16 +139,15 @@ int proxy_main(const struct strvec *env)
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
     const int status = call_ask(&call, MSG_RANK, &body);
-    if (status == 0 && fd >= 0)
-        await_judgement(fd);
     channel_send(call.channel, MSG_DONE, NULL);
     return status;
 }
 
-static void pass_signal(void *data, int signal)
+static void pass_signal(void *data, int signal, bool typed)
 {
     const struct call *call = data;
-    struct signal_notice notice = {signal, .stops = signal != SIGUSR1 && signal != SIGUSR2};
+    struct signal_notice notice = {signal, .stops = signal != SIGUSR1 && signal != SIGUSR2,
+                                   .typed = typed};
     AUTO_WIRE struct wire body = {0};
     signal_notice_wire(&body, &notice);
     channel_send(call->channel, MSG_SIGNALLED, &body);
@@ -196,7 +165,6 @@ static char *step_directory(const char *origin)
 
 int step_client_main(const struct options *options, const struct strvec *env)
 {
-    static const char *const shells_own[] = {"_", "PWD", "OLDPWD", "SHLVL", NULL};
     static const int signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, 0};
     AUTO_CALL struct call call = {0};
     if (options_check_for_step(options, &call.result) < 0 ||
@@ -207,11 +175,13 @@ int step_client_main(const struct options *options, const struct strvec *env)
 
     AUTO(step_order_release)
     struct step_order order = {.from_script = true,
-                               .directory = step_directory(call.keyfile.directory)};
+                               .directory = step_directory(call.keyfile.directory),
+                               .script_limits = call.keyfile.limits,
+                               .limits = rlimits_of_self()};
     strvec_extend(&order.options, &options->words);
     strvec_extend(&order.program, &options->program);
     env_diff(&order.env_changes, &call.keyfile.env, env);
-    env_remove_matching(&order.env_changes, shells_own);
+    env_remove_matching(&order.env_changes, SHELL_VARIABLES "|" FAMILY_VARIABLE);
     AUTO_WIRE struct wire body = {0};
     step_order_wire(&body, &order);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)

@@ -53,10 +53,12 @@ static int compile(const struct strvec *command, const struct strvec *env, struc
     const int status = child_run(command, env, BUILD_SECONDS, &output, error);
     if (status <= 0)
         return status;
-    AUTO_FREE char *said = xstrdup(strbuf_text(&output));
+    AUTO_STRVEC struct strvec lines = {0};
+    strvec_split(&lines, strbuf_text(&output), "\n");
+    AUTO_FREE char *said = strvec_join(&lines, " ");
     return error_set(error,
                      "--check: %s cannot build the test program; install a C compiler and the "
-                     "MPI's development files on this host. It said:\n%.1500s",
+                     "MPI's development files on this host. It said: %.1500s",
                      command->items[0], text_trim(said));
 }
 

@@ -16,7 +16,11 @@ static int compose_env(const struct task *task, const char *name, const struct s
 {
     const struct node *node = task->node;
     AUTO_FREE char *path = xformat("%s/%s.key", node->workspace.folder, name);
-    task_compose_env(task, changes, env);
+    task_compose_env(task, NULL, env);
+    env_apply(env, &task->request.env);
+    env_apply(env, &task->settings);
+    if (changes)
+        env_apply(env, changes);
     env_prepend_path(env, "PATH", node->workspace.proxy_bin);
     env_set(env, ROSTER_VARIABLE, path);
     struct keyfile keyfile = {
@@ -45,7 +49,7 @@ static void start(struct task *task, struct process *process, const char *progra
     struct error error = {0};
     if (compose_env(task, process == &task->mpirun ? "mpirun" : "daemon", changes, &env, &error) <
             0 ||
-        forwarder_connect(task->forwarder, NULL, child.streams, &error) < 0 ||
+        forwarder_connect(task->forwarder, OUTPUT_OF_RUNTIME, false, child.streams, &error) < 0 ||
         process_start(process, &child, &error) < 0) {
         error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
         task_fail(task, CAUSE_CERTAIN, &error);
@@ -60,7 +64,9 @@ static void daemon_ended(void *data)
     const int wait_status = task->daemon.wait_status;
     /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status.
      */
-    const size_t ranks = task->assignment.plan.count;
+    const size_t ranks = ranks_count(task);
+    for (size_t i = 0; i < ranks && WIFEXITED(wait_status); i++)
+        proxy_check(&task->ranks[i]);
     const bool finished = task->running_count == 0 && (ranks > 0 || wait_status == 0);
     const bool over = task->started_count == ranks && (task->stopping || finished);
     if (WIFEXITED(wait_status) && over)
@@ -106,8 +112,7 @@ void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
         .folder = task->node->workspace.alias,
         .agent = task->node->workspace.self,
         .proxy = &proxy,
-        .mca = &task->options.mca,
-        .arguments = &task->options.mpirun_arguments,
+        .arguments = &task->request.arguments,
     };
     AUTO_STRVEC struct strvec arguments = {0};
     AUTO_STRVEC struct strvec changes = {0};

@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
-#include "base/text.h"
 #include "place/binding.h"
 #include "place/cpuset.h"
 #include "task.h"
@@ -96,34 +95,6 @@ static void export_gpus(const struct rank *rank, struct strvec *env)
     env_set(env, "HTMPI_RANK_GPU_PCI", list);
 }
 
-/* A device that was granted twice is visible once. */
-static int visible_position(const struct gpu_list *gpus, int index)
-{
-    AUTO_STRVEC struct strvec before = {0};
-    for (int i = 0; !text_equal(gpus->items[i].id, gpus->items[index].id); i++)
-        strvec_push_unique(&before, gpus->items[i].id);
-    return (int)before.count;
-}
-
-/* Programs hand LOCAL_RANK to torch.cuda.set_device(), so where ranks see all of the slot's GPUs it
- * has to be the position of the rank's own, even if they outnumber them. */
-static void export_torchrun(const struct rank *rank, struct strvec *env)
-{
-    const struct assignment *assignment = &rank->task->assignment;
-    const struct plan_node *grant = &rank->task->offer.grant;
-    const bool names_gpu = grant->gpus_by_local_rank && rank->plan->gpu_count > 0;
-    const int local_rank =
-        names_gpu ? visible_position(&grant->gpus, rank->plan->gpus[0]) : rank->plan->local_rank;
-    env_setf(env, "RANK", "%d", rank->number);
-    env_setf(env, "WORLD_SIZE", "%d", assignment->job_size);
-    env_setf(env, "LOCAL_RANK", "%d", local_rank);
-    env_setf(env, "LOCAL_WORLD_SIZE", "%zu", assignment->plan.count);
-    if (!env_get(&assignment->exports, "MASTER_ADDR"))
-        env_set(env, "MASTER_ADDR", assignment->master_address);
-    if (!env_get(&assignment->exports, "MASTER_PORT"))
-        env_setf(env, "MASTER_PORT", "%d", assignment->master_port);
-}
-
 void rank_compose_env(const struct rank *rank, struct strvec *env)
 {
     const struct task *task = rank->task;
@@ -134,10 +105,10 @@ void rank_compose_env(const struct rank *rank, struct strvec *env)
     env_setf(env, "HTMPI_LOCAL_RANK", "%d", rank->plan->local_rank);
     env_setf(env, "HTMPI_NODE", "%d", rank->plan->node);
     env_set(env, "HTMPI_RANK_CPUS", cpus);
-    binding_export_threads(rank->plan, &task->user_env, env);
+    binding_export_threads(rank->plan, task->guesses.binds_threads, &task->user_env, env);
     export_gpus(rank, env);
     for (size_t i = 0; i < task->options.resources.count; i++)
         deal_resource(rank, task->options.resources.items[i], env);
     if (!task->runtime)
-        export_torchrun(rank, env);
+        rank_export_torchrun(rank, env);
 }

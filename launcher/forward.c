@@ -13,6 +13,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "protocol.h"
+#include "say.h"
 
 enum {
     BLOCK_BYTES = 64 << 10,
@@ -28,7 +29,7 @@ struct stream {
     struct watch watch;
     struct timer patience;
     int number;
-    struct lookout *rank; /* NULL for the MPI's own processes */
+    int rank; /* or OUTPUT_OF_RUNTIME */
     struct strbuf unsent;
     LIST_ENTRY(stream) link;
 };
@@ -65,11 +66,8 @@ static void send_first(struct stream *stream, size_t length)
 {
     if (length == 0)
         return;
-    const char *phrase =
-        stream->rank && stream->number == STDERR_FILENO ? stream->rank->phrase : NULL;
-    if (phrase && memmem(stream->unsent.data, length, phrase, strlen(phrase)))
-        stream->rank->seen = true;
     AUTO_WIRE struct wire body = {0};
+    wire_int(&body, &stream->rank);
     wire_int(&body, &stream->number);
     wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
     channel_send(stream->forwarder->head, MSG_OUTPUT, &body);
@@ -89,7 +87,7 @@ static void send_partial_line(void *data)
 static void stream_destroy(struct stream *stream)
 {
     LIST_REMOVE(stream, link);
-    stream->forwarder->rank_stream_count -= stream->rank != NULL;
+    stream->forwarder->rank_stream_count -= stream->rank >= 0;
     timer_stop(&stream->patience);
     watch_set(&stream->watch, 0);
     fd_close(&stream->watch.fd);
@@ -119,7 +117,7 @@ static ssize_t stream_read(struct stream *stream)
     const ssize_t count = read(stream->watch.fd, block, sizeof block);
     if (count <= 0)
         return count < 0 && errno == EAGAIN ? 0 : -1;
-    const char *noise = stream->rank ? NULL : stream->forwarder->noise;
+    const char *noise = stream->rank >= 0 ? NULL : stream->forwarder->noise;
     const size_t length = noise ? drop_noise(block, (size_t)count, noise) : (size_t)count;
     strbuf_add(&stream->unsent, block, length);
     const char *newline = memrchr(block, '\n', length);
@@ -162,10 +160,9 @@ static int open_terminal(int ends[2])
     return -1;
 }
 
-static int stream_open(struct forwarder *forwarder, struct lookout *rank, int number)
+static int stream_open(struct forwarder *forwarder, int rank, int number, bool terminal)
 {
     int ends[2] = {-1, -1};
-    const bool terminal = rank && number == STDOUT_FILENO;
     if ((!terminal || open_terminal(ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
@@ -178,16 +175,16 @@ static int stream_open(struct forwarder *forwarder, struct lookout *rank, int nu
         .rank = rank,
     };
     LIST_INSERT_HEAD(&forwarder->streams, stream, link);
-    forwarder->rank_stream_count += rank != NULL;
+    forwarder->rank_stream_count += rank >= 0;
     watch_set(&stream->watch, wanted_events(forwarder));
     return ends[1];
 }
 
-int forwarder_connect(struct forwarder *forwarder, struct lookout *rank, int streams[3],
+int forwarder_connect(struct forwarder *forwarder, int rank, bool terminal, int streams[3],
                       struct error *error)
 {
     for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
-        streams[number] = stream_open(forwarder, rank, number);
+        streams[number] = stream_open(forwarder, rank, number, terminal && number == STDOUT_FILENO);
         if (streams[number] < 0)
             return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
     }
@@ -221,10 +218,22 @@ void forwarder_ignore(struct forwarder *forwarder, const char *noise)
 
 void forwarder_warn(struct forwarder *forwarder, int node, const char *text)
 {
-    struct stream stream = {.forwarder = forwarder, .number = STDERR_FILENO};
-    strbuf_addf(&stream.unsent, "htmpirun: node %d: %s\n", node, text);
+    struct stream stream = {
+        .forwarder = forwarder, .number = STDERR_FILENO, .rank = OUTPUT_OF_LAUNCHER};
+    AUTO_FREE char *placed = xformat("node %d: %s", node, text);
+    say_into(&stream.unsent, placed);
     send_first(&stream, stream.unsent.length);
     strbuf_release(&stream.unsent);
+}
+
+void forwarder_discard(struct forwarder *forwarder)
+{
+    change_credit(forwarder, LONG_MAX / 2 - forwarder->credit);
+}
+
+bool forwarder_is_held_up(const struct forwarder *forwarder)
+{
+    return forwarder->credit <= 0;
 }
 
 void forwarder_credit(struct forwarder *forwarder, int bytes)

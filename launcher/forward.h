@@ -5,12 +5,6 @@
 
 #include "net/channel.h"
 
-/* What to look out for in a rank's error output. */
-struct lookout {
-    const char *phrase; /* or NULL */
-    bool seen;
-};
-
 struct forwarder;
 
 /* Calls `closed` whenever a stream has reached its end. */
@@ -19,8 +13,9 @@ struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
 void forwarder_destroy(struct forwarder *forwarder);
 
 /* Sets a child's standard output and error in `streams`. The caller closes them, even on failure.
- * `rank` must outlive the forwarder, and is NULL for the MPI's own processes. */
-int forwarder_connect(struct forwarder *forwarder, struct lookout *rank, int streams[3],
+ * `rank` is OUTPUT_OF_RUNTIME for the MPI's own processes. With `terminal`, standard output is one.
+ */
+int forwarder_connect(struct forwarder *forwarder, int rank, bool terminal, int streams[3],
                       struct error *error);
 
 /* From now on, the runtime's lines that contain `noise` are dropped. It is borrowed, or NULL. */
@@ -31,6 +26,12 @@ void forwarder_warn(struct forwarder *forwarder, int node, const char *text);
 
 /* The head has written this many bytes. */
 void forwarder_credit(struct forwarder *forwarder, int bytes);
+
+/* The head is gone, so from now on output is read and dropped. */
+void forwarder_discard(struct forwarder *forwarder);
+
+/* Whether processes may be blocked only because the head's reader is behind. */
+bool forwarder_is_held_up(const struct forwarder *forwarder);
 
 /* Sends all that was written so far, whatever the credit. Does not call `closed`. */
 void forwarder_drain(struct forwarder *forwarder);

@@ -1,5 +1,6 @@
 #include "head.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -10,22 +11,33 @@
 #include "base/file.h"
 #include "condor/contact.h"
 #include "remote.h"
+#include "say.h"
 #include "script.h"
 #include "step.h"
+#include "suggest.h"
 
-/* For a slow reader to take the rest of the output, once the job has been told to stop. */
-static const double LAST_WORDS_SECONDS = 1;
+/* Once the job has been told to stop, a reader that takes nothing for so long is given up. */
+static const double STALL_SECONDS = 5;
 
 /* For the nodes to exit, once they have been told to. */
 static const double FAREWELL_SECONDS = 5;
 
-void head_flush(const struct head *head, const struct sink *sink)
+void head_step_with(struct head *head, struct sink *sink, double deadline)
 {
-    while (!sink_is_empty(sink) && !head->interrupted)
-        loop_step(head->loop, NEVER);
-    const double deadline = clock_now() + LAST_WORDS_SECONDS;
-    while (!sink_is_empty(sink) && loop_step(head->loop, deadline))
-        continue;
+    const bool may_give_up = head->interrupted && !sink_is_empty(sink);
+    const double left = head->reader_stalled ? 0 : STALL_SECONDS - sink_stalled_seconds(sink);
+    if (may_give_up && left <= 0) {
+        head->reader_stalled = true;
+        sink_abandon(sink);
+    } else {
+        loop_step(head->loop, may_give_up ? fmin(deadline, clock_now() + left) : deadline);
+    }
+}
+
+void head_flush(struct head *head, struct sink *sink)
+{
+    while (!sink_is_empty(sink))
+        head_step_with(head, sink, NEVER);
 }
 
 void head_announce(struct head *head, const char *text)
@@ -35,16 +47,32 @@ void head_announce(struct head *head, const char *text)
     struct sink *sink =
         sink_create(head->loop, (int[]){-1, STDOUT_FILENO, STDERR_FILENO}, NULL, NULL);
     struct strbuf line = {0};
-    strbuf_addf(&line, "htmpirun: %s\n", text);
-    sink_write(sink, STDERR_FILENO, &line, NULL);
+    say_into(&line, text);
+    sink_write(sink, STDERR_FILENO, &line, NULL, 0);
     head_flush(head, sink);
     sink_destroy(sink);
 }
 
-static void signal_caught(void *data, int signal)
+static const int SUSPENDING_SIGNALS[] = {SIGTSTP, SIGTTIN, SIGTTOU, 0};
+
+static void signal_caught(void *data, int signal, bool typed)
 {
     struct head *head = data;
-    verdict_signal(head, &head->members[0], node_read_signal(head->self, signal));
+    const struct slot *slot = &head->self->slot;
+    const bool suspends = (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) &&
+                          signal != slot->soft_kill_signal && signal != slot->remove_kill_signal;
+    if (suspends)
+        verdict_suspend(head, signal);
+    else
+        verdict_signal(head, &head->members[0], node_read_signal(head->self, signal, typed));
+}
+
+static void warn_of_variables(struct head *head)
+{
+    AUTO_STRVEC struct strvec warnings = {0};
+    suggest_variables(&head->self->env, &warnings);
+    for (size_t i = 0; i < warnings.count; i++)
+        head_announce(head, warnings.items[i]);
 }
 
 /* In sshd.sh's format, for programs that read it, although no sshd runs. */
@@ -73,7 +101,10 @@ static void run_steps(struct head *head)
     if (head->options->script && !head->options->dry_run)
         script_run(head);
     else
-        step_run(head, &(struct step_order){0}, (int[]){-1, STDOUT_FILENO, STDERR_FILENO});
+        step_run(
+            head,
+            &(struct step_order){.script_limits = head->self->limits, .limits = head->self->limits},
+            (int[]){-1, STDOUT_FILENO, STDERR_FILENO});
 }
 
 /* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the other nodes' transfers. And where
@@ -116,11 +147,13 @@ static int wind_down(struct head *head)
 static int run(struct head *head)
 {
     node_catch_signals(head->self, signal_caught, head);
+    loop_catch(head->loop, SUSPENDING_SIGNALS, signal_caught, head);
     if (head->meeting && head->self->slot.moved_from)
         meeting_log(head->meeting, "this site runs htmpirun in place of openmpiscript; to opt out, "
                                    "submit with MY.KeepOpenmpiscript = true");
     head_meet(head);
     if (!head->doomed) {
+        warn_of_variables(head);
         members_group(head);
         if (!head->remotes)
             write_contact_file(head);
@@ -132,6 +165,8 @@ static int run(struct head *head)
     remotes_destroy(head->remotes);
     listener_destroy(head->local_door);
     members_release(head);
+    verdict_clear(head);
+    rank_files_release(&head->rank_files);
     invitation_release(&head->invitation);
     return status;
 }

@@ -7,6 +7,7 @@
 
 #include "meeting.h"
 #include "node.h"
+#include "rank_files.h"
 #include "sink.h"
 
 /* A node, as the head knows it. */
@@ -27,8 +28,9 @@ struct host {
 
 /* Why the current step, or the job, has failed. */
 struct verdict {
-    enum cause cause;
-    double time;
+    struct failures failures;
+    enum cause cause; /* not CAUSE_NONE once the ranks are being stopped */
+    double time;      /* of that */
     struct error error;
 };
 
@@ -51,9 +53,12 @@ struct head {
 
     struct script *script; /* or NULL */
     struct step *step;     /* or NULL */
+    int step_count;
+    struct rank_files rank_files;
     struct verdict verdict;
-    bool doomed;      /* the verdict ends the job, not just a step */
-    bool interrupted; /* somebody wants the step gone, so its output may be cut short */
+    bool doomed;         /* the verdict ends the job, not just a step */
+    bool interrupted;    /* somebody wants the step gone, so its output may be cut short */
+    bool reader_stalled; /* and it has been */
     struct {
         int signal;
         const struct member *member;
@@ -65,8 +70,12 @@ struct head {
 int head_run_meeting(struct node *self, struct meeting *meeting, int node_count);
 int head_run_contacts(struct node *self, struct meeting *meeting, const char *contact_file);
 
-/* Waits until all is written or, if the head is interrupted, a little longer. */
-void head_flush(const struct head *head, const struct sink *sink);
+/* Steps the loop. Once the head is interrupted, it gives up on a reader of `sink` that has stalled.
+ */
+void head_step_with(struct head *head, struct sink *sink, double deadline);
+
+/* Waits until all is written, or given up. */
+void head_flush(struct head *head, struct sink *sink);
 
 /* Prints the line and, in a parallel job, puts it in the event log. */
 void head_announce(struct head *head, const char *text);
@@ -83,6 +92,9 @@ void members_group(struct head *head);
 void members_send(const struct head *head, int type, const struct wire *body);
 
 bool member_has_said(const struct member *member, enum message message);
+
+/* Whether it has not said `message`, and still can. */
+bool member_is_awaited(const struct member *member, enum message message);
 
 /* Runs the loop until every member has said `message` or can no longer. Returns the first that has
  * not, if the deadline passes or, unless `to_the_end`, there is a verdict. Otherwise NULL. */
@@ -101,7 +113,24 @@ char *members_name_silent(const struct head *head, enum message message);
 void verdict_blame(struct head *head, const struct member *member, enum cause cause,
                    const struct error *error);
 
-/* The same for the whole job. */
+void verdict_record(struct head *head, const struct failure *failure);
+
+/* Stops the ranks with `signal`. The error counts only if nothing has failed before. */
+void verdict_interrupt(struct head *head, const struct member *member, const struct error *error,
+                       int signal);
+
+/* Makes this the failure that counts. */
+void verdict_conclude(struct head *head, const struct failure *failure);
+
+void verdict_kill_ranks(const struct head *head);
+
+/* For the next step. */
+void verdict_clear(struct head *head);
+
+/* Ctrl-Z and its like: stops the ranks and this process, and continues the ranks when it is. */
+void verdict_suspend(struct head *head, int signal);
+
+/* Fails the whole job. */
 void verdict_doom(struct head *head, const struct member *member, const struct error *error);
 
 /* A signal has reached `member`, or with NULL a step's own process. */

@@ -11,6 +11,7 @@ static void keyfile_wire(struct wire *wire, struct keyfile *keyfile)
     wire_string(wire, &keyfile->socket);
     wire_string(wire, &keyfile->directory);
     wire_strvec(wire, &keyfile->env);
+    rlimits_wire(wire, &keyfile->limits);
     WIRE_ENUM(wire, &keyfile->mpi, MPI_KIND_NONE);
     keyfile->routes = routes_wire(wire, keyfile->routes, &keyfile->route_count);
 }

@@ -9,8 +9,9 @@
 struct keyfile {
     struct secret secret;
     char *socket;
-    char *directory;   /* in which the descendants started */
-    struct strvec env; /* with which they started, so that they can tell what has changed */
+    char *directory;       /* in which the descendants started */
+    struct strvec env;     /* with which they started, so that they can tell what has changed */
+    struct rlimits limits; /* likewise */
     enum mpi_kind mpi;
     struct route *routes;
     size_t route_count;

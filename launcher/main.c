@@ -1,6 +1,7 @@
 /* htmpirun: decides which role this process has, and by which way the job's nodes come in. */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "caller.h"
 #include "head.h"
+#include "input_file.h"
 #include "say.h"
 #include "ticket.h"
 
@@ -49,15 +51,26 @@ static const char *find_contact_file(const struct options *options, const struct
     return inherited && file_exists("%s", inherited) ? inherited : NULL;
 }
 
+/* Until the head catches them, so that it removes its own files however early it is stopped. */
+static void hold_stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 /* `misuse` is what was wrong with the options, which the rest of a parallel job must be told. */
-static int run_job(const struct options *options, const struct strvec *env,
-                   const struct error *misuse)
+static int run_job(const struct options *options, struct strvec *env, const struct error *misuse)
 {
     struct error error = {0};
     struct position position;
-    if (read_position(&position, env, &error) < 0)
-        return say_error(&error);
     const char *contact_file = find_contact_file(options, env);
+    const bool runs_alone = !contact_file && !options->dry_run && !env_get(env, "HTMPI_RANK");
+    if (read_position(&position, env, &error) < 0 ||
+        (runs_alone && !position.parallel && slot_recover_env(env, &error) < 0))
+        return say_error(&error);
     if (misuse->status && (!position.parallel || contact_file))
         return say_error(misuse);
     if (contact_file && position.number > 0) {
@@ -65,6 +78,8 @@ static int run_job(const struct options *options, const struct strvec *env,
         return STATUS_USAGE;
     }
 
+    if (position.number == 0)
+        hold_stop_signals();
     AUTO(node_release) struct node node = {.unfit = *misuse};
     if (node_init(&node, position.number, options, env, &error) < 0)
         return say_error(&error);
@@ -93,7 +108,7 @@ static int print_help_or_version(const struct options *options)
     return STATUS_LAUNCHER;
 }
 
-static int run_command(char *const *arguments, const struct strvec *env)
+static int run_command(char *const *arguments, struct strvec *env)
 {
     AUTO(options_release) struct options options;
     struct error misuse = {0};
@@ -103,6 +118,8 @@ static int run_command(char *const *arguments, const struct strvec *env)
         return print_help_or_version(&options);
     if (env_get(env, STEP_VARIABLE))
         return misuse.status ? say_error(&misuse) : step_client_main(&options, env);
+    if (!misuse.status)
+        input_files_capture(&options, &misuse);
     return run_job(&options, env, &misuse);
 }
 
@@ -127,7 +144,7 @@ int main(int argc, char **argv)
     if (text_equal(*arguments, ROLE_NODE))
         return ticket_redeem(&env);
     if (text_equal(*arguments, ROLE_ENVIRONMENT))
-        return settling_print_environment(&env);
+        return setup_report(&env);
     if (env_get(&env, ROSTER_VARIABLE))
         return agent_main(arguments, &env);
     return run_command(arguments, &env);

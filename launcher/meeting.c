@@ -183,7 +183,8 @@ int meeting_check_trouble(struct meeting *meeting, struct error *error)
 
 void meeting_log(struct meeting *meeting, const char *text)
 {
-    AUTO_FREE char *line = xformat("htmpirun: %s", text);
+    AUTO_FREE char *escaped = text_escape(text);
+    AUTO_FREE char *line = xformat("htmpirun: %s", escaped);
     if (connect_chirp(meeting, BRIEF_SECONDS, &(struct error){0}))
         chirp_log(meeting->chirp, line, &(struct error){0});
 }

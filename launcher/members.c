@@ -116,7 +116,7 @@ bool member_has_said(const struct member *member, enum message message)
     return member->heard & 1U << message;
 }
 
-static bool is_awaited(const struct member *member, enum message message)
+bool member_is_awaited(const struct member *member, enum message message)
 {
     const bool may_come = !member->imagined && !member_has_said(member, MSG_JOIN);
     return !member_has_said(member, message) && (member->channel || may_come);
@@ -126,7 +126,7 @@ const struct member *members_await(struct head *head, enum message message, doub
                                    bool to_the_end)
 {
     for (size_t i = 0; i < head->member_count; i++)
-        while (is_awaited(&head->members[i], message))
+        while (member_is_awaited(&head->members[i], message))
             if ((head->verdict.cause && !to_the_end) || !loop_step(head->loop, deadline))
                 return &head->members[i];
     return NULL;
@@ -135,7 +135,7 @@ const struct member *members_await(struct head *head, enum message message, doub
 void members_drop_silent(struct head *head, enum message message)
 {
     for (size_t i = 0; i < head->member_count; i++)
-        if (is_awaited(&head->members[i], message))
+        if (member_is_awaited(&head->members[i], message))
             member_lost(&head->members[i], "it does not answer");
 }
 
@@ -145,7 +145,7 @@ char *members_name_silent(const struct head *head, enum message message)
     size_t count = 0;
     for (size_t i = 0; i < head->member_count; i++) {
         const struct member *member = &head->members[i];
-        if (!is_awaited(member, message) || ++count > NAMED_NODES)
+        if (!member_is_awaited(member, message) || ++count > NAMED_NODES)
             continue;
         strbuf_addf(&names, "%snode %zu", count > 1 ? ", " : "", i);
         if (member->identity.host_name)

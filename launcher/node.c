@@ -29,23 +29,38 @@ void invitation_release(struct invitation *invitation)
 static void report_settled(void *data)
 {
     struct node *node = data;
-    if (!node->unfit.status && node->settling.error.status)
-        node->unfit = node->settling.error;
+    const struct setup_result *setup = node->setup ? setup_result(node->setup) : NULL;
+    if (!node->unfit.status && setup)
+        node->unfit = setup->error;
     if (node->unfit.status) {
         AUTO_WIRE struct wire body = {0};
         wire_error(&body, &node->unfit);
         channel_send(node->head, MSG_UNFIT, &body);
-    } else if (settling_is_done(&node->settling)) {
-        env_apply(&node->env, &node->settling.env_changes);
-        env_apply(&node->user_env, &node->settling.env_changes);
+    } else if (knobs_are_ready(&node->knobs) && (setup || !node->setup)) {
+        if (setup) {
+            env_apply(&node->env, &setup->env_changes);
+            env_apply(&node->user_env, &setup->env_changes);
+            node->limits = setup->limits;
+        }
         channel_send(node->head, MSG_SETTLED, NULL);
     }
+}
+
+static void start_settling(struct node *node)
+{
+    const char *path = env_get(&node->env, "PATH");
+    node->path_before_setup = xstrdup(path ? path : "");
+    knobs_fetch(&node->knobs, node->loop, &node->env, report_settled, node);
+    const struct setup_request request = {node->options->setup, node->workspace.self, &node->env,
+                                          &node->user_env, &node->limits};
+    if (request.file)
+        node->setup = setup_start(node->loop, &request, report_settled, node, &node->unfit);
 }
 
 /* Before there are ranks, a signal that is only meant for them must not end the node. */
 static void ignore_until_caught(const struct node *node, int number)
 {
-    if (!node_read_signal(node, number).stops)
+    if (!node_read_signal(node, number, false).stops)
         (void)signal(number, SIG_IGN);
 }
 
@@ -53,6 +68,7 @@ int node_init(struct node *node, int number, const struct options *options,
               const struct strvec *env, struct error *error)
 {
     node->options = options;
+    node->limits = rlimits_of_self();
     strvec_extend(&node->env, env);
     if (workspace_create(&node->workspace, env, error) < 0)
         return -1;
@@ -69,8 +85,7 @@ int node_init(struct node *node, int number, const struct options *options,
     strvec_extend(&node->identity.stream_files, &node->slot.stream_files);
     strvec_extend(&node->user_env, node->in_job ? &node->slot.user_env : env);
     if (!node->unfit.status)
-        settling_start(&node->settling, node->loop, options, &node->env, &node->workspace,
-                       report_settled, node);
+        start_settling(node);
     return 0;
 }
 
@@ -78,7 +93,9 @@ void node_release(struct node *node)
 {
     task_destroy(node->task);
     listener_destroy(node->callers);
-    settling_release(&node->settling);
+    knobs_release(&node->knobs);
+    setup_destroy(node->setup);
+    free(node->path_before_setup);
     workspace_release(&node->workspace);
     /* Last, since the head takes it for the sign that this node is gone. */
     channel_destroy(node->head);
@@ -112,6 +129,8 @@ static bool leave(struct node *node, struct wire *body)
 {
     wire_range(body, &node->outcome.status, 0, UINT8_MAX);
     node->finished = wire_done(body);
+    if (node->task)
+        forwarder_discard(node->task->forwarder);
     return node->finished;
 }
 
@@ -144,7 +163,8 @@ static void head_lost(void *data, const char *why)
               "process was killed",
               why);
     if (node->task)
-        ranks_signal(node->task, (struct signal_notice){SIGTERM, .stops = true});
+        forwarder_discard(node->task->forwarder);
+    node_signal_ranks(node, (struct signal_notice){SIGTERM, .stops = true});
 }
 
 static bool greet_caller(void *data, struct channel *channel, int type, struct wire *body)
@@ -152,7 +172,7 @@ static bool greet_caller(void *data, struct channel *channel, int type, struct w
     const struct node *node = data;
     if (type == MSG_AGENT && node->task)
         return daemon_greet_agent(node->task, channel, body);
-    return type == MSG_RANK && node->task && ranks_greet_proxy(node->task, channel, body);
+    return type == MSG_RANK && node->task && proxies_greet(node->task, channel, body);
 }
 
 static const char *excluded_networks(const struct node *node)
@@ -161,9 +181,9 @@ static const char *excluded_networks(const struct node *node)
     const char *excluded = env_get(&node->env, name);
     if (excluded || node->options->network)
         return node->options->network ? NULL : excluded;
-    while (!settling_has_knobs(&node->settling))
+    while (!knobs_are_ready(&node->knobs))
         loop_step(node->loop, NEVER);
-    return env_get(&node->settling.knobs, name);
+    return env_get(&node->knobs.values, name);
 }
 
 static struct channel *call_head(const struct node *node, const struct invitation *invitation,
@@ -207,7 +227,7 @@ int node_join(struct node *node, const struct invitation *invitation, struct err
     return 0;
 }
 
-void node_catch_signals(const struct node *node, void (*caught)(void *data, int signal), void *data)
+void node_catch_signals(const struct node *node, signal_handler *caught, void *data)
 {
     struct sigaction hangup;
     sigaction(SIGHUP, NULL, &hangup);
@@ -218,24 +238,30 @@ void node_catch_signals(const struct node *node, void (*caught)(void *data, int 
     loop_catch(node->loop, (const int[]){node->slot.remove_kill_signal, 0}, caught, data);
 }
 
-struct signal_notice node_read_signal(const struct node *node, int signal)
+struct signal_notice node_read_signal(const struct node *node, int signal, bool typed)
 {
     const bool chosen =
         signal == node->slot.soft_kill_signal || signal == node->slot.remove_kill_signal;
-    return (struct signal_notice){signal,
-                                  .stops = chosen || (signal != SIGUSR1 && signal != SIGUSR2)};
+    return (struct signal_notice){
+        signal, .stops = chosen || (signal != SIGUSR1 && signal != SIGUSR2), .typed = typed};
+}
+
+void node_signal_ranks(const struct node *node, struct signal_notice notice)
+{
+    if (node->task)
+        ranks_signal(node->task, notice);
 }
 
 /* A stop takes effect here at once, as the head may be out of reach. */
-static void signal_caught(void *data, int signal)
+static void signal_caught(void *data, int signal, bool typed)
 {
     struct node *node = data;
-    struct signal_notice notice = node_read_signal(node, signal);
+    struct signal_notice notice = node_read_signal(node, signal, typed);
     AUTO_WIRE struct wire body = {0};
     signal_notice_wire(&body, &notice);
     channel_send(node->head, MSG_SIGNALLED, &body);
-    if (notice.stops && node->task)
-        ranks_signal(node->task, notice);
+    if (notice.stops)
+        node_signal_ranks(node, notice);
 }
 
 int node_serve(struct node *node, const struct invitation *invitation, struct error *error)

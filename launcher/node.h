@@ -4,10 +4,11 @@
 #define LAUNCHER_NODE_H
 
 #include "condor/slot.h"
+#include "knobs.h"
 #include "net/listener.h"
 #include "options.h"
 #include "protocol.h"
-#include "settle.h"
+#include "setup.h"
 #include "workspace.h"
 
 /* How to reach the head. */
@@ -30,7 +31,10 @@ struct node {
     struct slot slot;
     struct strvec env;
     struct strvec user_env; /* the part of `env` that the user chose */
-    struct settling settling;
+    struct rlimits limits;  /* for ranks and scripts: those it was started with, or of --setup */
+    char *path_before_setup;
+    struct knobs knobs;
+    struct setup *setup; /* or NULL */
     struct topology *topology;
 
     struct secret secret;
@@ -55,9 +59,9 @@ int node_join(struct node *node, const struct invitation *invitation, struct err
 int node_serve(struct node *node, const struct invitation *invitation, struct error *error);
 
 /* Has the loop hand over every signal that is passed on to ranks. */
-void node_catch_signals(const struct node *node, void (*caught)(void *data, int signal),
-                        void *data);
-struct signal_notice node_read_signal(const struct node *node, int signal);
+void node_catch_signals(const struct node *node, signal_handler *caught, void *data);
+struct signal_notice node_read_signal(const struct node *node, int signal, bool typed);
+void node_signal_ranks(const struct node *node, struct signal_notice notice);
 
 /* Loaded at the first call. */
 const struct topology *node_topology(struct node *node, struct error *error);

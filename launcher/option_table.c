@@ -6,7 +6,9 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "net/network.h"
 #include "options.h"
+#include "pattern.h"
 
 enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400, HELP_WIDTH = 80 };
 
@@ -47,7 +49,16 @@ const struct option_spec option_table[] = {
     {"x", "NAME[=VALUE]", NULL, LIST(exports)},
     {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments)},
     {"wdir", "DIR", NULL, TEXT(wdir)},
-    {"network", "CIDR|INTERFACE", NULL, TEXT(network), .scope = SCOPE_JOB},
+    {"container", "auto|yes|no", NULL, CHOICE(container, CONTAINER_AUTO)},
+    {"label", NULL, NULL, FLAG(label)},
+    {"rank-output", "PATTERN", NULL, TEXT(rank_output), .accepts = pattern_is_valid,
+     .advice = "a file's name, with %r for the rank, %n the node, %h the host, %s the step, and %% "
+               "for %"},
+    {"no-pty", NULL, NULL, FLAG(no_pty)},
+    {"keep-going", NULL, NULL, FLAG(keep_going)},
+    {"network", "CIDR|INTERFACE", NULL, TEXT(network), .scope = SCOPE_JOB,
+     .accepts = network_list_is_valid,
+     .advice = "an interface's name, or a subnet such as 10.1.0.0/16"},
     {"port-range", "A-B", NULL, .kind = OPTION_PORTS, AT(ports)},
     {"contact-file", "FILE", NULL, TEXT(contact_file), .scope = SCOPE_JOB},
     {"rsh", "COMMAND", NULL, TEXT(rsh), .scope = SCOPE_JOB},

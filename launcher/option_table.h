@@ -2,6 +2,7 @@
 #ifndef LAUNCHER_OPTION_TABLE_H
 #define LAUNCHER_OPTION_TABLE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum option_kind {
@@ -30,6 +31,8 @@ struct option_spec {
     enum option_scope scope;
     int min;
     int max;
+    bool (*accepts)(const char *text); /* or NULL */
+    const char *advice;                /* for a bad value; NULL for `argument` */
 };
 
 /* Ends with a NULL name. */

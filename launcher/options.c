@@ -93,7 +93,8 @@ static bool store(void *field, const struct option_spec *spec, const char *value
     case OPTION_TEXT:
         free(*(char **)field);
         *(char **)field = xstrdup(value);
-        return *value || text_equal(spec->name, "gpus");
+        return (*value || text_equal(spec->name, "gpus")) &&
+               (!spec->accepts || spec->accepts(value));
     case OPTION_PORTS:
         return port_range_parse(value, field);
     case OPTION_LIST:
@@ -127,8 +128,9 @@ static int set(struct options *options, const struct option_spec *spec, const ch
     if (spec->kind == OPTION_NUMBER)
         return usage_error(error, "%s cannot be '%s'; give a whole number from %d to %d", label,
                            value, spec->min, spec->max);
+    const char *advice = spec->advice ? spec->advice : spec->argument;
     return usage_error(error, "%s cannot be '%s'; give %s", label, value,
-                       spec->argument ? spec->argument : "1 or 0");
+                       advice ? advice : "1 or 0");
 }
 
 int options_add_words(struct options *options, const struct strvec *words, struct error *error)
@@ -179,7 +181,7 @@ static int parse_variables(struct options *options, const struct strvec *env, st
             return -1;
     }
     strvec_push(&options->words, NEXT_SOURCE);
-    return suggest_variables(env, error);
+    return 0;
 }
 
 void options_remove_variables(struct strvec *env)
@@ -214,6 +216,15 @@ static int parse_option(struct options *options, char *const *arguments, struct 
     return set(options, spec, label, value, error) < 0 ? -1 : 2 + pair;
 }
 
+/* Whether the last source sets the option. */
+static bool source_sets(const struct options *options, const char *name)
+{
+    for (size_t i = options->words.count; i > 0 && *options->words.items[i - 1]; i--)
+        if (text_equal(find_spec(options->words.items[i - 1])->name, name))
+            return true;
+    return false;
+}
+
 static int check_combination(const struct options *options, struct error *error)
 {
     if (options->check && (options->script || options->program.count > 0))
@@ -221,6 +232,8 @@ static int check_combination(const struct options *options, struct error *error)
                            options->script ? "--script" : options->program.items[0]);
     if (options->mpi == MPI_KIND_NONE && options->check)
         return usage_error(error, "--check needs an MPI; leave out --mpi none");
+    if (options->mpi == MPI_KIND_NONE && !options->script && source_sets(options, "mpirun-arg"))
+        return usage_error(error, "--mpi none starts no mpirun; leave out --mpirun-arg");
     if (options->program.count == 0 && !options->script && !options->check && !options->dry_run)
         return usage_error(error, "no program was given; name one, as in 'htmpirun a.out' or "
                                   "'arguments = a.out', or see --help");

@@ -9,6 +9,8 @@
 
 enum gpu_visibility { VISIBILITY_DEFAULT, VISIBILITY_OWN, VISIBILITY_ALL };
 
+enum container { CONTAINER_AUTO, CONTAINER_YES, CONTAINER_NO };
+
 struct options {
     struct request request;
     enum gpu_visibility gpu_visibility;
@@ -21,6 +23,13 @@ struct options {
     struct strvec mca;     /* "KEY=VALUE" */
     struct strvec exports; /* "NAME" or "NAME=VALUE" */
     struct strvec mpirun_arguments;
+
+    enum container container;
+
+    bool label;
+    char *rank_output;
+    bool no_pty;
+    bool keep_going;
 
     char *setup;
     char *script;

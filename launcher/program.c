@@ -1,6 +1,6 @@
+/* Where a program is looked for. */
 #include "program.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,8 +11,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "condor/slot.h"
-
-enum { SCRIPT_SCAN_BYTES = 16 << 10 };
 
 static void push_in(struct strvec *paths, const char *directory, const char *name)
 {
@@ -36,15 +34,19 @@ static void push_search_path(struct strvec *paths, const char *name, const char 
 
 /* A job names what it transferred without "./", or by its path on the access point. That comes
  * before PATH, so that a program called "test" is the user's. */
-static void list_candidates(struct strvec *paths, const char *name, const char *directory,
-                            const char *origin, const struct strvec *env)
+static void list_candidates(struct strvec *paths, const char *name,
+                            const struct program_search *search)
 {
+    if (!*name)
+        return;
+    const char *directory = search->directory;
+    const struct strvec *env = search->env;
     const char *slash = strrchr(name, '/');
     const bool in_job = slot_is_job(env);
     if (!slash && !in_job)
         push_search_path(paths, name, directory, env);
     push_in(paths, directory, name);
-    push_in(paths, origin, name);
+    push_in(paths, search->origin, name);
     if (!slash && in_job)
         push_search_path(paths, name, directory, env);
     const char *sandbox = env_get_nonempty(env, "_CONDOR_SCRATCH_DIR");
@@ -64,12 +66,23 @@ static bool make_executable(const char *path, const struct strvec *env)
            chmod(real, status.st_mode | S_IXUSR) == 0 && file_is_program(real);
 }
 
-char *program_find(const char *name, const char *directory, const char *origin,
-                   const struct strvec *env, struct error *error)
+char *program_locate(const char *name, const struct program_search *search, bool executable)
 {
     AUTO_STRVEC struct strvec paths = {0};
-    if (*name)
-        list_candidates(&paths, name, directory, origin, env);
+    list_candidates(&paths, name, search);
+    struct stat status;
+    for (size_t i = 0; i < paths.count; i++)
+        if (executable ? file_is_program(paths.items[i])
+                       : stat(paths.items[i], &status) == 0 && S_ISREG(status.st_mode))
+            return xstrdup(paths.items[i]);
+    return NULL;
+}
+
+char *program_find(const char *name, const struct program_search *search, struct error *error)
+{
+    const struct strvec *env = search->env;
+    AUTO_STRVEC struct strvec paths = {0};
+    list_candidates(&paths, name, search);
     const char *unusable = NULL;
     for (size_t i = 0; i < paths.count; i++) {
         if (file_is_program(paths.items[i]) || make_executable(paths.items[i], env))
@@ -87,24 +100,4 @@ char *program_find(const char *name, const char *directory, const char *origin,
                                             "exists on every node"
                                           : "check its name, or give its path");
     return NULL;
-}
-
-static bool names_container_tool(const char *text)
-{
-    static const char *const tools[] = {"apptainer", "singularity", "bwrap",
-                                        "ch-run",    "enroot",      "unshare"};
-    for (size_t i = 0; i < LENGTH(tools); i++)
-        if (strstr(text, tools[i]))
-            return true;
-    return false;
-}
-
-bool program_uses_container(const struct strvec *argv, const char *path)
-{
-    AUTO_FREE char *command = strvec_join(argv, " ");
-    char start[SCRIPT_SCAN_BYTES] = "";
-    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    const bool is_script =
-        fd >= 0 && read(fd, start, sizeof start - 1) > 0 && text_after(start, "#!");
-    return names_container_tool(command) || (is_script && names_container_tool(start));
 }

@@ -4,12 +4,18 @@
 
 #include "base/strvec.h"
 
-/* `directory` is where it will run, and `origin` is the node's own working directory. Returns an
- * absolute path for the caller to free, or NULL with status 126 or 127. */
-char *program_find(const char *name, const char *directory, const char *origin,
-                   const struct strvec *env, struct error *error);
+/* Everything is borrowed. */
+struct program_search {
+    const char *directory; /* where it will run */
+    const char *origin;    /* the node's own working directory */
+    const struct strvec *env;
+};
 
-/* Whether the command, or the script that it names, seems to start a container. */
-bool program_uses_container(const struct strvec *argv, const char *path);
+/* Returns an absolute path for the caller to free, or NULL with status 126 or 127. A file in the
+ * sandbox is given its x bit. */
+char *program_find(const char *name, const struct program_search *search, struct error *error);
+
+/* Only looks, and unless `executable` also takes a file without an x bit. */
+char *program_locate(const char *name, const struct program_search *search, bool executable);
 
 #endif

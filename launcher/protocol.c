@@ -9,6 +9,7 @@ void signal_notice_wire(struct wire *wire, struct signal_notice *notice)
 {
     wire_range(wire, &notice->signal, 1, NSIG - 1);
     wire_bool(wire, &notice->stops);
+    wire_bool(wire, &notice->typed);
 }
 
 void identity_wire(struct wire *wire, struct identity *identity)
@@ -49,6 +50,8 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     wire_strvec(wire, &order->program);
     wire_strvec(wire, &order->env_changes);
     wire_optional_string(wire, &order->directory);
+    rlimits_wire(wire, &order->script_limits);
+    rlimits_wire(wire, &order->limits);
 }
 
 void step_order_release(struct step_order *order)
@@ -76,6 +79,8 @@ void offer_wire(struct wire *wire, struct offer *offer)
     plan_node_wire(wire, &offer->grant);
     mpi_install_wire(wire, &offer->install);
     fabric_wire(wire, &offer->fabric);
+    wire_strvec(wire, &offer->options);
+    output_style_wire(wire, &offer->output);
     wire_bool(wire, &offer->in_container);
     wire_int(wire, &offer->reachable_folders);
     wire_strvec(wire, &offer->notes);
@@ -86,6 +91,8 @@ void offer_release(struct offer *offer)
     plan_node_release(&offer->grant);
     mpi_install_release(&offer->install);
     fabric_release(&offer->fabric);
+    strvec_release(&offer->options);
+    output_style_release(&offer->output);
     strvec_release(&offer->notes);
     *offer = (struct offer){0};
 }
@@ -140,7 +147,10 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
 {
     wire_range(wire, &assignment->job_size, 1, MAX_RANKS);
     wire_range(wire, &assignment->first_rank, 0, MAX_RANKS);
+    wire_range(wire, &assignment->node_rank, 0, MAX_NODES);
+    wire_range(wire, &assignment->node_count, 0, MAX_NODES);
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
+    wire_bool(wire, &assignment->keeps_going);
     plan_wire(wire, &assignment->plan);
     wire_strvec(wire, &assignment->transport);
     wire_strvec(wire, &assignment->exports);

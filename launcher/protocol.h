@@ -5,6 +5,9 @@
 #ifndef LAUNCHER_PROTOCOL_H
 #define LAUNCHER_PROTOCOL_H
 
+#include "base/rlimits.h"
+#include "failure.h"
+#include "mpi/dialect.h"
 #include "mpi/runtime.h"
 #include "place/plan.h"
 
@@ -27,11 +30,11 @@ enum message {
     MSG_PLAN,        /* struct host_plan */
     MSG_READY,       /* strvec: notes; strvec: warnings */
     MSG_STARTED,     /* all of its ranks have started */
-    MSG_OUTPUT,      /* int: the stream; strbuf */
-    MSG_FAILED,      /* enum cause; struct error */
+    MSG_OUTPUT,      /* int: the rank; int: the stream; strbuf */
+    MSG_FAILED,      /* struct failure */
     MSG_MPIRUN_DONE, /* int: its wait status */
-    MSG_DONE,        /* all of its ranks have ended, and their output is sent. Also a
-                      * proxy's last word, which shows that it was not killed */
+    MSG_DONE,        /* int: the first of its ranks to succeed, or -1. All have ended, and their
+                      * output is sent. Also a proxy's last word: it was not killed */
     MSG_ENDED,       /* nothing of the step is left */
 
     /* From the head to a node. */
@@ -42,6 +45,8 @@ enum message {
     MSG_START_MPIRUN, /* struct mpi_map */
     MSG_START_DAEMON, /* strvec: arguments */
     MSG_ALL_STARTED,  /* for node 0 */
+    MSG_MPIRUN_GONE,  /* it has exited with 0, so no more ranks will start */
+    MSG_RELEASE,      /* int: a rank, or -1 for all; int: the status for its proxy */
     MSG_CREDIT,       /* int: bytes of its output that were written */
     MSG_SIGNAL,       /* struct signal_notice */
     MSG_END,
@@ -49,24 +54,18 @@ enum message {
 
     /* From others on the same host. */
     MSG_AGENT,    /* strvec: what mpirun passed. Node 0 hands it on to the head */
-    MSG_RANK,     /* int: rank; strvec: changes to the environment; descriptors */
+    MSG_RANK,     /* int: rank; strvec: changes to the environment; any PMI socket */
     MSG_RUN_STEP, /* struct step_order; three descriptors */
     MSG_RESULT,   /* struct error: the answer to that */
 };
 
-/* Why a step failed, from the vaguest to the surest. */
-enum cause {
-    CAUSE_NONE,
-    CAUSE_RUNTIME, /* the MPI runtime is ending the job; mpirun's status will say why */
-    CAUSE_DAEMON_EXIT,
-    CAUSE_LOST_PEER, /* a rank has failed in the way that it would if another were gone */
-    CAUSE_RANK_EXIT,
-    CAUSE_CERTAIN, /* nothing that another rank's end could have brought about */
-};
+/* In MSG_OUTPUT, in place of a rank. */
+enum { OUTPUT_OF_RUNTIME = -1, OUTPUT_OF_LAUNCHER = -2 };
 
 struct signal_notice {
     int signal;
     bool stops; /* it asks the ranks to end, so the grace begins */
+    bool typed; /* the processes in the launcher's own group have it from the terminal */
 };
 
 void signal_notice_wire(struct wire *wire, struct signal_notice *notice);
@@ -95,7 +94,9 @@ struct step_order {
     struct strvec options; /* as words */
     struct strvec program;
     struct strvec env_changes;
-    char *directory; /* relative to each node's own, or absolute; or NULL */
+    char *directory;              /* relative to each node's own, or absolute; or NULL */
+    struct rlimits script_limits; /* with which the script started */
+    struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };
 
 void step_order_wire(struct wire *wire, struct step_order *order);
@@ -107,6 +108,8 @@ struct offer {
     struct plan_node grant; /* without ranks and threads */
     struct mpi_install install;
     struct fabric fabric;
+    struct strvec options;      /* as words: those that take the place of some of mpirun's */
+    struct output_style output; /* as mpirun was asked for */
     bool in_container;
     int reachable_folders; /* a bit for each of the leader's shared folders */
     struct strvec notes;
@@ -148,7 +151,10 @@ void routes_free(struct route *routes, size_t count);
 struct assignment {
     int job_size;
     int first_rank;
+    int node_rank; /* among the nodes that have ranks */
+    int node_count;
     int threads;
+    bool keeps_going;
     struct plan plan;        /* its own ranks */
     struct strvec transport; /* changes to the environment: the launcher's */
     struct strvec exports;   /* and the user's */

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "condor/contact.h"
+#include "input_file.h"
 #include "net/network.h"
 #include "ticket.h"
 
@@ -109,9 +110,9 @@ static int find_rsh(struct remotes *remotes, struct error *error)
     strvec_split(&remotes->rsh, command ? command : self->in_job ? "condor_ssh" : "ssh", " \t");
     const char *name = remotes->rsh.count > 0 ? remotes->rsh.items[0] : "";
     const char *path = env_get(&self->env, "PATH");
-    while (!settling_has_knobs(&self->settling))
+    while (!knobs_are_ready(&self->knobs))
         loop_step(self->loop, NEVER);
-    const char *libexec = env_get(&self->settling.knobs, "LIBEXEC");
+    const char *libexec = env_get(&self->knobs.values, "LIBEXEC");
     AUTO_FREE char *places =
         xformat("%s:%s:/usr/libexec/condor", path ? path : "/usr/bin:/bin", libexec ? libexec : "");
     char *program = strchr(name, '/') ? xstrdup(name) : file_find_program(name, places);
@@ -163,6 +164,12 @@ static int push_command(struct remotes *remotes, const struct contact *contact, 
         strvec_pushl(argv, self->workspace.self, ROLE_NODE, NULL);
         return 0;
     }
+    if (input_file_is_captured(self->options->setup) ||
+        input_file_is_captured(self->options->topology))
+        return error_set_status(error, STATUS_USAGE,
+                                "%s cannot read a pipe that was given to --setup or --topology "
+                                "here; give a file that all nodes have",
+                                contact->host);
     if (remotes->rsh.count == 0 && find_rsh(remotes, error) < 0)
         return -1;
     strvec_extend(argv, &remotes->rsh);

@@ -2,9 +2,12 @@
 #ifndef LAUNCHER_SAY_H
 #define LAUNCHER_SAY_H
 
-#include "base/error.h"
+#include "base/strbuf.h"
 
-/* Writes "htmpirun: ", the text and a newline, in one piece. */
+/* Appends "htmpirun: ", the text with its control characters escaped, and a newline. */
+void say_into(struct strbuf *line, const char *text);
+
+/* Writes such a line, in one piece. */
 void say(const char *format, ...) PRINTF_LIKE(1);
 
 /* Says the error's text, if it has any, and returns its status. */

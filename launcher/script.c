@@ -1,5 +1,6 @@
 #include "script.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,13 +11,14 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/env.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "input_file.h"
 #include "keyfile.h"
+#include "leftovers.h"
+#include "place/binding.h"
 #include "say.h"
 #include "step.h"
 
-/* For a step that the script put in the background just before it ended to make itself known. */
+/* For how long a process that the script has left must sleep to be taken for a server. */
 static const double STRAGGLER_SECONDS = 0.25;
 
 static const double SUSPICION_SECONDS = 30;
@@ -148,16 +150,27 @@ bool script_greet(struct script *script, struct channel *channel, struct wire *b
 
 static void kill_script(void *data)
 {
-    const struct script *script = data;
-    child_signal_sessions(&script->process.pid, 1, SIGKILL);
+    struct script *script = data;
+    family_kill(FAMILY_OF(&script->process));
 }
 
-void script_stop(struct script *script, int signal)
+static bool has_heard_terminal(const struct relative *relative)
 {
-    if (!script)
-        return;
-    child_signal_sessions(&script->process.pid, 1, signal);
-    timer_start(&script->grace, script->head->options->grace);
+    return relative->group == getpgrp();
+}
+
+void script_signal(struct script *script, struct signal_notice notice)
+{
+    if (script)
+        family_signal(FAMILY_OF(&script->process), notice.signal,
+                      notice.typed ? has_heard_terminal : NULL);
+}
+
+void script_stop(struct script *script, struct signal_notice notice)
+{
+    script_signal(script, notice);
+    if (script)
+        timer_start(&script->grace, script->head->options->grace);
 }
 
 static void script_ended(void *data)
@@ -170,34 +183,17 @@ static void script_ended(void *data)
 }
 
 /* As with sbatch it needs no x bit, and without a #! line it is a shell script. */
-static int push_interpreter(struct strvec *argv, const char *file, struct error *error)
-{
-    if (access(file, R_OK) < 0)
-        return error_set_status(error, STATUS_NOT_FOUND,
-                                "cannot read --script %s; check the path, "
-                                "or add it to transfer_input_files",
-                                file);
-    AUTO_FREE char *line = file_read_line("%s", file);
-    if (!line || !text_after(line, "#!")) {
-        strvec_push_owned(argv, settling_find_shell());
-        return 0;
-    }
-    char *interpreter = text_trim(line + 2);
-    const size_t length = strcspn(interpreter, " \t");
-    strvec_push_owned(argv, xstrndup(interpreter, length));
-    if (interpreter[length])
-        strvec_push(argv, text_trim(interpreter + length));
-    return 0;
-}
-
 static int start(struct script *script, struct error *error)
 {
     const struct head *head = script->head;
     const struct node *self = head->self;
     const char *file = head->options->script;
+    AUTO_STRBUF struct strbuf text = {0};
     AUTO_STRVEC struct strvec argv = {0};
-    if (push_interpreter(&argv, file, error) < 0)
+    if (input_file_read_script("--script", file, &text, &argv, error) < 0)
         return -1;
+    if (argv.count == 0)
+        strvec_push_owned(&argv, setup_find_shell());
     strvec_pushf(&argv, "%s%s", strchr(file, '/') ? "" : "./", file);
     strvec_extend(&argv, &head->options->program);
 
@@ -206,15 +202,20 @@ static int start(struct script *script, struct error *error)
     AUTO_FREE char *path = xformat("%s/step.key", self->workspace.folder);
     strvec_extend(&env, &self->env);
     options_remove_variables(&env);
+    binding_mark_presets(&env, &self->user_env, strbuf_text(&text));
     env_set_default(&env, "PATH", "/usr/bin:/bin");
     env_prepend_path(&env, "PATH", self->workspace.step_bin);
     env_set(&env, STEP_VARIABLE, path);
     struct keyfile keyfile = {.secret = head->invitation.secret,
                               .socket = head->invitation.socket,
                               .directory = self->identity.directory,
-                              .env = env};
-    const struct child child = {
-        .argv = &argv, .env = &env, .streams = {0, 1, 2}, .inherited_fd = -1};
+                              .env = env,
+                              .limits = self->limits};
+    const struct child child = {.argv = &argv,
+                                .env = &env,
+                                .streams = {0, 1, 2},
+                                .inherited_fd = -1,
+                                .limits = &self->limits};
     if (keyfile_write(&keyfile, path, error) < 0)
         return -1;
     return process_start(&script->process, &child, error);
@@ -232,11 +233,38 @@ static void run_turn(struct script *script, struct client *client)
         return;
     }
     const struct error result = head->verdict.error;
-    head->verdict = (struct verdict){0};
-    head->interrupted = false;
+    verdict_clear(head);
     if (head->meeting && result.text[0])
         meeting_log(head->meeting, result.text);
     client_finish(script, client, &result);
+}
+
+static bool reader_is_behind(void)
+{
+    struct pollfd streams[] = {{STDOUT_FILENO, POLLOUT}, {STDERR_FILENO, POLLOUT}};
+    return poll(streams, LENGTH(streams), 0) < (int)LENGTH(streams);
+}
+
+/* Waits for what the script has left running: a filter that still has its output to deliver, or a
+ * step that was put in the background at the last moment and has yet to make itself known. */
+static void await_leftovers(struct script *script)
+{
+    const struct head *head = script->head;
+    struct leftovers leftovers = {0};
+    while (!head->doomed && TAILQ_EMPTY(&script->clients)) {
+        leftovers_look(&leftovers, FAMILY_OF(&script->process));
+        const bool held_up = leftovers.count > 0 && reader_is_behind();
+        if (!held_up && !leftovers.has_filter && !leftovers.has_runnable &&
+            !leftovers.has_launcher &&
+            (leftovers.count == 0 || leftovers.idle_seconds >= STRAGGLER_SECONDS))
+            return;
+        if (!held_up && leftovers_are_overdue(&leftovers, head->options->grace)) {
+            head_announce(script->head,
+                          "killed what the script had left running; end it with 'wait'");
+            return;
+        }
+        loop_run_until(head->loop, clock_now() + LEFTOVERS_TICK_SECONDS);
+    }
 }
 
 void script_run(struct head *head)
@@ -260,8 +288,7 @@ void script_run(struct head *head)
         else
             run_turn(&script, TAILQ_FIRST(&script.clients));
     }
-    if (!head->doomed && child_signal_sessions(&script.process.pid, 1, 0) > 0)
-        loop_run_until(head->loop, clock_now() + STRAGGLER_SECONDS);
+    await_leftovers(&script);
     script_ended(&script);
     while (!TAILQ_EMPTY(&script.clients))
         client_finish(&script, TAILQ_FIRST(&script.clients),

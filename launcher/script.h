@@ -10,7 +10,9 @@ void script_run(struct head *head);
 /* Takes a MSG_RUN_STEP, as a listener's greeting does. */
 bool script_greet(struct script *script, struct channel *channel, struct wire *body);
 
-/* Signals the script and begins its grace. Accepts NULL. */
-void script_stop(struct script *script, int signal);
+/* Both signal the script and all that it has started, and the second begins its grace. They accept
+ * NULL. */
+void script_signal(struct script *script, struct signal_notice notice);
+void script_stop(struct script *script, struct signal_notice notice);
 
 #endif

@@ -5,21 +5,58 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "suggest.h"
 
-/* Beyond the grace, for a node to report that its ranks are dead. */
+/* For a node to report that its ranks are dead, once they have been killed at someone's request. */
 enum { SLACK_SECONDS = 5 };
+
+/* So many of the failures that --keep-going tolerates are announced. */
+enum { ANNOUNCED_FAILURES = 20 };
+
+const struct member *step_member_of_rank(const struct step *step, int rank)
+{
+    struct member *const *order = step->head->order;
+    size_t low = 0;
+    for (size_t high = step->head->member_count; high - low > 1;) {
+        const size_t middle = low + (high - low) / 2;
+        if (step_part(step, order[middle])->first_rank <= rank)
+            low = middle;
+        else
+            high = middle;
+    }
+    return order[low];
+}
+
+char *step_path(const struct step *step, const char *name)
+{
+    const char *directory = name[0] == '/' ? NULL : step->order->directory;
+    return directory ? xformat("%s/%s", directory, name) : xstrdup(name);
+}
 
 static bool hear_failure(struct step *step, const struct member *member, struct wire *body)
 {
-    enum cause cause = CAUSE_NONE;
-    struct error error = {0};
-    WIRE_ENUM(body, &cause, CAUSE_CERTAIN);
-    wire_error(body, &error);
-    if (!wire_done(body) || !cause || !error.status)
+    struct failure failure = {.node = member->identity.number};
+    failure_wire(body, &failure);
+    if (!wire_done(body) || !failure.cause || !failure.error.status)
         return false;
-    if (!step->ending)
-        verdict_blame(step->head, member, cause, &error);
+    if (step->ending)
+        return true;
+    if (failure.tolerated && step->tolerated_count++ < ANNOUNCED_FAILURES) {
+        AUTO_FREE char *line = xformat("going on, although on node %d (%s) %s", failure.node,
+                                       member->identity.host_name, failure.error.text);
+        step_say(step, line);
+    }
+    verdict_record(step->head, &failure);
     return true;
+}
+
+static bool hear_done(struct step *step, struct wire *body)
+{
+    int first_to_succeed = -1;
+    wire_range(body, &first_to_succeed, -1, step->layout.rank_count - 1);
+    if (step->mpirun.end.first_to_succeed < 0)
+        step->mpirun.end.first_to_succeed = first_to_succeed;
+    return wire_done(body);
 }
 
 static bool hear_ready(struct step *step, const struct member *member, struct wire *body)
@@ -55,8 +92,10 @@ bool step_hear(struct step *step, struct member *member, int type, struct wire *
         return hear_failure(step, member, body);
     case MSG_MPIRUN_DONE:
         return step_hear_mpirun(step, body);
+    case MSG_DONE:
+        return hear_done(step, body);
     default:
-        return type == MSG_STARTED || type == MSG_DONE || type == MSG_ENDED;
+        return type == MSG_STARTED || type == MSG_ENDED;
     }
 }
 
@@ -104,11 +143,18 @@ static bool run_stage(struct step *step, int (*stage)(struct step *step, struct 
     return !step->head->verdict.cause;
 }
 
+static int adopt_mpirun_options(struct step *step, struct error *error)
+{
+    return options_add_words(&step->options, &step->parts[0].offer.options, error);
+}
+
 static bool prepare(struct step *step)
 {
-    return gather_offers(step) && run_stage(step, step_count_ranks) && gather_plans(step) &&
+    return gather_offers(step) && run_stage(step, adopt_mpirun_options) &&
+           run_stage(step, step_count_ranks) && gather_plans(step) &&
            run_stage(step, step_choose_transport) && run_stage(step, step_assign) &&
-           await_all(step, MSG_READY, "get ready") && run_stage(step, step_show_plan);
+           await_all(step, MSG_READY, "get ready") && run_stage(step, step_prepare_output) &&
+           run_stage(step, step_show_plan);
 }
 
 static void run_ranks(struct step *step)
@@ -120,20 +166,41 @@ static void run_ranks(struct step *step)
     members_await(step->head, MSG_DONE, NEVER, false);
 }
 
+/* Waits until every node has said `message`, for `seconds` of time in which the reader of the
+ * output is not behind, since the nodes are then waiting for it. An interruption ends that
+ * allowance. */
+static bool await_in_step_with_reader(struct step *step, enum message message, double seconds)
+{
+    struct head *head = step->head;
+    double deadline = clock_now() + seconds;
+    for (size_t i = 0; i < head->member_count; i++) {
+        while (member_is_awaited(&head->members[i], message)) {
+            const double before = clock_now();
+            const bool excused = !sink_is_empty(step->sink) && !head->interrupted;
+            if (before >= deadline)
+                return false;
+            head_step_with(head, step->sink, excused ? NEVER : deadline);
+            deadline += excused ? clock_now() - before : 0;
+        }
+    }
+    return true;
+}
+
 static void wind_down(struct step *step)
 {
     struct head *head = step->head;
+    if (head->verdict.cause && !await_in_step_with_reader(step, MSG_DONE, step->options.grace))
+        verdict_kill_ranks(head);
+    const int patience = head->interrupted ? SLACK_SECONDS : head->options->peer_timeout;
     if (head->verdict.cause)
-        members_await(head, MSG_DONE, head->verdict.time + step->options.grace + SLACK_SECONDS,
-                      true);
+        await_in_step_with_reader(step, MSG_DONE, patience);
     step_await_mpirun(step);
 
     step->ending = true;
     members_send(head, MSG_END, NULL);
-    const int patience = head->verdict.cause ? SLACK_SECONDS : head->options->peer_timeout;
     members_await(head, MSG_ENDED, clock_now() + patience, true);
     members_drop_silent(head, MSG_ENDED);
-    step_weigh_testimony(step);
+    step_conclude(step);
     step_flush_output(step);
 }
 
@@ -159,6 +226,8 @@ static void step_release(struct step *step)
     strvec_release(&step->warnings);
     transport_release(&step->transport);
     sink_destroy(step->sink);
+    free(step->output.job_name);
+    strbuf_release(&step->output.withheld);
     options_release(&step->options);
 }
 
@@ -173,15 +242,16 @@ void step_run(struct head *head, struct step_order *order, const int streams[3])
 {
     struct step step = {
         .head = head,
+        .number = head->step_count++,
         .order = order,
         .input = streams[STDIN_FILENO],
         .parts = xcalloc(head->member_count, sizeof *step.parts),
         .port_claim = -1,
-        .mpirun_status = -1,
-        .testimony = {.blamed_rank = -1, .aborting_rank = -1, .abort_code = -1},
+        .mpirun.end = {.status = -1, .said = MPI_DIAGNOSIS_INIT, .first_to_succeed = -1},
     };
     step_open_output(&step, streams);
     options_init(&step.options);
+    suggest_variables(&order->env_changes, &step.warnings);
     for (size_t i = 0; i < head->member_count; i++)
         head->members[i].heard &= 1U << MSG_JOIN | 1U << MSG_SETTLED;
 

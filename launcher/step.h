@@ -25,11 +25,19 @@ struct commons {
 
 struct step {
     struct head *head;
+    int number;
     struct step_order *order;
     struct options options;
     int input; /* for rank 0 of a script's step */
     struct sink *sink;
-    bool mid_line; /* standard error has an unfinished line */
+    struct {
+        struct output_style *style; /* NULL until the ranks are counted */
+        struct open_line lines[3];  /* by stream */
+        bool one_file;              /* both streams are */
+        char *job_name;
+        double start;
+        struct strbuf withheld; /* what mpirun has said since it was probed */
+    } output;
 
     struct part *parts;      /* by node number */
     struct commons *commons; /* by host */
@@ -48,11 +56,12 @@ struct step {
     int port_claim;
 
     bool ending; /* the MPI's processes are being killed, and would complain of each other */
-    bool mpirun_running;
-    int mpirun_wait_status;
-    struct timer doubt;
-    int mpirun_status; /* -1 unless it has exited after starting all ranks */
-    struct mpi_testimony testimony;
+    int tolerated_count;
+    struct {
+        bool running;
+        int probe_status; /* or 0; see step_outcome.c */
+        struct mpirun_end end;
+    } mpirun;
 };
 
 /* Leaves the outcome in head->verdict. The streams are borrowed. */
@@ -76,12 +85,19 @@ bool step_hear_agent(struct step *step, struct wire *body);
 /* step_output.c */
 void step_open_output(struct step *step, const int streams[3]);
 bool step_hear_output(struct step *step, struct member *member, struct wire *body);
-void step_flush_output(const struct step *step);
+int step_prepare_output(struct step *step, struct error *error);
+void step_say(struct step *step, const char *text);
+void step_flush_output(struct step *step);
 
 /* step_outcome.c */
 bool step_hear_mpirun(struct step *step, struct wire *body);
 void step_await_mpirun(struct step *step);
-void step_weigh_testimony(struct step *step);
+void step_conclude(struct step *step);
+
+const struct member *step_member_of_rank(const struct step *step, int rank);
+
+/* A file's name as the user meant it, where the step was called. The caller frees it. */
+char *step_path(const struct step *step, const char *name);
 
 static inline struct part *step_part(const struct step *step, const struct member *member)
 {

@@ -88,6 +88,7 @@ static struct assignment assignment_of(const struct step *step, const struct mem
         .job_size = step->layout.rank_count,
         .first_rank = part->first_rank,
         .threads = part->offer.grant.threads,
+        .keeps_going = step->options.keep_going,
         .plan = {.ranks = ranks_of(step, member),
                  .count = (size_t)part->offer.grant.ranks,
                  .shares_cpus = step->layout.hosts[part->host].plan.shares_cpus},
@@ -114,7 +115,12 @@ int step_assign(struct step *step, struct error *error)
     if (step->input >= 0)
         channel_pass_fd(head->members[0].channel, step->input);
 
+    int node_count = 0;
+    for (size_t i = 0; i < head->member_count; i++)
+        node_count += rank_count_of(step, head->order[i]) > 0;
+
     AUTO_STRVEC struct strvec addresses = {0};
+    int node_rank = 0;
     for (size_t i = 0, next_daemon = 0; i < head->member_count; i++) {
         const size_t host = step_part(step, head->order[i])->host;
         if (i == head->hosts[host].first) {
@@ -125,6 +131,9 @@ int step_assign(struct step *step, struct error *error)
             step->master_address = xstrdup(addresses.count > 0 ? addresses.items[0] : LOOPBACK);
         struct assignment assignment = assignment_of(step, head->order[i]);
         assignment.addresses = addresses;
+        assignment.node_count = node_count;
+        assignment.node_rank = node_rank;
+        node_rank += assignment.plan.count > 0;
         if (step->runtime && i == next_daemon) {
             next_daemon += daemon_span(step, i);
             add_share(step, i, next_daemon - i, &assignment);
@@ -167,7 +176,7 @@ void step_launch(struct step *step)
     AUTO_WIRE struct wire body = {0};
     mpi_map_wire(&body, &step->map);
     channel_send(step->head->members[0].channel, MSG_START_MPIRUN, &body);
-    step->mpirun_running = true;
+    step->mpirun.running = true;
 }
 
 bool step_hear_agent(struct step *step, struct wire *body)

@@ -1,129 +1,117 @@
-/* What mpirun's end and the MPI's messages say about a step. */
-#include <signal.h>
+/* Learning from mpirun how a step has ended.
+ *
+ * Under Open MPI only mpirun knows whether a rank has called MPI_Abort, and it may not have heard
+ * yet when the rank is gone. So once all ranks have ended, the failed rank's proxy exits with a
+ * status that the rank did not have. That reaches mpirun behind any abort, and mpirun exits with
+ * whichever came first. No step of this depends on how long it takes. */
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "step.h"
 
-/* How long mpirun is given: to exit after all ranks have succeeded; to exit after it has begun to
- * end the job; and to print what a failed rank has sent through it. */
+/* For an mpirun that hangs, as one does whose ranks have spawned processes that do not end. */
 static const double FINISH_SECONDS = 30;
-static const double ABORT_SECONDS = 1.5;
-static const double RELAY_SECONDS = 0.05;
 
-static bool is_vague(enum cause cause)
-{
-    return cause != CAUSE_NONE && cause < CAUSE_RANK_EXIT;
-}
+enum { PROBE_STATUS = 198 };
 
 static bool all_started(const struct step *step)
 {
     return !members_await(step->head, MSG_STARTED, 0, true);
 }
 
-static void judge_mpirun(void *data)
+bool step_hear_mpirun(struct step *step, struct wire *body)
 {
-    struct step *step = data;
-    const int wait_status = step->mpirun_wait_status;
-    const bool started = all_started(step);
-    step->mpirun_status = started && WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -1;
-    if (step->mpirun_status == 0)
-        return;
+    int wait_status = 0;
+    wire_int(body, &wait_status);
+    if (!wire_done(body) || step->ending || !step->mpirun.running)
+        return wire_done(body);
+    step->mpirun.running = false;
+    if (WIFEXITED(wait_status))
+        step->mpirun.end.status = WEXITSTATUS(wait_status);
+    if (wait_status == 0) {
+        /* A node's word that its ranks have started may still be on its way, so the nodes judge. */
+        members_send(step->head, MSG_MPIRUN_GONE, NULL);
+        return true;
+    }
     AUTO_FREE char *end = child_describe_end(wait_status);
     struct error error;
     error_set(&error, "mpirun %s%s; see any messages above", end,
-              started ? "" : " before it had started all ranks");
-    verdict_blame(step->head, step->head->members,
-                  WIFSIGNALED(wait_status) ? CAUSE_CERTAIN : CAUSE_RUNTIME, &error);
+              all_started(step) ? "" : " before it had started all ranks");
+    const bool is_own_fault = WIFSIGNALED(wait_status) && !step->mpirun.probe_status;
+    verdict_blame(step->head, step->head->members, is_own_fault ? CAUSE_CERTAIN : CAUSE_RUNTIME,
+                  &error);
+    return true;
 }
 
-bool step_hear_mpirun(struct step *step, struct wire *body)
+static void release_proxies(const struct step *step, int rank, int status)
 {
-    wire_int(body, &step->mpirun_wait_status);
-    if (step->ending || !step->mpirun_running)
-        return wire_done(body);
-    step->mpirun_running = false;
-    step->doubt = (struct timer){.loop = step->head->loop, .expired = judge_mpirun, .data = step};
-    /* A very short job can be over while a node's word that it began is still on its way. */
-    if (step->mpirun_wait_status == 0 && !all_started(step))
-        timer_start(&step->doubt, ABORT_SECONDS);
-    else
-        judge_mpirun(step);
-    return wire_done(body);
+    AUTO_WIRE struct wire body = {0};
+    wire_int(&body, &rank);
+    wire_int(&body, &status);
+    members_send(step->head, MSG_RELEASE, &body);
 }
 
-static double patience(const struct step *step)
+static bool has_cause(const struct failures *failures, enum cause cause)
 {
-    const enum cause cause = step->head->verdict.cause;
-    if (cause == CAUSE_NONE)
-        return FINISH_SECONDS;
-    return is_vague(cause) && all_started(step) ? ABORT_SECONDS : RELAY_SECONDS;
+    for (size_t i = 0; i < failures->count; i++)
+        if (failures->items[i].cause == cause)
+            return true;
+    return false;
+}
+
+/* Returns whether mpirun is now bound to exit, and its exit has something to tell. */
+static bool prompt_mpirun(struct step *step)
+{
+    const struct failures *failures = &step->head->verdict.failures;
+    const struct failure worst = failures_choose(failures, NULL);
+    if (worst.cause == CAUSE_NONE && step->options.keep_going)
+        release_proxies(step, -1, 0);
+    if (worst.cause == CAUSE_NONE)
+        return true;
+    if (worst.cause == CAUSE_CERTAIN || !all_started(step))
+        return false;
+    if (step->runtime->fd_variable)
+        return worst.cause == CAUSE_RUNTIME;
+    if (worst.cause == CAUSE_RANK_EXIT && !has_cause(failures, CAUSE_RUNTIME)) {
+        step->mpirun.probe_status = PROBE_STATUS + (worst.error.status == PROBE_STATUS);
+        release_proxies(step, worst.rank, step->mpirun.probe_status);
+    }
+    return true;
 }
 
 void step_await_mpirun(struct step *step)
 {
-    const double start = clock_now();
-    while (step->mpirun_running && loop_step(step->head->loop, start + patience(step)))
-        continue;
-    timer_stop(&step->doubt);
-    if (step->mpirun_running && !step->head->verdict.cause)
-        head_announce(step->head, "every rank has succeeded, but mpirun did not exit and is being "
-                                  "killed, with any process that the ranks have spawned");
-}
-
-static const struct member *member_of_rank(const struct step *step, int rank)
-{
     const struct head *head = step->head;
-    size_t i = head->member_count - 1;
-    while (i > 0 && step_part(step, head->order[i])->first_rank > rank)
-        i--;
-    return head->order[i];
-}
-
-/* The text may be an old log that a rank has printed, so something else has to agree. */
-static bool weigh_abort(struct step *step)
-{
-    const struct verdict *verdict = &step->head->verdict;
-    const int rank = step->testimony.aborting_rank;
-    const int status = (unsigned char)step->testimony.abort_code;
-    if (rank < 0 || (!is_vague(verdict->cause) && status != verdict->error.status))
-        return false;
-    struct error error;
-    error_set_status(&error, status ? status : 1,
-                     "rank %d called MPI_Abort with code %d; see its output", rank,
-                     step->testimony.abort_code);
-    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
-    return true;
-}
-
-static bool mpirun_speaks_for_program(const struct step *step)
-{
-    const struct verdict *verdict = &step->head->verdict;
-    const int status = step->mpirun_status;
-    /* These come of a lost daemon, of a killed proxy, and of ranks that have lost a peer. */
-    if (!is_vague(verdict->cause) || step->testimony.blames_daemon || status == SIGKILL ||
-        status == STATUS_SIGNAL + SIGKILL ||
-        (status > 1 &&
-         (verdict->cause == CAUSE_LOST_PEER || status == step->runtime->lost_peer_status)))
-        return false;
-    /* mpirun exits with 1 when it is told to stop, too. */
-    return step->testimony.blames_program ||
-           (verdict->cause == CAUSE_RUNTIME && verdict->error.status == STATUS_LAUNCHER &&
-            status > 1);
-}
-
-/* MPI_Abort and its like go through mpirun, which ends the job and exits with their code. */
-void step_weigh_testimony(struct step *step)
-{
-    if (weigh_abort(step) || !mpirun_speaks_for_program(step))
+    if (!step->mpirun.running || !prompt_mpirun(step))
         return;
-    const int rank = step->testimony.blamed_rank;
-    AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
-    struct error error;
-    error_set_status(&error, step->mpirun_status > 0 ? step->mpirun_status : 1,
-                     "mpirun ended the job because %s called MPI_Abort, met an MPI error or "
-                     "exited without MPI_Finalize; see the messages above",
-                     who);
-    verdict_blame(step->head, member_of_rank(step, rank), CAUSE_CERTAIN, &error);
+    double deadline = clock_now() + FINISH_SECONDS;
+    while (step->mpirun.running && !head->interrupted &&
+           !has_cause(&head->verdict.failures, CAUSE_CERTAIN) && clock_now() < deadline) {
+        const bool reader_is_behind = !sink_is_empty(step->sink);
+        loop_step(head->loop, reader_is_behind ? NEVER : deadline);
+        if (reader_is_behind)
+            deadline = clock_now() + FINISH_SECONDS;
+    }
+    if (step->mpirun.running && head->verdict.failures.count == 0)
+        step_say(step, "every rank has succeeded, but mpirun did not exit and is being killed, "
+                       "with any process that the ranks have spawned");
+}
+
+void step_conclude(struct step *step)
+{
+    struct mpirun_end *end = &step->mpirun.end;
+    const bool only_probed = step->mpirun.probe_status && end->status == step->mpirun.probe_status;
+    if (only_probed || !all_started(step))
+        end->status = -1;
+    if (!only_probed)
+        sink_write(step->sink, STDERR_FILENO, &step->output.withheld, NULL, 0);
+    end->lost_peer_status = step->runtime ? step->runtime->lost_peer_status : 0;
+
+    struct failure outcome = failures_choose(&step->head->verdict.failures, end);
+    if (outcome.node < 0 && outcome.rank >= 0 && outcome.cause)
+        outcome.node = step_member_of_rank(step, outcome.rank)->identity.number;
+    if (outcome.cause)
+        verdict_conclude(step->head, &outcome);
 }

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "report.h"
+#include "say.h"
 #include "step.h"
 
 static void note_local_ranks(struct step *step)
@@ -47,9 +48,8 @@ static void gather_notes(struct step *step)
 static int save(const struct step *step, const char *name, const struct strbuf *contents,
                 struct error *error)
 {
-    const char *directory = name[0] == '/' ? NULL : step->order->directory;
-    AUTO_FREE char *path = directory ? xformat("%s/%s", directory, name) : xstrdup(name);
-    return file_write(path, 0666, contents, error);
+    AUTO_FREE char *path = step_path(step, name);
+    return file_write(path, 0666 & ~(mode_t)step->order->limits.umask, contents, error);
 }
 
 int step_show_plan(struct step *step, struct error *error)
@@ -74,7 +74,7 @@ int step_show_plan(struct step *step, struct error *error)
         report_table(&step->layout, &text);
     else
         for (size_t i = 0; i < step->warnings.count; i++)
-            strbuf_addf(&text, "htmpirun: %s\n", step->warnings.items[i]);
-    sink_write(step->sink, options->dry_run ? STDOUT_FILENO : STDERR_FILENO, &text, NULL);
+            say_into(&text, step->warnings.items[i]);
+    sink_write(step->sink, options->dry_run ? STDOUT_FILENO : STDERR_FILENO, &text, NULL, 0);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/text.h"
 #include "option_table.h"
 
@@ -22,13 +23,18 @@ static const struct {
     {"cpus-per-rank", "--threads-per-rank"},
     {"bind-to", "--bind"},
     {"report-bindings", "--report"},
+    {"tag-output", "--label"},
+    {"prepend-rank", "--label"},
+    {"output-filename", "--rank-output"},
     {"prefix", "--mpi-prefix"},
     {"wd", "--wdir"},
     {"hostfile", "--contact-file"},
     {"machinefile", "--contact-file"},
 };
 
-static const char *const rank_variables[] = {"HTMPI_RANK", "HTMPI_SIZE", "HTMPI_NODE", "HTMPI_NP"};
+/* That ranks get, and that module files set. */
+static const char OTHER_VARIABLES[] = "HTMPI_RANK|HTMPI_SIZE|HTMPI_NODE|HTMPI_NP|HTMPI_ROOT|"
+                                      "HTMPI_HOME|HTMPI_DIR|HTMPI_BIN|HTMPI_PREFIX";
 
 static size_t smaller(size_t a, size_t b)
 {
@@ -88,19 +94,14 @@ int suggest_option(const char *unknown, struct error *error)
                             unknown, unknown);
 }
 
-int suggest_variables(const struct strvec *env, struct error *error)
+void suggest_variables(const struct strvec *env, struct strvec *warnings)
 {
     for (size_t i = 0; i < env->count; i++) {
-        if (!text_after(env->items[i], "HTMPI_"))
+        if (!text_matches(env->items[i], "HTMPI_*=*"))
             continue;
-        AUTO_FREE char *name = xstrndup(env->items[i], strcspn(env->items[i], "="));
+        AUTO_FREE char *name = env_name_of(env->items[i]);
         AUTO_FREE char *meant = nearest(name, option_variable);
-        bool known = !meant || text_equal(name, meant);
-        for (size_t j = 0; j < LENGTH(rank_variables); j++)
-            known |= text_equal(name, rank_variables[j]);
-        if (!known)
-            return error_set_status(error, STATUS_USAGE, "unknown variable %s; did you mean %s?",
-                                    name, meant);
+        if (meant && !text_equal(name, meant) && !text_matches(name, OTHER_VARIABLES))
+            strvec_pushf(warnings, "unknown variable %s is ignored; did you mean %s?", name, meant);
     }
-    return 0;
 }

@@ -7,8 +7,8 @@
 /* Always fails. */
 int suggest_option(const char *unknown, struct error *error);
 
-/* Fails for an HTMPI_ variable that is nearly an option's. Others may be meant for another release
- * on the same pool, and pass. */
-int suggest_variables(const struct strvec *env, struct error *error);
+/* Pushes a warning for each HTMPI_ variable that is nearly an option's. It is no error, since the
+ * name may be a module file's, or meant for another release on the same pool. */
+void suggest_variables(const struct strvec *env, struct strvec *warnings);
 
 #endif

@@ -9,14 +9,27 @@
 /* After a success, Hydra's daemon removes its files only once mpirun has gone. */
 static const double DAEMON_EXIT_SECONDS = 1;
 
-void task_fail(struct task *task, enum cause cause, const struct error *error)
+void task_report(struct task *task, struct failure *failure)
 {
     AUTO_WIRE struct wire body = {0};
-    struct error copy = *error;
-    WIRE_ENUM(&body, &cause, CAUSE_CERTAIN);
-    wire_error(&body, &copy);
+    failure_wire(&body, failure);
     channel_send(task->node->head, MSG_FAILED, &body);
-    ranks_signal(task, (struct signal_notice){SIGTERM, .stops = true});
+    if (!failure->tolerated)
+        ranks_signal(task, (struct signal_notice){SIGTERM, .stops = true});
+}
+
+void task_fail(struct task *task, enum cause cause, const struct error *error)
+{
+    task_report(task, &(struct failure){.cause = cause, .rank = -1, .error = *error});
+}
+
+static void handle_mpirun_gone(struct task *task)
+{
+    struct error error;
+    error_set(&error, "mpirun exited with status 0 before it had started all ranks; see any "
+                      "messages above");
+    if (task->started_count < ranks_count(task) && !task->stopping)
+        task_fail(task, CAUSE_RUNTIME, &error);
 }
 
 bool task_create(struct node *node, struct wire *body)
@@ -76,6 +89,11 @@ bool task_handle(struct task *task, int type, struct wire *body)
     case MSG_ALL_STARTED:
         daemon_dismiss_agents(task);
         return true;
+    case MSG_MPIRUN_GONE:
+        handle_mpirun_gone(task);
+        return true;
+    case MSG_RELEASE:
+        return proxies_handle_release(task, body);
     case MSG_CREDIT:
         wire_range(body, &bytes, 0, INT_MAX);
         forwarder_credit(task->forwarder, bytes);
@@ -94,9 +112,13 @@ void task_destroy(struct task *task)
 {
     if (!task)
         return;
+    if (task->stopping || process_is_running(&task->mpirun))
+        family_kill(FAMILY_OF(&task->mpirun));
     process_release(&task->mpirun);
     if (!task->stopping)
         process_linger(&task->daemon, DAEMON_EXIT_SECONDS);
+    if (task->stopping || process_is_running(&task->daemon))
+        family_kill(FAMILY_OF(&task->daemon));
     process_release(&task->daemon);
     daemon_dismiss_agents(task);
     ranks_release(task);
@@ -106,6 +128,8 @@ void task_destroy(struct task *task)
     strvec_release(&task->settings);
     assignment_release(&task->assignment);
     offer_release(&task->offer);
+    mpirun_request_release(&task->request);
+    guesses_release(&task->guesses);
     free(task->program);
     free(task->directory);
     strvec_release(&task->user_env);

@@ -2,22 +2,27 @@
 #ifndef LAUNCHER_TASK_H
 #define LAUNCHER_TASK_H
 
+#include "base/proc.h"
 #include "forward.h"
+#include "guesses.h"
+#include "leftovers.h"
 #include "mpi/runtime.h"
 #include "node.h"
 #include "place/claims.h"
+#include "pmi_relay.h"
 
 /* The same in every slot, and out of the way of those that shells use. */
-enum { SHARED_FOLDER_FD = 200 };
+enum { SHARED_FOLDER_FD = 200, INHERITED_PMI_FD = 20 };
 
 struct rank {
     struct task *task;
     const struct rank_plan *plan;
     int number;
     struct process process;
-    struct lookout lost_peer;
-    bool stopped;          /* it was well when it was told to stop, so its status means nothing */
-    struct channel *proxy; /* stands in for it towards the MPI daemon; or NULL */
+    bool stopped;            /* it was well when it was told to stop, so its status means nothing */
+    struct channel *proxy;   /* stands in for it towards the MPI daemon; or NULL */
+    bool released;           /* the proxy has been told to exit */
+    struct pmi_relay *relay; /* or NULL */
 };
 
 struct task {
@@ -26,8 +31,11 @@ struct task {
     struct options options; /* the node's own, and the step's on top */
     struct strvec env;
     struct strvec user_env;
+    struct rlimits limits;
     char *directory;
     char *program;
+    struct guesses guesses;
+    struct mpirun_request request;
     struct offer offer;
     const struct mpi_runtime *runtime; /* NULL without an MPI */
     struct claims claims;
@@ -43,12 +51,17 @@ struct task {
     struct channel **agents; /* that wait for every daemon to have started */
     size_t agent_count;
 
-    struct rank *ranks; /* as many as the assignment's plan has; NULL until then */
+    struct rank *ranks;         /* as many as the assignment's plan has; NULL until then */
+    struct process **processes; /* theirs */
     size_t started_count;
     size_t running_count;
     bool stopping;
     bool done;
-    struct timer kill_timer;
+    int first_to_succeed; /* or -1 */
+    struct timer tick;    /* while ranks are being stopped, or their leftovers waited for */
+    double last_tick;
+    double grace_left;
+    struct leftovers leftovers;
 };
 
 /* Sets node->task from a MSG_STEP and answers it. Here and below, a function that takes a message
@@ -59,7 +72,8 @@ bool task_handle(struct task *task, int type, struct wire *body);
 /* Kills what is left. */
 void task_destroy(struct task *task);
 
-/* Tells the head, and stops this node's ranks. */
+/* Tell the head and, unless the failure is tolerated, stop this node's ranks. */
+void task_report(struct task *task, struct failure *failure);
 void task_fail(struct task *task, enum cause cause, const struct error *error);
 
 /* task_prepare.c */
@@ -81,11 +95,30 @@ void daemon_dismiss_agents(struct task *task);
 void ranks_init(struct task *task);
 void ranks_assign(struct task *task);
 void ranks_start_all(struct task *task);
-bool ranks_greet_proxy(struct task *task, struct channel *channel, struct wire *body);
+size_t ranks_count(const struct task *task);
 void ranks_release(struct task *task);
 
 /* Of the signals that stop ranks, only the first is passed on, and SIGKILL. */
 void ranks_signal(struct task *task, struct signal_notice notice);
+
+/* `runtime_changes` may be NULL, and `pmi_fd` -1. */
+void rank_start(struct rank *rank, const struct strvec *runtime_changes, int pmi_fd);
+
+/* With `may_go_on`, --keep-going tolerates the failure. */
+void rank_fail(struct rank *rank, enum cause cause, bool may_go_on, const struct error *error);
+
+/* proxies.c */
+
+bool proxies_greet(struct task *task, struct channel *channel, struct wire *body);
+bool proxies_handle_release(struct task *task, struct wire *body);
+void proxy_release(struct rank *rank, int status);
+
+/* Whether the rank's proxy has been killed, even if the loop has not come to that yet. */
+bool proxy_check(struct rank *rank);
+
+/* torchrun.c */
+
+void rank_export_torchrun(const struct rank *rank, struct strvec *env);
 
 /* environment.c */
 

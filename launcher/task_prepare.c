@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -31,16 +32,23 @@ static int adopt_order(struct task *task, const struct step_order *order, struct
     strvec_extend(&task->user_env, &node->user_env);
     env_apply(&task->env, &order->env_changes);
     env_apply(&task->user_env, &order->env_changes);
+    mpi_forget_outer_launcher(&task->env);
+    task->limits = node->limits;
+    rlimits_merge(&task->limits, &order->script_limits, &order->limits);
+    return 0;
+}
 
-    task->directory = xstrdup(node->identity.directory);
+static char *choose_directory(const struct task *task, const struct step_order *order)
+{
+    char *directory = xstrdup(task->node->identity.directory);
     const char *const moves[] = {order->directory, task->options.wdir};
     for (size_t i = 0; i < LENGTH(moves); i++) {
         if (!moves[i])
             continue;
-        AUTO_FREE char *from = task->directory;
-        task->directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
+        AUTO_FREE char *from = directory;
+        directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
     }
-    return 0;
+    return directory;
 }
 
 /* The user's variables, without a value, are the head's to fill in. */
@@ -61,13 +69,12 @@ static void adopt_exports(struct task *task)
 static int find_mpi(struct task *task, struct error *error)
 {
     const struct options *options = &task->options;
-    const struct settling *settling = &task->node->settling;
     const struct mpi_search search = {
         .kind = options->mpi,
         .prefix = options->mpi_prefix,
         .env = &task->env,
-        .path_before_setup = settling->path_before_setup,
-        .knob = env_get_nonempty(&settling->knobs, "OPENMPI_INSTALL_PATH"),
+        .path_before_setup = task->node->path_before_setup,
+        .knob = env_get_nonempty(&task->node->knobs.values, "OPENMPI_INSTALL_PATH"),
     };
     struct mpi_install *install = &task->offer.install;
     if (mpi_install_find(install, &search, error) < 0) {
@@ -90,26 +97,39 @@ static int probe_folders(const struct strvec *folders)
     return reachable;
 }
 
-static bool runs_container(const struct task *task)
+/* What was asked of mpirun may amount to options of the launcher's own. */
+static int read_mpirun_request(struct task *task, struct error *error)
 {
-    const struct strvec *argv = &task->options.program;
-    if (argv->count == 0 || task->options.dry_run)
-        return false;
-    AUTO_FREE char *path =
-        program_find(argv->items[0], task->directory, task->node->identity.directory, &task->env,
-                     &(struct error){0});
-    return program_uses_container(argv, path);
+    struct offer *offer = &task->offer;
+    const struct mpirun_input input = {&offer->install, &task->options.mpirun_arguments,
+                                       &task->options.mca, &task->env, task->node->workspace.self};
+    if (mpirun_request_read(&task->request, &input, error) < 0 ||
+        options_add_words(&task->options, &task->request.options, error) < 0)
+        return -1;
+    adopt_exports(task);
+    strvec_extend(&offer->options, &task->request.options);
+    strvec_extend(&offer->notes, &task->request.notes);
+    offer->output = task->request.output;
+    task->request.output = (struct output_style){0};
+    return 0;
+}
+
+static struct program_search search_in(const struct task *task, const struct strvec *env)
+{
+    return (struct program_search){task->directory, task->node->identity.directory, env};
 }
 
 static int make_offer(struct task *task, const struct strvec *leader_folders, struct error *error)
 {
     struct offer *offer = &task->offer;
+    const struct program_search search = search_in(task, &task->env);
+    guesses_make(&task->guesses, &task->options, &search, &offer->notes);
     offer->request = task->options.request;
-    offer->in_container = runs_container(task);
+    offer->in_container = task->guesses.in_container;
     offer->reachable_folders = probe_folders(leader_folders);
     if (survey_grant(&offer->grant, task->node, &task->options, &task->env, &offer->notes, error) <
             0 ||
-        task_check_resources(task, error) < 0 || find_mpi(task, error) < 0)
+        task_check_resources(task, error) < 0)
         return -1;
     fabric_survey(&offer->fabric, &offer->install, &offer->grant.gpus, &task->env, "");
 
@@ -125,6 +145,9 @@ int task_offer(struct task *task, const struct step_order *order,
     if (adopt_order(task, order, error) < 0)
         return -1;
     adopt_exports(task);
+    if (find_mpi(task, error) < 0 || read_mpirun_request(task, error) < 0)
+        return -1;
+    task->directory = choose_directory(task, order);
     return make_offer(task, leader_folders, error);
 }
 
@@ -192,6 +215,7 @@ static void choose_settings(struct task *task)
         .shares_cpus = assignment->plan.shares_cpus,
         .in_containers = assignment->has_containers,
         .mixed_users = assignment->mixed_users,
+        .keeps_going = assignment->keeps_going,
     };
     if (task->runtime) {
         task->runtime->settings(&locale, &task->settings);
@@ -217,25 +241,43 @@ static int find_program(struct task *task, struct error *error)
         return -1;
     if (argv->count == 0)
         return error_set_status(error, STATUS_USAGE, "no program was given; name one");
-    task->program =
-        program_find(argv->items[0], task->directory, task->node->identity.directory, &env, error);
+    const struct program_search search = search_in(task, &env);
+    task->program = program_find(argv->items[0], &search, error);
     return task->program ? 0 : -1;
 }
 
-/* A daemon holds three for each rank of its host, as the launcher does for its own; and mpirun
- * hangs when it runs out. */
-static int reserve_descriptors(const struct assignment *assignment, struct error *error)
+/* A daemon holds three descriptors for each rank of its host, and mpirun hangs when it runs out.
+ * The launcher holds three for each rank of its own, and two more where it relays PMI. */
+static int reserve_descriptors(const struct task *task, struct error *error)
 {
-    long ranks = assignment->route_count > 0 ? 0 : (long)assignment->plan.count;
+    const struct assignment *assignment = &task->assignment;
+    const long own = (long)assignment->plan.count;
+    long ranks = assignment->route_count > 0 ? 0 : own;
     for (size_t i = 0; i < assignment->route_count; i++)
         ranks += assignment->routes[i].rank_count;
-    const long limit = fd_limit_raise(ranks);
-    if (3 * ranks + SPARE_DESCRIPTORS <= limit)
+    const long needed = MAX(3 * ranks, task->runtime && task->runtime->fd_variable ? 5 * own : 0);
+    const long limit = fd_limit_raise(ranks + own);
+    if (needed + SPARE_DESCRIPTORS <= limit)
         return 0;
     return error_set(error,
                      "%ld ranks need more than the %ld open files that are allowed; raise "
                      "the hard limit of ulimit -n",
                      ranks, limit);
+}
+
+static void note_threads(const struct task *task, struct strvec *notes)
+{
+    const struct plan *plan = &task->assignment.plan;
+    if (plan->count == 0)
+        return;
+    if (task->guesses.thread_note && plan->ranks[0].pinned &&
+        hwloc_bitmap_weight(plan->ranks[0].cpus) > 1 && !binding_is_users(&task->user_env))
+        strvec_push(notes, task->guesses.thread_note);
+    char *replaced = task->from_script || task->options.setup
+                         ? binding_note_preset(&task->offer.grant, &task->user_env, &task->env)
+                         : NULL;
+    if (replaced)
+        strvec_push_owned(notes, replaced);
 }
 
 static void report_ready(struct task *task)
@@ -251,6 +293,13 @@ static void report_ready(struct task *task)
     char *crowded = binding_warn_threads(&task->offer.grant, &task->user_env);
     if (crowded)
         strvec_push_owned(&warnings, crowded);
+    note_threads(task, &notes);
+    const char unreachable = rlimits_find_unreachable(&task->limits);
+    if (unreachable)
+        strvec_pushf(&warnings,
+                     "node %d's ranks get less than the step's ulimit -%c, as its hard "
+                     "limit is lower; have it raised there",
+                     task->node->identity.number, unreachable);
 
     AUTO_WIRE struct wire body = {0};
     wire_strvec(&body, &notes);
@@ -274,7 +323,7 @@ bool task_assign(struct task *task, struct wire *body)
 
     struct error error = {0};
     if (!task->options.dry_run &&
-        (reserve_descriptors(&task->assignment, &error) < 0 ||
+        (reserve_descriptors(task, &error) < 0 ||
          (task->assignment.plan.count > 0 && find_program(task, &error) < 0)))
         task_fail(task, CAUSE_CERTAIN, &error);
     else

@@ -14,17 +14,8 @@
 #include "say.h"
 
 /* What describes one slot or host, and must not be taken from the head's. */
-static const char *const local_variables[] = {"_CONDOR_*",
-                                              "*_VISIBLE_DEVICES",
-                                              "GPU_DEVICE_ORDINAL",
-                                              "TMPDIR",
-                                              "TMP",
-                                              "TEMP",
-                                              "HOSTNAME",
-                                              "PWD",
-                                              "SSH_*",
-                                              "CONDOR_CONTACT_FILE",
-                                              NULL};
+static const char LOCAL_VARIABLES[] = "_CONDOR_*|*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|TMPDIR|TMP|"
+                                      "TEMP|HOSTNAME|PWD|SSH_*|CONDOR_CONTACT_FILE";
 
 struct ticket {
     struct invitation invitation;
@@ -141,11 +132,11 @@ static void compose_env(const struct ticket *ticket, const struct strvec *own, s
     else if (!find_slot_env(ticket, &here))
         guess_slot_env(ticket, &here);
     strvec_extend(&here_without_local, &here);
-    env_remove_matching(&here_without_local, local_variables);
+    env_remove_matching(&here_without_local, LOCAL_VARIABLES);
     env_diff(&local, &here_without_local, &here);
 
     strvec_extend(env, &ticket->env);
-    env_remove_matching(env, local_variables);
+    env_remove_matching(env, LOCAL_VARIABLES);
     env_apply(env, &local);
 }
 

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,18 +27,61 @@ static char *make_folder(const char *parent, const char *name)
     return NULL;
 }
 
-/* In a sandbox it is a subfolder, which HTCondor does not send back as output. */
-static char *make_private_folder(const struct strvec *env, const char *name)
+/* A full file system may still take folders, so room is tested with a file. */
+static bool make_folder_with_room(const char *path)
+{
+    enum { ROOM_BYTES = 128 << 10 };
+    if (mkdir(path, 0700) < 0)
+        return false;
+    AUTO_FREE char *probe = xformat("%s/probe", path);
+    AUTO_CLOSE int fd = open(probe, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    const off_t size = (off_t)MAX(MIN(limit.rlim_cur, ROOM_BYTES), 1);
+    const int cause = fd < 0 ? errno : posix_fallocate(fd, 0, size);
+    fd_close(&fd);
+    unlink(probe);
+    if (cause)
+        rmdir(path);
+    errno = cause;
+    return cause == 0;
+}
+
+/* In a sandbox it is a subfolder, which HTCondor does not send back as output. Its path has to be
+ * usable in PATH and in mpirun's lists. */
+static void list_private_folders(struct strvec *paths, const struct strvec *env, const char *name)
 {
     const char *const parents[] = {env_get_nonempty(env, "_CONDOR_SCRATCH_DIR"),
-                                   env_get_nonempty(env, "TMPDIR"), "/tmp", "/dev/shm"};
-    AUTO_FREE char *hidden = xformat(".%s", name);
-    char *folder = NULL;
-    /* Its path has to be usable in PATH and in mpirun's lists. */
-    for (size_t i = 0; i < LENGTH(parents) && !folder; i++)
+                                   env_get_nonempty(env, "TMPDIR"), "/tmp", "/dev/shm", "/var/tmp"};
+    for (size_t i = 0; i < LENGTH(parents); i++)
         if (parents[i] && parents[i][0] == '/' && !strpbrk(parents[i], ":,"))
-            folder = make_folder(parents[i], hidden);
-    return folder;
+            strvec_pushf(paths, "%s/.%s", parents[i], name);
+}
+
+/* The janitor comes first, and is told of every folder that might be made. */
+static int make_folders(struct workspace *workspace, const struct strvec *env, const char *proc,
+                        struct error *error)
+{
+    AUTO_FREE char *name = random_name("htmpirun-");
+    AUTO_FREE char *in_memory = xformat("/dev/shm/%s", name);
+    AUTO_STRVEC struct strvec paths = {0};
+    list_private_folders(&paths, env, name);
+    strvec_push(&paths, in_memory);
+    workspace->janitor = janitor_create(name, &paths, error);
+    if (!workspace->janitor)
+        return -1;
+    for (size_t i = 0; i + 1 < paths.count && !workspace->folder; i++)
+        if (make_folder_with_room(paths.items[i]))
+            workspace->folder = xstrdup(paths.items[i]);
+    if (!workspace->folder)
+        return error_set(error, "cannot make a temporary folder: %s; set TMPDIR", strerror(errno));
+
+    /* Where /dev/shm is private to the slot, another slot gets in through this process's root. */
+    if (make_folder_with_room(in_memory)) {
+        strvec_push(&workspace->shared_folders, in_memory);
+        strvec_pushf(&workspace->shared_folders, "%s/root%s", proc, in_memory);
+    }
+    return 0;
 }
 
 static char *make_bin(const struct workspace *workspace, const char *folder, const char *program)
@@ -63,28 +108,10 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
         return error_set(error, "cannot read /proc/self: %s; mount /proc", strerror(errno));
     workspace->self = xformat("%s/exe", proc);
 
-    AUTO_FREE char *name = random_name("htmpirun-");
-    workspace->folder = make_private_folder(env, name);
-    if (!workspace->folder)
-        return error_set(error, "cannot make a temporary folder: %s; set TMPDIR", strerror(errno));
+    if (make_folders(workspace, env, proc, error) < 0)
+        return -1;
     workspace->alias_fd = open(workspace->folder, O_PATH | O_CLOEXEC);
     workspace->alias = xformat("%s/fd/%d", proc, workspace->alias_fd);
-    AUTO_STRVEC struct strvec own = {0};
-    strvec_push(&own, workspace->folder);
-
-    /* Where /dev/shm is private to the slot, another slot gets in through this process's root. */
-    AUTO_FREE char *in_memory = make_folder("/dev/shm", name);
-    if (in_memory) {
-        strvec_push(&own, in_memory);
-        strvec_push(&workspace->shared_folders, in_memory);
-        strvec_pushf(&workspace->shared_folders, "%s/root%s", proc, in_memory);
-    }
-    workspace->janitor = janitor_create(&own, error);
-    if (!workspace->janitor) {
-        for (size_t i = 0; i < own.count; i++)
-            rmdir(own.items[i]);
-        return -1;
-    }
 
     AUTO_FREE char *on_disk = make_folder(workspace->folder, "shared");
     workspace->proxy_bin = make_bin(workspace, "proxy", PROXY_NAME);

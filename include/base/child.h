@@ -1,10 +1,11 @@
-/* Child processes. No shell is involved, every child leads a session of its own, so that it and
- * its descendants can be signalled as one, and every child dies with its parent. */
+/* Child processes. No shell is involved, and every child dies with its parent. A child leads a
+ * session of its own, so that a signal reaches it only through the launcher, and so only once. */
 #ifndef BASE_CHILD_H
 #define BASE_CHILD_H
 
 #include <sys/types.h>
 
+#include "base/rlimits.h"
 #include "base/strbuf.h"
 #include "base/strvec.h"
 
@@ -18,6 +19,8 @@ struct child {
     int inherited_fd;      /* one more descriptor, or -1 */
     int inherited_as;      /* its number in the child; 0 for the same */
 
+    const struct rlimits *limits; /* NULL for this process's own */
+
     /* Runs in the child just before the exec. */
     int (*prepare)(const void *data, struct error *error);
     const void *data;
@@ -26,19 +29,11 @@ struct child {
 #define CHILD_INIT .streams = {-1, -1, -1}, .inherited_fd = -1
 
 /* Returns once the exec has succeeded. Otherwise returns -1 with the child's own error, whose
- * status is 126 or 127 if the exec itself failed. */
+ * status is 126 or 127 if the exec itself failed.
+ *
+ * A child whose standard input is this process's controlling terminal stays in its process group.
+ * From any other session it could take what is typed while the job is in the background. */
 pid_t child_start(const struct child *child, struct error *error);
-
-/* Signals the child's process group. Does nothing for a pid that is not positive. */
-void child_signal(pid_t pid, int signal);
-
-/* Signals all that is in the children's sessions, also what has left their groups, as timeout(1)
- * does. Returns how many processes there are besides the children. */
-size_t child_signal_sessions(const pid_t *pids, size_t count, int signal);
-
-/* Whether the child has begun to exit or to dump core. It closes its sockets long before its parent
- * hears of that. */
-bool child_is_exiting(pid_t pid);
 
 /* A wait status as a shell would give it: the exit code, or 128 plus the signal. */
 int child_exit_status(int wait_status);

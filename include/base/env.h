@@ -14,6 +14,9 @@ const char *env_get(const struct strvec *env, const char *name);
 /* The same, but an empty value counts as not set. */
 const char *env_get_nonempty(const struct strvec *env, const char *name);
 
+/* The name in an entry or a change. The caller frees it. */
+char *env_name_of(const char *entry);
+
 void env_set(struct strvec *env, const char *name, const char *value);
 void env_setf(struct strvec *env, const char *name, const char *format, ...) PRINTF_LIKE(3);
 void env_set_default(struct strvec *env, const char *name, const char *value);
@@ -30,7 +33,10 @@ void env_apply(struct strvec *env, const struct strvec *changes);
 /* Pushes the changes that turn `before` into `after`. */
 void env_diff(struct strvec *changes, const struct strvec *before, const struct strvec *after);
 
-/* Removes every entry whose name matches one of the shell `patterns`, which end with NULL. */
-void env_remove_matching(struct strvec *env, const char *const *patterns);
+/* Removes every entry whose name matches the `patterns`, as in text_matches(). */
+void env_remove_matching(struct strvec *env, const char *patterns);
+
+/* The variables that a shell changes by itself. */
+#define SHELL_VARIABLES "_|PWD|OLDPWD|SHLVL"
 
 #endif

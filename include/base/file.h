@@ -11,7 +11,10 @@
 /* Appends the file to `contents`; fails if it is longer than `limit` bytes. */
 int file_read(const char *path, size_t limit, struct strbuf *contents, struct error *error);
 
-/* The first line of a small file such as those in /sys, trimmed, or NULL. The caller frees it. */
+/* Appends as much of a regular file's start as fits in `length` bytes; nothing for another file. */
+void file_read_start(const char *path, size_t length, struct strbuf *contents);
+
+/* The first line of a file such as those in /sys, trimmed, or NULL. The caller frees it. */
 char *file_read_line(const char *path_format, ...) PRINTF_LIKE(1);
 
 /* Creates or replaces the file. */
@@ -33,6 +36,9 @@ void file_glob(struct strvec *paths, const char *pattern_format, ...) PRINTF_LIK
 /* The first program called `name` in the colon-separated `path_list` (which may be NULL), or
  * NULL. The caller frees it. */
 char *file_find_program(const char *name, const char *path_list);
+
+/* Makes the missing folders on the way to the file `path`, as far as it can. */
+void file_make_parents(const char *path, mode_t mode);
 
 /* Removes a folder with all in it, as far as it can. Follows no link. */
 void file_remove_tree(const char *path);

@@ -1,7 +1,8 @@
 /* Cleans up after a process that had no chance to, because it was sent SIGKILL or crashed.
  *
- * The janitor is a child that sleeps on a pipe. When the pipe breaks, it kills the process groups
- * that it was told to watch and removes the folders. */
+ * The janitor is a child that sleeps on a pipe. When the pipe breaks, it kills the sessions that it
+ * was told to watch, all processes that bear its owner's mark, and their descendants. Then it
+ * removes the folders. */
 #ifndef BASE_JANITOR_H
 #define BASE_JANITOR_H
 
@@ -9,16 +10,22 @@
 
 #include "base/strvec.h"
 
+/* Set for every started process, and so inherited by its descendants: the janitor's mark, followed
+ * by a number that tells the started processes apart. */
+#define FAMILY_VARIABLE "HTMPI_INTERNAL_FAMILY"
+
 struct janitor;
 
-/* Call it early: the janitor shares the descriptors that are open now. */
-struct janitor *janitor_create(const struct strvec *folders, struct error *error);
+/* `mark` is unique on this host. Call it before the folders are made, and early: the janitor shares
+ * the descriptors that are open now. */
+struct janitor *janitor_create(const char *mark, const struct strvec *folders, struct error *error);
 
-/* These do nothing if `janitor` is NULL. */
-void janitor_watch(struct janitor *janitor, pid_t group);
-void janitor_forget(struct janitor *janitor, pid_t group);
+/* These accept NULL, whose mark is empty. */
+const char *janitor_mark(const struct janitor *janitor);
+void janitor_watch(struct janitor *janitor, pid_t session);
+void janitor_forget(struct janitor *janitor, pid_t session);
 
-/* Has it do its work now, and waits for that. */
+/* Has it remove the folders now, and waits for that. */
 void janitor_destroy(struct janitor *janitor);
 
 #endif

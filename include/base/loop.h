@@ -16,8 +16,8 @@
 
 struct loop;
 
-/* One to a process, since it takes over SIGCHLD. `janitor`, which may be NULL, is told of every
- * process that is started. */
+/* One to a process, since it takes over SIGCHLD, and adopts and reaps orphaned descendants.
+ * `janitor`, which may be NULL, is told of every process that is started. */
 struct loop *loop_create(struct janitor *janitor, struct error *error);
 void loop_destroy(struct loop *loop);
 
@@ -27,9 +27,14 @@ bool loop_step(struct loop *loop, double deadline);
 /* Handles events until `deadline`. */
 void loop_run_until(struct loop *loop, double deadline);
 
+/* `typed` is true for a key such as Ctrl-C, whose signal the whole process group has got. */
+typedef void signal_handler(void *data, int signal, bool typed);
+
 /* From now on the `signals`, which end with 0, are events. A loop has one such handler. */
-void loop_catch(struct loop *loop, const int *signals, void (*caught)(void *data, int signal),
-                void *data);
+void loop_catch(struct loop *loop, const int *signals, signal_handler *caught, void *data);
+
+/* Stops this process as the caught `signal` would have, and returns when it is continued. */
+void loop_suspend(int signal);
 
 struct watch {
     struct loop *loop;
@@ -57,8 +62,7 @@ struct timer {
 void timer_start(struct timer *timer, double seconds);
 void timer_stop(struct timer *timer);
 
-/* A child is reaped only on release. Until then its number cannot be given to another process, so
- * its group can be signalled safely even after it has ended. */
+/* A started child. base/family.h reaches its descendants, also once it has ended. */
 struct process {
     struct loop *loop;
     void (*on_end)(void *data); /* may be NULL */
@@ -67,6 +71,8 @@ struct process {
     pid_t pid; /* 0 before the start and after the release */
     bool ended;
     int wait_status;
+    char *mark; /* its value of FAMILY_VARIABLE */
+    unsigned long long start_tick;
     struct process *next;
 };
 
@@ -76,7 +82,13 @@ bool process_is_running(const struct process *process);
 /* Blocks until the process has ended, for `seconds` at most. No callback runs. */
 void process_linger(const struct process *process, double seconds);
 
-/* Kills all that is left of the process's group. */
+/* Kills the process and its group, if it still runs. */
 void process_release(struct process *process);
+
+/* The unreleased process that is running as `pid` or that began `session`; or NULL. */
+const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_t session);
+
+/* What the marks of all its processes begin with. */
+const char *loop_mark_prefix(const struct loop *loop);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* Either may be NULL, which equals only NULL. */
 bool text_equal(const char *a, const char *b);
 
@@ -15,6 +17,12 @@ char *text_trim(char *text);
 
 /* True if all of `text` is a decimal number from `min` to `max`; only then is *value set. */
 bool text_to_int(const char *text, int min, int max, int *value);
+
+/* Whether `text` matches one of the shell `patterns`, which are separated by "|". */
+bool text_matches(const char *text, const char *patterns);
+
+/* `text` with its control characters written as in C. The caller frees it. */
+char *text_escape(const char *text);
 
 /* "s" unless `count` is 1. */
 const char *plural(long count);

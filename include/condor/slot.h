@@ -23,6 +23,11 @@ struct slot {
 /* Whether `env` is that of an HTCondor job. */
 bool slot_is_job(const struct strvec *env);
 
+/* For a process that has no _CONDOR_PROCNO: finds the job's ads in the working directory or above
+ * it, if a container or a wrapper has removed the variables that name them, and sets those again.
+ * Fails in a job of several nodes, each of which would otherwise run alone. */
+int slot_recover_env(struct strvec *env, struct error *error);
+
 int slot_read(struct slot *slot, const struct strvec *env, struct error *error);
 
 /* The comma-separated ids of a machine resource, whatever the letter case of `tag`; or NULL. */

@@ -32,8 +32,7 @@ struct mpi_job {
     const char *folder;  /* for the files that mpirun reads */
     const char *agent;   /* a path without blanks */
     const struct strvec *proxy;
-    const struct strvec *mca;       /* the user's "KEY=VALUE" */
-    const struct strvec *arguments; /* the user's */
+    const struct strvec *arguments; /* the user's, from mpirun_request_read() */
 };
 
 /* What daemons and ranks need to be told about one node. Everything is borrowed. */
@@ -49,17 +48,21 @@ struct mpi_locale {
     bool shares_cpus;
     bool in_containers; /* each rank may have a user namespace of its own */
     bool mixed_users;   /* the host's slots run under different user ids */
+    bool keeps_going;   /* some ranks may be dead by the time that the others finalize */
 };
 
-/* mpirun's status does not tell a fault of the program from one of its own, and is 0 after
- * MPI_Abort(0). Only its messages do. */
-struct mpi_testimony {
+/* What mpirun and its daemons have said. mpirun's status alone is 1 both for a fault of the program
+ * and when it is told to stop, and is 0 after MPI_Abort(0). What ranks print never counts. */
+struct mpi_diagnosis {
     bool blames_program;
     bool blames_daemon;
     int blamed_rank;   /* or -1 */
     int aborting_rank; /* or -1 */
     int abort_code;    /* -1 until it is known */
 };
+
+#define MPI_DIAGNOSIS_INIT                                                                         \
+    ((struct mpi_diagnosis){.blamed_rank = -1, .aborting_rank = -1, .abort_code = -1})
 
 struct mpi_runtime {
     /* Whether a daemon's ranks must all see one /dev/shm. */
@@ -68,16 +71,15 @@ struct mpi_runtime {
     /* Whether mpirun takes an agent that exits before its daemon has called for a failure. */
     bool needs_lasting_agents;
 
-    /* Where a proxy finds its rank, and the descriptor, if any, that the rank must inherit. */
+    /* Where a proxy finds its rank, and the descriptor, if any, of the rank's PMI connection.
+     * Without one, only mpirun knows that a rank has aborted, or has not finalized. */
     const char *rank_variable;
     const char *fd_variable;
 
     /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
     const char *noise;
 
-    /* How a rank shows that it fails only because another is gone: by part of what it prints, or
-     * NULL; or by its exit status, or 0. */
-    const char *lost_peer_phrase;
+    /* The code with which a rank aborts because another is gone; or 0. */
     int lost_peer_status;
 
     /* Writes mpirun's files, and pushes its arguments and the changes to its environment. */
@@ -87,8 +89,8 @@ struct mpi_runtime {
     /* Pushes changes to the environment. */
     void (*settings)(const struct mpi_locale *locale, struct strvec *changes);
 
-    /* Adds to `testimony` what this piece of error output tells. */
-    void (*read_errors)(const struct strbuf *output, struct mpi_testimony *testimony);
+    /* Adds to `diagnosis` what this piece of mpirun's error output tells. May be NULL. */
+    void (*read_errors)(const struct strbuf *output, struct mpi_diagnosis *diagnosis);
 };
 
 /* NULL for MPI_KIND_NONE. */
@@ -108,11 +110,6 @@ void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *se
 
 /* For the implementations: the settings of UCX, which both use. */
 void mpi_suggest_ucx(const struct mpi_locale *locale, bool in_use, struct strvec *changes);
-
-/* Where `phrase` ends in `output`, or NULL; and the number there, or -1.
- */
-const char *mpi_find_phrase(const struct strbuf *output, const char *phrase);
-int mpi_number_after(const struct strbuf *output, const char *phrase);
 
 extern const struct mpi_runtime mpi_runtime_openmpi;
 extern const struct mpi_runtime mpi_runtime_mpich;

@@ -5,6 +5,9 @@
 
 #include "base/strvec.h"
 
+/* False if the list is empty, or has something that looks like a subnet but is none. */
+bool network_list_is_valid(const char *networks);
+
 /* Pushes the addresses at which other hosts might reach this one, the most promising first, each as
  * "interface=address". They are in one of the `wanted` networks, unless that is NULL. */
 void network_offer(struct strvec *offered, const char *wanted);

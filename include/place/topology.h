@@ -5,7 +5,7 @@
 #include <hwloc.h>
 #include <stdbool.h>
 
-#include "base/error.h"
+#include "base/strbuf.h"
 
 struct machine;
 struct topology;
@@ -13,6 +13,9 @@ struct topology;
 /* This machine, or the one that the hwloc XML file `xml_path` describes. This machine includes
  * the CPUs that the caller may not use, since other slots of the host may. */
 struct topology *topology_load(const char *xml_path, struct error *error);
+
+/* Appends the text of such a file, in the one form that hwloc's own parser takes. */
+int topology_read_xml(const char *xml_path, struct strbuf *xml, struct error *error);
 
 /* As text, for drawing it on another host. The caller frees the text. */
 char *topology_export(const struct topology *topology);

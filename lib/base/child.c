@@ -1,9 +1,8 @@
+/* Forking and executing a child, and reading its end. */
 #include "base/child.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -22,7 +21,7 @@ enum { OUTPUT_LIMIT = 16 << 20 };
 static void reset_signals(void)
 {
     /* A shell's "&" leaves some ignored, yet the child must hear those that are passed on. */
-    static const int signals[] = {SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    static const int signals[] = {SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
     for (size_t i = 0; i < LENGTH(signals); i++)
         (void)signal(signals[i], SIG_DFL);
     sigset_t none;
@@ -55,6 +54,12 @@ static int describe_failed_exec(const char *path, struct error *error)
                                 "cannot run %s: its interpreter is missing; check its #! line, "
                                 "and that its lines do not end in CR LF",
                                 path);
+    AUTO_FREE char *first_line = cause == ENOEXEC ? file_read_line("%s", path) : NULL;
+    if (first_line && text_after(first_line, BYTE_ORDER_MARK))
+        return error_set_status(error, STATUS_CANNOT_RUN,
+                                "cannot run %s: it begins with a byte-order mark; remove that "
+                                "with dos2unix",
+                                path);
     if (cause == ENOEXEC)
         return error_set_status(error, STATUS_CANNOT_RUN,
                                 "cannot run %s: it is no program for this machine; rebuild it, or "
@@ -67,13 +72,16 @@ static int describe_failed_exec(const char *path, struct error *error)
 /* Returns only on failure. */
 static int become(const struct child *child, pid_t parent, struct error *error)
 {
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-        connect_streams(child) < 0)
+    const bool reads_terminal = tcgetpgrp(child->streams[STDIN_FILENO]) > 0;
+    if ((!reads_terminal && setsid() < 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        getppid() != parent || connect_streams(child) < 0)
         return error_set(error, "cannot set up a process: %s", strerror(errno));
     if (child->directory && chdir(child->directory) < 0)
         return error_set(error, "cannot enter %s: %s", child->directory, strerror(errno));
     if (child->prepare && child->prepare(child->data, error) < 0)
         return -1;
+    if (child->limits)
+        rlimits_apply(child->limits);
     reset_signals();
 
     const char *path = child->path ? child->path : child->argv->items[0];
@@ -102,43 +110,6 @@ pid_t child_start(const struct child *child, struct error *error)
         return pid;
     waitpid(pid, NULL, 0);
     return -1;
-}
-
-void child_signal(pid_t pid, int signal)
-{
-    if (pid > 0)
-        kill(-pid, signal);
-}
-
-size_t child_signal_sessions(const pid_t *pids, size_t count, int signal)
-{
-    for (size_t i = 0; i < count; i++)
-        child_signal(pids[i], signal);
-    size_t others = 0;
-    DIR *processes = count > 0 ? opendir("/proc") : NULL;
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        int pid = 0;
-        const pid_t session = text_to_int(entry->d_name, 1, INT_MAX, &pid) ? getsid(pid) : -1;
-        for (size_t i = 0; i < count && session > 0 && session != pid; i++) {
-            if (session == pids[i] && getpgid(pid) != session)
-                kill(pid, signal);
-            others += session == pids[i];
-        }
-    }
-    if (processes)
-        closedir(processes);
-    return others;
-}
-
-bool child_is_exiting(pid_t pid)
-{
-    enum { FLAGS_FIELD = 6, PF_EXITING = 0x4, PF_DUMPCORE = 0x200 }; /* see proc(5) */
-    AUTO_FREE char *line = file_read_line("/proc/%d/stat", (int)pid);
-    const char *after_name = line ? strrchr(line, ')') : NULL;
-    AUTO_STRVEC struct strvec fields = {0};
-    strvec_split(&fields, after_name ? after_name + 1 : "", " ");
-    return fields.count > FLAGS_FIELD &&
-           (strtoul(fields.items[FLAGS_FIELD], NULL, 10) & (PF_EXITING | PF_DUMPCORE));
 }
 
 int child_exit_status(int wait_status)
@@ -186,7 +157,7 @@ int child_run(const struct strvec *argv, const struct strvec *env, int seconds,
 
     const bool finished = read_to_end(reader, clock_now() + seconds, output);
     if (!finished)
-        child_signal(pid, SIGKILL);
+        kill(-pid, SIGKILL);
     int status = 0;
     waitpid(pid, &status, 0);
     if (!finished)

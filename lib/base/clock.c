@@ -3,11 +3,18 @@
 #include <limits.h>
 #include <time.h>
 
+static double suspended_seconds;
+
+void clock_set_back(double seconds)
+{
+    suspended_seconds += seconds;
+}
+
 double clock_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9 - suspended_seconds;
 }
 
 int clock_ms_until(double deadline)

@@ -1,12 +1,12 @@
 #include "base/env.h"
 
-#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 /* The index of the entry with the name that `text` starts with, or env->count. */
 static size_t find(const struct strvec *env, const char *text)
@@ -40,6 +40,11 @@ const char *env_get_nonempty(const struct strvec *env, const char *name)
 {
     const char *value = env_get(env, name);
     return value && *value ? value : NULL;
+}
+
+char *env_name_of(const char *entry)
+{
+    return xstrndup(entry, strcspn(entry, "="));
 }
 
 void env_set(struct strvec *env, const char *name, const char *value)
@@ -97,20 +102,17 @@ void env_diff(struct strvec *changes, const struct strvec *before, const struct 
 {
     for (size_t i = 0; i < before->count; i++)
         if (find(after, before->items[i]) == after->count)
-            strvec_push_owned(changes, xstrndup(before->items[i], strcspn(before->items[i], "=")));
+            strvec_push_owned(changes, env_name_of(before->items[i]));
     for (size_t i = 0; i < after->count; i++)
         if (!strvec_contains(before, after->items[i]))
             strvec_push(changes, after->items[i]);
 }
 
-void env_remove_matching(struct strvec *env, const char *const *patterns)
+void env_remove_matching(struct strvec *env, const char *patterns)
 {
     for (size_t i = env->count; i-- > 0;) {
-        AUTO_FREE char *name = xstrndup(env->items[i], strcspn(env->items[i], "="));
-        const char *const *pattern = patterns;
-        while (*pattern && fnmatch(*pattern, name, 0) != 0)
-            pattern++;
-        if (*pattern)
+        AUTO_FREE char *name = env_name_of(env->items[i]);
+        if (text_matches(name, patterns))
             strvec_remove(env, i);
     }
 }

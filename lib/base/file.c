@@ -43,6 +43,18 @@ int file_read(const char *path, size_t limit, struct strbuf *contents, struct er
     return error_set(error, "%s is longer than the limit of %zu bytes", path, limit);
 }
 
+void file_read_start(const char *path, size_t length, struct strbuf *contents)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE char *block = xreallocarray(NULL, length, 1);
+    const ssize_t count = fd < 0 ? -1 : read(fd, block, length);
+    if (count > 0)
+        strbuf_add(contents, block, (size_t)count);
+}
+
 char *file_read_line(const char *path_format, ...)
 {
     va_list arguments;
@@ -52,7 +64,7 @@ char *file_read_line(const char *path_format, ...)
 
     AUTO_STRBUF struct strbuf contents = {0};
     struct error ignored;
-    if (file_read(path, 65536, &contents, &ignored) < 0)
+    if (file_read(path, 65536, &contents, &ignored) < 0 && contents.length == 0)
         return NULL;
     const char *text = strbuf_text(&contents);
     AUTO_FREE char *line = xstrndup(text, strcspn(text, "\n"));
@@ -136,6 +148,14 @@ char *file_find_program(const char *name, const char *path_list)
         free(path);
     }
     return NULL;
+}
+
+void file_make_parents(const char *path, mode_t mode)
+{
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(slash - path));
+        (void)mkdir(folder, mode);
+    }
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

@@ -1,9 +1,11 @@
+/* The event loop, on epoll and a signalfd. */
 #include "base/loop.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -11,6 +13,8 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/env.h"
+#include "base/proc.h"
 
 /* A killed process that is stuck in a driver is left behind after this long. */
 static const double REAP_SECONDS = 2;
@@ -18,41 +22,33 @@ static const double REAP_SECONDS = 2;
 struct loop {
     int epoll;
     struct janitor *janitor;
-    struct timer *timers; /* the soonest first */
-    struct process *running;
+    struct timer *timers;      /* the soonest first */
+    struct process *processes; /* started and not released */
+    unsigned long started_count;
     sigset_t signals;
     struct watch signal_watch;
-    void (*caught)(void *data, int signal);
+    signal_handler *caught;
     void *caught_data;
 };
 
-static void mark_ended(struct process *process)
+static struct process *find_running(const struct loop *loop, pid_t pid)
 {
-    struct process **link = &process->loop->running;
-    while (*link != process)
-        link = &(*link)->next;
-    *link = process->next;
-    process->ended = true;
-}
-
-static struct process *find_ended(const struct loop *loop)
-{
-    for (struct process *process = loop->running; process; process = process->next) {
-        siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-            info.si_pid != 0) {
-            process->wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
-                                                              : W_EXITCODE(0, info.si_status);
-            return process;
-        }
-    }
-    return NULL;
+    struct process *process = loop->processes;
+    while (process && (process->pid != pid || process->ended))
+        process = process->next;
+    return process;
 }
 
 static void collect_children(struct loop *loop)
 {
-    for (struct process *process; (process = find_ended(loop));) {
-        mark_ended(process);
+    int wait_status = 0;
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
+        struct process *process = find_running(loop, pid);
+        if (!process)
+            continue;
+        process->ended = true;
+        process->wait_status = wait_status;
+        janitor_forget(loop->janitor, pid);
         if (process->on_end)
             process->on_end(process->data);
     }
@@ -64,10 +60,12 @@ static void read_signal(void *data)
     struct signalfd_siginfo info;
     if (read(loop->signal_watch.fd, &info, sizeof info) != (ssize_t)sizeof info)
         return;
-    if (info.ssi_signo == SIGCHLD)
+    const int signal = (int)info.ssi_signo;
+    if (signal == SIGCHLD)
         collect_children(loop);
     else
-        loop->caught(loop->caught_data, (int)info.ssi_signo);
+        loop->caught(loop->caught_data, signal,
+                     info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT));
 }
 
 static int listen_for_signals(struct loop *loop)
@@ -84,6 +82,8 @@ struct loop *loop_create(struct janitor *janitor, struct error *error)
     loop->signal_watch = (struct watch){.loop = loop, .fd = -1, .ready = read_signal, .data = loop};
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    (void)prctl(PR_SET_CHILD_SUBREAPER, 1);
     sigemptyset(&loop->signals);
     sigaddset(&loop->signals, SIGCHLD);
     loop->signal_watch.fd = listen_for_signals(loop);
@@ -105,14 +105,25 @@ void loop_destroy(struct loop *loop)
     free(loop);
 }
 
-void loop_catch(struct loop *loop, const int *signals, void (*caught)(void *data, int signal),
-                void *data)
+void loop_catch(struct loop *loop, const int *signals, signal_handler *caught, void *data)
 {
     loop->caught = caught;
     loop->caught_data = data;
     for (; *signals; signals++)
         sigaddset(&loop->signals, *signals);
     listen_for_signals(loop);
+}
+
+void loop_suspend(int signal)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    const double before = clock_now();
+    (void)raise(signal);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+    clock_set_back(clock_now() - before);
 }
 
 bool loop_step(struct loop *loop, double deadline)
@@ -183,14 +194,24 @@ void timer_stop(struct timer *timer)
 
 int process_start(struct process *process, const struct child *child, struct error *error)
 {
-    const pid_t pid = child_start(child, error);
+    struct loop *loop = process->loop;
+    AUTO_FREE char *mark = xformat("%s.%lu", loop_mark_prefix(loop), loop->started_count++);
+    AUTO_STRVEC struct strvec env = {0};
+    strvec_extend(&env, child->env);
+    env_set(&env, FAMILY_VARIABLE, mark);
+    struct child marked = *child;
+    marked.env = &env;
+
+    process->start_tick = proc_current_tick();
+    const pid_t pid = child_start(&marked, error);
     if (pid < 0)
         return -1;
-    janitor_watch(process->loop->janitor, pid);
+    janitor_watch(loop->janitor, pid);
     process->pid = pid;
     process->ended = false;
-    process->next = process->loop->running;
-    process->loop->running = process;
+    process->mark = xstrdup(mark);
+    process->next = loop->processes;
+    loop->processes = process;
     return 0;
 }
 
@@ -204,7 +225,7 @@ void process_linger(const struct process *process, double seconds)
     const double deadline = clock_now() + seconds;
     const struct timespec moment = {.tv_nsec = 200000};
     siginfo_t info = {0};
-    while (process->pid > 0 &&
+    while (process_is_running(process) &&
            waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            info.si_pid == 0 && clock_now() < deadline)
         nanosleep(&moment, NULL);
@@ -214,11 +235,31 @@ void process_release(struct process *process)
 {
     if (process->pid <= 0)
         return;
-    if (!process->ended)
-        mark_ended(process);
-    child_signal(process->pid, SIGKILL);
-    janitor_forget(process->loop->janitor, process->pid);
-    process_linger(process, REAP_SECONDS);
-    waitpid(process->pid, NULL, WNOHANG);
+    if (!process->ended) {
+        if (kill(-process->pid, SIGKILL) < 0)
+            kill(process->pid, SIGKILL);
+        janitor_forget(process->loop->janitor, process->pid);
+        process_linger(process, REAP_SECONDS);
+        waitpid(process->pid, NULL, WNOHANG);
+    }
+    struct process **link = &process->loop->processes;
+    while (*link != process)
+        link = &(*link)->next;
+    *link = process->next;
+    free(process->mark);
+    process->mark = NULL;
     process->pid = 0;
+}
+
+const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_t session)
+{
+    const struct process *process = loop->processes;
+    while (process && process->pid != session && (process->pid != pid || process->ended))
+        process = process->next;
+    return process;
+}
+
+const char *loop_mark_prefix(const struct loop *loop)
+{
+    return janitor_mark(loop->janitor);
 }

@@ -8,8 +8,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 int lines_open(struct lines *lines, const char *file_name, const char *text, size_t length,
                struct error *error)
 {

@@ -2,9 +2,12 @@
 #include "condor/slot.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
@@ -28,6 +31,57 @@ bool slot_is_job(const struct strvec *env)
 static int read_ad(struct ad *ad, const char *path, struct error *error)
 {
     return path && file_exists("%s", path) ? ad_read(ad, path, error) : 0;
+}
+
+/* The nearest folder that has a job ad, or NULL. The caller frees it. */
+static char *find_sandbox(const struct strvec *env)
+{
+    const char *named = env_get_nonempty(env, "_CONDOR_SCRATCH_DIR");
+    char *folder = named ? xstrdup(named) : getcwd(NULL, 0);
+    while (folder && folder[0] == '/') {
+        struct stat status; /* anybody may have put a file in a folder such as /tmp */
+        const bool is_open = stat(folder, &status) == 0 && (status.st_mode & S_ISVTX);
+        if (file_exists("%s/.job.ad", folder) && (named || !is_open))
+            return folder;
+        *strrchr(folder, '/') = '\0';
+    }
+    free(folder);
+    return NULL;
+}
+
+/* With several queue statements, MaxHosts counts only the nodes of one. */
+static bool has_several_nodes(const struct ad *job)
+{
+    enum { PARALLEL_UNIVERSE = 11 };
+    int number = 0;
+    const struct ad_attribute *scheduled = ad_find(job, "WantParallelScheduling");
+    if (!ad_int(job, "JobUniverse", PARALLEL_UNIVERSE, PARALLEL_UNIVERSE, &number) &&
+        !(scheduled && strcasecmp(scheduled->expression, "true") == 0))
+        return false;
+    return !ad_int(job, "MaxHosts", 1, 1, &number) ||
+           ad_int(job, "CurrentHosts", 2, INT_MAX, &number) ||
+           ad_int(job, "TotalSubmitProcs", 2, INT_MAX, &number);
+}
+
+int slot_recover_env(struct strvec *env, struct error *error)
+{
+    AUTO_FREE char *sandbox = slot_is_job(env) ? NULL : find_sandbox(env);
+    if (sandbox) {
+        env_set(env, "_CONDOR_SCRATCH_DIR", sandbox);
+        env_setf(env, "_CONDOR_JOB_AD", "%s/.job.ad", sandbox);
+        env_setf(env, "_CONDOR_MACHINE_AD", "%s/.machine.ad", sandbox);
+    }
+    AUTO_AD struct ad job = {0};
+    const char *path = env_get_nonempty(env, "_CONDOR_JOB_AD");
+    if (read_ad(&job, path, error) < 0)
+        return -1;
+    if (!has_several_nodes(&job))
+        return 0;
+    return error_set(error,
+                     "%s is that of a parallel job, but _CONDOR_PROCNO is not set, so its nodes "
+                     "cannot meet; use the parallel universe, and start htmpirun with the job's "
+                     "environment, outside any container",
+                     path);
 }
 
 static int read_cpus(struct slot *slot, const struct ad *job, const struct ad *machine,

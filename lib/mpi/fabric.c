@@ -8,9 +8,9 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "install_files.h"
+#include "parameters.h"
 
 static bool any_file(const char *root, const char *pattern)
 {
@@ -135,28 +135,6 @@ static void survey_ucx(struct fabric *fabric, const char *directory, bool amd)
         fabric->features |= FABRIC_UCX_GRACE;
 }
 
-/* Lines of "key = value", in which the last wins. */
-static void read_parameters(struct strvec *parameters, const char *path)
-{
-    AUTO_STRBUF struct strbuf contents = {0};
-    AUTO_STRVEC struct strvec lines = {0};
-    struct error ignored;
-    if (path && file_read(path, MAX_LINE_BYTES, &contents, &ignored) == 0)
-        strvec_split(&lines, strbuf_text(&contents), "\r\n");
-    for (size_t i = 0; i < lines.count; i++) {
-        char *line = lines.items[i];
-        line[strcspn(line, "#")] = '\0';
-        char *equals = strchr(line, '=');
-        if (!equals)
-            continue;
-        *equals = '\0';
-        const char *value = text_trim(equals + 1);
-        value += strspn(value, "\"'");
-        AUTO_FREE char *name = xformat("OMPI_MCA_%s", text_trim(line));
-        env_setf(parameters, name, "%.*s", (int)strcspn(value, "\"'"), value);
-    }
-}
-
 static void survey_parameter_files(struct fabric *fabric, const struct mpi_install *install,
                                    const struct strvec *env)
 {
@@ -169,12 +147,12 @@ static void survey_parameter_files(struct fabric *fabric, const struct mpi_insta
     if (named) /* in place of both the site's and the user's */
         strvec_split(&own, named, ",:");
     else
-        read_parameters(&fabric->site_mca, site);
+        parameters_read(&fabric->site_mca, site, "OMPI");
     if (!named && home)
         strvec_pushf(&own, "%s/.openmpi/mca-params.conf", home);
     for (size_t i = own.count; i-- > 0;)
-        read_parameters(&fabric->user_mca, own.items[i]);
-    read_parameters(&fabric->user_mca, forced);
+        parameters_read(&fabric->user_mca, own.items[i], "OMPI");
+    parameters_read(&fabric->user_mca, forced, "OMPI");
 }
 
 static void survey_variables(struct fabric *fabric, const struct strvec *env)

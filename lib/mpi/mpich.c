@@ -1,6 +1,4 @@
 /* Starting MPICH through Hydra. */
-#include <string.h>
-
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
@@ -19,15 +17,10 @@ static int write_hostfile(const struct mpi_job *job, const char *path, struct er
 static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
                    struct error *error)
 {
-    if (job->mca->count > 0)
-        return error_set_status(error, STATUS_USAGE,
-                                "--mca is for Open MPI, but the job runs %s; set MPICH's "
-                                "variables with -x",
-                                job->install->description);
+    (void)changes;
     AUTO_FREE char *hostfile = xformat("%s/hostfile", job->folder);
     if (write_hostfile(job, hostfile, error) < 0)
         return -1;
-    strvec_push(changes, "HYDRA_IFACE"); /* which cannot be combined with -localhost */
     /* Without -genvnone, mpiexec's environment would override every node's own. */
     strvec_pushl(arguments, "-launcher", "rsh", "-launcher-exec", job->agent, "-rmk", "user",
                  "-localhost", job->address, "-genvnone", "-wdir", "/", "-f", hostfile, NULL);
@@ -60,23 +53,11 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
     }
 }
 
-/* "Abort(3) on node 1 (rank 1 in comm 0): application called MPI_Abort(...) - process 1" */
-static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
-{
-    testimony->blames_program |= mpi_find_phrase(output, "Fatal error in ") != NULL;
-    if (testimony->aborting_rank >= 0 || !mpi_find_phrase(output, "application called MPI_Abort"))
-        return;
-    testimony->aborting_rank = mpi_number_after(output, ") - process ");
-    testimony->abort_code = mpi_number_after(output, "Abort(");
-}
-
 const struct mpi_runtime mpi_runtime_mpich = {
     .needs_one_dev_shm = true,
     .needs_lasting_agents = true,
     .rank_variable = "PMI_RANK",
     .fd_variable = "PMI_FD",
-    .lost_peer_phrase = "Connection reset by",
     .command = command,
     .settings = settings,
-    .read_errors = read_errors,
 };

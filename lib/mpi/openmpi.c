@@ -1,4 +1,6 @@
 /* Starting Open MPI: 4, whose runtime is ORTE, and 5, whose runtime is PRRTE. */
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -108,18 +110,6 @@ static void push_mpirun_settings(const struct mpi_job *job, struct strvec *chang
         strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");
 }
 
-/* Of two values for one key, the later wins. */
-static void push_parameters(const struct strvec *given, struct strvec *arguments)
-{
-    AUTO_STRVEC struct strvec parameters = {0};
-    env_apply(&parameters, given);
-    for (size_t i = 0; i < parameters.count; i++) {
-        char *equals = strchr(parameters.items[i], '=');
-        *equals = '\0';
-        strvec_pushl(arguments, "--mca", parameters.items[i], equals + 1, NULL);
-    }
-}
-
 static int command(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,
                    struct error *error)
 {
@@ -131,7 +121,6 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
         strvec_push(arguments, "--leave-session-attached");
     if (push_mapping(job, arguments, error) < 0)
         return -1;
-    push_parameters(job->mca, arguments);
     strvec_extend(arguments, job->arguments);
     strvec_push(arguments, "-n");
     strvec_pushf(arguments, "%d", job->map->rank_count);
@@ -239,6 +228,9 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
         suggest_ports(locale, changes);
     /* Open MPI cannot tell: it sees a slot for every rank. */
     suggest(locale, changes, "OMPI_MCA_mpi_yield_when_idle", locale->shares_cpus ? "1" : NULL);
+    /* MPI_Finalize would wait for the dead ranks for ever. */
+    if (locale->keeps_going)
+        suggest(locale, changes, "OMPI_MCA_async_mpi_finalize", "1");
     /* PMIx would turn away a rank whose user is not the daemon's. */
     suggest(locale, changes, "PMIX_MCA_psec", locale->mixed_users ? "none" : NULL);
     if (uses_prrte(locale->install))
@@ -247,23 +239,46 @@ static void settings(const struct mpi_locale *locale, struct strvec *changes)
         suggest(locale, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
 }
 
-static void read_errors(const struct strbuf *output, struct mpi_testimony *testimony)
+/* Where `phrase` ends in `output`, or NULL. */
+static const char *find_phrase(const struct strbuf *output, const char *phrase)
+{
+    const char *found = memmem(strbuf_text(output), output->length, phrase, strlen(phrase));
+    return found ? found + strlen(phrase) : NULL;
+}
+
+static int number_after(const struct strbuf *output, const char *phrase)
+{
+    const char *digits = find_phrase(output, phrase);
+    if (!digits)
+        return -1;
+    char *end = NULL;
+    const long number = strtol(digits, &end, 10);
+    return end > digits && number >= INT_MIN && number <= INT_MAX ? (int)number : -1;
+}
+
+static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagnosis)
 {
     static const char *const phrases[] = {
         "MPI_ERRORS_ARE_FATAL",  /* an MPI error */
         "improperly. There are", /* a rank exited without MPI_Finalize */
+        "\n\"abort\". This may", /* 5.0: a rank called MPI_Abort or met an MPI error */
         "show_help.c", /* all that 4.1 may leave of a rank's message, if it has a newer PMIx */
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
-        testimony->blames_program |= mpi_find_phrase(output, phrases[i]) != NULL;
-    testimony->blames_daemon |= mpi_find_phrase(output, "lost communication with a remote") != NULL;
-    if (testimony->blamed_rank < 0)
-        testimony->blamed_rank = mpi_number_after(output, "has exited due to process rank ");
-    if (testimony->aborting_rank < 0)
-        testimony->aborting_rank = mpi_number_after(output, "MPI_ABORT was invoked on rank ");
-    if (testimony->aborting_rank >= 0 && testimony->abort_code == -1)
-        testimony->abort_code = mpi_number_after(
-            output, mpi_find_phrase(output, "Errorcode: ") ? "Errorcode: " : "with errorcode ");
+        diagnosis->blames_program |= find_phrase(output, phrases[i]) != NULL;
+    diagnosis->blames_daemon |= find_phrase(output, "lost communication with a remote") != NULL;
+    if (diagnosis->blamed_rank < 0)
+        diagnosis->blamed_rank = number_after(output, "has exited due to process rank ");
+    const char *job_and_rank = find_phrase(output, "*** reported by process [");
+    if (diagnosis->blamed_rank < 0 && job_and_rank)
+        diagnosis->blamed_rank = number_after(
+            &(struct strbuf){.data = (char *)job_and_rank, .length = strcspn(job_and_rank, "]")},
+            ",");
+    if (diagnosis->aborting_rank < 0)
+        diagnosis->aborting_rank = number_after(output, "MPI_ABORT was invoked on rank ");
+    if (diagnosis->aborting_rank >= 0 && diagnosis->abort_code == -1)
+        diagnosis->abort_code = number_after(
+            output, find_phrase(output, "Errorcode: ") ? "Errorcode: " : "with errorcode ");
 }
 
 const struct mpi_runtime mpi_runtime_openmpi = {

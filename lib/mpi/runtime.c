@@ -1,6 +1,5 @@
 #include "mpi/runtime.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,8 +66,11 @@ static bool ends_with_daemon(const char *word)
 int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strvec *arguments,
                              struct error *error)
 {
-    const char *number = words->count > 0 ? text_after(words->items[0], SHARE_PREFIX) : NULL;
-    size_t daemon = 1;
+    size_t host = 0; /* options for ssh, from a parameter file, may come first */
+    while (host < words->count && !text_after(words->items[host], SHARE_PREFIX))
+        host++;
+    const char *number = host < words->count ? text_after(words->items[host], SHARE_PREFIX) : NULL;
+    size_t daemon = host + 1;
     while (daemon < words->count && !ends_with_daemon(words->items[daemon]))
         daemon++;
     if (!number || !text_to_int(number, 0, MAX_NODES, share) || daemon >= words->count) {
@@ -119,20 +121,4 @@ void mpi_suggest_ucx(const struct mpi_locale *locale, bool in_use, struct strvec
     AUTO_FREE char *range = xformat("%d-%d", locale->ports.first, locale->ports.last);
     if (locale->ports.first > 0)
         suggest(locale, changes, "UCX_TCP_PORT_RANGE", range);
-}
-
-const char *mpi_find_phrase(const struct strbuf *output, const char *phrase)
-{
-    const char *found = memmem(strbuf_text(output), output->length, phrase, strlen(phrase));
-    return found ? found + strlen(phrase) : NULL;
-}
-
-int mpi_number_after(const struct strbuf *output, const char *phrase)
-{
-    const char *digits = mpi_find_phrase(output, phrase);
-    if (!digits)
-        return -1;
-    char *end = NULL;
-    const long number = strtol(digits, &end, 10);
-    return end > digits && number >= INT_MIN && number <= INT_MAX ? (int)number : -1;
 }

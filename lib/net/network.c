@@ -102,6 +102,20 @@ static bool is_in(const char *networks, const char *name, const struct subnet *a
     return false;
 }
 
+bool network_list_is_valid(const char *networks)
+{
+    AUTO_STRVEC struct strvec list = {0};
+    strvec_split(&list, networks, ", \t");
+    for (size_t i = 0; i < list.count; i++) {
+        const char *item = list.items[i];
+        const bool is_numeric = item[strspn(item, "0123456789.")] == '\0' && strchr(item, '.');
+        struct subnet subnet;
+        if ((strchr(item, '/') || strstr(item, "::") || is_numeric) && !subnet_parse(&subnet, item))
+            return false;
+    }
+    return list.count > 0;
+}
+
 /* Bridges, which mostly serve containers, come last; then faster links first, and IPv4 first. */
 static long interface_promise(const struct interface *interface)
 {

@@ -8,7 +8,7 @@
 #include "base/limits.h"
 
 /* The last byte is the version of the messages that launchers exchange. */
-static const char MAGIC[] = {'h', 't', 'm', 'p', 'i', 'r', 'n', 1};
+static const char MAGIC[] = {'h', 't', 'm', 'p', 'i', 'r', 'n', 2};
 
 enum {
     HEADER_BYTES = crypto_secretstream_xchacha20poly1305_HEADERBYTES,

@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "gpu_inventory.h"
+#include "place/topology.h"
 
 enum {
     PCI_VENDOR_NVIDIA = 0x10de,
@@ -100,11 +101,14 @@ static int choose(struct gpu_list *list, const char *ids, hwloc_topology_t topol
 int gpu_list_from_xml(struct gpu_list *list, const char *ids, const char *xml_path,
                       struct error *error)
 {
+    AUTO_STRBUF struct strbuf xml = {0};
+    if (topology_read_xml(xml_path, &xml, error) < 0)
+        return error_set_status(error, STATUS_USAGE, "%s", error->text);
     hwloc_topology_t topology = NULL;
     if (hwloc_topology_init(&topology) < 0)
         return error_set(error, "cannot start hwloc");
     int result = -1;
-    if (hwloc_topology_set_xml(topology, xml_path) < 0 ||
+    if (hwloc_topology_set_xmlbuffer(topology, strbuf_text(&xml), (int)xml.length + 1) < 0 ||
         hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL) < 0 ||
         hwloc_topology_load(topology) < 0)
         error_set_status(error, STATUS_USAGE,

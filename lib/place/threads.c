@@ -61,7 +61,17 @@ static void export_places(const struct rank_plan *rank, const struct strvec *use
         env_set(env, "OMP_PROC_BIND", "spread");
 }
 
-void binding_export_threads(const struct rank_plan *rank, const struct strvec *user_env,
+bool binding_is_users(const struct strvec *user_env)
+{
+    static const char *const names[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
+                                        "KMP_AFFINITY"};
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (env_get_nonempty(user_env, names[i]))
+            return true;
+    return false;
+}
+
+void binding_export_threads(const struct rank_plan *rank, bool bind, const struct strvec *user_env,
                             struct strvec *env)
 {
     const int openmp = users_count(user_env, "OMP_NUM_THREADS");
@@ -73,7 +83,50 @@ void binding_export_threads(const struct rank_plan *rank, const struct strvec *u
         limit = MAX(limit, users_count(user_env, counts[i].name));
     }
     export_count(env, user_env, "OMP_THREAD_LIMIT", limit);
-    export_places(rank, user_env, env);
+    if (bind || binding_is_users(user_env))
+        export_places(rank, user_env, env);
+}
+
+/* Whether the name stands anywhere but in $NAME or ${NAME}. */
+static bool seems_to_set(const char *script, const char *name)
+{
+    for (const char *found = script; (found = strstr(found, name)); found++)
+        if (found == script || !strchr("${", found[-1]))
+            return true;
+    return false;
+}
+
+/* OpenMP and its followers allow a blank after the number. The others might refuse one, so their
+ * variables are left out. */
+static void mark_preset(struct strvec *env, const struct strvec *user_env, const char *script,
+                        const char *name, bool allows_blank)
+{
+    const char *value = env_get_nonempty(env, name);
+    if (!value || env_get_nonempty(user_env, name) || !seems_to_set(script, name))
+        return;
+    if (allows_blank)
+        env_setf(env, name, "%s ", value);
+    else
+        env_unset(env, name);
+}
+
+void binding_mark_presets(struct strvec *env, const struct strvec *user_env, const char *script)
+{
+    mark_preset(env, user_env, script, "OMP_THREAD_LIMIT", true);
+    for (size_t i = 0; i < LENGTH(counts); i++)
+        mark_preset(env, user_env, script, counts[i].name,
+                    counts[i].follows_openmp || text_after(counts[i].name, "OMP_"));
+}
+
+char *binding_note_preset(const struct plan_node *node, const struct strvec *user_env,
+                          const struct strvec *env)
+{
+    const int preset = users_count(env, "OMP_NUM_THREADS");
+    if (preset == 0 || preset == node->threads || env_get_nonempty(user_env, "OMP_NUM_THREADS"))
+        return NULL;
+    return xformat("OMP_NUM_THREADS=%d is taken for HTCondor's own setting, and replaced by the "
+                   "ranks' %d; -x OMP_NUM_THREADS=%d keeps it.",
+                   preset, node->threads, preset);
 }
 
 char *binding_warn_threads(const struct plan_node *node, const struct strvec *user_env)

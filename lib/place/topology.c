@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "place/cpuset.h"
 #include "place/machine.h"
 
@@ -101,12 +102,49 @@ static bool is_safe_to_load(const char *text)
     return pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status == 0;
 }
 
+/* hwloc makes a bitmap as long as the highest index, so this comes before it sees the text. */
+static int check_indexes(const char *xml, const char *xml_path, struct error *error)
+{
+    static const char attribute[] = " os_index=\"";
+    for (const char *tag = xml; (tag = strstr(tag, "<object ")); tag++) {
+        AUTO_FREE char *element = xstrndup(tag, strcspn(tag + 1, "<>") + 1);
+        const bool is_numa = strstr(element, "type=\"NUMANode\"");
+        const char *index = strstr(element, attribute);
+        const unsigned long limit = is_numa ? MAX_NUMA_NODES : MAX_CPUS;
+        const unsigned long value = index ? strtoul(index + strlen(attribute), NULL, 10) : 0;
+        if (value >= limit && (is_numa || strstr(element, "type=\"PU\"")))
+            return error_set(error,
+                             "%s has a %s with the os_index %lu, but the limit is %lu; correct it, "
+                             "or make the file with `lstopo --whole-io FILE.xml`",
+                             xml_path, is_numa ? "NUMA node" : "CPU", value, limit - 1);
+    }
+    return 0;
+}
+
+int topology_read_xml(const char *xml_path, struct strbuf *xml, struct error *error)
+{
+    AUTO_STRBUF struct strbuf bytes = {0};
+    if (file_read(xml_path, MAX_FILE_BYTES, &bytes, error) < 0)
+        return -1;
+    const char *text = strbuf_text(&bytes);
+    if (strlen(text) < bytes.length)
+        return error_set(error, "%s has a NUL byte, as in UTF-16 or binary data; save it as UTF-8",
+                         xml_path);
+    text += text_after(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    AUTO_STRVEC struct strvec lines = {0};
+    strvec_split(&lines, text, "\r\n");
+    for (size_t i = 0; i < lines.count; i++)
+        if (*text_trim(lines.items[i]))
+            strbuf_addf(xml, "%s\n", text_trim(lines.items[i]));
+    return check_indexes(strbuf_text(xml), xml_path, error);
+}
+
 struct topology *topology_load(const char *xml_path, struct error *error)
 {
     if (!xml_path)
         return load_local(error);
     AUTO_STRBUF struct strbuf text = {0};
-    if (file_read(xml_path, MAX_FILE_BYTES, &text, error) < 0) {
+    if (topology_read_xml(xml_path, &text, error) < 0) {
         error->status = STATUS_USAGE;
         return NULL;
     }

@@ -31,6 +31,29 @@ thermodynamics() {
     echo "# $(on ap /opt/pytorch/bin/python3 -c 'import torch; print("PyTorch", torch.__version__)')" >&3
 }
 
+@test "PyTorch and two loader workers keep all of their rank's CPUs" {
+    need "PyTorch comes from conda-forge, which takes micromamba" on ap test -d /opt/pytorch
+    cat >workers.py <<'PYTHON'
+import os, torch
+torch.ones(500, 500) @ torch.ones(500, 500)
+cpus = lambda batch=None: len(os.sched_getaffinity(0))
+print(cpus(), *torch.utils.data.DataLoader(range(2), num_workers=2, collate_fn=cpus))
+PYTHON
+    transfer workers.py
+    PATIENCE=180 run_job 'arguments = --mpi none --ranks-per-node 1 /opt/pytorch/bin/python3 workers.py' \
+        'request_cpus = 2'
+    assert_equal "$(cat out.0)" '2 2 2'
+}
+
+@test "Lightning trains on two hosts, without MPI" {
+    need "Lightning comes from conda-forge, which takes micromamba" on ap test -d /opt/lightning
+    PATIENCE=180 run_application lightning ep1 ep2
+    assert_equal "$(grep ^rank out.0 | sort)" "$(printf 'rank %s.pool.test: slope 2.0, workers on [2] CPUs\n' \
+        '0 on node 0, ep1' '1 on node 1, ep2')"
+    echo "# Lightning $(on ap /opt/lightning/bin/python3 -c \
+        'import pytorch_lightning as l; print(l.__version__)')" >&3
+}
+
 # conda's Apptainer finds its tools on PATH. It unpacks the image, since users may not have FUSE here.
 install_apptainer() {
     local host

@@ -23,7 +23,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     mpi_drop_local_parameters(&arguments, &settings);
 
-    mpi_runtime_openmpi.read_errors(&text, &(struct mpi_testimony){.aborting_rank = -1});
-    mpi_runtime_mpich.read_errors(&text, &(struct mpi_testimony){.aborting_rank = -1});
+    mpi_runtime_openmpi.read_errors(&text, &MPI_DIAGNOSIS_INIT);
     return 0;
 }

@@ -24,14 +24,14 @@ job_environment() { # NAME NODES
 }
 
 # One node on each of the blank-separated HOSTS, in the background. $NODES gets their process ids on
-# this machine, and out.N and err.N their output.
+# this machine, and out.N and err.N their output. NODE_ENV may hold more variables.
 start_nodes() { # HOSTS ARGUMENT...
     local hosts variables number
     read -ra hosts <<<"$1"
     read -ra variables < <(job_environment "$RANDOM$RANDOM" "${#hosts[@]}")
     NODES=()
     for number in "${!hosts[@]}"; do
-        pool user "${hosts[number]}" env -u HOME -C /shared "${variables[@]}" _CONDOR_PROCNO="$number" \
+        pool user "${hosts[number]}" env -u HOME -C /shared "${variables[@]}" "${NODE_ENV[@]}" _CONDOR_PROCNO="$number" \
             timeout --foreground --kill-after=5 "${PATIENCE:-60}" htmpirun "${@:2}" \
             >"out.$number" 2>"err.$number" 3>&- &
         NODES+=($!)

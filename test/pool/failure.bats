@@ -36,9 +36,9 @@ each_failure() {
         '3 abort 0' '0 abort 256' '3 exit 0' >steps.sh
     transfer steps.sh
     run_job 'arguments = --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
-    assert_has <(xargs <out.0) '^7 139 139 42 1 1 [1-9][0-9]*$'
+    assert_has <(xargs <out.0) '^7 139 139 42 1 1 1$'
     assert_equal "$(grep -ac '^htmpirun: ' messages)" 7
-    assert_has <(tr -d '\0' <messages) '^htmpirun: node 1 .*rank 3 .*(status|code) 42'
+    assert_has <(tr -d '\0' <messages) '^htmpirun: node 1 .*rank 3 called MPI_Abort with code 42'
     assert_no_leftovers
 }
 

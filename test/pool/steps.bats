@@ -61,6 +61,36 @@ STEPS
     assert_has out.0 '^\[.*1\]<stdout>: ?tagged'
 }
 
+@test "a thread count that a script or --setup sets is kept, even if it is the starter's own" {
+    echo 'export MKL_NUM_THREADS=2' >env.sh
+    cat >steps.sh <<'STEPS'
+show() { htmpirun "$@" sh -c 'echo $OMP_NUM_THREADS $MKL_NUM_THREADS $GOMAXPROCS' | uniq; }
+echo $OMP_NUM_THREADS
+show
+OMP_NUM_THREADS=2 show
+export GOMAXPROCS=2
+show
+ulimit -s unlimited; umask 077
+htmpirun bash -c 'echo $(ulimit -s; umask)' | uniq
+STEPS
+    transfer env.sh steps.sh
+    run_job 'arguments = --setup env.sh --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
+    assert_exit 0
+    assert_equal "$(paste -sd, out.0)" '2,1 2 1,2 2 1,1 2 2,unlimited 0077'
+}
+
+@test "a parallel job whose environment was stripped is refused, unless it has one node" {
+    printf '#!/bin/sh\nexec env -i PATH=/usr/bin htmpirun ./probe\n' | install /dev/stdin strip
+    for nodes in 'machine_count = 2' "$(nodes_on ep1 ep2)"; do
+        run_job 'executable = strip' 'transfer_executable = true' "$WAIT_FOR_ALL" "$nodes"
+        assert_equal "$(grep -c 'return value 125' log)" 3
+        assert_has err.0 'is that of a parallel job, but _CONDOR_PROCNO is not set'
+        assert_empty out.0 out.1
+    done
+    run_job 'executable = strip' 'transfer_executable = true' 'request_cpus = 3'
+    assert_ranks 'length == 3'
+}
+
 @test "a program on PATH runs in a shared case directory" {
     mkdir -p "$SHARED"/{bin,case1}
     cp probe "$SHARED/bin/solver"

@@ -1,11 +1,16 @@
 /* An MPI program in which one rank does as it is told while the others wait for it:
  *
- *   misbehave RANK exit CODE | abort CODE | crash | truncate
+ *   misbehave RANK exit CODE | abort CODE | crash | error
  *   misbehave RANK wait | stubborn
+ *   misbehave RANK quit CODE
  *
  * With `wait`, every rank prints "rank N waits", and then a line for each signal that it gets.
  * After SIGTERM or SIGINT it takes a while to write checkpoint.N, listening for repeats, and exits.
- * With `stubborn` it is the same, but RANK never exits. */
+ * With `stubborn` it is the same, but RANK never exits. With `quit`, RANK exits, and the others
+ * finalize a little later.
+ *
+ * If MISBEHAVE_AFTER names a file, each rank prints "ready" and waits until that exists. */
+#include <errno.h>
 #include <mpi.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -34,6 +39,10 @@ static void wait_for_signals(int rank, const sigset_t *signals, bool stubborn)
     int stops = 0;
     for (int signal = 0; signal >= 0;) {
         signal = sigtimedwait(signals, NULL, stops > 0 && !stubborn ? &saving : NULL);
+        if (signal < 0 && errno == EINTR) { /* it was stopped and continued */
+            signal = 0;
+            continue;
+        }
         if (signal >= 0)
             printf("rank %d got signal %d\n", rank, signal);
         (void)fflush(stdout);
@@ -69,9 +78,22 @@ int main(int argc, char **argv)
     if (waits)
         wait_for_signals(rank, &signals, rank == culprit && strcmp(deed, "stubborn") == 0);
 
+    const char *signal_file = getenv("MISBEHAVE_AFTER");
+    if (signal_file)
+        puts("ready");
+    while (signal_file && access(signal_file, F_OK) < 0)
+        usleep(10000);
+
+    if (strcmp(deed, "quit") == 0) {
+        if (rank == culprit)
+            exit(code);
+        usleep(500000);
+        printf("rank %d finishes\n", rank);
+        return MPI_Finalize();
+    }
     int numbers[2] = {0};
-    if (strcmp(deed, "truncate") == 0)
-        MPI_Bcast(numbers, rank == culprit ? 1 : 2, MPI_INT, (culprit + 1) % size, MPI_COMM_WORLD);
+    if (rank == culprit && strcmp(deed, "error") == 0)
+        MPI_Send(numbers, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
     if (rank == culprit && strcmp(deed, "exit") == 0)
         exit(code);
     if (rank == culprit && strcmp(deed, "abort") == 0)

@@ -33,6 +33,13 @@ CONTACT
     assert_no_leftovers
 }
 
+@test "without an MPI, nodes are numbered as torchrun's, in the order of their ranks" {
+    printf '%s\n' "0 localhost 22 me $PWD" "1 localhost 22 me $PWD" "2 localhost 22 me $PWD" >contact
+    htmpirun --contact-file <(cat contact) --mpi none --ranks-per-node 2 \
+        sh -c 'echo $RANK $GROUP_RANK $NODE_RANK $GROUP_WORLD_SIZE' | sort >out
+    assert_equal "$(paste -sd, out)" '0 0 0 3,1 0 0 3,2 1 1 3,3 1 1 3,4 2 2 3,5 2 2 3'
+}
+
 @test "other hosts are reached by --rsh, node 0's too, which still gets standard input" {
     printf '%s\n' "0 far 22 me $PWD/zero" "1 farther 22 me $PWD/one" >contact
     echo hello | htmpirun --contact-file contact --rsh ./rsh --cpus 1 sh -c 'echo "${PWD##*/} $(cat)"' >out

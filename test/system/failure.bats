@@ -4,21 +4,8 @@
 
 load helpers
 
-fails_with() { # STATUS PATTERN ARGUMENT...
-    local status=0
-    htmpirun "${@:3}" >out 2>err || status=$?
-    assert_equal "$status $(grep -c '^htmpirun: ' err)" "$1 1" || fail "$(cat err)"
-    assert_has err "^htmpirun: node 0 \(.*\): $2"
-    assert_no_leftovers
-}
-
 has_lines() {
     (($(grep -c "$1" out) >= $2))
-}
-
-start() { # OUTPUT ARGUMENT...
-    "$HTMPIRUN" "${@:2}" >"$1" 2>err 3>&- &
-    LAUNCHER=$!
 }
 
 start_waiting() { # DEED [OPTION...]
@@ -30,14 +17,6 @@ mpirun_pid() {
     pgrep --parent "$LAUNCHER" '^(mpirun|prterun)'
 }
 
-assert_ends_with() {
-    local status=0
-    wait_for eval '! kill -0 $LAUNCHER'
-    wait "$LAUNCHER" || status=$?
-    assert_equal "$status" "$1" || fail "$(timeout 1 cat err)"
-    assert_no_leftovers
-}
-
 @test "a rank's exit code is the job's" {
     fails_with 7 'rank 1 .* exited with status 7' -n 3 "$PROGRAMS/misbehave" 1 exit 7
 }
@@ -47,11 +26,53 @@ assert_ends_with() {
 }
 
 @test "MPI_Abort gives its code, and a failure even where that reads as 0" {
-    fails_with 42 '.*(MPI_Abort|status 42)' -n 2 "$PROGRAMS/misbehave" 1 abort 42
-    for code in 0 256; do
-        fails_with 1 '.*(MPI_Abort|without MPI_Finalize)' -n 2 "$PROGRAMS/misbehave" 1 abort "$code"
-        fails_with 1 '.*(MPI_Abort|without MPI_Finalize)' -n 1 "$PROGRAMS/misbehave" 0 abort "$code"
+    for code in 42 1 14 255 0 256; do
+        for rank in 0 1; do
+            fails_with $((code % 256 ? code : 1)) "rank $rank called MPI_Abort with code $code;" \
+                -n $((rank + 1)) "$PROGRAMS/misbehave" "$rank" abort "$code"
+        done
     done
+}
+
+@test "the status and the message do not depend on how soon mpirun reacts" {
+    for deed in 'abort 0:1:called MPI_Abort with code 0' 'abort 42:42:called MPI_Abort with code 42' \
+        'exit 14:14:exited with status 14; see its output' 'exit 0:1:without MPI_Finalize'; do
+        IFS=: read -r words status message <<<"$deed"
+        rm -f go
+        # shellcheck disable=SC2086 # two words
+        MISBEHAVE_AFTER=go start out -n 2 "$PROGRAMS/misbehave" 1 $words
+        wait_for has_lines ready 2
+        kill -STOP "$(mpirun_pid)"
+        touch go
+        sleep 2
+        kill -CONT "$(mpirun_pid)"
+        assert_ends_with "$status"
+        assert_has err "^htmpirun: .*rank 1 .*$message"
+    done
+}
+
+@test "a status or words that MPI has for a lost peer are a rank's own if nothing else has failed" {
+    fails_with 14 'rank 0 \(sh\) exited with status 14; see its output$' -n 1 sh -c 'exit 14'
+    assert_equal "$(wc -l <err)" 1
+    fails_with 14 'rank 1 .* exited with status 14; see its output$' -n 2 "$PROGRAMS/misbehave" 1 exit 14
+    assert_equal "$(wc -l <err)" 1
+}
+
+@test "with --keep-going the other ranks finish, and the status is the first failure's" {
+    for mpi in auto none; do
+        rm -f failed.*
+        run -14 htmpirun --mpi "$mpi" --keep-going -n 3 bash -c '
+            until ((HTMPI_RANK == 0)) || { [[ -s failed.$((HTMPI_RANK - 1)) ]] &&
+                ! kill -0 "$(<failed.$((HTMPI_RANK - 1)))"; } 2>/dev/null; do sleep 0.05; done
+            echo $$ >failed.$HTMPI_RANK
+            case $HTMPI_RANK in 0) exit 14 ;; 1) kill -SEGV $$ ;; 2) sleep 0.3; echo finished ;; esac'
+        assert_has <(echo "$output") '^finished$'
+        assert_has <(echo "$output") '^htmpirun: going on, .*rank 1 .*signal 11'
+        assert_has <(echo "${lines[-1]}") '^htmpirun: node 0 .*rank 0 .*status 14'
+    done
+    htmpirun --keep-going -n 2 "$EXAMPLES/hello" >out 2>err
+    assert_empty err
+    assert_no_leftovers
 }
 
 @test "a rank that exits 0 without MPI_Finalize fails the job" {
@@ -175,9 +196,63 @@ PYTHON
         until [[ -e started ]]; do sleep 0.05; done; fi; exit 3'
 }
 
-@test "an old log that tells of an MPI_Abort changes no status" {
-    htmpirun -n 1 sh -c 'printf "MPI_ABORT was invoked on rank 0\nwith errorcode 3.\n" >&2'
-    fails_with 5 'rank 0 ' -n 1 sh -c 'echo MPI_ABORT was invoked on rank 0 >&2; exit 5'
+@test "what a rank prints changes neither its status nor the message" {
+    for code in 0 3 5; do
+        log="MPI_ABORT was invoked on rank 0\nwith errorcode $code.\nMPI_ERRORS_ARE_FATAL\n"
+        htmpirun -n 1 sh -c "printf '$log' >&2"
+        fails_with 5 'rank 0 \(sh\) exited with status 5' -n 1 sh -c "printf '$log' >&2; exit 5"
+    done
+}
+
+@test "what a rank has started in another session is signalled once, and given the grace" {
+    cat >child <<'CHILD'
+trap 'echo signal >>$1.got' TERM
+touch "$1.up"
+until [ -e "$1.got" ]; do sleep 0.05; done
+sleep 0.3
+touch "$1.saved"
+CHILD
+    start out -n 1 sh -c 'exec >/dev/null 2>&1; setsid sh child attached & (setsid sh child orphan &)
+        (env -i STARTED_BY_TEST="$STARTED_BY_TEST" setsid sh child bare &); exec sleep 600'
+    wait_for test -e attached.up -a -e orphan.up -a -e bare.up
+    kill "$LAUNCHER"
+    assert_ends_with 143
+    assert_equal "$(cat ./*.got | xargs) $(echo *.saved)" \
+        'signal signal signal attached.saved bare.saved orphan.saved'
+}
+
+@test "what has left its session outlives neither a success nor a killed launcher" {
+    escape='setsid sleep 600 >/dev/null 2>&1 &'
+    echo "($escape)" | tee env.sh >steps
+    echo "htmpirun -n 1 sh -c '($escape)'" >>steps
+    htmpirun --setup env.sh --script steps
+    assert_no_leftovers
+    start out -n 1 sh -c "($escape); echo up; exec sleep 600"
+    wait_for has_lines up 1
+    kill -KILL "$LAUNCHER"
+    assert_ends_with 137
+}
+
+@test "the end of a step spares the servers of --setup and of the script, and the launcher's own tee" {
+    echo '(setsid sleep 600 >/dev/null 2>&1 & echo $! >setup.pid)' >env.sh
+    printf '%s\n' '(setsid sleep 600 >/dev/null 2>&1 & echo $! >script.pid)' \
+        'htmpirun -n 1 sh -c "sleep 600 >/dev/null 2>&1 &"' 'kill $(cat *.pid) && echo spared' >steps
+    bash -c '"$0" --setup env.sh --script steps > >(cat >log; touch whole)' "$HTMPIRUN"
+    wait_for test -e whole
+    assert_equal "$(cat log)" spared
+}
+
+@test "a signal in the first milliseconds leaves nothing" {
+    python3 - "$HTMPIRUN" "$((${RACE_ROUNDS:-3} * 20))" <<'PYTHON'
+import os, signal, subprocess, sys, time
+for n in range(int(sys.argv[2])):
+    launcher = subprocess.Popen([sys.argv[1], "-n", "1", "sleep", "600"], stderr=subprocess.DEVNULL)
+    time.sleep(n % 20 * 0.0003)
+    number = (signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)[n // 20 % 3]
+    launcher.send_signal(number)
+    assert launcher.wait(60) in (-number, 128 + number), launcher.returncode
+PYTHON
+    assert_no_leftovers
 }
 
 @test "a reader that goes away ends the run quietly" {

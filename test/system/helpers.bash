@@ -66,3 +66,26 @@ leftovers() {
     ls -A "$TMPDIR"
     comm -13 <(echo "$SHARED_MEMORY_BEFORE") <(ls -A /dev/shm)
 }
+
+# The launcher ends with STATUS and one line of its own, which matches PATTERN.
+fails_with() { # STATUS PATTERN ARGUMENT...
+    local status=0
+    htmpirun "${@:3}" >out 2>err || status=$?
+    assert_equal "$status $(grep -ac '^htmpirun: ' err)" "$1 1" || fail "$(cat err)"
+    assert_has err "^htmpirun: node 0 \(.*\): $2"
+    assert_no_leftovers
+}
+
+# In the background, as $LAUNCHER.
+start() { # OUTPUT ARGUMENT...
+    "$HTMPIRUN" "${@:2}" >"$1" 2>err 3>&- &
+    LAUNCHER=$!
+}
+
+assert_ends_with() {
+    local status=0
+    wait_for eval "! kill -0 $LAUNCHER"
+    wait "$LAUNCHER" || status=$?
+    assert_equal "$status" "$1" || fail "$(timeout 1 cat err)"
+    assert_no_leftovers
+}

@@ -56,8 +56,8 @@ SPY
 }
 
 @test "--mpirun-arg reaches mpirun" {
-    htmpirun -n 2 --mpirun-arg --tag-output echo hello >out
-    assert_has out '^\[1,1\]<stdout>: ?hello'
+    htmpirun -n 1 --mpirun-arg --report-pid --mpirun-arg "$PWD/pid" true
+    assert_has pid '^[0-9]+$'
 }
 
 @test "an option that mpirun rejects ends the run with its message" {
@@ -82,30 +82,19 @@ SPY
     assert_json out '.[0].window_size == 2'
 }
 
+@test "a full /tmp or /dev/shm is passed over" {
+    unshare --mount true 2>/dev/null || skip "mounting takes root"
+    for full in "$TMPDIR" /dev/shm; do
+        unshare --mount sh -ec 'mount -t tmpfs -o size=4k full "$0"; head -c 4096 /dev/zero >"$0/all"
+            exec "$@"' "$full" timeout 60 "$HTMPIRUN" -n 2 "$PROGRAMS/exchange" >out 2>err
+        assert_json out '.[0].window_size == 2'
+        assert_empty err
+    done
+}
+
 @test "standard input reaches rank 0 alone" {
     seq 100000 | htmpirun -n 2 sh -c 'echo "$HTMPI_RANK $(wc -l)"' | sort >out
     assert_equal "$(cat out)" $'0 100000\n1 0'
-}
-
-@test "lines of different ranks are not mixed, and a slow reader loses nothing" {
-    htmpirun -n 4 sh -c 'yes "$HTMPI_RANK abcdefghijklmnopqrstuvwxyz" | head -n 50000' |
-        { sleep 1 && sort | uniq -c; } >out
-    assert_equal "$(awk '{print $1}' out | xargs)" '50000 50000 50000 50000'
-}
-
-@test "binary output passes unchanged, on either stream" {
-    head -c 300000 /dev/urandom >data
-    htmpirun -n 1 sh -c 'cat data; cat data >&2' >out 2>err
-    cmp data out
-    cmp data err
-}
-
-@test "a prompt without a newline is shown while the rank waits" {
-    mkfifo answer
-    htmpirun -n 1 sh -c 'printf "name? "; read -r _ <answer' >out 3>&- &
-    wait_for grep 'name? ' out
-    echo >answer
-    wait $!
 }
 
 @test "--mpi none needs no MPI and sets what torchrun sets" {
@@ -115,6 +104,10 @@ SPY
         == [["0", "2", "0", "2"], ["1", "2", "1", "2"]]'
     assert_json out 'all(.env | .MASTER_ADDR == "127.0.0.1" and (.MASTER_PORT | test("^201")) and
         (.CUDA_VISIBLE_DEVICES | split(",") | length) == 2 and .OMPI_COMM_WORLD_RANK == null)'
+    assert_json out 'all(.env | [.GROUP_RANK, .NODE_RANK, .GROUP_WORLD_SIZE, .ROLE_RANK, .ROLE_WORLD_SIZE,
+        .ROLE_NAME, .TORCHELASTIC_RESTART_COUNT, .TORCHELASTIC_MAX_RESTARTS, .TORCHELASTIC_USE_AGENT_STORE]
+        == ["0", "0", "1", .RANK, "2", "default", "0", "0", "False"])'
+    assert_json out 'map(.env.TORCHELASTIC_RUN_ID | strings) | length == 2 and .[0] == .[1]'
 }
 
 @test "LOCAL_RANK names a GPU even where ranks outnumber them" {

@@ -33,11 +33,23 @@ refused() { # PATTERN ARGUMENT...
     assert_json out '.[0].env | [.OMPI_MCA_one, .OMPI_MCA_two, .A, .B] == ["1", "3", "a", "c"]'
 }
 
-@test "a mistyped option or variable gets a suggestion" {
+@test "a mistyped option gets a suggestion" {
     refused 'did you mean --ranks-per-gpu\?' --rank-per-gpu 1 true
     refused 'did you mean --dry-run\?' --dry_run
-    HTMPI_THREADS_PER_RNAK=2 refused 'did you mean HTMPI_THREADS_PER_RANK\?' true
-    HTMPI_bind=none refused 'did you mean HTMPI_BIND\?' true
+}
+
+@test "a variable that is no option's fails no job, and one that is nearly an option's gets one warning" {
+    HTMPI_ROOT=/opt/x HTMPI_HOME=/opt/x HTMPI_VERSION=1.0 HTMPI_DIR=/opt/x htmpirun -n 1 true 2>err
+    assert_empty err
+    printf '%s\n' 'htmpirun true' 'htmpirun true' 'HTMPI_bind=none htmpirun true' >steps
+    HTMPI_THREADS_PER_RNAK=2 htmpirun --script steps 2>err
+    assert_equal "$(sed 's/.*did you mean //' err | xargs)" 'HTMPI_THREADS_PER_RANK? HTMPI_BIND?'
+}
+
+@test "control characters in a message are escaped" {
+    HTMPI_BIND=$'none\r' refused "cannot be 'none\\\\r'" true
+    run -127 htmpirun $'a\e[2J\nb'
+    [[ $output == *"'a\\x1b[2J\\nb'"* ]]
 }
 
 @test "an option of mpirun gets a pointer to --mpirun-arg" {
@@ -51,6 +63,11 @@ refused() { # PATTERN ARGUMENT...
     refused "-n cannot be '99999999999'" -n 99999999999 true
     refused 'give auto\|cores\|none' --bind core true
     refused 'give A-B' --port-range 9-1 true
+    for network in 10.0.0.0/99 10.0.0/8 10.0.0.256 eth0,fd00::/129 ','; do
+        refused "--network cannot be '$network'; give an interface's name" --network "$network" true
+    done
+    refused 'give a file.s name, with %r' --rank-output out.%j true
+    refused 'give a file.s name, with %r' --rank-output out.% true
     refused 'give TAG=VARIABLE' --resource fpga true
     refused 'give --mca KEY VALUE' --mca btl
     refused "--cpu-list cannot be '9999'" --cpu-list 9999 true
@@ -78,7 +95,7 @@ refused() { # PATTERN ARGUMENT...
 @test "the manual page describes every option of the help, with its arguments, and no other" {
     htmpirun --help | sed -E '1,7d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
         grep '^-' | sort >help
-    sed -n '/^\.SH OPTIONS/,/^\.SH E/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
+    sed -n '/^\.SH OPTIONS/,/^\.SH "/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
         sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/ ?, .*//; s/  +/ /g' | sort >manual
     (($(wc -l <help) > 30))
     diff help manual

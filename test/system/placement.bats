@@ -155,3 +155,18 @@ capture() {
     plan --cpus 10
     assert_plan '[.ranks[].cpus[]] == [5, 6, 7, 8, 9, 15, 16, 17, 18, 19]'
 }
+
+@test "a topology file is read however it was saved, or refused with the cause" {
+    clean=$TOP/test/topologies/four-gpus.xml
+    plan() { htmpirun --dry-run --json --ranks-per-gpu 1 --topology "$1"; }
+    plan "$clean" >expected
+    sed 's/$/\r/' "$clean" >crlf.xml
+    { printf '\xef\xbb\xbf' && cat crlf.xml; } >bom.xml
+    cmp expected <(plan crlf.xml)
+    cmp expected <(plan bom.xml)
+    cmp expected <(plan <(cat "$clean"))
+    iconv -t UTF-16 "$clean" >utf16.xml
+    fails_with 2 'utf16.xml has a NUL byte, as in UTF-16' --dry-run --topology utf16.xml
+    sed 's/"NUMANode" os_index="3"/"NUMANode" os_index="2000000000"/' "$clean" >huge.xml
+    fails_with 2 'huge.xml has a NUMA node with the os_index 2000000000' --dry-run --topology huge.xml
+}

@@ -12,9 +12,89 @@ load helpers
     assert_equal "$(cat err)" loading
 }
 
-@test "the limits and the umask of --setup reach the ranks" {
-    echo 'ulimit -S -s 4321; umask 027' >env.sh
-    assert_equal "$(htmpirun --setup env.sh -n 1 bash -c 'ulimit -s; umask' | xargs)" '4321 0027'
+LIMITS='ulimit -S -s; ulimit -f; ulimit -t; ulimit -n; ulimit -H -n; ulimit -c; umask; nice'
+
+@test "the limits and the umask of --setup bind the ranks, and not the launcher" {
+    echo 'ulimit -S -s 4321; ulimit -f 100 -t 1 -n 64 -c 0; umask 027' >env.sh
+    assert_equal "$(htmpirun --setup env.sh -n 1 bash -c "$LIMITS")" "$(bash -c ". ./env.sh; $LIMITS")"
+    htmpirun --setup env.sh -n 30 seq 20000 >out
+    assert_equal "$(wc -l <out)" 600000
+    echo 'ulimit -f 0' >env.sh
+    assert_equal "$(htmpirun --setup env.sh -n 1 bash -c 'ulimit -f')" 0
+}
+
+@test "a rank has the limits that the launcher was started with, not those that it raised for itself" {
+    assert_equal "$(ulimit -Sn 200 && htmpirun -n 1 bash -c 'ulimit -n')" 200
+}
+
+@test "a step's ranks inherit what a child of the script would, and the next step's do not" {
+    echo 'ulimit -S -s 4321' >env.sh
+    cat >steps <<SCRIPT
+both() { bash -c '$LIMITS' >>expected; htmpirun -n 1 bash -c '$LIMITS' >>got; }
+(ulimit -s hard; ulimit -f 5000 -n 99; umask 077; renice -n 3 \$BASHPID >/dev/null; both
+    htmpirun -n 1 --rank-output private true)
+both
+SCRIPT
+    htmpirun --setup env.sh --script steps
+    diff expected got
+    assert_has got '^4321$'
+    assert_equal "$(stat -c %a private)" 600
+}
+
+@test "set -e in --setup stops at the command that fails" {
+    seq 100000 >data
+    tar -cf - data | head -c 5000 >cut.tar
+    printf '%s\n' 'set -e' 'tar -xf cut.tar' 'export HALF=1' >env.sh
+    fails_with 125 '--setup env.sh exited with status 2.*tar' --setup env.sh touch ran
+    printf '%s\n' 'set -eu -o pipefail' 'false | true' 'true' >env.sh
+    fails_with 125 '--setup env.sh exited with status 1' --setup env.sh touch ran
+    [[ ! -e ran ]]
+    printf '%s\n' 'set -eux' 'export WHOLE=1' >env.sh
+    assert_equal "$(htmpirun --setup env.sh -n 1 printenv WHOLE)" 1
+}
+
+@test "all that --setup prints is shown, as it prints it" {
+    printf '%s\n' 'echo one' 'echo two >/dev/stderr' 'echo three >/dev/stdout' 'seq 100000' >env.sh
+    htmpirun --setup env.sh true 2>err
+    cmp err <(printf '%s\n' one two three && seq 100000)
+    printf '%s\n' 'echo loading' 'sleep 600' >env.sh
+    start out --setup env.sh true
+    wait_for grep loading err
+    kill "$LAUNCHER"
+    assert_ends_with 143
+    run -125 htmpirun --setup env.sh --start-timeout 1 true
+    assert_equal "${lines[0]}" loading
+}
+
+@test "a script or a set-up file may be a pipe, and a script of any size has its own interpreter" {
+    run -3 htmpirun --script <(echo 'exit 3')
+    run -4 htmpirun --script /dev/stdin <<<$'#!/usr/bin/env python3\nraise SystemExit(4)'
+    echo 'export A=b' >env.sh
+    assert_equal "$(htmpirun --setup /dev/stdin -n 1 printenv A <env.sh)" b
+    mkfifo late
+    { sleep 0.5 && echo 'exit 5' >late; } 3>&- &
+    run -5 htmpirun --script late
+    run -2 htmpirun --script late
+    [[ $output == *'--script late: nothing writes to it'* ]]
+    { echo '#!/usr/bin/env python3' && yes '# padding' | head -n 20000 && echo 'print("python")'; } >large
+    assert_equal "$(htmpirun --script large)" python
+}
+
+@test "a script or a set-up file as Windows saves it is refused, with the cause and the cure" {
+    printf 'export A=data\r\ntouch ran\r\n' >crlf
+    printf '#!/bin/bash\n\ntouch ran\r\n' >mixed
+    printf '# a comment\rtouch ran\r' >cr
+    printf '\xef\xbb\xbfexport A=data\ntouch ran\n' >bom
+    echo 'touch ran' | iconv -t UTF-16 >utf16
+    for case in 'crlf: line 1 ends in CR LF.*dos2unix' 'mixed: line 3 ends in CR LF' 'cr: .*mac2unix' \
+        'bom begins with a byte-order mark.*dos2unix' 'utf16 is in UTF-16'; do
+        fails_with 2 "--script $case" --script "${case%%[: ]*}"
+        run -125 htmpirun --setup "${case%%[: ]*}" touch ran
+        assert_has <(echo "$output") "^htmpirun: --setup $case"
+    done
+    assert_equal "$(echo ran*)" 'ran*'
+    printf '#!/usr/bin/env python3\r\nprint("fine")\r\n' >python
+    assert_equal "$(htmpirun --script python)" fine
 }
 
 @test "a --setup that fails, exits, hangs or is missing fails the job and says which" {

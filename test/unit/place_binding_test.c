@@ -30,7 +30,7 @@ static struct strvec export_for(const char *users_settings, bool pinned)
         env_set(&env, names.items[i], "12");
     strvec_split(&user_env, users_settings, " ");
     env_apply(&env, &user_env);
-    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus},
+    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus}, true,
                            &user_env, &env);
     return env;
 }

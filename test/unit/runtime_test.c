@@ -75,7 +75,6 @@ static char *mapping_for(int major, const char *cores, const char *cpus)
                                 .map = &map,
                                 .folder = folder,
                                 .proxy = &none,
-                                .mca = &none,
                                 .arguments = &none};
     AUTO_STRVEC struct strvec arguments = {0};
     AUTO_STRVEC struct strvec changes = {0};

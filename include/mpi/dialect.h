@@ -1,0 +1,52 @@
+/* What a user has asked of mpirun, and what becomes of it.
+ *
+ * mpirun starts only proxies, on made-up hosts. So an option about output, placement or the ranks'
+ * processes would miss the ranks, and one about hosts or agents would break the launch. Each such
+ * option, and each MCA parameter to the same effect, is carried out by the launcher or refused by
+ * name. One that was only inherited, from the environment or a file, is never refused: it is kept
+ * from mpirun, with a note. */
+#ifndef MPI_DIALECT_H
+#define MPI_DIALECT_H
+
+#include "mpi/install.h"
+
+/* Where the ranks' output goes, by stream number. The strings are NULL or patterns, in which %r is
+ * the rank, %R the rank padded with zeroes, %n the node, %h the host, %s the step, %J Open MPI 5's
+ * name for the job, %T the date, %t the seconds since the start, and %% a percent sign. */
+struct output_style {
+    char *prefix[3]; /* of each line */
+    char *file[3];
+    bool copy;  /* what goes to a file goes to the stream too */
+    bool merge; /* standard error goes where standard output does */
+};
+
+void output_style_wire(struct wire *wire, struct output_style *style);
+void output_style_release(struct output_style *style);
+
+/* Everything is borrowed. */
+struct mpirun_input {
+    const struct mpi_install *install;
+    const struct strvec *arguments;
+    const struct strvec *mca; /* "KEY=VALUE" */
+    const struct strvec *env;
+    const char *agent; /* as in struct mpi_job */
+};
+
+/* Start it as {0}. */
+struct mpirun_request {
+    struct strvec arguments; /* that mpirun is still given */
+    struct strvec env;       /* changes to the environment of mpirun and its daemons */
+    struct strvec options;   /* the launcher's that take the place of others, as "name=value" */
+    struct output_style output;
+    struct strvec notes;
+};
+
+/* A refusal gives STATUS_USAGE. */
+int mpirun_request_read(struct mpirun_request *request, const struct mpirun_input *input,
+                        struct error *error);
+void mpirun_request_release(struct mpirun_request *request);
+
+/* Removes the variables by which an outer mpirun or srun has made this process one of its ranks. */
+void mpi_forget_outer_launcher(struct strvec *env);
+
+#endif

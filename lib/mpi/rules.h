@@ -1,0 +1,54 @@
+/* The tables in which each MPI says what its launcher's options and parameters mean. */
+#ifndef MPI_RULES_H
+#define MPI_RULES_H
+
+#include "mpi/dialect.h"
+
+enum action {
+    ACTION_PASS,   /* mpirun does it */
+    ACTION_MET,    /* the launcher does so in any case */
+    ACTION_OPTION, /* `text` is the launcher's option; if it ends in "=", the values follow */
+    ACTION_OUTPUT, /* `text` is an output directive, completed in the same way */
+    ACTION_TAG,    /* the same, and mpirun does it for the processes that ranks spawn */
+    ACTION_REFUSE, /* `text` is the cure */
+};
+
+/* The first rule that matches holds, and without one mpirun gets the setting. A table ends with
+ * NULL names. */
+struct rule {
+    const char *names; /* as for text_matches(); an option's are without dashes */
+    int arity;         /* an option's number of values */
+    enum action action;
+    const char *text;
+    const char *values; /* the patterns to which the rule is confined, or NULL */
+};
+
+/* A request while it is being read. */
+struct reading {
+    const struct mpirun_input *input;
+    struct mpirun_request *request;
+    struct strvec directives; /* about output, as "name" or "name=value" */
+};
+
+const struct rule *rule_find(const struct rule *rules, const char *name, const char *value);
+
+/* Does what the rule says, other than passing the setting on. `label` is how the user wrote it.
+ * `origin` is NULL for what the user gave, and otherwise says where it was inherited from. */
+int rule_apply(struct reading *reading, const struct rule *rule, const char *label,
+               const char *value, const char *origin, struct error *error);
+
+int rules_read_arguments(struct reading *reading, const struct rule *rules,
+                         const struct strvec *words, const char *origin, struct error *error);
+
+int openmpi_read_request(struct reading *reading, struct error *error);
+int mpich_read_request(struct reading *reading, struct error *error);
+
+/* Cures that both MPIs' tables give. */
+#define CURE_HOSTS "the hosts are the job's nodes, or those of --contact-file"
+#define CURE_AGENT "htmpirun starts the daemons itself, and reaches other hosts through --rsh"
+#define CURE_BIND "htmpirun binds the ranks; see --bind, --threads-per-rank and --membind"
+#define CURE_MAP "htmpirun places the ranks; see --ranks-per-node, --ranks-per-host and -n"
+#define CURE_COUNT "give -n to htmpirun itself"
+#define CURE_PROGRAM "name the program, and any tool that wraps it, after htmpirun's options"
+
+#endif

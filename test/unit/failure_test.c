@@ -1,0 +1,148 @@
+/* Which failure is a step's outcome, and what is read from mpirun's messages. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/alloc.h"
+#include "failure.h"
+#include "test/support/assert_text.h"
+
+#define LOST(status)                                                                               \
+    {                                                                                              \
+        CAUSE_LOST_PEER, status                                                                    \
+    }
+#define RUNTIME                                                                                    \
+    {                                                                                              \
+        CAUSE_RUNTIME, 125                                                                         \
+    }
+#define DAEMON                                                                                     \
+    {                                                                                              \
+        CAUSE_DAEMON_EXIT, 125                                                                     \
+    }
+#define EXIT(status)                                                                               \
+    {                                                                                              \
+        CAUSE_RANK_EXIT, status                                                                    \
+    }
+#define CERTAIN(status)                                                                            \
+    {                                                                                              \
+        CAUSE_CERTAIN, status                                                                      \
+    }
+
+/* The telling lines of what Open MPI 4.1.6 and 5.0.7 print. */
+#define ABORT_4(code)                                                                              \
+    "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\nwith errorcode " #code ".\n"
+#define ABORT_5(code)                                                                              \
+    "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n  Proc: [[65305,1],2]\n"      \
+    "  Errorcode: " #code "\n"
+#define MPI_ERROR "*** reported by process [3378577409,2]\n*** MPI_ERRORS_ARE_FATAL (processes in"
+#define NO_FINALIZE                                                                                \
+    "mpirun has exited due to process rank 2 with PID 0\nimproperly. There are three"
+#define LOST_DAEMON "PRTE has lost communication with a remote daemon."
+
+enum { MOST_FAILURES = 3, NONE = -1 };
+
+static const struct row {
+    const char *what;
+    struct {
+        enum cause cause;
+        int status;
+    } failures[MOST_FAILURES];
+    int mpirun_status;
+    const char *mpirun_said;
+    int first_to_succeed;
+    int status;
+    const char *text; /* a part of it */
+} rows[] = {
+    {"success", {{0}}, 0, "", 0, 0, ""},
+    {"a plain exit", {EXIT(3), RUNTIME}, NONE, "", NONE, 3, "as reported"},
+    {"a plain exit with 14", {EXIT(14), RUNTIME}, NONE, "", 0, 14, "as reported"},
+    {"a crash, and its victim", {CERTAIN(139), EXIT(1), RUNTIME}, 14, "", NONE, 139, "as reported"},
+    {"an exit, and its victim",
+     {EXIT(3), EXIT(14), RUNTIME},
+     14,
+     MPI_ERROR,
+     NONE,
+     3,
+     "as reported"},
+    {"an exit seen after its proxy's end", {LOST(3), EXIT(14), RUNTIME}, 14, "", NONE, 3, "as rep"},
+    {"MPICH's victim", {EXIT(3), LOST(15), DAEMON}, NONE, "", NONE, 3, "as reported"},
+    {"a lost node, and its victim", {CERTAIN(125), EXIT(14)}, NONE, "", NONE, 125, "as reported"},
+    {"an abort",
+     {EXIT(42), RUNTIME},
+     42,
+     ABORT_4(42),
+     NONE,
+     42,
+     "rank 2 called MPI_Abort with code 42"},
+    {"an abort cut short",
+     {RUNTIME, LOST(195), DAEMON},
+     42,
+     ABORT_5(42),
+     NONE,
+     42,
+     "rank 2 called"},
+    {"an abort whose message is lost", {RUNTIME}, 42, "", NONE, 42, "a rank has called MPI_Abort"},
+    {"an abort with 14", {EXIT(14), RUNTIME}, 14, ABORT_5(14), NONE, 14, "MPI_Abort with code 14"},
+    {"an abort with -1", {RUNTIME}, 255, ABORT_4(-1), NONE, 255, "MPI_Abort with code -1"},
+    {"a lone rank's abort with 0", {{0}}, 0, ABORT_5(0), 2, 1, "MPI_Abort with code 0"},
+    {"an abort with 256, and its victim", {EXIT(14)}, 14, ABORT_4(256), 2, 1, "with code 256"},
+    {"words that no status bears out", {{0}}, 0, ABORT_4(3), 0, 0, ""},
+    {"an MPI error", {RUNTIME}, 6, MPI_ERROR, NONE, 6, "when rank 2 has called"},
+    {"no MPI_Finalize", {RUNTIME}, 1, NO_FINALIZE, 2, 1, "rank 2 exited without MPI_Finalize"},
+    {"no MPI_Finalize, and its victim", {EXIT(14), RUNTIME}, 14, "", 2, 1, "rank 2 exited without"},
+    {"mpirun is told to stop", {RUNTIME}, 1, "", 0, 125, "as reported"},
+    {"a proxy is killed", {RUNTIME, LOST(205)}, 137, "", NONE, 125, "as reported"},
+    {"a daemon is lost", {RUNTIME, DAEMON, LOST(195)}, 205, LOST_DAEMON, NONE, 125, "as reported"},
+};
+
+static void check_row(const struct row *row, const size_t order[MOST_FAILURES])
+{
+    struct failures failures = {0};
+    for (size_t i = 0; i < MOST_FAILURES; i++) {
+        struct failure failure = {.cause = row->failures[order[i]].cause};
+        error_set_status(&failure.error, row->failures[order[i]].status, "as reported");
+        if (failure.cause)
+            failures_add(&failures, &failure);
+    }
+    struct mpirun_end end = {row->mpirun_status, MPI_DIAGNOSIS_INIT,
+                             mpi_runtime_openmpi.lost_peer_status, row->first_to_succeed};
+    AUTO_STRBUF struct strbuf said = {0};
+    strbuf_adds(&said, row->mpirun_said);
+    mpi_runtime_openmpi.read_errors(&said, &end.said);
+
+    const struct failure outcome = failures_choose(&failures, &end);
+    failures_release(&failures);
+    AUTO_FREE char *got = xformat("%s: %d", row->what, outcome.error.status);
+    AUTO_FREE char *expected = xformat("%s: %d", row->what, row->status);
+    assert_string_equal(got, expected);
+    assert_contains(outcome.error.text, row->text);
+}
+
+static void the_outcome_is_the_same_in_whatever_order_the_news_arrives(void **state)
+{
+    (void)state;
+    static const size_t orders[][MOST_FAILURES] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
+                                                   {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
+    for (size_t i = 0; i < LENGTH(rows); i++)
+        for (size_t j = 0; j < LENGTH(orders); j++)
+            check_row(&rows[i], orders[j]);
+}
+
+static void among_equals_the_first_wins(void **state)
+{
+    (void)state;
+    const struct row row = {"two exits", {EXIT(14), EXIT(3), EXIT(5)}, NONE, "", NONE, 14, ""};
+    check_row(&row, (size_t[]){0, 1, 2});
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_outcome_is_the_same_in_whatever_order_the_news_arrives),
+        cmocka_unit_test(among_equals_the_first_wins),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
