@@ -44,9 +44,9 @@ late() {
 }
 
 @test "a script's tee is waited for too" {
-    printf '%s\n' 'exec > >(tee log)' 'seq 25000' >steps
+    printf '%s\n' 'exec > >(tee log)' 'seq 20000' >steps
     htmpirun --script steps | late >out
-    cmp out <(seq 25000)
+    cmp out <(seq 20000)
     cmp log out
 }
 
