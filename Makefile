@@ -43,10 +43,13 @@ config.mk: configure packaging/config.mk.in
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LANGUAGE = -std=c11 -D_GNU_SOURCE
 STRICTNESS = $(WARNINGS) $(if $(DEVELOPER),-Werror)
-ALL_CPPFLAGS = $(LANGUAGE) -Iinclude -iquote . -iquote launcher -include base/banned.h \
+ALL_CPPFLAGS = $(LANGUAGE) -Iinclude -include base/banned.h \
     -DHTMPIRUN_VERSION=\"$(VERSION)\" $(CPPFLAGS)
 ALL_CFLAGS = $(STRICTNESS) -fstack-protector-strong $(CFLAGS) $(if $(SANITIZE),$(SANITIZERS))
 COMPILE = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS)
+
+# The library is built without the launcher's headers.
+OWN_HEADERS = $(if $(filter lib/%,$<),,-iquote . -iquote launcher)
 LINK = $(CC) $(ALL_CFLAGS) $(LDFLAGS)
 
 # Rewritten only when the flags change, and then everything is rebuilt.
@@ -59,25 +62,28 @@ $(BUILD)/flags: FORCE
 objects = $(patsubst %.c,$(BUILD)/%.o,$1)
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 
-SOURCES = $(filter-out launcher/main.c,$(wildcard launcher/*.c lib/*/*.c))
+LIBRARY_SOURCES = $(wildcard lib/*/*.c)
+LAUNCHER_SOURCES = $(wildcard launcher/*/*.c launcher/launch/*/*.c)
+ARCHIVES = $(BUILD)/liblauncher.a $(BUILD)/libhtmpirun.a
 
 all: $(BUILD)/htmpirun
 
-$(BUILD)/htmpirun: $(BUILD)/launcher/main.o $(BUILD)/libhtmpirun.a
+$(BUILD)/htmpirun: $(BUILD)/launcher/main.o $(ARCHIVES)
 	$(call say,LINK) $(LINK) -o $@ $^ $(LIBS)
 
-$(BUILD)/libhtmpirun.a: $(call objects,$(SOURCES))
+$(BUILD)/liblauncher.a: $(call objects,$(LAUNCHER_SOURCES))
+$(BUILD)/libhtmpirun.a: $(call objects,$(LIBRARY_SOURCES))
 
 $(BUILD)/%.a:
 	$(call say,AR) rm -f $@; $(AR) qcs $@ $^
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
-	$(call say,CC) $(COMPILE) -MMD -MP -c -o $@ $<
+	$(call say,CC) $(COMPILE) $(OWN_HEADERS) -MMD -MP -c -o $@ $<
 
 # The compiler does not report what .incbin reads.
-$(BUILD)/launcher/check.o: $(wildcard launcher/check/*)
+$(BUILD)/launcher/check/build.o: $(wildcard launcher/check/program/*)
 
--include $(wildcard $(addprefix $(BUILD)/,launcher/*.d lib/*/*.d test/*/*.d))
+-include $(wildcard $(addprefix $(BUILD)/,launcher/*.d launcher/*/*.d launcher/*/*/*.d lib/*/*.d test/*/*.d))
 
 # Programs for the tests. Those in C link the launcher's code and test/support; those in
 # test/programs and examples stand alone, on MPI.
@@ -92,7 +98,7 @@ $(BUILD)/libsupport.a: $(call objects,$(SUPPORT))
 
 $(UNIT_TESTS): TEST_LIBS = -lcmocka
 $(FUZZERS): TEST_LIBS = -fsanitize=fuzzer
-$(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(BUILD)/libhtmpirun.a
+$(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(ARCHIVES)
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS) $(LIBS)
 
 $(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
@@ -141,8 +147,8 @@ lint-format:
 
 lint-tidy: $(TIDIED)
 
-$(BUILD)/%.tidy: %.c .clang-tidy $(wildcard include/*/*.h launcher/*.h test/*/*.h)
-	$(call say,TIDY) clang-tidy --quiet $< -- $(ALL_CPPFLAGS) $(MPI_INCLUDES) \
+$(BUILD)/%.tidy: %.c .clang-tidy $(filter %.h,$(FILES))
+	$(call say,TIDY) clang-tidy --quiet $< -- $(ALL_CPPFLAGS) $(OWN_HEADERS) $(MPI_INCLUDES) \
 	    -idirafter "$$($(CC) -print-file-name=include)" >$@ 2>&1 || { cat $@; false; }
 
 lint-shell:

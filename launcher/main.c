@@ -10,11 +10,11 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "caller.h"
-#include "head.h"
-#include "input_file.h"
-#include "say.h"
-#include "ticket.h"
+#include "cli/input_file.h"
+#include "head/job.h"
+#include "join/rsh_bootstrap.h"
+#include "local/log.h"
+#include "proto/call.h"
 
 /* Where this process stands in a parallel job. */
 struct position {

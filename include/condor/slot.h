@@ -3,7 +3,7 @@
 #define CONDOR_SLOT_H
 
 #include "base/strvec.h"
-#include "place/gpu.h"
+#include "gpu/gpu.h"
 
 /* Start it as {0}. */
 struct slot {

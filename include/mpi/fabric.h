@@ -3,8 +3,8 @@
 #ifndef MPI_FABRIC_H
 #define MPI_FABRIC_H
 
+#include "gpu/gpu.h"
 #include "mpi/install.h"
-#include "place/gpu.h"
 
 enum fabric_feature {
     FABRIC_RDMA = 1 << 0,        /* any RDMA adapter, even one whose ports are down */

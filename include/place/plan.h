@@ -4,9 +4,9 @@
 
 #include "base/strvec.h"
 #include "base/wire.h"
-#include "place/gpu.h"
+#include "gpu/gpu.h"
 #include "place/request.h"
-#include "place/topology.h"
+#include "topo/topology.h"
 
 /* One slot: what it was granted and what it is to run. */
 struct plan_node {

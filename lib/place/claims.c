@@ -27,7 +27,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "place/cpuset.h"
+#include "topo/cpuset.h"
 
 #define PREFIX "htmpirun/cpus/"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "place/cpuset.h"
 #include "planner.h"
+#include "topo/cpuset.h"
 
 void load_init(struct load *load, const struct machine *machine, hwloc_const_bitmap_t taken,
                bool own_cores)

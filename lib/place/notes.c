@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "place/cpuset.h"
 #include "planner.h"
+#include "topo/cpuset.h"
 
 enum compromise {
     SHARED_WITH_JOB,

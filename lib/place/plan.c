@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "place/cpuset.h"
 #include "planner.h"
+#include "topo/cpuset.h"
 
 static hwloc_bitmap_t existing_cpus(const struct machine *machine, hwloc_const_bitmap_t mask)
 {

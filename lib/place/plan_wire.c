@@ -5,8 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "place/cpuset.h"
-#include "place/machine.h"
+#include "topo/cpuset.h"
+#include "topo/machine.h"
 
 void plan_node_wire(struct wire *wire, struct plan_node *node)
 {

@@ -15,8 +15,8 @@
 
 #include <stdint.h>
 
-#include "place/machine.h"
 #include "place/plan.h"
+#include "topo/machine.h"
 
 /* Where a party's GPUs draw it. */
 struct pull {

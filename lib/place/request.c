@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "share.h"
+#include "fair_share.h"
 
 enum { OPEN = -1 };
 

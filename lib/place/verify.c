@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "place/cpuset.h"
-#include "place/machine.h"
+#include "topo/cpuset.h"
+#include "topo/machine.h"
 
 struct census {
     const struct machine *machine;

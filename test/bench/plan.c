@@ -10,8 +10,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "place/claims.h"
-#include "place/cpuset.h"
 #include "test/support/place_blueprint.h"
+#include "topo/cpuset.h"
 
 enum { RUNS = 51, DOMAINS = 4 };
 

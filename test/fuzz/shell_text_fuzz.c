@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "command.h"
 #include "mpi/dialect.h"
+#include "node/command.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "place/cpuset.h"
+#include "topo/cpuset.h"
 
 enum level { MACHINE, PACKAGE, DOMAIN, CACHE, CORE, LEVELS };
 

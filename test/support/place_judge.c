@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "place/cpuset.h"
+#include "topo/cpuset.h"
 
 enum { MOST_CPUS = 512, PCI_DISPLAY = 3, PCI_NVIDIA = 0x10de, PCI_AMD = 0x1002 };
 

@@ -34,7 +34,7 @@ make_here() {
 @test "the launcher calls nothing that glibc 2.28 lacks" {
     objdump -T "$(ldd "$HTMPIRUN" | awk '/libc\.so/ {print $3}')" |
         awk '$(NF ? NF - 1 : 0) ~ /GLIBC_2/ {split($(NF - 1), v, /[.)]/); print $NF, v[2]}' >versions
-    nm --undefined-only --format=posix "$BUILD"/{libhtmpirun.a,launcher/main.o} >called
+    nm --undefined-only --format=posix "$BUILD"/{libhtmpirun.a,liblauncher.a,launcher/main.o} >called
     assert_has versions '^gettid 30$'
 
     # Newer headers choose other symbols for stat and strtol and their kin; the source is the same.

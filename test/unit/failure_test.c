@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "failure.h"
+#include "proto/failure.h"
 #include "test/support/assert_text.h"
 
 #define LOST(status)                                                                               \

@@ -11,7 +11,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
-#include "place/gpu.h"
+#include "gpu/gpu.h"
 #include "test/support/assert_text.h"
 #include "test/support/made_up_tree.h"
 

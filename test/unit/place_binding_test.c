@@ -10,8 +10,8 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/limits.h"
-#include "place/binding.h"
-#include "place/cpuset.h"
+#include "bind/binding.h"
+#include "topo/cpuset.h"
 
 #define STARTERS_VARIABLES                                                                         \
     "CUBACORES GOMAXPROCS JULIA_NUM_THREADS MKL_NUM_THREADS NUMEXPR_NUM_THREADS OMP_NUM_THREADS "  \

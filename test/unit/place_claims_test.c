@@ -15,7 +15,7 @@
 
 #include "base/alloc.h"
 #include "place/claims.h"
-#include "place/cpuset.h"
+#include "topo/cpuset.h"
 
 enum { CORES = 512, JOBS = 16 };
 

@@ -7,9 +7,9 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "place/cpuset.h"
 #include "test/support/assert_text.h"
 #include "test/support/place_blueprint.h"
+#include "topo/cpuset.h"
 
 /* CPUs 0-3 and 4-7, with siblings 8-11 and 12-15. */
 static const struct blueprint two_sockets = {.packages = 2, .cores = 4, .threads = 2, .gpus = 2};

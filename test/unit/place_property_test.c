@@ -16,9 +16,9 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "place/cpuset.h"
 #include "test/support/place_blueprint.h"
 #include "test/support/place_judge.h"
+#include "topo/cpuset.h"
 
 enum { MOST_NODES = 5, JOBS_A_MACHINE = 8 };
 

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "launcher/report.h"
+#include "report/report.h"
 #include "test/support/place_blueprint.h"
 
 struct job {

@@ -1,0 +1,63 @@
+/* The GPUs that a node was granted: what they are called, where they sit, and how a rank is told
+ * about them. */
+#ifndef GPU_GPU_H
+#define GPU_GPU_H
+
+#include "base/strvec.h"
+#include "base/wire.h"
+
+enum gpu_vendor { GPU_NVIDIA, GPU_AMD, GPU_OPENCL };
+enum gpu_naming { GPU_IDS_AS_GRANTED, GPU_IDS_UUID, GPU_IDS_INDEX };
+
+struct gpu {
+    char *id;   /* what the rank is given */
+    char *pci;  /* "0000:3b:00.0", or NULL where it could not be found */
+    char *uuid; /* in full, with its "GPU-" or "MIG-", or NULL */
+    enum gpu_vendor vendor;
+    char *ordinal; /* "2": its index among those that the node can open, or NULL if unsure */
+};
+
+/* Start it as {0}. A device that was granted twice is listed twice. */
+struct gpu_list {
+    struct gpu *items;
+    size_t count;
+};
+
+/* Whether this is how HTCondor, Slurm or a user spells "no GPU" in a device variable. */
+bool gpu_id_means_none(const char *id);
+
+/* Adds a device by any id that HTCondor or a user gives. `pci` and `uuid` may be NULL. */
+void gpu_list_add(struct gpu_list *list, const char *id, const char *pci, const char *uuid);
+void gpu_list_copy(struct gpu_list *copy, const struct gpu_list *list);
+void gpu_list_wire(struct wire *wire, struct gpu_list *list);
+void gpu_list_release(struct gpu_list *list);
+
+/* Outside a job: the devices in `ids` (comma-separated), or for NULL those that `env` leaves
+ * visible on this machine. `root` is "" but in tests, where it holds a made-up /proc and /sys. */
+int gpu_list_discover(struct gpu_list *list, const char *ids, const struct strvec *env,
+                      const char *root, struct error *error);
+
+/* The same for the machine that an hwloc XML file describes; NULL gives all of its GPUs. */
+int gpu_list_from_xml(struct gpu_list *list, const char *ids, const char *xml_path,
+                      struct error *error);
+
+/* Fills in what is unknown about each device, with a note for one that cannot be found. */
+void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char *root,
+                     struct strvec *notes);
+
+/* Only that note, for a list that is not of this machine. */
+void gpu_list_note_lost(const struct gpu_list *list, struct strvec *notes);
+
+/* True only if the driver says that every device can read the memory of every other. */
+bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
+
+/* Rewrites the ids of a located list in the form asked for, or fails where that could name another
+ * device. */
+int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error *error);
+
+/* Sets every device variable in `env` so that a process sees just the `count` devices at these
+ * indices of the list. Leaves `env` alone if the list is empty. */
+void gpu_list_export(const struct gpu_list *list, const int *indices, size_t count,
+                     struct strvec *env);
+
+#endif

@@ -1,0 +1,45 @@
+/* A host's processors, memory and devices, as far as placement needs them. */
+#ifndef TOPO_TOPOLOGY_H
+#define TOPO_TOPOLOGY_H
+
+#include <hwloc.h>
+#include <stdbool.h>
+
+#include "base/strbuf.h"
+
+struct machine;
+struct topology;
+
+/* This machine, or the one that the hwloc XML file `xml_path` describes. This machine includes
+ * the CPUs that the caller may not use, since other slots of the host may. */
+struct topology *topology_load(const char *xml_path, struct error *error);
+
+/* Appends the text of such a file, in the one form that hwloc's own parser takes. */
+int topology_read_xml(const char *xml_path, struct strbuf *xml, struct error *error);
+
+/* As text, for drawing it on another host. The caller frees the text. */
+char *topology_export(const struct topology *topology);
+struct topology *topology_import(const char *text, struct error *error);
+
+void topology_destroy(struct topology *topology);
+
+/* Lives as long as the topology. */
+const struct machine *topology_machine(const struct topology *topology);
+
+/* False for a topology that came from a file or a text. */
+bool topology_is_local(const struct topology *topology);
+
+/* The CPUs next to the device at a PCI address; none if `pci` is NULL or names no device. The
+ * caller frees the set. */
+hwloc_bitmap_t topology_cpus_near(const struct topology *topology, const char *pci);
+
+/* The CPUs that a job may use on the machine of an XML file. The caller frees the set. */
+hwloc_bitmap_t topology_allowed_cpus(const struct topology *topology);
+
+/* How many physical cores have a CPU in `cpus`. */
+int topology_count_cores(const struct topology *topology, hwloc_const_bitmap_t cpus);
+
+/* Whether a cpuset keeps the caller off some of the machine's CPUs. */
+bool topology_is_confined(const struct topology *topology);
+
+#endif

@@ -1,0 +1,270 @@
+/* Parses options by the table. Each source yields words, "name=value", and those are applied. */
+#include "cli/options.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/text.h"
+#include "cli/suggest.h"
+#include "cli/table.h"
+
+enum {
+    DEFAULT_START_TIMEOUT = 1200,
+    DEFAULT_PEER_TIMEOUT = 60,
+    DEFAULT_GRACE = 20, /* HTCondor's KILLING_TIMEOUT is 30 */
+};
+
+/* The word that ends one source's words, so that the next source's rank count replaces it. */
+static const char NEXT_SOURCE[] = "";
+
+#define usage_error(error, ...) error_set_status(error, STATUS_USAGE, __VA_ARGS__)
+
+static void *field_of(struct options *options, const struct option_spec *spec)
+{
+    return (char *)options + spec->offset;
+}
+
+void options_init(struct options *options)
+{
+    *options = (struct options){.start_timeout = DEFAULT_START_TIMEOUT,
+                                .peer_timeout = DEFAULT_PEER_TIMEOUT,
+                                .grace = DEFAULT_GRACE};
+}
+
+void options_release(struct options *options)
+{
+    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+        if (spec->kind == OPTION_TEXT)
+            cleanup_pointer(field_of(options, spec));
+        else if (spec->kind == OPTION_LIST || spec->kind == OPTION_PAIR)
+            strvec_release(field_of(options, spec));
+    }
+    strvec_release(&options->program);
+    strvec_release(&options->words);
+}
+
+/* `text` is a name, which an equals sign may end. */
+static const struct option_spec *find_spec(const char *text)
+{
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
+    const char *wanted = text_equal(name, "np") ? "n" : text_equal(name, "h") ? "help" : name;
+    for (const struct option_spec *spec = option_table; spec->name; spec++)
+        if (text_equal(spec->name, wanted))
+            return spec;
+    return NULL;
+}
+
+/* The position of `value` in "a|b|c", or -1. */
+static int find_choice(const char *choices, const char *value)
+{
+    AUTO_STRVEC struct strvec list = {0};
+    strvec_split(&list, choices, "|");
+    for (size_t i = 0; i < list.count; i++)
+        if (strcasecmp(list.items[i], value) == 0)
+            return (int)i;
+    return -1;
+}
+
+static bool is_list_item(const struct option_spec *spec, const char *value)
+{
+    const char *equals = strchr(value, '=');
+    if (text_equal(spec->name, "resource"))
+        return equals && equals > value && equals[1] && !strchr(equals + 1, '=');
+    return text_equal(spec->name, "mpirun-arg") || (*value && equals != value);
+}
+
+static bool store(void *field, const struct option_spec *spec, const char *value)
+{
+    int choice = 0;
+    switch (spec->kind) {
+    case OPTION_FLAG:
+        choice = find_choice("0|1|false|true|no|yes|off|on", value);
+        *(bool *)field = choice % 2 == 1;
+        return choice >= 0;
+    case OPTION_NUMBER:
+        return text_to_int(value, spec->min, spec->max, field);
+    case OPTION_CHOICE:
+        choice = find_choice(spec->argument, value);
+        *(unsigned *)field = (unsigned)(spec->min + (choice < 0 ? 0 : choice));
+        return choice >= 0;
+    case OPTION_TEXT:
+        free(*(char **)field);
+        *(char **)field = xstrdup(value);
+        return (*value || text_equal(spec->name, "gpus")) &&
+               (!spec->accepts || spec->accepts(value));
+    case OPTION_PORTS:
+        return port_range_parse(value, field);
+    case OPTION_LIST:
+    case OPTION_PAIR:
+        strvec_push(field, value);
+        return is_list_item(spec, value);
+    }
+    return false;
+}
+
+static bool source_has_count(const struct options *options)
+{
+    for (size_t i = options->words.count; i > 0 && *options->words.items[i - 1]; i--)
+        if (find_spec(options->words.items[i - 1])->scope == SCOPE_COUNT)
+            return true;
+    return false;
+}
+
+/* `label` is how the user wrote the option. */
+static int set(struct options *options, const struct option_spec *spec, const char *label,
+               const char *value, struct error *error)
+{
+    if (spec->scope == SCOPE_COUNT && !source_has_count(options))
+        for (const struct option_spec *other = option_table; other->name; other++)
+            if (other->scope == SCOPE_COUNT)
+                *(int *)field_of(options, other) = 0;
+    if (store(field_of(options, spec), spec, value)) {
+        strvec_pushf(&options->words, "%s=%s", spec->name, value);
+        return 0;
+    }
+    if (spec->kind == OPTION_NUMBER)
+        return usage_error(error, "%s cannot be '%s'; give a whole number from %d to %d", label,
+                           value, spec->min, spec->max);
+    const char *advice = spec->advice ? spec->advice : spec->argument;
+    return usage_error(error, "%s cannot be '%s'; give %s", label, value,
+                       advice ? advice : "1 or 0");
+}
+
+int options_add_words(struct options *options, const struct strvec *words, struct error *error)
+{
+    strvec_push(&options->words, NEXT_SOURCE);
+    for (size_t i = 0; i < words->count; i++) {
+        const struct option_spec *spec = find_spec(words->items[i]);
+        const char *equals = strchr(words->items[i], '=');
+        if (text_equal(words->items[i], NEXT_SOURCE))
+            strvec_push(&options->words, NEXT_SOURCE);
+        else if (!spec || !equals)
+            return error_set(error, "got an unknown option, %s; use one htmpirun on all nodes",
+                             words->items[i]);
+        else if (set(options, spec, spec->name, equals + 1, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The variable of an option that may be repeated holds blank-separated arguments. */
+static int parse_variable(struct options *options, const struct option_spec *spec,
+                          const char *variable, const char *value, struct error *error)
+{
+    if (spec->kind != OPTION_LIST && spec->kind != OPTION_PAIR)
+        return set(options, spec, variable, value, error);
+    AUTO_STRVEC struct strvec items = {0};
+    strvec_split(&items, value, " \t");
+    for (size_t i = 0; i < items.count; i++) {
+        const char *first = items.items[i];
+        const bool pair = spec->kind == OPTION_PAIR && !strchr(first, '=');
+        if (pair && ++i == items.count)
+            return usage_error(error, "%s has no value for '%s'; give KEY VALUE", variable, first);
+        AUTO_FREE char *item = pair ? xformat("%s=%s", first, items.items[i]) : xstrdup(first);
+        if (set(options, spec, variable, item, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int parse_variables(struct options *options, const struct strvec *env, struct error *error)
+{
+    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+        AUTO_FREE char *own = option_variable(spec);
+        const bool alias = text_equal(own, "HTMPI_N") && !env_get_nonempty(env, own);
+        const char *variable = alias ? "HTMPI_NP" : own;
+        const char *value = spec->scope == SCOPE_CALL ? NULL : env_get_nonempty(env, variable);
+        if (value && parse_variable(options, spec, variable, value, error) < 0)
+            return -1;
+    }
+    strvec_push(&options->words, NEXT_SOURCE);
+    return 0;
+}
+
+void options_remove_variables(struct strvec *env)
+{
+    env_unset(env, "HTMPI_NP");
+    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+        AUTO_FREE char *variable = option_variable(spec);
+        env_unset(env, variable);
+    }
+}
+
+/* Returns how many arguments it used. As with mpirun, one dash serves as well as two. */
+static int parse_option(struct options *options, char *const *arguments, struct error *error)
+{
+    const char *word = arguments[0];
+    AUTO_FREE char *label = xstrndup(word, strcspn(word, "="));
+    const struct option_spec *spec = find_spec(label + (label[1] == '-' ? 2 : 1));
+    if (!spec)
+        return suggest_option(label, error);
+
+    const char *attached = strchr(word, '=');
+    if (attached || spec->kind == OPTION_FLAG) {
+        if (spec->kind == OPTION_PAIR && !strchr(attached + 1, '='))
+            return usage_error(error, "%s needs two arguments; give %s", label, spec->argument);
+        return set(options, spec, label, attached ? attached + 1 : "1", error) < 0 ? -1 : 1;
+    }
+    const bool pair = spec->kind == OPTION_PAIR;
+    if (!arguments[1] || (pair && !arguments[2]))
+        return usage_error(error, "%s needs more; give %s %s", label, label, spec->argument);
+    AUTO_FREE char *value =
+        pair ? xformat("%s=%s", arguments[1], arguments[2]) : xstrdup(arguments[1]);
+    return set(options, spec, label, value, error) < 0 ? -1 : 2 + pair;
+}
+
+/* Whether the last source sets the option. */
+static bool source_sets(const struct options *options, const char *name)
+{
+    for (size_t i = options->words.count; i > 0 && *options->words.items[i - 1]; i--)
+        if (text_equal(find_spec(options->words.items[i - 1])->name, name))
+            return true;
+    return false;
+}
+
+static int check_combination(const struct options *options, struct error *error)
+{
+    if (options->check && (options->script || options->program.count > 0))
+        return usage_error(error, "--check runs a program of its own; leave out %s",
+                           options->script ? "--script" : options->program.items[0]);
+    if (options->mpi == MPI_KIND_NONE && options->check)
+        return usage_error(error, "--check needs an MPI; leave out --mpi none");
+    if (options->mpi == MPI_KIND_NONE && !options->script && source_sets(options, "mpirun-arg"))
+        return usage_error(error, "--mpi none starts no mpirun; leave out --mpirun-arg");
+    if (options->program.count == 0 && !options->script && !options->check && !options->dry_run)
+        return usage_error(error, "no program was given; name one, as in 'htmpirun a.out' or "
+                                  "'arguments = a.out', or see --help");
+    return 0;
+}
+
+int options_parse(struct options *options, char *const *arguments, const struct strvec *env,
+                  struct error *error)
+{
+    const int variables = parse_variables(options, env, error);
+    while (*arguments && (*arguments)[0] == '-' && !text_equal(*arguments, "--")) {
+        const int used = parse_option(options, arguments, error);
+        if (used < 0)
+            return -1;
+        if (options->help || options->version)
+            return 0;
+        arguments += used;
+    }
+    strvec_push_array(&options->program, arguments + text_equal(*arguments, "--"));
+    return variables < 0 ? -1 : check_combination(options, error);
+}
+
+int options_check_for_step(const struct options *options, struct error *error)
+{
+    for (size_t i = 0; i < options->words.count; i++) {
+        const struct option_spec *spec = find_spec(options->words.items[i]);
+        if (spec && spec->scope == SCOPE_JOB)
+            return usage_error(error,
+                               "--%s holds for the whole job; give it to the htmpirun that has "
+                               "--script, not to a step",
+                               spec->name);
+    }
+    return 0;
+}

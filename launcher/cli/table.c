@@ -1,0 +1,124 @@
+#include "cli/table.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/pattern.h"
+#include "net/network.h"
+
+enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400, HELP_WIDTH = 80 };
+
+#define AT(field) .offset = offsetof(struct options, field)
+#define FLAG(field) .kind = OPTION_FLAG, AT(field)
+#define NUMBER(field, low, high) .kind = OPTION_NUMBER, AT(field), .min = (low), .max = (high)
+#define COUNT(field, high) NUMBER(request.field, 1, high), .scope = SCOPE_COUNT
+#define CHOICE(field, first) .kind = OPTION_CHOICE, AT(field), .min = (first)
+#define TEXT(field) .kind = OPTION_TEXT, AT(field)
+#define LIST(field) .kind = OPTION_LIST, AT(field)
+
+const struct option_spec option_table[] = {
+    {"n", "N", "ranks in all (default: one for each CPU)", COUNT(ranks, MAX_RANKS)},
+    {"ranks-per-node", "N", "ranks in each slot", COUNT(ranks_per_node, MAX_HOST_RANKS)},
+    {"ranks-per-host", "N", "ranks on each machine", COUNT(ranks_per_host, MAX_HOST_RANKS)},
+    {"ranks-per-gpu", "N", "ranks for each GPU", COUNT(ranks_per_gpu, MAX_HOST_RANKS)},
+    {"threads-per-rank", "N", "CPUs and threads of a rank",
+     NUMBER(request.threads_per_rank, 1, MAX_CPUS)},
+    {"bind", "auto|cores|none", "cores: never share a physical core",
+     CHOICE(request.bind, BIND_AUTO)},
+    {"gpu-visibility", "own|all", "all: a rank sees all GPUs of its slot",
+     CHOICE(gpu_visibility, VISIBILITY_OWN)},
+    {"mpi", "auto|openmpi|mpich|none", "none: start ranks as torchrun does",
+     CHOICE(mpi, MPI_KIND_AUTO)},
+    {"setup", "FILE", "source FILE on every node first", TEXT(setup), .scope = SCOPE_JOB},
+    {"script", "FILE", "run a batch script; htmpirun in it is a step", TEXT(script),
+     .scope = SCOPE_JOB},
+    {"report", NULL, "show where each rank runs", FLAG(report)},
+    {"dry-run", NULL, "show the plan and launch nothing", FLAG(dry_run)},
+    {"check", NULL, "test the allocation instead of a program", FLAG(check)},
+
+    {"membind", "preferred|strict|fast|none", NULL, CHOICE(request.membind, MEMBIND_PREFERRED)},
+    {"gpu-ids", "uuid|index", NULL, CHOICE(gpu_ids, GPU_IDS_UUID)},
+    {"gpudirect", "auto|require|off", NULL, CHOICE(gpudirect, GPUDIRECT_AUTO)},
+    {"resource", "TAG=VARIABLE", NULL, LIST(resources)},
+    {"mpi-prefix", "DIR", NULL, TEXT(mpi_prefix)},
+    {"mca", "KEY VALUE", NULL, .kind = OPTION_PAIR, AT(mca)},
+    {"x", "NAME[=VALUE]", NULL, LIST(exports)},
+    {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments)},
+    {"wdir", "DIR", NULL, TEXT(wdir)},
+    {"container", "auto|yes|no", NULL, CHOICE(container, CONTAINER_AUTO)},
+    {"label", NULL, NULL, FLAG(label)},
+    {"rank-output", "PATTERN", NULL, TEXT(rank_output), .accepts = pattern_is_valid,
+     .advice = "a file's name, with %r for the rank, %n the node, %h the host, %s the step, and %% "
+               "for %"},
+    {"no-pty", NULL, NULL, FLAG(no_pty)},
+    {"keep-going", NULL, NULL, FLAG(keep_going)},
+    {"network", "CIDR|INTERFACE", NULL, TEXT(network), .scope = SCOPE_JOB,
+     .accepts = network_list_is_valid,
+     .advice = "an interface's name, or a subnet such as 10.1.0.0/16"},
+    {"port-range", "A-B", NULL, .kind = OPTION_PORTS, AT(ports)},
+    {"contact-file", "FILE", NULL, TEXT(contact_file), .scope = SCOPE_JOB},
+    {"rsh", "COMMAND", NULL, TEXT(rsh), .scope = SCOPE_JOB},
+    {"start-timeout", "S", NULL, NUMBER(start_timeout, 1, MAX_SECONDS)},
+    {"peer-timeout", "S", NULL, NUMBER(peer_timeout, 1, MAX_PEER_SECONDS), .scope = SCOPE_JOB},
+    {"grace", "S", NULL, NUMBER(grace, 0, MAX_SECONDS)},
+    {"json", NULL, NULL, FLAG(json)},
+    {"svg", "FILE", NULL, TEXT(svg)},
+    {"rankfile-out", "FILE", NULL, TEXT(rankfile_out)},
+    {"topology", "XML", NULL, TEXT(topology), .scope = SCOPE_JOB},
+    {"cpus", "N", NULL, NUMBER(cpus, 1, MAX_CPUS)},
+    {"cpu-list", "LIST", NULL, TEXT(cpu_list)},
+    {"gpus", "ID,...", NULL, TEXT(gpus)},
+    {"help", NULL, NULL, FLAG(help), .scope = SCOPE_CALL},
+    {"version", NULL, NULL, FLAG(version), .scope = SCOPE_CALL},
+    {0},
+};
+
+char *option_flag(const struct option_spec *spec)
+{
+    return xformat("%s%s", spec->name[1] ? "--" : "-", spec->name);
+}
+
+char *option_variable(const struct option_spec *spec)
+{
+    char *variable = xformat("HTMPI_%s", spec->name);
+    for (char *letter = variable; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+    return variable;
+}
+
+static char *synopsis(const struct option_spec *spec)
+{
+    AUTO_FREE char *flag = option_flag(spec);
+    return xformat("%s%s%s", flag, spec->argument ? " " : "", spec->argument ? spec->argument : "");
+}
+
+void options_describe(struct strbuf *help)
+{
+    strbuf_adds(help,
+                "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+                "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
+                "pinned to cores of its own beside its GPU.\n\n"
+                "  htmpirun a.out input.dat             a rank for each CPU\n"
+                "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
+                "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
+    const struct option_spec *spec = option_table;
+    for (; spec->help; spec++) {
+        AUTO_FREE char *text = synopsis(spec);
+        strbuf_addf(help, "  %-31s%s\n", text, spec->help);
+    }
+    for (size_t column = HELP_WIDTH; spec->name; spec++) {
+        AUTO_FREE char *text = synopsis(spec);
+        if (column + strlen(text) + 2 > HELP_WIDTH) {
+            strbuf_addc(help, '\n');
+            column = 0;
+        }
+        strbuf_addf(help, "  %s", text);
+        column += strlen(text) + 2;
+    }
+    strbuf_adds(help,
+                "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
+}

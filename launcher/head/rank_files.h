@@ -1,0 +1,32 @@
+/* The files that a job's ranks write their output to, all on the head, so that they are in one
+ * place and come home with node 0's. A file is emptied when the job first writes to it. After that
+ * it is appended to, so neither ranks nor steps that share a name lose anything. */
+#ifndef HEAD_RANK_FILES_H
+#define HEAD_RANK_FILES_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/strbuf.h"
+
+/* Start it as {0}. */
+struct rank_files {
+    void *tree;
+};
+
+/* Whose line a file or a stream ends in the middle of. */
+struct open_line {
+    bool exists;
+    int rank;
+    int stream;
+};
+
+/* Creates the file and its folders if need be. The result lasts as long as `files`. */
+struct open_line *rank_files_prepare(struct rank_files *files, const char *path, mode_t umask,
+                                     struct error *error);
+
+int rank_files_append(const char *path, const struct strbuf *bytes, struct error *error);
+
+void rank_files_release(struct rank_files *files);
+
+#endif

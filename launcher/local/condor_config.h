@@ -1,0 +1,24 @@
+/* HTCondor's settings for Open MPI, which condor_config_val fetches while the meeting goes on. */
+#ifndef LOCAL_CONDOR_CONFIG_H
+#define LOCAL_CONDOR_CONFIG_H
+
+#include "base/loop.h"
+
+/* Start it as {0}. */
+struct knobs {
+    struct strvec values; /* "NAME=value" */
+
+    struct process query;
+    struct timer limit;
+    int output;
+    void (*done)(void *data);
+    void *data;
+};
+
+/* Calls `done`, unless HTCondor is not installed and there is nothing to wait for. */
+void knobs_fetch(struct knobs *knobs, struct loop *loop, const struct strvec *env,
+                 void (*done)(void *data), void *data);
+bool knobs_are_ready(const struct knobs *knobs);
+void knobs_release(struct knobs *knobs);
+
+#endif

@@ -1,0 +1,36 @@
+/* Looks at what a process has left running, and keeps count of its time. */
+#include "local/leftovers.h"
+
+#include "base/alloc.h"
+
+static const double LINGER_SECONDS = 1;
+
+void leftovers_look(struct leftovers *leftovers, struct family family)
+{
+    AUTO_FREE struct relative *members = family_list(family, &leftovers->count);
+    double cpu_total = 0;
+    leftovers->has_filter = leftovers->has_runnable = leftovers->has_launcher = false;
+    for (size_t i = 0; i < leftovers->count; i++) {
+        leftovers->has_filter |= relative_input(&members[i]) == INPUT_CLOSED_PIPE;
+        leftovers->has_runnable |= members[i].runnable;
+        leftovers->has_launcher |= relative_is_launcher(&members[i]);
+        cpu_total += members[i].cpu_seconds;
+    }
+    if (leftovers->seen && cpu_total > leftovers->cpu_total)
+        leftovers->cpu_seconds += cpu_total - leftovers->cpu_total;
+    leftovers->cpu_total = cpu_total;
+    leftovers->seen = true;
+}
+
+bool leftovers_are_overdue(struct leftovers *leftovers, int grace)
+{
+    if (!leftovers->has_runnable)
+        leftovers->idle_seconds += LEFTOVERS_TICK_SECONDS;
+    const double allowed = leftovers->has_filter ? fmax(grace, LINGER_SECONDS) : LINGER_SECONDS;
+    return leftovers->idle_seconds + leftovers->cpu_seconds >= allowed;
+}
+
+bool leftovers_is_filter(const struct relative *relative)
+{
+    return relative->root->ended && relative_input(relative) != INPUT_OTHER;
+}

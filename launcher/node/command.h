@@ -1,0 +1,21 @@
+/* Guesses at what a rank's command runs, from its command words: the program, what wrappers such as
+ * env and timeout run in turn, and the commands of shell scripts. An argument is never taken for a
+ * command. */
+#ifndef NODE_COMMAND_H
+#define NODE_COMMAND_H
+
+#include "node/program.h"
+
+/* Each string is the first such word, or NULL. Start it as {0}. */
+struct command_traits {
+    char *container_tool;
+    char *interpreter; /* of another language than the shell's */
+    char *unknown;     /* a command that could not be found */
+    bool is_wrapped;   /* the program is a wrapper or a shell script */
+};
+
+void command_inspect(struct command_traits *traits, const struct strvec *argv,
+                     const struct program_search *search);
+void command_traits_release(struct command_traits *traits);
+
+#endif

@@ -1,0 +1,257 @@
+#include "node/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "local/log.h"
+#include "proto/messages.h"
+
+enum {
+    BLOCK_BYTES = 64 << 10,
+    WINDOW_BYTES = 128 << 10,
+    DRAIN_BYTES = 1 << 20, /* the most that a pipe holds */
+};
+
+/* An unfinished line, such as a prompt, is sent after this long. */
+static const double PARTIAL_LINE_SECONDS = 0.25;
+
+struct stream {
+    struct forwarder *forwarder;
+    struct watch watch;
+    struct timer patience;
+    int number;
+    int rank; /* or OUTPUT_OF_RUNTIME */
+    struct strbuf unsent;
+    LIST_ENTRY(stream) link;
+};
+
+struct forwarder {
+    struct loop *loop;
+    struct channel *head;
+    LIST_HEAD(, stream) streams;
+    size_t rank_stream_count;
+    long credit;
+    const char *noise;
+    void (*closed)(void *data);
+    void *data;
+};
+
+/* What is left in a stream that nobody writes to any more is read even without credit. */
+static unsigned wanted_events(const struct forwarder *forwarder)
+{
+    return forwarder->credit > 0 ? EPOLLIN : EPOLLHUP;
+}
+
+static void change_credit(struct forwarder *forwarder, long change)
+{
+    const bool had = forwarder->credit > 0;
+    forwarder->credit += change;
+    if (had == (forwarder->credit > 0))
+        return;
+    for (struct stream *stream = LIST_FIRST(&forwarder->streams); stream;
+         stream = LIST_NEXT(stream, link))
+        watch_set(&stream->watch, wanted_events(forwarder));
+}
+
+static void send_first(struct stream *stream, size_t length)
+{
+    if (length == 0)
+        return;
+    AUTO_WIRE struct wire body = {0};
+    wire_int(&body, &stream->rank);
+    wire_int(&body, &stream->number);
+    wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
+    channel_send(stream->forwarder->head, MSG_OUTPUT, &body);
+    strbuf_consume(&stream->unsent, length);
+    timer_stop(&stream->patience);
+    change_credit(stream->forwarder, -(long)length);
+}
+
+static void send_partial_line(void *data)
+{
+    struct stream *stream = data;
+    struct pollfd more = {.fd = stream->watch.fd, .events = POLLIN};
+    if (poll(&more, 1, 0) == 0)
+        send_first(stream, stream->unsent.length);
+}
+
+static void stream_destroy(struct stream *stream)
+{
+    LIST_REMOVE(stream, link);
+    stream->forwarder->rank_stream_count -= stream->rank >= 0;
+    timer_stop(&stream->patience);
+    watch_set(&stream->watch, 0);
+    fd_close(&stream->watch.fd);
+    strbuf_release(&stream->unsent);
+    free(stream);
+}
+
+/* Returns the length that is left. mpirun writes such a line in one piece. */
+static size_t drop_noise(char *block, size_t length, const char *noise)
+{
+    for (char *found; (found = memmem(block, length, noise, strlen(noise)));) {
+        char *before = memrchr(block, '\n', (size_t)(found - block));
+        char *start = before ? before + 1 : block;
+        const char *end = memchr(found, '\n', length - (size_t)(found - block));
+        if (!end++)
+            break;
+        memmove(start, end, length - (size_t)(end - block));
+        length -= (size_t)(end - start);
+    }
+    return length;
+}
+
+/* Returns the bytes read, 0 if there are none now, or -1 at the end. */
+static ssize_t stream_read(struct stream *stream)
+{
+    char block[BLOCK_BYTES];
+    const ssize_t count = read(stream->watch.fd, block, sizeof block);
+    if (count <= 0)
+        return count < 0 && errno == EAGAIN ? 0 : -1;
+    const char *noise = stream->rank >= 0 ? NULL : stream->forwarder->noise;
+    const size_t length = noise ? drop_noise(block, (size_t)count, noise) : (size_t)count;
+    strbuf_add(&stream->unsent, block, length);
+    const char *newline = memrchr(block, '\n', length);
+    if (newline)
+        send_first(stream, stream->unsent.length - (size_t)(block + length - newline - 1));
+    if (stream->unsent.length >= MAX_LINE_BYTES)
+        send_first(stream, stream->unsent.length);
+    if (stream->unsent.length > 0 && !stream->patience.running)
+        timer_start(&stream->patience, PARTIAL_LINE_SECONDS);
+    return count;
+}
+
+static void stream_ready(void *data)
+{
+    struct stream *stream = data;
+    const struct forwarder *forwarder = stream->forwarder;
+    if (stream_read(stream) >= 0)
+        return;
+    send_first(stream, stream->unsent.length);
+    stream_destroy(stream);
+    forwarder->closed(forwarder->data);
+}
+
+/* As under mpirun, so that a program's lines are written when they are printed, not lost in its
+ * buffer when it crashes. The bytes pass unchanged. */
+static int open_terminal(int ends[2])
+{
+    struct termios modes;
+    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    char name[PATH_MAX];
+    if (ends[0] >= 0 && unlockpt(ends[0]) == 0 && ptsname_r(ends[0], name, sizeof name) == 0)
+        ends[1] = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (ends[1] >= 0 && tcgetattr(ends[1], &modes) == 0) {
+        cfmakeraw(&modes);
+        if (tcsetattr(ends[1], TCSANOW, &modes) == 0)
+            return 0;
+    }
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return -1;
+}
+
+static int stream_open(struct forwarder *forwarder, int rank, int number, bool terminal)
+{
+    int ends[2] = {-1, -1};
+    if ((!terminal || open_terminal(ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    struct stream *stream = xcalloc(1, sizeof *stream);
+    *stream = (struct stream){
+        .forwarder = forwarder,
+        .watch = {.loop = forwarder->loop, .fd = ends[0], .ready = stream_ready, .data = stream},
+        .patience = {.loop = forwarder->loop, .expired = send_partial_line, .data = stream},
+        .number = number,
+        .rank = rank,
+    };
+    LIST_INSERT_HEAD(&forwarder->streams, stream, link);
+    forwarder->rank_stream_count += rank >= 0;
+    watch_set(&stream->watch, wanted_events(forwarder));
+    return ends[1];
+}
+
+int forwarder_connect(struct forwarder *forwarder, int rank, bool terminal, int streams[3],
+                      struct error *error)
+{
+    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
+        streams[number] = stream_open(forwarder, rank, number, terminal && number == STDOUT_FILENO);
+        if (streams[number] < 0)
+            return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
+    }
+    return 0;
+}
+
+struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
+                                   void (*closed)(void *data), void *data)
+{
+    struct forwarder *forwarder = xcalloc(1, sizeof *forwarder);
+    *forwarder = (struct forwarder){
+        .loop = loop, .head = head, .credit = WINDOW_BYTES, .closed = closed, .data = data};
+    return forwarder;
+}
+
+void forwarder_destroy(struct forwarder *forwarder)
+{
+    if (!forwarder)
+        return;
+    for (struct stream *stream = LIST_FIRST(&forwarder->streams), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, link);
+        stream_destroy(stream);
+    }
+    free(forwarder);
+}
+
+void forwarder_ignore(struct forwarder *forwarder, const char *noise)
+{
+    forwarder->noise = noise;
+}
+
+void forwarder_warn(struct forwarder *forwarder, int node, const char *text)
+{
+    struct stream stream = {
+        .forwarder = forwarder, .number = STDERR_FILENO, .rank = OUTPUT_OF_LAUNCHER};
+    AUTO_FREE char *placed = xformat("node %d: %s", node, text);
+    say_into(&stream.unsent, placed);
+    send_first(&stream, stream.unsent.length);
+    strbuf_release(&stream.unsent);
+}
+
+void forwarder_discard(struct forwarder *forwarder)
+{
+    change_credit(forwarder, LONG_MAX / 2 - forwarder->credit);
+}
+
+bool forwarder_is_held_up(const struct forwarder *forwarder)
+{
+    return forwarder->credit <= 0;
+}
+
+void forwarder_credit(struct forwarder *forwarder, int bytes)
+{
+    change_credit(forwarder, bytes);
+}
+
+void forwarder_drain(struct forwarder *forwarder)
+{
+    for (struct stream *stream = LIST_FIRST(&forwarder->streams); stream;
+         stream = LIST_NEXT(stream, link)) {
+        for (ssize_t total = 0, count = 1; count > 0 && total < DRAIN_BYTES; total += count)
+            count = stream_read(stream);
+        send_first(stream, stream->unsent.length);
+    }
+}
+
+bool forwarder_has_rank_streams(const struct forwarder *forwarder)
+{
+    return forwarder->rank_stream_count > 0;
+}

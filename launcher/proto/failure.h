@@ -1,0 +1,53 @@
+/* Which of a step's failures is its outcome.
+ *
+ * One failure brings about others: the peers of a crashed rank lose their connections and exit, and
+ * mpirun ends the job. News travels by different paths, so the first that the head hears is not
+ * always the first that happened. The choice therefore goes by what each failure was, and by the
+ * order of arrival only among equals. It never goes by time. */
+#ifndef PROTO_FAILURE_H
+#define PROTO_FAILURE_H
+
+#include "mpi/runtime.h"
+
+/* From the vaguest to the surest. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_LOST_PEER, /* a rank has failed as it would if another, or its daemon, were gone */
+    CAUSE_RUNTIME,   /* mpirun is ending the job, and its status may say why */
+    CAUSE_DAEMON_EXIT,
+    CAUSE_RANK_EXIT,
+    CAUSE_CERTAIN, /* nothing that another rank's end could have brought about */
+};
+
+struct failure {
+    enum cause cause;
+    int node;       /* -1 for none, or for that of `rank` */
+    int rank;       /* or -1 */
+    bool tolerated; /* under --keep-going: it stops no other rank */
+    struct error error;
+};
+
+void failure_wire(struct wire *wire, struct failure *failure);
+
+/* In the order of arrival. Start it as {0}. */
+struct failures {
+    struct failure *items;
+    size_t count;
+};
+
+/* Keeps only the first of each cause and status, since no later one could be chosen. */
+void failures_add(struct failures *failures, const struct failure *failure);
+void failures_release(struct failures *failures);
+
+/* What mpirun's end has shown. */
+struct mpirun_end {
+    int status; /* -1 unless it exited of its own accord, after it had started all ranks */
+    struct mpi_diagnosis said;
+    int lost_peer_status; /* as in struct mpi_runtime */
+    int first_to_succeed; /* a rank that exited with 0 before any was stopped; or -1 */
+};
+
+/* A pure function. `mpirun` may be NULL. The cause is CAUSE_NONE if the step has succeeded. */
+struct failure failures_choose(const struct failures *failures, const struct mpirun_end *mpirun);
+
+#endif

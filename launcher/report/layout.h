@@ -1,0 +1,25 @@
+/* The whole job's plan, host by host, as the head holds it and the reports show it. */
+#ifndef REPORT_LAYOUT_H
+#define REPORT_LAYOUT_H
+
+#include "place/plan.h"
+
+struct layout_host {
+    const char *name;
+    struct plan_node *nodes; /* the leader first */
+    size_t node_count;
+    int first_rank; /* the rank of plan.ranks[0] */
+    struct plan plan;
+    char *topology; /* from topology_export(); NULL unless a picture was asked for */
+};
+
+struct layout {
+    struct layout_host *hosts;
+    size_t host_count;
+    int rank_count;
+    const char *mpi;       /* "Open MPI 4.1.6 (/usr/bin/mpirun)", or NULL for none */
+    const char *transport; /* a few words, or NULL */
+    struct strvec notes;   /* about the whole job; each host's plan has its own */
+};
+
+#endif

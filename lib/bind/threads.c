@@ -1,0 +1,145 @@
+/* The variables that tell threading libraries how many threads to run, and where. */
+#include "bind/binding.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "topo/cpuset.h"
+
+/* With OMP_THREAD_LIMIT, these are what HTCondor's starter sets to the CPUs of the whole slot. */
+static const struct {
+    const char *name;
+    bool follows_openmp; /* where it is not set, its library reads OMP_NUM_THREADS */
+} counts[] = {
+    {"OMP_NUM_THREADS", false},     {"MKL_NUM_THREADS", true},
+    {"OPENBLAS_NUM_THREADS", true}, {"NUMEXPR_NUM_THREADS", true},
+    {"CUBACORES", false},           {"GOMAXPROCS", false},
+    {"JULIA_NUM_THREADS", false},   {"PYTHON_CPU_COUNT", false},
+    {"ROOT_MAX_THREADS", false},    {"TF_LOOP_PARALLEL_ITERATIONS", false},
+    {"TF_NUM_THREADS", false},
+};
+
+/* The threads that the user's variable asks for, or 0. OpenMP's "4,2" is four teams of two. */
+static int users_count(const struct strvec *user_env, const char *name)
+{
+    const char *value = env_get_nonempty(user_env, name);
+    AUTO_STRVEC struct strvec levels = {0};
+    strvec_split(&levels, value ? value : "", ", \t");
+    int product = levels.count > 0;
+    for (size_t i = 0; i < levels.count; i++) {
+        int level = 0;
+        text_to_int(levels.items[i], 1, MAX_CPUS, &level);
+        product = MIN(product * level, MAX_CPUS);
+    }
+    return product;
+}
+
+static void export_count(struct strvec *env, const struct strvec *user_env, const char *name,
+                         int count)
+{
+    if (!env_get_nonempty(user_env, name))
+        env_setf(env, name, "%d", count);
+}
+
+static void export_places(const struct rank_plan *rank, const struct strvec *user_env,
+                          struct strvec *env)
+{
+    if (!rank->pinned || env_get_nonempty(user_env, "GOMP_CPU_AFFINITY") ||
+        env_get_nonempty(user_env, "KMP_AFFINITY"))
+        return;
+    AUTO_STRBUF struct strbuf places = {0};
+    CPUSET_FOR_EACH (cpu, rank->cpus)
+        strbuf_addf(&places, "%s{%d}", places.length > 0 ? "," : "", cpu);
+    if (!env_get_nonempty(user_env, "OMP_PLACES"))
+        env_set(env, "OMP_PLACES", strbuf_text(&places));
+    if (!env_get_nonempty(user_env, "OMP_PROC_BIND"))
+        env_set(env, "OMP_PROC_BIND", "spread");
+}
+
+bool binding_is_users(const struct strvec *user_env)
+{
+    static const char *const names[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
+                                        "KMP_AFFINITY"};
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (env_get_nonempty(user_env, names[i]))
+            return true;
+    return false;
+}
+
+void binding_export_threads(const struct rank_plan *rank, bool bind, const struct strvec *user_env,
+                            struct strvec *env)
+{
+    const int openmp = users_count(user_env, "OMP_NUM_THREADS");
+    int limit = rank->threads; /* must not undo a count that the user set */
+    for (size_t i = 0; i < LENGTH(counts); i++) {
+        const bool follows = counts[i].follows_openmp && openmp > 0;
+        export_count(env, user_env, counts[i].name,
+                     follows ? MIN(openmp, rank->threads) : rank->threads);
+        limit = MAX(limit, users_count(user_env, counts[i].name));
+    }
+    export_count(env, user_env, "OMP_THREAD_LIMIT", limit);
+    if (bind || binding_is_users(user_env))
+        export_places(rank, user_env, env);
+}
+
+/* Whether the name stands anywhere but in $NAME or ${NAME}. */
+static bool seems_to_set(const char *script, const char *name)
+{
+    for (const char *found = script; (found = strstr(found, name)); found++)
+        if (found == script || !strchr("${", found[-1]))
+            return true;
+    return false;
+}
+
+/* OpenMP and its followers allow a blank after the number. The others might refuse one, so their
+ * variables are left out. */
+static void mark_preset(struct strvec *env, const struct strvec *user_env, const char *script,
+                        const char *name, bool allows_blank)
+{
+    const char *value = env_get_nonempty(env, name);
+    if (!value || env_get_nonempty(user_env, name) || !seems_to_set(script, name))
+        return;
+    if (allows_blank)
+        env_setf(env, name, "%s ", value);
+    else
+        env_unset(env, name);
+}
+
+void binding_mark_presets(struct strvec *env, const struct strvec *user_env, const char *script)
+{
+    mark_preset(env, user_env, script, "OMP_THREAD_LIMIT", true);
+    for (size_t i = 0; i < LENGTH(counts); i++)
+        mark_preset(env, user_env, script, counts[i].name,
+                    counts[i].follows_openmp || text_after(counts[i].name, "OMP_"));
+}
+
+char *binding_note_preset(const struct plan_node *node, const struct strvec *user_env,
+                          const struct strvec *env)
+{
+    const int preset = users_count(env, "OMP_NUM_THREADS");
+    if (preset == 0 || preset == node->threads || env_get_nonempty(user_env, "OMP_NUM_THREADS"))
+        return NULL;
+    return xformat("OMP_NUM_THREADS=%d is taken for HTCondor's own setting, and replaced by the "
+                   "ranks' %d; -x OMP_NUM_THREADS=%d keeps it.",
+                   preset, node->threads, preset);
+}
+
+char *binding_warn_threads(const struct plan_node *node, const struct strvec *user_env)
+{
+    for (size_t i = 0; i < LENGTH(counts); i++) {
+        const int count = users_count(user_env, counts[i].name);
+        const long threads = (long)count * node->ranks;
+        if (count > node->threads && threads > node->cpus)
+            return xformat("%s=%s makes %d rank%s run %ld threads on %d CPU%s; use "
+                           "--threads-per-rank %d to give each thread a CPU",
+                           counts[i].name, env_get(user_env, counts[i].name), node->ranks,
+                           plural(node->ranks), threads, node->cpus, plural(node->cpus),
+                           MIN(count, node->cpus));
+    }
+    return NULL;
+}

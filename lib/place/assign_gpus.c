@@ -1,0 +1,94 @@
+/* Dealing a node's GPUs to its ranks. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "planner.h"
+#include "topo/cpuset.h"
+
+void gpu_homes_find(struct gpu_homes *homes, const struct topology *topology,
+                    const struct gpu_list *gpus)
+{
+    const struct machine *machine = topology_machine(topology);
+    homes->count = gpus->count;
+    homes->domains = xcalloc(gpus->count, sizeof(hwloc_bitmap_t));
+    for (size_t i = 0; i < gpus->count; i++) {
+        AUTO_CPUSET hwloc_bitmap_t near = topology_cpus_near(topology, gpus->items[i].pci);
+        homes->domains[i] = cpuset_create();
+        for (int domain = 0; domain < machine->domain_count; domain++)
+            if (hwloc_bitmap_intersects(near, machine->domains[domain].cpus))
+                cpuset_add(homes->domains[i], domain);
+    }
+}
+
+void gpu_homes_release(struct gpu_homes *homes)
+{
+    for (size_t i = 0; i < homes->count; i++)
+        hwloc_bitmap_free(homes->domains[i]);
+    free(homes->domains);
+}
+
+struct card {
+    unsigned domain; /* the greatest for a GPU that is not located */
+    int device;      /* the first index with its id */
+    int index;
+};
+
+static int compare_cards(const void *left, const void *right)
+{
+    const struct card *a = left;
+    const struct card *b = right;
+    if (a->domain != b->domain)
+        return a->domain < b->domain ? -1 : 1;
+    return a->device != b->device ? a->device - b->device : a->index - b->index;
+}
+
+/* In the order of the hardware, so that consecutive ranks are neighbours and a rank's GPUs are too.
+ * The repeats of a device come together, so that as few ranks as possible share it. */
+static struct card *sort_cards(const struct gpu_list *gpus, const struct gpu_homes *homes)
+{
+    struct card *cards = xcalloc(gpus->count, sizeof *cards);
+    for (int i = 0; i < (int)gpus->count; i++) {
+        int device = 0;
+        while (!text_equal(gpus->items[device].id, gpus->items[i].id))
+            device++;
+        cards[i] = (struct card){(unsigned)hwloc_bitmap_first(homes->domains[i]), device, i};
+    }
+    qsort(cards, gpus->count, sizeof *cards, compare_cards);
+    return cards;
+}
+
+static void give(struct rank_plan *rank, int gpu, const struct machine *machine,
+                 const struct gpu_homes *homes)
+{
+    const int first = hwloc_bitmap_first(homes->domains[gpu]);
+    const bool anywhere = machine->domain_count > 1 &&
+                          hwloc_bitmap_weight(homes->domains[gpu]) == machine->domain_count;
+    rank->gpus[rank->gpu_count] = gpu;
+    rank->gpu_numa[rank->gpu_count++] =
+        first < 0 || anywhere ? -1 : machine->domains[first].os_index;
+}
+
+void deal_gpus(const struct machine *machine, const struct plan_node *node,
+               const struct gpu_homes *homes, struct rank_plan *ranks)
+{
+    const int count = (int)node->gpus.count;
+    if (count == 0)
+        return;
+    AUTO_FREE struct card *cards = sort_cards(&node->gpus, homes);
+    for (int r = 0; r < node->ranks; r++) {
+        const size_t most = (size_t)howmany(count, node->ranks);
+        ranks[r].gpus = xcalloc(most, sizeof(int));
+        ranks[r].gpu_numa = xcalloc(most, sizeof(int));
+        if (node->gpus_by_local_rank) {
+            for (int gpu = r % count; gpu < count; gpu += node->ranks)
+                give(&ranks[r], gpu, machine, homes);
+            continue;
+        }
+        const int first = r * count / node->ranks;
+        const int end = MAX((r + 1) * count / node->ranks, first + 1);
+        for (int i = first; i < end; i++)
+            give(&ranks[r], cards[i].index, machine, homes);
+    }
+}
