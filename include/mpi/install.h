@@ -5,6 +5,7 @@
 #include "base/strvec.h"
 #include "base/wire.h"
 
+/* Each kind between AUTO and NONE has a descriptor in lib/mpi. */
 enum mpi_kind { MPI_KIND_AUTO, MPI_KIND_OPENMPI, MPI_KIND_MPICH, MPI_KIND_NONE };
 
 /* Where to look, in order. Any of the strings may be NULL. */

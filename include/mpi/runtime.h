@@ -9,8 +9,8 @@
 #include "mpi/fabric.h"
 #include "net/socket.h"
 
-/* Which ranks go where. A share is the consecutive ranks of one daemon, and the first share is on
- * mpirun's host. Start it as {0}. */
+/* Which ranks go where. A daemon group (`share` in these names) is the consecutive ranks of one
+ * daemon. The first group is on mpirun's host. Start it as {0}. */
 struct mpi_map {
     int *share_sizes;
     size_t share_count;
@@ -36,7 +36,7 @@ struct mpi_job {
 };
 
 /* What daemons and ranks need to be told about one node. Everything is borrowed. */
-struct mpi_locale {
+struct mpi_node_context {
     const struct mpi_install *install;
     const struct fabric *fabric;
     const struct strvec *env;       /* what it has already, which wins */
@@ -68,7 +68,8 @@ struct mpi_runtime {
     /* Whether a daemon's ranks must all see one /dev/shm. */
     bool needs_one_dev_shm;
 
-    /* Whether mpirun takes an agent that exits before its daemon has called for a failure. */
+    /* Whether an agent must live until its daemon has connected to mpirun, which otherwise reports
+     * a failure. */
     bool needs_lasting_agents;
 
     /* Where a proxy finds its rank, and the descriptor, if any, of the rank's PMI connection.
@@ -87,30 +88,31 @@ struct mpi_runtime {
                    struct error *error);
 
     /* Pushes changes to the environment. */
-    void (*settings)(const struct mpi_locale *locale, struct strvec *changes);
+    void (*settings)(const struct mpi_node_context *node, struct strvec *changes);
 
     /* Adds to `diagnosis` what this piece of mpirun's error output tells. May be NULL. */
     void (*read_errors)(const struct strbuf *output, struct mpi_diagnosis *diagnosis);
 };
 
-/* NULL for MPI_KIND_NONE. */
+/* NULL for MPI_KIND_NONE and MPI_KIND_AUTO. */
 const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind);
 
-/* The made-up host name under which mpirun knows a share. The caller frees it. */
-char *mpi_share_name(size_t share);
+/* The made-up host name under which mpirun knows a daemon group. The caller frees it. */
+char *mpi_share_name(size_t group);
 
 /* Reads what mpirun passed to the agent, which is a host name and then shell text, without a
- * shell: which share is meant, and the daemon's arguments. */
-int mpi_parse_daemon_command(const struct strvec *words, int *share, struct strvec *arguments,
+ * shell: which daemon group is meant, and the daemon's arguments. */
+int mpi_parse_daemon_command(const struct strvec *words, int *group, struct strvec *arguments,
                              struct error *error);
 
-/* Takes out of a daemon's arguments the parameters that its own node's `settings` decide. PRRTE
- * copies them there from mpirun's environment, whatever it is told. */
+/* Removes from a daemon's arguments the parameters that its own node's `settings` decide. mpirun
+ * may have put its own host's values there. */
 void mpi_drop_local_parameters(struct strvec *arguments, const struct strvec *settings);
 
-/* For the implementations: the settings of UCX, which both use. */
-void mpi_suggest_ucx(const struct mpi_locale *locale, bool in_use, struct strvec *changes);
+/* Pushes "OMPI_MCA_key=value" for each "key=value" in `mca`. */
+void mpi_parameters_to_env(const struct strvec *mca, struct strvec *changes);
 
+/* For tests. Other code goes through mpi_runtime_of(). */
 extern const struct mpi_runtime mpi_runtime_openmpi;
 extern const struct mpi_runtime mpi_runtime_mpich;
 

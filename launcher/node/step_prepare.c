@@ -203,7 +203,7 @@ static void choose_settings(struct task *task)
     const struct assignment *assignment = &task->assignment;
     AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
     AUTO_FREE char *folder = choose_folder(task);
-    const struct mpi_locale locale = {
+    const struct mpi_node_context locale = {
         .install = &task->offer.install,
         .fabric = &task->offer.fabric,
         .env = &task->env,

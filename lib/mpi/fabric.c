@@ -1,4 +1,5 @@
-/* Surveys a node's adapters and drivers, and what its MPI can do with them. */
+/* Surveys a node's adapters and drivers, and what its MPI can do with them, from files alone but
+ * for one question to NVML. Each node sends the result to the head, for transport_decide(). */
 #include "mpi/fabric.h"
 
 #include <limits.h>
@@ -9,8 +10,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "install_files.h"
-#include "parameters.h"
+#include "descriptor.h"
 
 static bool any_file(const char *root, const char *pattern)
 {
@@ -24,7 +24,8 @@ static const char *last_name(const char *path)
     return strrchr(path, '/') + 1;
 }
 
-/* A software adapter, such as Soft-RoCE, has no PCI device, and gets an empty address. */
+/* Adds an adapter's active ports, each with the adapter's PCI address. That is empty for a software
+ * adapter, such as Soft-RoCE. */
 static void add_active_ports(struct fabric *fabric, const char *adapter)
 {
     AUTO_FREE char *link = xformat("%s/device", adapter);
@@ -69,39 +70,6 @@ static void survey_hardware(struct fabric *fabric, bool amd, const char *root)
         add_active_ports(fabric, adapters.items[i]);
 }
 
-/* By exact names, since a pattern would have all of /usr/lib listed. */
-static bool libmpi_mentions(const struct mpi_install *install, const char *text)
-{
-    static const char *const names[][2] = {
-        [MPI_KIND_OPENMPI] = {"libmpi.so.40", "libmpi.so"},
-        [MPI_KIND_MPICH] = {"libmpich.so.12", "libmpi.so.12"},
-    };
-    AUTO_FREE char *path = install_file(install, INSTALL_LIBRARY, names[install->kind][0]);
-    if (!path)
-        path = install_file(install, INSTALL_LIBRARY, names[install->kind][1]);
-    return install_file_mentions(path, text);
-}
-
-static bool has_component_file(const struct mpi_install *install, const char *name)
-{
-    AUTO_FREE char *path = install_file(install, INSTALL_COMPONENT, name);
-    return path != NULL;
-}
-
-static bool is_gpu_aware(const struct mpi_install *install, bool amd)
-{
-    if (install->kind == MPI_KIND_MPICH)
-        return libmpi_mentions(install, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
-    AUTO_FREE char *header = install_header(install, amd ? "openmpi/mpiext/mpiext_rocm_c.h"
-                                                         : "openmpi/mpiext/mpiext_cuda_c.h");
-    AUTO_FREE char *declared =
-        install_macro(header, amd ? "MPIX_ROCM_AWARE_SUPPORT" : "MPIX_CUDA_AWARE_SUPPORT");
-    if (declared)
-        return text_equal(declared, "1");
-    /* Without headers. By default these components are files of their own, even in Open MPI 5. */
-    return has_component_file(install, amd ? "mca_accelerator_rocm.so" : "mca_btl_smcuda.so");
-}
-
 /* The folder that UCX will be loaded from, as far as files tell; or NULL. */
 static char *find_ucx(const struct mpi_install *install, const struct strvec *env, const char *root)
 {
@@ -119,12 +87,6 @@ static char *find_ucx(const struct mpi_install *install, const struct strvec *en
     return NULL;
 }
 
-/* What is built into libmpi shows in the libraries that it needs. */
-static bool can_use_ucx(const struct mpi_install *install)
-{
-    return has_component_file(install, "mca_pml_ucx.so") || libmpi_mentions(install, "libucp.so");
-}
-
 static void survey_ucx(struct fabric *fabric, const char *directory, bool amd)
 {
     AUTO_FREE char *libucs = xformat("%s/libucs.so.0", directory);
@@ -135,53 +97,45 @@ static void survey_ucx(struct fabric *fabric, const char *directory, bool amd)
         fabric->features |= FABRIC_UCX_GRACE;
 }
 
-static void survey_parameter_files(struct fabric *fabric, const struct mpi_install *install,
-                                   const struct strvec *env)
+/* Whether a variable tunes an MPI, or one of the libraries that an MPI or a program runs on. */
+static bool is_setting(const char *name)
 {
-    const char *home = env_get_nonempty(env, "HOME");
-    const char *named = env_get(env, "OMPI_MCA_mca_base_param_files");
-    AUTO_STRVEC struct strvec own = {0};
-    AUTO_FREE char *site = install_file(install, INSTALL_CONFIG, "openmpi-mca-params.conf");
-    AUTO_FREE char *forced =
-        install_file(install, INSTALL_CONFIG, "openmpi-mca-params-override.conf");
-    if (named) /* in place of both the site's and the user's */
-        strvec_split(&own, named, ",:");
-    else
-        parameters_read(&fabric->site_mca, site, "OMPI");
-    if (!named && home)
-        strvec_pushf(&own, "%s/.openmpi/mca-params.conf", home);
-    for (size_t i = own.count; i-- > 0;)
-        parameters_read(&fabric->user_mca, own.items[i], "OMPI");
-    parameters_read(&fabric->user_mca, forced, "OMPI");
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        if (text_matches(name, mpi_descriptors[i]->setting_variables))
+            return true;
+    return text_matches(name, "UCX_*|NCCL_*|FI_*");
 }
 
 static void survey_variables(struct fabric *fabric, const struct strvec *env)
 {
-    static const char *const prefixes[] = {"OMPI_MCA_", "UCX_", "NCCL_", "MPIR_CVAR_", "FI_"};
     AUTO_STRVEC struct strvec chosen = {0};
-    for (size_t i = 0; i < env->count; i++)
-        for (size_t j = 0; j < LENGTH(prefixes); j++)
-            if (text_after(env->items[i], prefixes[j]))
-                strvec_push(&chosen, env->items[i]);
+    for (size_t i = 0; i < env->count; i++) {
+        AUTO_FREE char *name = env_name_of(env->items[i]);
+        if (is_setting(name))
+            strvec_push(&chosen, env->items[i]);
+    }
     env_apply(&fabric->user_mca, &chosen);
 }
 
 void fabric_survey(struct fabric *fabric, const struct mpi_install *install,
                    const struct gpu_list *gpus, const struct strvec *env, const char *root)
 {
+    const struct mpi_descriptor *mpi = mpi_descriptor_of(install->kind);
     const bool amd = gpus->count > 0 && gpus->items[0].vendor == GPU_AMD;
     survey_hardware(fabric, amd, root);
-    if (install->kind == MPI_KIND_OPENMPI)
-        survey_parameter_files(fabric, install, env);
+    if (mpi && mpi->survey_settings)
+        mpi->survey_settings(fabric, install, env);
     survey_variables(fabric, env);
-    if (install->kind == MPI_KIND_NONE)
+    if (!mpi)
         return;
 
     AUTO_FREE char *ucx = find_ucx(install, env, root);
-    if (ucx && can_use_ucx(install))
+    if (ucx && mpi->layout->can_use_ucx(install))
         survey_ucx(fabric, ucx, amd);
-    /* Both questions cost time, and are put only where the answer can matter. */
-    if ((gpus->count > 0 || install->kind == MPI_KIND_OPENMPI) && is_gpu_aware(install, amd))
+    /* Searching the MPI's files and asking NVML both cost time, so each is done only where the
+     * answer can matter. */
+    if ((gpus->count > 0 || mpi->gpu_support_is_job_wide) &&
+        mpi->layout->is_gpu_aware(install, amd))
         fabric->features |= FABRIC_MPI_GPU;
     if (gpus->count > 0 && (fabric->features & FABRIC_MPI_GPU) &&
         !(fabric->features & FABRIC_UCX_GPU) && gpu_list_are_peers(gpus, root))

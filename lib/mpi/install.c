@@ -1,5 +1,5 @@
-/* Finds an MPI and learns what it is. Nothing is run: ompi_info alone would take longer than all
- * the rest of a launch. */
+/* Searches for an mpirun, and works out from the descriptors which MPI it belongs to. Nothing is
+ * run: Open MPI's ompi_info alone would take longer than all the rest of a launch. */
 #include "mpi/install.h"
 
 #include <stdlib.h>
@@ -10,38 +10,18 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "install_files.h"
+#include "descriptor.h"
 
-/* The run-time systems that an mpirun can belong to. */
-static const struct runtime {
-    enum mpi_kind kind;
-    int major;
-    const char *program; /* what mpirun is a link to */
-    const char *marker;  /* what is in it, for a copy that has lost its links */
-    const char *daemon;
-    const char *mpicc; /* Debian's name; its plain mpicc may be another MPI's */
-} runtimes[] = {
-    {MPI_KIND_OPENMPI, 4, "orterun", "orte_submit_init", "orted", "mpicc.openmpi"},
-    {MPI_KIND_OPENMPI, 5, "prte", "OMPI_PRTERUN", "prted", "mpicc.openmpi"},
-    {MPI_KIND_MPICH, 0, "mpiexec.hydra", "hydra_pmi_proxy", "hydra_pmi_proxy", "mpicc.mpich"},
+/* What an mpirun belongs to. Both are NULL if that is not known. */
+struct identity {
+    const struct mpi_descriptor *mpi;
+    const struct mpirun_variant *variant;
 };
 
-static const char *const mpirun_names[] = {"mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich",
-                                           "mpiexec.hydra"};
+/* The ways to recognise an mpirun, the surest first. */
+enum evidence { BY_PROGRAM_NAME, BY_MARKER, BY_DAEMON, EVIDENCE_KINDS };
 
-static const char *const usual_places[] = {
-    "/usr/bin",
-    "/usr/local/bin",
-    "/usr/lib64/openmpi/bin",
-    "/usr/lib/openmpi/bin",
-    "/usr/lib64/mpi/gcc/openmpi*/bin",
-    "/usr/lib64/mpich/bin",
-};
-
-static const char *const kind_names[] = {
-    [MPI_KIND_AUTO] = "MPI", [MPI_KIND_OPENMPI] = "Open MPI", [MPI_KIND_MPICH] = "MPICH"};
-
-struct hunt {
+struct finder {
     const struct mpi_search *search;
     struct mpi_install *install;
     struct strvec tried;
@@ -60,149 +40,129 @@ static char *program_in(const char *directory, const char *name)
     return file_is_program(path) ? xstrdup(path) : NULL;
 }
 
-static const struct runtime *identify(const char *real_mpirun, const char *bindir)
+static bool matches(const struct mpirun_variant *variant, enum evidence evidence,
+                    const char *real_mpirun, const char *bindir)
 {
-    for (size_t i = 0; i < LENGTH(runtimes); i++)
-        if (text_equal(strrchr(real_mpirun, '/') + 1, runtimes[i].program))
-            return &runtimes[i];
-    for (size_t i = 0; i < LENGTH(runtimes); i++)
-        if (install_file_mentions(real_mpirun, runtimes[i].marker))
-            return &runtimes[i];
-    /* A script, as Intel's mpirun is, is known by the company it keeps. */
-    for (size_t i = 0; i < LENGTH(runtimes); i++)
-        if (file_exists("%s/%s", bindir, runtimes[i].daemon))
-            return &runtimes[i];
-    return NULL;
+    if (evidence == BY_PROGRAM_NAME)
+        return text_equal(strrchr(real_mpirun, '/') + 1, variant->program);
+    if (evidence == BY_MARKER)
+        return install_file_mentions(real_mpirun, variant->marker);
+    /* An mpirun that is a script, as Intel's is, is recognised by the daemon in its folder. */
+    return file_exists("%s/%s", bindir, variant->daemon);
 }
 
-/* PRRTE may be a package of its own, off to one side or anywhere on PATH. */
-static char *find_daemon(const struct runtime *runtime, const char *bindir,
+static struct identity identify(const char *real_mpirun, const char *bindir)
+{
+    for (enum evidence evidence = BY_PROGRAM_NAME; evidence < EVIDENCE_KINDS; evidence++) {
+        for (size_t i = 0; mpi_descriptors[i]; i++) {
+            const struct mpirun_variant *variant = mpi_descriptors[i]->layout->variants;
+            for (; variant->program; variant++)
+                if (matches(variant, evidence, real_mpirun, bindir))
+                    return (struct identity){mpi_descriptors[i], variant};
+        }
+    }
+    return (struct identity){0};
+}
+
+static char *find_daemon(const struct mpirun_variant *variant, const char *bindir,
                          const struct strvec *env)
 {
-    AUTO_STRVEC struct strvec paths = {0};
-    char *daemon = program_in(bindir, runtime->daemon);
-    if (daemon || runtime->major != 5)
-        return daemon;
-    file_glob(&paths, "%s/../lib/*/prrte*/bin/prted", bindir);
-    file_glob(&paths, "%s/../../prrte*/bin/prted", bindir);
-    return paths.count > 0 ? realpath(paths.items[0], NULL)
-                           : file_find_program("prted", env_get(env, "PATH"));
+    char *daemon = program_in(bindir, variant->daemon);
+    return daemon || !variant->find_daemon ? daemon : variant->find_daemon(bindir, env);
 }
 
-static char *describe(const struct mpi_install *install)
+static bool is_wanted(const struct mpi_search *search, const struct mpi_descriptor *mpi)
 {
-    AUTO_FREE char *header = install_header(install, "mpi.h");
-    if (install->kind == MPI_KIND_MPICH) {
-        AUTO_FREE char *version = install_macro(header, "MPICH_VERSION");
-        return xformat("MPICH%s%s (%s)", version ? " " : "", version ? version : "",
-                       install->mpirun);
-    }
-    AUTO_FREE char *major = install_macro(header, "OMPI_MAJOR_VERSION");
-    AUTO_FREE char *minor = install_macro(header, "OMPI_MINOR_VERSION");
-    AUTO_FREE char *release = install_macro(header, "OMPI_RELEASE_VERSION");
-    if (major && minor && release)
-        return xformat("Open MPI %s.%s.%s (%s)", major, minor, release, install->mpirun);
-    return xformat("Open MPI %d (%s)", install->major, install->mpirun);
+    return search->kind == MPI_KIND_AUTO || search->kind == mpi->kind;
 }
 
-/* Open MPI and the libraries that come with it have their prefix compiled in, and must be told
- * of a new one. */
-static void relocate(struct mpi_install *install)
+static void fill_in(struct mpi_install *install, struct identity identity)
 {
-    static const struct {
-        const char *library;
-        const char *variable;
-    } parts[] = {
-        {"libopen-pal.so*", "OPAL_PREFIX"},
-        {"libprrte.so*", "PRTE_PREFIX"},
-        {"libpmix.so*", "PMIX_PREFIX"},
-    };
-    for (size_t i = 0; i < LENGTH(parts); i++) {
-        AUTO_FREE char *library = install_file(install, INSTALL_LIBRARY, parts[i].library);
-        if (library && !install_file_holds(library, install->prefix, strlen(install->prefix) + 1))
-            env_set(&install->env, parts[i].variable, install->prefix);
-    }
-}
-
-static void fill_in(struct mpi_install *install, const struct runtime *runtime)
-{
-    install->kind = runtime->kind;
-    install->major = runtime->major;
+    const struct mpi_layout *layout = identity.mpi->layout;
+    install->kind = identity.mpi->kind;
+    install->major = identity.variant->major;
     install->prefix = parent_of(install->bindir);
-    install->description = describe(install);
-    install->mpicc = program_in(install->bindir, runtime->mpicc);
+    install->description = layout->describe(install);
+    install->mpicc = program_in(install->bindir, layout->mpicc);
     if (!install->mpicc)
         install->mpicc = program_in(install->bindir, "mpicc");
     if (text_equal(install->prefix, "/usr"))
         return;
-    AUTO_FREE char *library = install_file(install, INSTALL_LIBRARY, "libmpi*.so*");
+    AUTO_FREE char *library = install_file(install, layout->places, INSTALL_LIBRARY, "libmpi*.so*");
     install->libdir = library ? parent_of(library) : NULL;
-    if (install->kind == MPI_KIND_OPENMPI)
-        relocate(install);
+    if (layout->relocate)
+        layout->relocate(install);
 }
 
-static char *describe_obstacle(const char *mpirun, const struct runtime *runtime, bool suits)
+static char *describe_obstacle(const char *mpirun, struct identity identity, bool suits)
 {
-    if (!runtime)
-        return xformat("%s is neither Open MPI's nor Hydra", mpirun);
-    if (!suits)
-        return xformat("%s is %s's", mpirun, kind_names[runtime->kind]);
-    return xformat("%s has no %s beside it", mpirun, runtime->daemon);
+    if (suits)
+        return xformat("%s has no %s beside it", mpirun, identity.variant->daemon);
+    if (identity.mpi)
+        return xformat("%s is %s's", mpirun, identity.mpi->name);
+    struct strbuf text = {0};
+    strbuf_addf(&text, "%s is", mpirun);
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        strbuf_addf(&text, " %s %s", i == 0 ? "neither" : "nor", mpi_descriptors[i]->mpirun_title);
+    return strbuf_detach(&text);
 }
 
-static bool try_program(struct hunt *hunt, const char *directory, const char *name)
+static bool try_program(struct finder *finder, const char *directory, const char *name)
 {
     AUTO_FREE char *path = program_in(directory, name);
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
     if (!real)
         return false;
     AUTO_FREE char *bindir = parent_of(real);
-    const struct runtime *runtime = identify(real, bindir);
-    const enum mpi_kind wanted = hunt->search->kind;
-    const bool suits = runtime && (wanted == MPI_KIND_AUTO || wanted == runtime->kind);
-    char *daemon = suits ? find_daemon(runtime, bindir, hunt->search->env) : NULL;
-    if (!daemon && !hunt->obstacle)
-        hunt->obstacle = describe_obstacle(path, runtime, suits);
+    const struct identity identity = identify(real, bindir);
+    const bool suits = identity.mpi && is_wanted(finder->search, identity.mpi);
+    char *daemon = suits ? find_daemon(identity.variant, bindir, finder->search->env) : NULL;
+    if (!daemon && !finder->obstacle)
+        finder->obstacle = describe_obstacle(path, identity, suits);
     if (!daemon)
         return false;
 
-    /* Open MPI takes its prefix from the folder that mpirun is called in, and its manners from
-     * the name that it is called by. */
+    /* Calls mpirun in its real folder, but by the name under which it was found if it has that name
+     * there too. Open MPI takes its prefix from the folder, and its behaviour from the name. */
     char *mpirun = program_in(bindir, name);
     AUTO_FREE char *target = mpirun ? realpath(mpirun, NULL) : NULL;
-    hunt->install->mpirun = xstrdup(text_equal(target, real) ? mpirun : real);
-    hunt->install->daemon = daemon;
-    hunt->install->bindir = xstrdup(bindir);
-    fill_in(hunt->install, runtime);
+    finder->install->mpirun = xstrdup(text_equal(target, real) ? mpirun : real);
+    finder->install->daemon = daemon;
+    finder->install->bindir = xstrdup(bindir);
+    fill_in(finder->install, identity);
     free(mpirun);
     return true;
 }
 
-static bool try_directory(struct hunt *hunt, const char *directory)
+static bool try_directory(struct finder *finder, const char *directory)
 {
-    if (strvec_contains(&hunt->tried, directory))
+    if (strvec_contains(&finder->tried, directory))
         return false;
-    strvec_push(&hunt->tried, directory);
-    for (size_t i = 0; i < LENGTH(mpirun_names); i++)
-        if (try_program(hunt, directory, mpirun_names[i]))
-            return true;
+    strvec_push(&finder->tried, directory);
+    if (try_program(finder, directory, "mpirun") || try_program(finder, directory, "mpiexec"))
+        return true;
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        for (const char *const *name = mpi_descriptors[i]->layout->mpirun_names; *name; name++)
+            if (try_program(finder, directory, *name))
+                return true;
     return false;
 }
 
-static bool try_directories(struct hunt *hunt, const struct strvec *directories)
+static bool try_directories(struct finder *finder, const struct strvec *directories)
 {
     for (size_t i = 0; i < directories->count; i++)
-        if (try_directory(hunt, directories->items[i]))
+        if (try_directory(finder, directories->items[i]))
             return true;
     return false;
 }
 
-/* People give the bin folder as often as the prefix. */
-static bool try_prefix(struct hunt *hunt, const char *prefix)
+/* Tries PREFIX/bin or, if there is none, PREFIX itself, since people often name the bin folder. */
+static bool try_prefix(struct finder *finder, const char *prefix)
 {
     AUTO_FREE char *bindir = xformat("%s/bin", prefix);
-    return try_directory(hunt, bindir) ||
-           (!file_exists("%s", bindir) && file_exists("%s", prefix) && try_directory(hunt, prefix));
+    return try_directory(finder, bindir) ||
+           (!file_exists("%s", bindir) && file_exists("%s", prefix) &&
+            try_directory(finder, prefix));
 }
 
 /* Leaves the entries of `path` that are new, or that were put in front a second time. */
@@ -219,9 +179,19 @@ static void keep_gained(struct strvec *path, const char *before)
     }
 }
 
-static bool try_everywhere(struct hunt *hunt)
+static void add_usual_bindirs(struct strvec *directories)
 {
-    const struct mpi_search *search = hunt->search;
+    file_glob(directories, "/usr/bin");
+    file_glob(directories, "/usr/local/bin");
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        for (const char *const *bindir = mpi_descriptors[i]->layout->usual_bindirs; *bindir;
+             bindir++)
+            file_glob(directories, "%s", *bindir);
+}
+
+static bool try_everywhere(struct finder *finder)
+{
+    const struct mpi_search *search = finder->search;
     const char *path = env_get(search->env, "PATH");
     AUTO_STRVEC struct strvec gained = {0};
     AUTO_STRVEC struct strvec rest = {0};
@@ -230,26 +200,46 @@ static bool try_everywhere(struct hunt *hunt)
         strvec_extend(&gained, &rest);
         keep_gained(&gained, search->path_before_setup);
     }
-    if (try_directories(hunt, &gained) ||
-        (search->knob && *search->knob && try_prefix(hunt, search->knob)) ||
-        try_directories(hunt, &rest))
+    if (try_directories(finder, &gained) ||
+        (search->knob && *search->knob && try_prefix(finder, search->knob)) ||
+        try_directories(finder, &rest))
         return true;
-    for (size_t i = 0; i < LENGTH(usual_places); i++)
-        file_glob(&rest, "%s", usual_places[i]);
-    return try_directories(hunt, &rest);
+    add_usual_bindirs(&rest);
+    return try_directories(finder, &rest);
 }
 
-static int report_failure(const struct hunt *hunt, const char *named_by, struct error *error)
+static int report_failure(const struct finder *finder, const char *named_by, struct error *error)
 {
-    AUTO_FREE char *tried = strvec_join(&hunt->tried, ", ");
-    AUTO_FREE char *obstacle = hunt->obstacle ? xformat(" (%s)", hunt->obstacle) : xstrdup("");
+    const struct mpi_descriptor *wanted = mpi_descriptor_of(finder->search->kind);
+    const char *name = wanted ? wanted->name : "MPI";
+    AUTO_FREE char *tried = strvec_join(&finder->tried, ", ");
+    AUTO_FREE char *obstacle = finder->obstacle ? xformat(" (%s)", finder->obstacle) : xstrdup("");
     if (named_by)
         return error_set(error, "no %s in %s%s; %s must name the folder that holds bin/mpirun",
-                         kind_names[hunt->search->kind], tried, obstacle, named_by);
+                         name, tried, obstacle, named_by);
     return error_set(error,
                      "no %s in %.1400s%s; install one, name it with --mpi-prefix or "
                      "OPENMPI_INSTALL_PATH, or load it with --setup",
-                     kind_names[hunt->search->kind], tried, obstacle);
+                     name, tried, obstacle);
+}
+
+/* Returns the prefix that the user has named, or NULL. Sets `named_by` to the option or variable.
+ */
+static const char *find_named_prefix(const struct mpi_search *search, const char **named_by)
+{
+    if (search->prefix) {
+        *named_by = "--mpi-prefix";
+        return search->prefix;
+    }
+    for (size_t i = 0; mpi_descriptors[i]; i++) {
+        const char *variable = mpi_descriptors[i]->layout->prefix_variable;
+        const char *prefix = variable ? env_get_nonempty(search->env, variable) : NULL;
+        if (prefix && is_wanted(search, mpi_descriptors[i])) {
+            *named_by = variable;
+            return prefix;
+        }
+    }
+    return NULL;
 }
 
 int mpi_install_find(struct mpi_install *install, const struct mpi_search *search,
@@ -259,16 +249,14 @@ int mpi_install_find(struct mpi_install *install, const struct mpi_search *searc
         install->kind = MPI_KIND_NONE;
         return 0;
     }
-    const char *prefix = search->prefix;
-    if (!prefix && search->kind != MPI_KIND_MPICH)
-        prefix = env_get_nonempty(search->env, "OPENMPI_INSTALL_PATH");
-    const char *named_by = search->prefix ? "--mpi-prefix" : "OPENMPI_INSTALL_PATH";
+    const char *named_by = NULL;
+    const char *prefix = find_named_prefix(search, &named_by);
 
-    struct hunt hunt = {.search = search, .install = install};
-    const bool found = prefix ? try_prefix(&hunt, prefix) : try_everywhere(&hunt);
-    const int result = found ? 0 : report_failure(&hunt, prefix ? named_by : NULL, error);
-    strvec_release(&hunt.tried);
-    free(hunt.obstacle);
+    struct finder finder = {.search = search, .install = install};
+    const bool found = prefix ? try_prefix(&finder, prefix) : try_everywhere(&finder);
+    const int result = found ? 0 : report_failure(&finder, named_by, error);
+    strvec_release(&finder.tried);
+    free(finder.obstacle);
     return result;
 }
 

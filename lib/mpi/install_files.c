@@ -1,4 +1,5 @@
-/* Where an MPI keeps its files, and what can be read from them. */
+/* Finds the files of an MPI install by the MPI's table of places, and searches them for macros and
+ * strings. This is how an MPI's abilities are learnt without running it. */
 #include "install_files.h"
 
 #include <fcntl.h>
@@ -10,34 +11,9 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Below the prefix. Debian's come first, since its /usr/lib also has links to another MPI. */
-static const struct {
-    enum mpi_kind kind;
-    enum install_part part;
-    const char *directory;
-} places[] = {
-    {MPI_KIND_OPENMPI, INSTALL_HEADER, "lib/*-linux-*/openmpi/include"},
-    {MPI_KIND_OPENMPI, INSTALL_HEADER, "include"},
-    {MPI_KIND_OPENMPI, INSTALL_HEADER, "../../include/openmpi-*"}, /* Enterprise Linux */
-    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib/*-linux-*"},
-    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib"},
-    {MPI_KIND_OPENMPI, INSTALL_LIBRARY, "lib64"},
-    {MPI_KIND_OPENMPI, INSTALL_COMPONENT, "lib/*-linux-*/openmpi/lib/openmpi*"},
-    {MPI_KIND_OPENMPI, INSTALL_COMPONENT, "lib*/openmpi"},
-    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "etc"},
-    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "etc/openmpi"},
-    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "../etc/openmpi"},
-    {MPI_KIND_OPENMPI, INSTALL_CONFIG, "../../../etc/openmpi-*"}, /* Enterprise Linux */
-    {MPI_KIND_MPICH, INSTALL_HEADER, "include/*-linux-*/mpich"},
-    {MPI_KIND_MPICH, INSTALL_HEADER, "include"},
-    {MPI_KIND_MPICH, INSTALL_HEADER, "../../include/mpich-*"},
-    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib/*-linux-*"},
-    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib"},
-    {MPI_KIND_MPICH, INSTALL_LIBRARY, "lib64"},
-};
-
-/* A place outside the prefix belongs only to the distribution's own package, not to one that
- * happens to lie as deep, such as /opt/mpi/5.0. Debian's folders are always below a usr. */
+/* Whether a place is worth trying for this prefix. A place outside the prefix belongs only to the
+ * distribution's own package, not to an install that happens to lie as deep, such as /opt/mpi/5.0.
+ * Debian's multiarch folders are always below a usr. */
 static bool applies(const char *prefix, const char *directory)
 {
     if (strstr(directory, "-linux-"))
@@ -55,22 +31,32 @@ static char *escape_pattern(const char *text)
     return strbuf_detach(&pattern);
 }
 
-char *install_file(const struct mpi_install *install, enum install_part part, const char *name)
+char *install_file(const struct mpi_install *install, const struct install_place *places,
+                   enum install_part part, const char *name)
 {
     if (!install->prefix)
         return NULL;
     AUTO_FREE char *prefix = escape_pattern(install->prefix);
     AUTO_STRVEC struct strvec paths = {0};
-    for (size_t i = 0; i < LENGTH(places) && paths.count == 0; i++)
-        if (places[i].kind == install->kind && places[i].part == part &&
-            applies(install->prefix, places[i].directory))
+    for (size_t i = 0; places[i].directory && paths.count == 0; i++)
+        if (places[i].part == part && applies(install->prefix, places[i].directory))
             file_glob(&paths, "%s/%s/%s", prefix, places[i].directory, name);
     return paths.count > 0 ? xstrdup(paths.items[0]) : NULL;
 }
 
-char *install_header(const struct mpi_install *install, const char *name)
+bool install_library_mentions(const struct mpi_install *install, const struct install_place *places,
+                              const char *name, const char *other_name, const char *text)
 {
-    AUTO_FREE char *path = install_file(install, INSTALL_HEADER, name);
+    AUTO_FREE char *path = install_file(install, places, INSTALL_LIBRARY, name);
+    if (!path)
+        path = install_file(install, places, INSTALL_LIBRARY, other_name);
+    return install_file_mentions(path, text);
+}
+
+char *install_header(const struct mpi_install *install, const struct install_place *places,
+                     const char *name)
+{
+    AUTO_FREE char *path = install_file(install, places, INSTALL_HEADER, name);
     struct strbuf contents = {0};
     if (path)
         file_read(path, 4 << 20, &contents, &(struct error){0});

@@ -1,8 +1,92 @@
-/* Starting MPICH through Hydra. */
+/* MPICH's descriptor: where it is installed, what its transport needs, and how it is started
+ * through Hydra. The descriptor is at the end. What Hydra's options mean is in mpich_dialect.c. */
 #include "base/alloc.h"
-#include "base/env.h"
 #include "base/file.h"
-#include "mpi/runtime.h"
+#include "descriptor.h"
+#include "rules.h"
+#include "suggest.h"
+#include "transport_settings.h"
+
+static const struct install_place places[] = {
+    {INSTALL_HEADER, "include/*-linux-*/mpich"},
+    {INSTALL_HEADER, "include"},
+    {INSTALL_HEADER, "../../include/mpich-*"},
+    {INSTALL_LIBRARY, "lib/*-linux-*"},
+    {INSTALL_LIBRARY, "lib"},
+    {INSTALL_LIBRARY, "lib64"},
+    {0},
+};
+
+static const struct mpirun_variant variants[] = {
+    {0, "mpiexec.hydra", "hydra_pmi_proxy", "hydra_pmi_proxy", NULL},
+    {0},
+};
+
+static const char *const mpirun_names[] = {"mpiexec.mpich", "mpiexec.hydra", NULL};
+static const char *const usual_bindirs[] = {"/usr/lib64/mpich/bin", NULL};
+
+static char *describe(const struct mpi_install *install)
+{
+    AUTO_FREE char *header = install_header(install, places, "mpi.h");
+    AUTO_FREE char *version = install_macro(header, "MPICH_VERSION");
+    return xformat("MPICH%s%s (%s)", version ? " " : "", version ? version : "", install->mpirun);
+}
+
+/* MPICH is one library, so what it was built with shows in the names that the library needs. */
+static bool libmpi_mentions(const struct mpi_install *install, const char *text)
+{
+    return install_library_mentions(install, places, "libmpich.so.12", "libmpi.so.12", text);
+}
+
+static bool can_use_ucx(const struct mpi_install *install)
+{
+    return libmpi_mentions(install, "libucp.so");
+}
+
+static bool is_gpu_aware(const struct mpi_install *install, bool amd)
+{
+    return libmpi_mentions(install, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
+}
+
+static const struct mpi_layout layout = {
+    .variants = variants,
+    .mpirun_names = mpirun_names,
+    .usual_bindirs = usual_bindirs,
+    .places = places,
+    .mpicc = "mpicc.mpich",
+    .describe = describe,
+    .can_use_ucx = can_use_ucx,
+    .is_gpu_aware = is_gpu_aware,
+};
+
+/* MPICH's segments are always in /dev/shm. Slots that each have their own get a Hydra proxy each,
+ * and pass for separate hosts. */
+static void isolate(struct decision *decision, const struct isolation *isolation)
+{
+    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->dev_shm;
+    if (isolation->pids)
+        setting_make(decision, "MPIR_CVAR_CH4_CMA_ENABLE", "0");
+    if (isolation->falsely_near)
+        setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
+    if (!apart)
+        return;
+    decision->within_host =
+        isolation->falsely_near ? "no shared memory" : "shared memory within a slot";
+    strvec_pushf(&decision->transport->notes,
+                 "the slots on %s cannot share files in /dev/shm, so MPICH treats them as separate "
+                 "hosts; one larger slot a host would cure that",
+                 apart->host_name);
+}
+
+static void choose_gpu_path(struct decision *decision)
+{
+    decision->gpu_path = "as MPICH sees fit";
+}
+
+static const struct mpi_transport_hooks transport_hooks = {
+    .isolate = isolate,
+    .choose_gpu_path = choose_gpu_path,
+};
 
 static int write_hostfile(const struct mpi_job *job, const char *path, struct error *error)
 {
@@ -31,25 +115,18 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     return 0;
 }
 
-static void suggest(const struct mpi_locale *locale, struct strvec *changes, const char *name,
-                    const char *value)
+static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
-    if (!env_get(locale->env, name))
-        strvec_pushf(changes, "%s=%s", name, value);
-}
-
-static void settings(const struct mpi_locale *locale, struct strvec *changes)
-{
-    if (locale->interface) {
-        suggest(locale, changes, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", locale->interface);
-        suggest(locale, changes, "FI_TCP_IFACE", locale->interface);
-        suggest(locale, changes, "FI_SOCKETS_IFACE", locale->interface);
+    if (node->interface) {
+        mpi_suggest(node, changes, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", node->interface);
+        mpi_suggest(node, changes, "FI_TCP_IFACE", node->interface);
+        mpi_suggest(node, changes, "FI_SOCKETS_IFACE", node->interface);
     }
-    mpi_suggest_ucx(locale, true, changes);
-    if (locale->ports.first > 0) {
-        AUTO_FREE char *range = xformat("%d:%d", locale->ports.first, locale->ports.last);
-        suggest(locale, changes, "MPIEXEC_PORT_RANGE", range);
-        suggest(locale, changes, "MPIR_CVAR_CH3_PORT_RANGE", range);
+    mpi_suggest_ucx(node, true, changes);
+    if (node->ports.first > 0) {
+        AUTO_FREE char *range = xformat("%d:%d", node->ports.first, node->ports.last);
+        mpi_suggest(node, changes, "MPIEXEC_PORT_RANGE", range);
+        mpi_suggest(node, changes, "MPIR_CVAR_CH3_PORT_RANGE", range);
     }
 }
 
@@ -60,4 +137,17 @@ const struct mpi_runtime mpi_runtime_mpich = {
     .fd_variable = "PMI_FD",
     .command = command,
     .settings = settings,
+};
+
+const struct mpi_descriptor mpich_descriptor = {
+    .kind = MPI_KIND_MPICH,
+    .name = "MPICH",
+    .mpirun_title = "Hydra",
+    .layout = &layout,
+    .transport = &transport_hooks,
+    .runtime = &mpi_runtime_mpich,
+    .daemon_names = "hydra_pmi_proxy|hydra_bstrap_proxy", /* the second is Intel MPI's */
+    .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",
+    .setting_variables = "MPIR_CVAR_*",
+    .read_request = mpich_read_request,
 };

@@ -1,4 +1,8 @@
-/* Starting Open MPI: 4, whose runtime is ORTE, and 5, whose runtime is PRRTE. */
+/* Open MPI's descriptor, and how it is started: version 4, whose runtime is ORTE, and 5, whose
+ * runtime is PRRTE. The descriptor is at the end, and openmpi.h lists the files with its other
+ * parts. */
+#include "openmpi.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +11,11 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "mpi/runtime.h"
+#include "parameters.h"
+#include "rules.h"
+#include "suggest.h"
 
-/* A rankfile's CPU list is cut short at this length. */
+/* mpirun cuts a rankfile's CPU list short at this length. */
 enum { SLOT_LIST_BYTES = 64 };
 
 static bool uses_prrte(const struct mpi_install *install)
@@ -17,10 +23,10 @@ static bool uses_prrte(const struct mpi_install *install)
     return install->major >= 5;
 }
 
-/* mpirun is the first share's daemon itself, which saves starting one. */
-static char *host_name(size_t share)
+/* The first daemon group is on localhost, so that mpirun is its daemon and none need be started. */
+static char *host_name(size_t group)
 {
-    return share == 0 ? xstrdup("localhost") : mpi_share_name(share);
+    return group == 0 ? xstrdup("localhost") : mpi_share_name(group);
 }
 
 static int write_file(const struct mpi_job *job, const char *name, const struct strbuf *contents,
@@ -38,10 +44,12 @@ static void format_hostfile(const struct mpi_map *map, struct strbuf *out)
     }
 }
 
-/* ORTE takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on a
- * CPU that its daemon cannot see. PRRTE takes logical cores, and since it renames a host when its
- * daemon reports, hosts go by position. Both want a short list for every rank. So there are plans
- * that no rankfile can express, and for those this returns false. */
+/* Formats the rankfile, or returns false for a plan that no rankfile can express: both versions
+ * want a short CPU list for every rank.
+ *
+ * ORTE (4) takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on
+ * a CPU that its daemon cannot see. PRRTE (5) takes logical cores, and since it renames a host when
+ * its daemon reports, hosts go by position. */
 static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
 {
     const bool prrte = uses_prrte(job->install);
@@ -71,14 +79,15 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     strvec_pushl(arguments, "--hostfile", hostfile, NULL);
 
     if (!format_rankfile(job, &ranks)) {
-        /* Filling host after host gives the same order. */
+        /* Mapping by slot fills host after host, which gives the ranks the same order. */
         strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
         return 0;
     }
     if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
         return -1;
     if (uses_prrte(job->install)) {
-        /* It would refuse two ranks on a core, and binds only proxies in any case. */
+        /* Binding is switched off, since PRRTE would refuse two ranks on a core, and would bind
+         * only proxies. */
         strvec_pushl(arguments, "--bind-to", "none", "--map-by", NULL);
         strvec_pushf(arguments, "rankfile:file=%s", rankfile);
     } else {
@@ -88,7 +97,8 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     return 0;
 }
 
-/* Through the environment, since mpirun refuses a key that its command line has twice. */
+/* Sets a parameter of the ssh launcher. It goes in the environment, since mpirun refuses a key that
+ * its command line has twice. */
 static void set_launcher(const struct mpi_install *install, struct strvec *changes, const char *key,
                          const char *value)
 {
@@ -101,7 +111,8 @@ static void push_mpirun_settings(const struct mpi_job *job, struct strvec *chang
     const bool prrte = uses_prrte(job->install);
     strvec_push(changes, prrte ? "PRTE_MCA_plm=ssh" : "OMPI_MCA_plm=rsh");
     set_launcher(job->install, changes, "pass_environ_mca_params", "0");
-    /* More daemons than this are refused, however soon their agents exit. */
+    /* Raises the limit on concurrent agents to cover every daemon. mpirun refuses daemons beyond
+     * it, however soon their agents exit. */
     AUTO_FREE char *all = xformat("%zu", job->map->share_count + 1);
     set_launcher(job->install, changes, "num_concurrent", all);
     /* The hosts are the hostfile's, even in a glidein that has another batch system around it. */
@@ -114,9 +125,9 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
                    struct error *error)
 {
     push_mpirun_settings(job, changes);
-    /* Whoever starts htmpirun as root has decided that already. */
+    /* Running as root is allowed, since whoever starts htmpirun as root has chosen to. */
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
-    /* Or prted would fork, and the real daemon would be out of its launcher's reach. */
+    /* Keeps prted (5) from forking, which would put the real daemon out of its launcher's reach. */
     if (uses_prrte(job->install))
         strvec_push(arguments, "--leave-session-attached");
     if (push_mapping(job, arguments, error) < 0)
@@ -128,36 +139,25 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     return 0;
 }
 
-static bool is_set(const struct mpi_locale *locale, const char *name)
-{
-    return env_get(locale->env, name) || env_get(&locale->fabric->user_mca, name);
-}
-
-/* A NULL value undoes what mpirun would pass on from its own host. */
-static void suggest(const struct mpi_locale *locale, struct strvec *changes, const char *name,
-                    const char *value)
-{
-    if (!is_set(locale, name))
-        strvec_pushf(changes, "%s%s%s", name, value ? "=" : "", value ? value : "");
-}
-
-/* Open MPI rejects a list of interfaces to use together with one to avoid. */
-static void suggest_interface(const struct mpi_locale *locale, struct strvec *changes,
+/* Suggests PREFIX_if_include, unless the user or the site has chosen interfaces. Open MPI rejects a
+ * list of interfaces to use together with one to avoid. */
+static void suggest_interface(const struct mpi_node_context *node, struct strvec *changes,
                               const char *prefix, const char *interface)
 {
     AUTO_FREE char *include = xformat("%s_if_include", prefix);
     AUTO_FREE char *exclude = xformat("%s_if_exclude", prefix);
-    const struct strvec *site = &locale->fabric->site_mca;
-    const bool chosen = is_set(locale, exclude) || env_get(site, include) || env_get(site, exclude);
-    suggest(locale, changes, include, chosen ? NULL : interface);
+    const struct strvec *site = &node->fabric->site_mca;
+    const bool chosen =
+        mpi_is_set(node, exclude) || env_get(site, include) || env_get(site, exclude);
+    mpi_suggest(node, changes, include, chosen ? NULL : interface);
 }
 
-static void suggest_network(const struct mpi_locale *locale, struct strvec *changes)
+static void suggest_network(const struct mpi_node_context *node, struct strvec *changes)
 {
-    const char *interface = locale->interface;
-    suggest_interface(locale, changes, "OMPI_MCA_btl_tcp", interface);
-    if (!uses_prrte(locale->install)) {
-        suggest_interface(locale, changes, "OMPI_MCA_oob_tcp", interface);
+    const char *interface = node->interface;
+    suggest_interface(node, changes, "OMPI_MCA_btl_tcp", interface);
+    if (!uses_prrte(node->install)) {
+        suggest_interface(node, changes, "OMPI_MCA_oob_tcp", interface);
         return;
     }
     /* PRRTE still obeys the old names, and never takes the loopback. */
@@ -165,13 +165,14 @@ static void suggest_network(const struct mpi_locale *locale, struct strvec *chan
         "OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_oob_tcp_if_exclude", "PRTE_MCA_oob_tcp_if_include",
         "PRTE_MCA_oob_tcp_if_exclude"};
     for (size_t i = 0; i < LENGTH(old_names); i++)
-        if (is_set(locale, old_names[i]))
+        if (mpi_is_set(node, old_names[i]))
             return;
-    suggest_interface(locale, changes, "PRTE_MCA_prte",
+    suggest_interface(node, changes, "PRTE_MCA_prte",
                       text_equal(interface, "lo") ? NULL : interface);
 }
 
-/* mpirun takes every port that it is offered, so it is offered one. */
+/* Picks one free port of the range for mpirun or a daemon, which would take every port that it is
+ * offered. */
 static char *find_daemon_port(struct port_range ports)
 {
     int port = ports.first;
@@ -179,28 +180,29 @@ static char *find_daemon_port(struct port_range ports)
     return xformat("%d", probe < 0 ? ports.first : port);
 }
 
-static void suggest_ports(const struct mpi_locale *locale, struct strvec *changes)
+static void suggest_ports(const struct mpi_node_context *node, struct strvec *changes)
 {
-    const struct port_range ports = locale->ports;
+    const struct port_range ports = node->ports;
     AUTO_FREE char *first = xformat("%d", ports.first);
     AUTO_FREE char *count = xformat("%d", ports.last - ports.first + 1);
     AUTO_FREE char *daemon_port = find_daemon_port(ports);
-    const char *project = uses_prrte(locale->install) ? "PRTE_MCA" : "OMPI_MCA";
+    const char *project = uses_prrte(node->install) ? "PRTE_MCA" : "OMPI_MCA";
     for (int version = 4; version <= 6; version += 2) {
         AUTO_FREE char *min_name = xformat("OMPI_MCA_btl_tcp_port_min_v%d", version);
         AUTO_FREE char *count_name = xformat("OMPI_MCA_btl_tcp_port_range_v%d", version);
         AUTO_FREE char *daemon_name = xformat("%s_oob_tcp_dynamic_ipv%d_ports", project, version);
-        suggest(locale, changes, min_name, first);
-        suggest(locale, changes, count_name, count);
-        suggest(locale, changes, daemon_name, daemon_port);
+        mpi_suggest(node, changes, min_name, first);
+        mpi_suggest(node, changes, count_name, count);
+        mpi_suggest(node, changes, daemon_name, daemon_port);
     }
 }
 
-/* Each slot has a /tmp and a /dev/shm of its own, so all that the ranks of a host share must be
- * moved. That includes the session folder, where smcuda and shared file pointers keep files. */
-static void suggest_folders(const struct mpi_locale *locale, struct strvec *changes)
+/* Moves all the files that the ranks of a host share to the shared folder, since each slot has a
+ * /tmp and a /dev/shm of its own. That includes the session folder, where smcuda and shared file
+ * pointers keep files. */
+static void suggest_folders(const struct mpi_node_context *node, struct strvec *changes)
 {
-    const bool prrte = uses_prrte(locale->install);
+    const bool prrte = uses_prrte(node->install);
     const char *const names[] = {
         prrte ? "OMPI_MCA_btl_sm_backing_directory" : "OMPI_MCA_btl_vader_backing_directory",
         prrte ? "PRTE_MCA_prte_tmpdir_base" : "OMPI_MCA_orte_tmpdir_base",
@@ -209,34 +211,37 @@ static void suggest_folders(const struct mpi_locale *locale, struct strvec *chan
         "OMPI_MCA_osc_ucx_backing_directory",
     };
     for (size_t i = 0; i < LENGTH(names); i++)
-        suggest(locale, changes, names[i], locale->folder);
-    suggest(locale, changes, "PMIX_MCA_gds", "hash");
+        mpi_suggest(node, changes, names[i], node->folder);
+    mpi_suggest(node, changes, "PMIX_MCA_gds", "hash");
 }
 
-static void settings(const struct mpi_locale *locale, struct strvec *changes)
+static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
-    /* A daemon starts no others, yet it does not start without an agent. */
-    set_launcher(locale->install, changes, "agent", locale->agent);
-    set_launcher(locale->install, changes, "no_tree_spawn", "1");
-    suggest_folders(locale, changes);
-    suggest_network(locale, changes);
-    mpi_suggest_ucx(locale, text_equal(env_get(locale->transport, "OMPI_MCA_pml"), "ucx"), changes);
-    /* 4.1 hangs on large messages when it has to give this up by itself. */
-    if (!uses_prrte(locale->install) && locale->in_containers)
-        suggest(locale, changes, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
-    if (locale->ports.first > 0)
-        suggest_ports(locale, changes);
-    /* Open MPI cannot tell: it sees a slot for every rank. */
-    suggest(locale, changes, "OMPI_MCA_mpi_yield_when_idle", locale->shares_cpus ? "1" : NULL);
-    /* MPI_Finalize would wait for the dead ranks for ever. */
-    if (locale->keeps_going)
-        suggest(locale, changes, "OMPI_MCA_async_mpi_finalize", "1");
-    /* PMIx would turn away a rank whose user is not the daemon's. */
-    suggest(locale, changes, "PMIX_MCA_psec", locale->mixed_users ? "none" : NULL);
-    if (uses_prrte(locale->install))
-        suggest(locale, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
-    else /* its daemon kills only proxies, which have nothing to save */
-        suggest(locale, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
+    /* Names the agent to daemons too. They start no other daemons, yet fail without one. */
+    set_launcher(node->install, changes, "agent", node->agent);
+    set_launcher(node->install, changes, "no_tree_spawn", "1");
+    suggest_folders(node, changes);
+    suggest_network(node, changes);
+    mpi_suggest_ucx(node, text_equal(env_get(node->transport, "OMPI_MCA_pml"), "ucx"), changes);
+    /* Switches off single-copy transfers, which containers forbid. 4.1 hangs on large messages when
+     * it has to find that out by itself. */
+    if (!uses_prrte(node->install) && node->in_containers)
+        mpi_suggest(node, changes, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
+    if (node->ports.first > 0)
+        suggest_ports(node, changes);
+    /* Makes waiting ranks yield where they share CPUs. Open MPI cannot tell that they do, since its
+     * hostfile has a slot for every rank. */
+    mpi_suggest(node, changes, "OMPI_MCA_mpi_yield_when_idle", node->shares_cpus ? "1" : NULL);
+    /* Drops the barrier in MPI_Finalize, which would wait for dead ranks for ever. */
+    if (node->keeps_going)
+        mpi_suggest(node, changes, "OMPI_MCA_async_mpi_finalize", "1");
+    /* Switches off PMIx's check of users, which turns away a rank whose user is not the
+     * daemon's. */
+    mpi_suggest(node, changes, "PMIX_MCA_psec", node->mixed_users ? "none" : NULL);
+    if (uses_prrte(node->install))
+        mpi_suggest(node, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
+    else /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save */
+        mpi_suggest(node, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
 }
 
 /* Where `phrase` ends in `output`, or NULL. */
@@ -288,4 +293,27 @@ const struct mpi_runtime mpi_runtime_openmpi = {
     .command = command,
     .settings = settings,
     .read_errors = read_errors,
+};
+
+const struct mpi_descriptor openmpi_descriptor = {
+    .kind = MPI_KIND_OPENMPI,
+    .name = "Open MPI",
+    .mpirun_title = "Open MPI's",
+    .layout = &openmpi_layout,
+    .transport = &openmpi_transport_hooks,
+    .runtime = &mpi_runtime_openmpi,
+    .daemon_names = "orted|prted",
+    .rank_variables =
+        "PRTE_LAUNCHED|PRTEPROXY_USE_DVM|OMPI_COMM_WORLD_*|OMPI_WORLD_*|OMPI_UNIVERSE_SIZE|"
+        "OMPI_COMMAND|OMPI_ARGV|OMPI_APP_CTX_NUM_PROCS|OMPI_NUM_APP_CTX|OMPI_FIRST_RANKS|"
+        "OMPI_FILE_LOCATION|OMPI_MCA_ess|OMPI_MCA_pmix|OMPI_MCA_ess_base_[jv]*id|"
+        "OMPI_MCA_orte_ess_*|OMPI_MCA_orte_*_uri|OMPI_MCA_orte_*_session_dir|"
+        "OMPI_MCA_orte_launch|OMPI_MCA_orte_app_num|OMPI_MCA_orte_num_*|"
+        "OMPI_MCA_orte_precondition_transports|OMPI_MCA_initial_wdir",
+    .setting_variables = "OMPI_MCA_*",
+    .detach_option = "--daemonize",
+    .gpu_support_is_job_wide = true,
+    .survey_settings = parameters_survey,
+    .read_request = openmpi_read_request,
+    .drop_local_parameters = parameters_drop_local,
 };

@@ -1,8 +1,9 @@
-/* Open MPI's and PRRTE's files of MCA parameters. A `project` is "OMPI" or "PRTE". */
+/* Open MPI's and PRRTE's MCA parameters, in files and on a daemon's command line. Only Open MPI's
+ * own files use this. A `project` is "OMPI" or "PRTE". */
 #ifndef MPI_PARAMETERS_H
 #define MPI_PARAMETERS_H
 
-#include "mpi/install.h"
+#include "mpi/fabric.h"
 
 /* Pushes the files that the project reads, the weakest first. They need not exist. */
 void parameters_list_files(struct strvec *files, const struct mpi_install *install,
@@ -11,5 +12,14 @@ void parameters_list_files(struct strvec *files, const struct mpi_install *insta
 /* Sets each of the file's parameters in `settings`, as the variable PROJECT_MCA_key. A `path` that
  * is NULL or cannot be read has none. */
 void parameters_read(struct strvec *settings, const char *path, const char *project);
+
+/* Reads the site's file into fabric->site_mca, and the user's files and the site's override file
+ * into fabric->user_mca. */
+void parameters_survey(struct fabric *fabric, const struct mpi_install *install,
+                       const struct strvec *env);
+
+/* Open MPI's part of mpi_drop_local_parameters(). PRRTE copies parameters from mpirun's environment
+ * to a daemon's command line, as --prtemca and --pmixmca, whatever it is told. */
+void parameters_drop_local(struct strvec *arguments, const struct strvec *settings);
 
 #endif

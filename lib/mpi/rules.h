@@ -1,4 +1,5 @@
-/* The tables in which each MPI says what its launcher's options and parameters mean. */
+/* The tables in which each MPI's *_dialect.c says what its mpirun's options and parameters mean,
+ * and the functions of rules.c that apply them. */
 #ifndef MPI_RULES_H
 #define MPI_RULES_H
 
@@ -40,6 +41,7 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
 int rules_read_arguments(struct reading *reading, const struct rule *rules,
                          const struct strvec *words, const char *origin, struct error *error);
 
+/* The read_request of each MPI's descriptor. */
 int openmpi_read_request(struct reading *reading, struct error *error);
 int mpich_read_request(struct reading *reading, struct error *error);
 

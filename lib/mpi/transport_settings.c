@@ -1,4 +1,5 @@
-/* Makes settings that merge with the site's and yield to the user's. */
+/* Makes the transport's settings, so that they merge with the site's and yield to the user's. The
+ * shared steps and every MPI's hooks make theirs through this file. */
 #include "transport_settings.h"
 
 #include <fnmatch.h>
@@ -10,11 +11,21 @@
 
 #define AUTO_SELECTION __attribute__((cleanup(selection_release)))
 
-/* No value at all is an exclusion of nothing. */
+/* A list of components, parsed. A variable that is not set counts as excluding nothing. */
 struct selection {
     bool excludes;
     struct strvec names;
 };
+
+const struct transport_node *gpu_node_lacking(const struct decision *decision, int feature)
+{
+    for (size_t i = 0; i < decision->request->node_count; i++) {
+        const struct transport_node *node = &decision->request->nodes[i];
+        if (node->gpus->count > 0 && !node_has(node, feature))
+            return node;
+    }
+    return NULL;
+}
 
 const char *setting_of_user(const struct decision *decision, const char *name)
 {
@@ -125,7 +136,8 @@ void setting_admit(struct decision *decision, const char *name, const char *comp
         toggle(decision, name, component);
 }
 
-/* Older releases of UCX warn of an excluded transport that they do not have. */
+/* Also silences the warning that older releases of UCX give for an excluded transport that they do
+ * not have. */
 void setting_exclude_from_ucx(struct decision *decision, const char *transports)
 {
     setting_exclude(decision, "UCX_TLS", transports);

@@ -1,5 +1,5 @@
-/* What the parts of the transport decision share: facts about the whole job, and the only ways in
- * which a setting is made, none of which overrides the user. */
+/* What transport.c, transport_gpu.c and each MPI's transport hooks share: facts about the whole
+ * job, and the only ways in which a setting is made, none of which overrides the user. */
 #ifndef MPI_TRANSPORT_SETTINGS_H
 #define MPI_TRANSPORT_SETTINGS_H
 
@@ -8,15 +8,36 @@
 struct decision {
     const struct transport_request *request;
     struct transport *transport;
-    const struct mpi_install *install; /* the first node's; all are of one kind and version */
-    int everywhere;                    /* the fabric features of every node */
-    int somewhere;                     /* and of any */
+    const struct mpi_install *install;       /* the first node's; all are of one kind and version */
+    const struct mpi_descriptor *mpi;        /* NULL without an MPI */
+    const struct mpi_transport_hooks *hooks; /* never NULL */
+    int everywhere;                          /* the fabric features of every node */
+    int somewhere;                           /* and of any */
     bool has_gpus;
+    bool amd;                                /* the GPUs are AMD's */
+    const char *toolkit;                     /* "ROCm" or "CUDA", for messages */
+    const struct transport_node *split_host; /* a node whose host has GPUs in another slot too */
     bool spans_hosts;
-    bool needs_ucx;
+    bool needs_ucx;          /* an earlier choice relies on UCX */
     const char *within_host; /* these two are for the summary */
     const char *gpu_path;    /* NULL if the job has no GPUs */
 };
+
+/* For each kind of sharing between the slots of a host, the first node that lacks it, or NULL. */
+struct isolation {
+    const struct transport_node *memory;
+    const struct transport_node *dev_shm;
+    const struct transport_node *pids;
+    bool falsely_near; /* some slots see one /dev/shm, yet cannot open each other's files in it */
+};
+
+static inline bool node_has(const struct transport_node *node, int feature)
+{
+    return (node->fabric->features & feature) != 0;
+}
+
+/* The first node with GPUs that lacks the feature, or NULL. */
+const struct transport_node *gpu_node_lacking(const struct decision *decision, int feature);
 
 /* The value that the user gave a variable on any node, or NULL. */
 const char *setting_of_user(const struct decision *decision, const char *name);
@@ -24,6 +45,7 @@ const char *setting_of_user(const struct decision *decision, const char *name);
 /* Whether the user or the site has set a variable whose name matches a shell pattern. */
 bool setting_is_mentioned(const struct decision *decision, const char *pattern);
 
+/* Sets a variable for the job, unless the user has. */
 void setting_make(struct decision *decision, const char *name, const char *value);
 
 /* These treat a variable as a list of components, "a,b" or "^a,b" for all but those, as Open MPI
@@ -37,7 +59,7 @@ void setting_exclude_from_ucx(struct decision *decision, const char *transports)
  * and at most exclude things. */
 bool setting_is_open(const struct decision *decision, const char *name);
 
-/* transport_gpu.c */
+/* The step of transport_decide() that is in transport_gpu.c; not for an MPI's hooks. */
 int transport_decide_gpus(struct decision *decision, struct error *error);
 
 #endif

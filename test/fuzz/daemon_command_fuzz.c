@@ -17,9 +17,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     strvec_split(&words, strbuf_text(&text), "\n");
     strvec_pushl(&settings, "PRTE_MCA_prte_tmpdir_base=/here", "PMIX_MCA_psec", NULL);
 
-    int share = -1;
-    if (mpi_parse_daemon_command(&words, &share, &arguments, &(struct error){0}) == 0 &&
-        (share < 0 || arguments.count + 2 > words.count))
+    int group = -1;
+    if (mpi_parse_daemon_command(&words, &group, &arguments, &(struct error){0}) == 0 &&
+        (group < 0 || arguments.count + 2 > words.count))
         abort();
     mpi_drop_local_parameters(&arguments, &settings);
 

@@ -14,11 +14,11 @@
 #include "test/support/assert_text.h"
 
 /* The words are separated by bars. */
-static int parse(const char *command, int *share, struct strvec *arguments)
+static int parse(const char *command, int *group, struct strvec *arguments)
 {
     AUTO_STRVEC struct strvec words = {0};
     strvec_split(&words, command, "|");
-    return mpi_parse_daemon_command(&words, share, arguments, &(struct error){0});
+    return mpi_parse_daemon_command(&words, group, arguments, &(struct error){0});
 }
 
 static void a_daemons_arguments_are_found_in_every_dialect(void **state)
@@ -33,9 +33,9 @@ static void a_daemons_arguments_are_found_in_every_dialect(void **state)
     };
     for (size_t i = 0; i < LENGTH(commands); i++) {
         AUTO_STRVEC struct strvec arguments = {0};
-        int share = 0;
-        assert_int_equal(parse(commands[i], &share, &arguments), 0);
-        assert_int_equal(share, 7);
+        int group = 0;
+        assert_int_equal(parse(commands[i], &group, &arguments), 0);
+        assert_int_equal(group, 7);
         assert_words(&arguments, "-mca key a \"$(b)");
     }
 }
@@ -60,6 +60,25 @@ static void a_daemon_keeps_its_own_hosts_parameters(void **state)
     strvec_pushl(&settings, "PRTE_MCA_dir=/here", "PMIX_MCA_psec", NULL);
     mpi_drop_local_parameters(&arguments, &settings);
     assert_words(&arguments, "--prtemca ess env");
+}
+
+static void mca_parameters_become_variables(void **state)
+{
+    (void)state;
+    AUTO_STRVEC struct strvec mca = {0};
+    AUTO_STRVEC struct strvec changes = {0};
+    strvec_pushl(&mca, "pml=ob1", "btl=", NULL);
+    strvec_push(&changes, "EARLIER=1");
+    mpi_parameters_to_env(&mca, &changes);
+    assert_words(&changes, "EARLIER=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=");
+}
+
+static void every_kind_of_mpi_has_a_runtime(void **state)
+{
+    (void)state;
+    for (enum mpi_kind kind = MPI_KIND_AUTO + 1; kind < MPI_KIND_NONE; kind++)
+        assert_non_null(mpi_runtime_of(kind));
+    assert_null(mpi_runtime_of(MPI_KIND_NONE));
 }
 
 /* Three ranks on two hosts. Returns the rankfile, or else the command line. */
@@ -131,13 +150,13 @@ static void an_interface_is_named_only_where_nobody_has_chosen(void **state)
         struct fabric fabric = {0};
         strvec_push(&env, cases[i].user);
         strvec_push(&fabric.site_mca, cases[i].site);
-        const struct mpi_locale locale = {.install = &(struct mpi_install){.major = 4},
-                                          .fabric = &fabric,
-                                          .env = &env,
-                                          .transport = &(struct strvec){0},
-                                          .agent = "/agent",
-                                          .interface = "eth1"};
-        mpi_runtime_openmpi.settings(&locale, &changes);
+        const struct mpi_node_context node = {.install = &(struct mpi_install){.major = 4},
+                                              .fabric = &fabric,
+                                              .env = &env,
+                                              .transport = &(struct strvec){0},
+                                              .agent = "/agent",
+                                              .interface = "eth1"};
+        mpi_runtime_openmpi.settings(&node, &changes);
         env_apply(&env, &changes);
         const char *value = env_get(&env, "OMPI_MCA_btl_tcp_if_include");
         assert_string_equal(value ? value : "none", cases[i].expected);
@@ -151,6 +170,8 @@ int main(void)
         cmocka_unit_test(a_daemons_arguments_are_found_in_every_dialect),
         cmocka_unit_test(an_agent_starts_nothing_but_a_daemon_on_a_host_of_the_job),
         cmocka_unit_test(a_daemon_keeps_its_own_hosts_parameters),
+        cmocka_unit_test(mca_parameters_become_variables),
+        cmocka_unit_test(every_kind_of_mpi_has_a_runtime),
         cmocka_unit_test(each_version_gets_a_rankfile_in_its_own_numbers),
         cmocka_unit_test(a_plan_that_no_rankfile_can_express_is_mapped_by_slot),
         cmocka_unit_test(an_interface_is_named_only_where_nobody_has_chosen),

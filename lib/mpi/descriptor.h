@@ -1,0 +1,119 @@
+/* All that differs between MPIs, as one struct for each.
+ *
+ * The shared files of lib/mpi (install.c, fabric.c, transport*.c, dialect.c, runtime.c) name no
+ * MPI: they ask its descriptor. An MPI's own files define the descriptor, and may call only the
+ * helpers below them (install_files.h, transport_settings.h, rules.h, suggest.h and
+ * mpi_share_name()), none of which looks a descriptor up.
+ *
+ * A member is required unless its comment says that it may be NULL. */
+#ifndef MPI_DESCRIPTOR_H
+#define MPI_DESCRIPTOR_H
+
+#include "install_files.h"
+#include "mpi/runtime.h"
+
+struct decision;
+struct isolation;
+struct reading;
+struct transport_node;
+
+/* One of the run-time systems to which an MPI's mpirun can belong. */
+struct mpirun_variant {
+    int major;           /* becomes that of struct mpi_install */
+    const char *program; /* what mpirun is a link to */
+    const char *marker;  /* a string in that program, for a copy that has lost its links */
+    const char *daemon;
+
+    /* Finds a daemon that is not beside mpirun. The caller frees the path. May be NULL. */
+    char *(*find_daemon)(const char *bindir, const struct strvec *env);
+};
+
+/* How an MPI is found (install.c), and how its files show what it can do (fabric.c). */
+struct mpi_layout {
+    const struct mpirun_variant *variants; /* ends with a NULL program */
+    const char *const *mpirun_names;       /* besides mpirun and mpiexec; ends with NULL */
+    const char *const *usual_bindirs;      /* shell patterns, tried after PATH; ends with NULL */
+    const struct install_place *places;
+    const char *mpicc;           /* Debian's name for it, since plain mpicc may be another MPI's */
+    const char *prefix_variable; /* by which a user names the prefix; may be NULL */
+
+    /* Returns the text for install->description. */
+    char *(*describe)(const struct mpi_install *install);
+
+    /* Sets install->env for a copy that was moved from where it was built. May be NULL. */
+    void (*relocate)(struct mpi_install *install);
+
+    bool (*can_use_ucx)(const struct mpi_install *install);
+
+    /* Whether it was built for ROCm if `amd`, and otherwise for CUDA. */
+    bool (*is_gpu_aware)(const struct mpi_install *install, bool amd);
+};
+
+/* An MPI's part in transport_decide(), in the order of the calls. Any may be NULL. */
+struct mpi_transport_hooks {
+    /* Switches off what cannot work between slots that are isolated from each other. */
+    void (*isolate)(struct decision *decision, const struct isolation *isolation);
+
+    /* Push what stands in the way of GPUDirect: what one node lacks, and what the user has set. */
+    void (*find_missing)(const struct decision *decision, const struct transport_node *node,
+                         struct strvec *missing);
+    void (*find_obstacles)(const struct decision *decision, struct strvec *obstacles);
+
+    /* Makes the settings that let ranks pass GPU buffers, and returns whether they then can.
+     * Without this hook, they can if the MPI is GPU-aware on every node that has GPUs. */
+    bool (*enable_gpu_buffers)(struct decision *decision);
+
+    /* Sets decision->gpu_path and the settings for it, if ranks can pass GPU buffers. */
+    void (*choose_gpu_path)(struct decision *decision);
+
+    /* Called in place of that for --gpudirect off, after UCX and NCCL have been told. */
+    void (*disable_gpudirect)(struct decision *decision);
+
+    /* Makes the settings that only shorten start-up. */
+    void (*shorten_start)(struct decision *decision);
+
+    /* Returns the user's own choice of transport as "key = value", or NULL. The caller frees it. */
+    char *(*describe_users_choice)(const struct decision *decision);
+};
+
+struct mpi_descriptor {
+    enum mpi_kind kind;
+    const char *name;         /* "Open MPI" */
+    const char *mpirun_title; /* its part of the message "mpirun is neither ... nor ..." */
+
+    const struct mpi_layout *layout;
+    const struct mpi_transport_hooks *transport;
+    const struct mpi_runtime *runtime;
+
+    /* Patterns, as for text_matches(). */
+    const char *daemon_names;      /* the programs that mpirun may ask its agent to start */
+    const char *rank_variables;    /* what its mpirun sets in a rank, besides PMI's and PMIx's */
+    const char *setting_variables; /* those by which a user tunes it */
+
+    /* The option with which a daemon would leave its parent. May be NULL. */
+    const char *detach_option;
+
+    /* Whether GPU support is one switch for all ranks, so that nodes without GPUs need it too. */
+    bool gpu_support_is_job_wide;
+
+    /* Adds the settings in its configuration files to `fabric`. May be NULL. */
+    void (*survey_settings)(struct fabric *fabric, const struct mpi_install *install,
+                            const struct strvec *env);
+
+    /* Its part of mpirun_request_read(); see rules.h. */
+    int (*read_request)(struct reading *reading, struct error *error);
+
+    /* Its part of mpi_drop_local_parameters(). It is given the arguments of any MPI's daemon, and
+     * must touch only options that are its own. May be NULL. */
+    void (*drop_local_parameters)(struct strvec *arguments, const struct strvec *settings);
+};
+
+extern const struct mpi_descriptor openmpi_descriptor, mpich_descriptor;
+
+/* Every MPI, in the order in which they are looked for. It ends with NULL. */
+extern const struct mpi_descriptor *const mpi_descriptors[];
+
+/* NULL for MPI_KIND_NONE and MPI_KIND_AUTO. */
+const struct mpi_descriptor *mpi_descriptor_of(enum mpi_kind kind);
+
+#endif

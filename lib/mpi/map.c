@@ -1,0 +1,30 @@
+/* The map of ranks to daemon groups (struct mpi_map), from which each MPI writes its hostfile. */
+#include "map.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "mpi/runtime.h"
+
+void mpi_map_wire(struct wire *wire, struct mpi_map *map)
+{
+    map->share_sizes = wire_array(wire, map->share_sizes, &map->share_count, sizeof(int));
+    for (size_t i = 0; i < map->share_count; i++)
+        wire_range(wire, &map->share_sizes[i], 1, MAX_HOST_RANKS);
+    wire_range(wire, &map->rank_count, 1, MAX_RANKS);
+    wire_strvec(wire, &map->cores);
+    wire_strvec(wire, &map->cpus);
+}
+
+void mpi_map_release(struct mpi_map *map)
+{
+    free(map->share_sizes);
+    strvec_release(&map->cores);
+    strvec_release(&map->cpus);
+}
+
+char *mpi_share_name(size_t group)
+{
+    return xformat("%s%zu", DAEMON_HOST_PREFIX, group);
+}

@@ -1,0 +1,16 @@
+/* Open MPI's descriptor is put together in openmpi.c from these files:
+ *
+ *     openmpi.c            mpirun's command line, each node's settings, mpirun's messages
+ *     openmpi_install.c    where it is installed, and what it was built with
+ *     openmpi_transport.c  which of its components carry the data
+ *     openmpi_dialect.c    what the user's options for mpirun mean
+ *     parameters.c         its MCA parameters */
+#ifndef MPI_OPENMPI_H
+#define MPI_OPENMPI_H
+
+#include "descriptor.h"
+
+extern const struct mpi_layout openmpi_layout;
+extern const struct mpi_transport_hooks openmpi_transport_hooks;
+
+#endif
