@@ -45,7 +45,8 @@ int gpu_list_from_xml(struct gpu_list *list, const char *ids, const char *xml_pa
 void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char *root,
                      struct strvec *notes);
 
-/* Only that note, for a list that is not of this machine. */
+/* Pushes the note for devices without a PCI address, and looks nothing up: for a list that is not
+ * of this machine. */
 void gpu_list_note_lost(const struct gpu_list *list, struct strvec *notes);
 
 /* True only if the driver says that every device can read the memory of every other. */

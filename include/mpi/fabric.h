@@ -25,8 +25,9 @@ struct fabric {
     struct strvec rdma_ports; /* the active ones, each "mlx5_0:1=0000:3b:00.0" */
     struct strvec site_mca;   /* "OMPI_MCA_key=value" from the install's parameter file */
 
-    /* What is not the launcher's to change: the user's parameter file, the site's override file,
-     * and the MPI, UCX and NCCL variables of the node's environment. */
+    /* The settings that the launcher must not change: those of the user's parameter files and the
+     * site's override file, and the MPI, UCX, libfabric and NCCL variables of the node's
+     * environment. */
     struct strvec user_mca;
 };
 

@@ -29,7 +29,7 @@ struct transport_request {
 /* Start it as {0}. */
 struct transport {
     struct strvec env; /* for mpirun, daemons and ranks; never one that the user has set */
-    char *summary;     /* a few words for the report */
+    char *summary;     /* a few words for the report; NULL without an MPI */
     struct strvec notes;
 };
 

@@ -2,7 +2,8 @@
  *
  * A claim is an abstract Unix socket whose name spells out a set of CPUs. Every slot can list such
  * names, however private its /tmp is, and the kernel drops one when its owner dies. Nobody ever
- * connects to a claim or waits for one, so no other process can hold a job up. */
+ * connects to a claim or waits for one, so another process can delay a job only by a few short
+ * retries. */
 #ifndef PLACE_CLAIMS_H
 #define PLACE_CLAIMS_H
 

@@ -1,4 +1,5 @@
-/* Where each rank of one host runs. */
+/* The plan of one host: the CPUs, memory and GPUs of each of its ranks. A host's leader makes it,
+ * and lib/bind applies it. */
 #ifndef PLACE_PLAN_H
 #define PLACE_PLAN_H
 
@@ -19,8 +20,9 @@ struct plan_node {
     enum membind membind;
     hwloc_bitmap_t mask;
     struct gpu_list gpus;
-    bool
-        gpus_by_local_rank; /* ranks see every GPU, and local rank r takes GPU r modulo the count */
+
+    /* Ranks see every GPU, and local rank r takes GPU r modulo the count. */
+    bool gpus_by_local_rank;
 };
 
 void plan_node_wire(struct wire *wire, struct plan_node *node);
@@ -56,8 +58,8 @@ struct plan {
 void plan_wire(struct wire *wire, struct plan *plan);
 void plan_release(struct plan *plan);
 
-/* A pure function. `taken` holds the CPUs of other jobs, and may be NULL. The plan has passed the
- * invariant checker. */
+/* Plans a host, as a pure function. `taken` holds the CPUs of other jobs, and may be NULL. The plan
+ * has passed plan_verify(). */
 int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
               hwloc_const_bitmap_t taken, struct plan *plan, struct error *error);
 

@@ -1,4 +1,5 @@
-/* Sets of CPUs or NUMA nodes, by the kernel's numbers. The caller frees what these return. */
+/* Sets of CPUs or NUMA nodes, as a rule by the kernel's numbers. The caller frees what these
+ * return. */
 #ifndef TOPO_CPUSET_H
 #define TOPO_CPUSET_H
 

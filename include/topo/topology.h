@@ -1,4 +1,8 @@
-/* A host's processors, memory and devices, as far as placement needs them. */
+/* A host's processors, memory and devices, as far as placement needs them.
+ *
+ * Loading or importing one sets HWLOC_PLUGINS_PATH in the process's own environment and restores
+ * it, so neither may be done while another thread runs. Loading a file also forks a child, and
+ * waits for it. */
 #ifndef TOPO_TOPOLOGY_H
 #define TOPO_TOPOLOGY_H
 

@@ -1,4 +1,5 @@
-/* Setting a process's CPU mask and memory policy. */
+/* Sets the calling process's CPU mask and memory policy from a rank's plan. The launcher calls this
+ * between a rank's fork and its exec. */
 #include "bind/binding.h"
 
 #include <errno.h>
@@ -32,7 +33,8 @@ static int set_cpus(hwloc_const_bitmap_t cpus)
     return sched_setaffinity(0, size, mask);
 }
 
-/* The kernel drops CPUs that are offline or outside the cpuset without a word. */
+/* Sets the mask and reads it back, since the kernel silently drops CPUs that are offline or outside
+ * the cpuset. */
 static int pin(hwloc_const_bitmap_t cpus, struct error *error)
 {
     AUTO_FREE char *wanted = cpuset_format(cpus);
@@ -50,7 +52,7 @@ static int pin(hwloc_const_bitmap_t cpus, struct error *error)
         wanted, given);
 }
 
-/* The kernel reads one bit fewer than it is told. */
+/* The size is one more than the mask's, since the kernel reads one bit fewer than it is told. */
 static int set_policy(const struct policy *policy)
 {
     return set_mempolicy(policy->mode, policy->nodes, MAX_NUMA_NODES + 1) < 0 ? -1 : 0;
@@ -64,8 +66,8 @@ static int set_memory(const struct rank_plan *rank)
         return set_policy(&policy);
     if (hwloc_bitmap_weight(rank->memory) > 1) {
         policy.mode = POLICY_PREFERRED_MANY;
-        /* An older kernel can prefer only one node. Its default, the node of the thread that
-         * touches a page, is then better, unless the point is to get away from that node. */
+        /* Linux before 5.15 can prefer only one node. Its default, the node of the thread that
+         * touches a page, is then better, except under --membind fast. */
         if (set_policy(&policy) == 0 || (errno == EINVAL && rank->membind == MEMBIND_PREFERRED))
             return 0;
     }

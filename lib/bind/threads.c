@@ -1,4 +1,5 @@
-/* The variables that tell threading libraries how many threads to run, and where. */
+/* The variables that tell threading libraries how many threads to run, and where. They are set to
+ * agree with a rank's plan, unless the user has set them. */
 #include "bind/binding.h"
 
 #include <stdlib.h>
@@ -96,8 +97,9 @@ static bool seems_to_set(const char *script, const char *name)
     return false;
 }
 
-/* OpenMP and its followers allow a blank after the number. The others might refuse one, so their
- * variables are left out. */
+/* Makes a preset count differ from any that the script could set, by adding a blank after the
+ * number. OpenMP and its followers allow that; other libraries might not, so their variables are
+ * removed instead. */
 static void mark_preset(struct strvec *env, const struct strvec *user_env, const char *script,
                         const char *name, bool allows_blank)
 {

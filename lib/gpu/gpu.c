@@ -1,4 +1,5 @@
-/* Lists of GPUs, the forms of their ids, and the variables that show them to a rank. */
+/* Lists of GPUs, the forms of their ids, and the variables that show them to a rank. Nothing here
+ * looks at the machine; locate.c does. */
 #include "gpu/gpu.h"
 
 #include <stdlib.h>
@@ -36,7 +37,8 @@ static bool take_hex(const char **text, char separator, unsigned long max, unsig
     return *value <= max;
 }
 
-/* NVML writes eight digits of domain, CUDA capitals, and lspci no domain at all. */
+/* Normalises a PCI address. NVML writes eight digits of domain, CUDA capitals, and lspci no domain
+ * at all. */
 char *gpu_parse_pci(const char *text)
 {
     unsigned long domain = 0;
@@ -56,7 +58,7 @@ static bool has_uuid_prefix(const char *text)
     return text_after(text, "GPU-") || text_after(text, "MIG-");
 }
 
-/* The machine ad gives a whole GPU's UUID bare. */
+/* Returns the UUID with its prefix, or NULL. The machine ad gives a whole GPU's without "GPU-". */
 static char *full_uuid(const char *id, const char *uuid)
 {
     if (uuid && *uuid)
@@ -195,7 +197,8 @@ static void replace_if_set(struct strvec *env, const char *name, const char *val
         env_set(env, name, value);
 }
 
-/* HIP and AMD's OpenCL apply these to what ROCR_VISIBLE_DEVICES has left, counting from 0 again. */
+/* Sets ROCR_VISIBLE_DEVICES and removes the other device variables. HIP and AMD's OpenCL would
+ * apply those to what ROCR_VISIBLE_DEVICES has left, counting from 0 again. */
 static void export_amd(struct strvec *env, const char *ids)
 {
     env_set(env, "ROCR_VISIBLE_DEVICES", ids);

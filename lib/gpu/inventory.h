@@ -1,5 +1,6 @@
-/* Where GPUs are learnt of. An inventory is a gpu_list of all that one source knows on a host.
- * There a device's id is what its runtime would take for it, and is never NULL. */
+/* The sources of knowledge about GPUs, shared by the files of lib/gpu. An inventory is a gpu_list
+ * of all that one source knows on a host. In it, a device's id is what its runtime would accept,
+ * and is never NULL. */
 #ifndef GPU_INVENTORY_H
 #define GPU_INVENTORY_H
 
@@ -13,17 +14,17 @@ bool gpu_id_is_index(const char *id);
 struct gpu *gpu_inventory_add(struct gpu_list *inventory, enum gpu_vendor vendor, const char *pci,
                               const char *uuid, int ordinal /* or -1 */);
 
-/* gpu_sysfs.c: the kernel drivers' files, NVIDIA's devices in PCI order and then AMD's. A device
+/* sysfs.c: the kernel drivers' files, NVIDIA's devices in PCI order and then AMD's. A device
  * that is hidden from the caller has no ordinal. Returns false if NVIDIA's differ in model, since
  * CUDA then numbers them by speed unless told otherwise. */
 bool gpu_inventory_from_files(struct gpu_list *inventory, const char *root);
 
-/* gpu_nvidia.c: NVML, which also knows MIG instances but gives no ordinals; and the CUDA driver,
+/* nvidia.c: NVML, which also knows MIG instances but gives no ordinals; and the CUDA driver,
  * which gives them in PCI order or in its own. */
 void gpu_inventory_from_nvml(struct gpu_list *inventory, const char *root);
 void gpu_inventory_from_cuda(struct gpu_list *inventory, bool pci_order, const char *root);
 
-/* gpu_locate.c: fills in what `inventory` knows of `gpu`. An id that is an index is looked up only
+/* locate.c: fills in what `inventory` knows of `gpu`. An id that is an index is looked up only
  * if `indices_hold`. Returns whether the device was found. */
 bool gpu_complete(struct gpu *gpu, const struct gpu_list *inventory, bool indices_hold);
 

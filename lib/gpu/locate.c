@@ -1,4 +1,5 @@
-/* Finds the device that an id names, asking the cheapest source first. */
+/* Finds the device that a GPU's id names, and so its PCI address, by which the planner puts ranks
+ * near it. The cheapest source is asked first: the drivers' files, then NVML, then CUDA. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,7 +28,8 @@ static bool matches(const struct gpu *gpu, const struct gpu *known, bool indices
     return uuid_matches(gpu->uuid ? gpu->uuid : gpu->id, known->uuid);
 }
 
-/* NULL also if the start of a UUID fits two devices. */
+/* Returns the inventory's entry for a GPU; NULL if there is none, or if the start of a UUID fits
+ * two devices. */
 static const struct gpu *find(const struct gpu *gpu, const struct gpu_list *inventory,
                               bool indices_hold)
 {
@@ -54,7 +56,8 @@ bool gpu_complete(struct gpu *gpu, const struct gpu_list *inventory, bool indice
     const struct gpu *known = find(gpu, inventory, indices_hold);
     if (!known)
         return false;
-    /* No runtime takes a PCI address, nor ROCm the UUID that HTCondor makes up for its devices. */
+    /* Replaces an id that the runtime would reject: a PCI address, or the UUID that HTCondor makes
+     * up for an AMD device. */
     const bool foreign = known->vendor == GPU_AMD && gpu->vendor != GPU_OPENCL;
     if (strchr(gpu->id, ':') || (foreign && !gpu_id_is_index(gpu->id)))
         replace(&gpu->id, known->id);
@@ -103,7 +106,8 @@ static int choose_named(struct gpu_list *list, const char *ids, enum gpu_vendor 
 int gpu_list_choose(struct gpu_list *list, const char *ids, const struct gpu_list *inventory,
                     struct error *error)
 {
-    /* Beside NVIDIA's devices, one of AMD's is most often the processor's own graphics. */
+    /* Takes AMD's devices only where there are none of NVIDIA's. Beside those, one of AMD's is most
+     * often the processor's own graphics. */
     const bool amd = holds_vendor(inventory, GPU_AMD) && !holds_vendor(inventory, GPU_NVIDIA);
     const enum gpu_vendor usual = amd ? GPU_AMD : GPU_NVIDIA;
     if (ids)
@@ -117,7 +121,8 @@ int gpu_list_choose(struct gpu_list *list, const char *ids, const struct gpu_lis
     return 0;
 }
 
-/* HIP's variables count within what ROCR_VISIBLE_DEVICES leaves. The caller frees the result. */
+/* Returns the ids of the AMD devices that `env` leaves visible. HIP's variables count within what
+ * ROCR_VISIBLE_DEVICES leaves. The caller frees the result. */
 static char *visible_ids(const struct strvec *env)
 {
     const char *outer = env_get(env, "ROCR_VISIBLE_DEVICES");

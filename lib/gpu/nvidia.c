@@ -1,4 +1,4 @@
-/* Questions to NVIDIA's libraries, for what no file tells.
+/* Questions to NVIDIA's libraries, for what sysfs.c cannot learn from files.
  *
  * Each is asked in a child process: the libraries take much memory, do not survive a fork, read
  * the environment once, and hang when a GPU has fallen off the bus. The few declarations here are

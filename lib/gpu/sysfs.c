@@ -1,4 +1,5 @@
-/* The GPUs that NVIDIA's and AMD's kernel drivers list in /proc and /sys. */
+/* The GPUs that NVIDIA's and AMD's kernel drivers list in /proc and /sys. This is locate.c's first
+ * source, since it loads no library and wakes no GPU. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,5 @@
-/* The GPUs of a machine that is known only from an hwloc XML file. */
+/* The GPUs of a machine that is known only from an hwloc XML file, for planning without that
+ * machine. */
 #include <hwloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,7 +30,8 @@ static char *address_of(const struct hwloc_obj *device)
     return xformat("%04x:%02x:%02x.%x", pci->domain, pci->bus, pci->dev, pci->func);
 }
 
-/* An hwloc with NVML or ROCm SMI hangs UUIDs below the device, and AMD's index, as in "rsmi4". */
+/* Adds a PCI device to the inventory. An hwloc with NVML or ROCm SMI lists the UUID in a child of
+ * the device, and AMD's index in that child's name, as in "rsmi4". */
 static void add_device(struct gpu_list *inventory, const struct hwloc_obj *device,
                        enum gpu_vendor vendor, int ordinal)
 {

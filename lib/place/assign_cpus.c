@@ -1,7 +1,7 @@
-/* Sharing a group's seats out among its parties: near their GPUs, each within one domain and one
- * cache where it fits, and otherwise spread over the machine.
+/* Divides a group's candidate CPUs among its requests: near their GPUs, each within one domain and
+ * one cache where it fits, and otherwise spread over the machine.
  *
- * Every choice scores the candidates by a list of terms, of which each outweighs all that follow,
+ * Every choice scores the alternatives by a list of terms, of which each outweighs all that follow,
  * and takes the lowest. */
 #include <limits.h>
 #include <stdlib.h>
@@ -17,110 +17,111 @@ struct choice {
     int terms[TERMS];
 };
 
-/* The best domain of each package for parties of one kind. Seating a party changes one package, so
- * only that one is scored again. */
+/* The best domain of each package for requests of one kind. Placing a request changes one package,
+ * so only that one is scored again. */
 struct shortlist {
-    const struct party *kind;
-    int spare; /* the optional seats that such a party could take */
+    const struct cpu_request *kind;
+    int spare; /* the optional candidates that such a request could take */
     struct choice *best;
     bool *known;
 };
 
-struct seating {
+struct placer {
     const struct machine *machine;
     struct group *group;
-    struct seats seats;
+    struct candidates candidates;
     struct shortlist shortlist;
-    int *waiting; /* the numbers of the parties without seats, the widest first */
+    int *waiting; /* the numbers of the requests not yet placed, the largest first */
     int waiting_count;
     int *wanted; /* for each domain, how many of those have their GPU there */
 };
 
-static void consider(struct choice *best, struct choice candidate)
+static void consider(struct choice *best, struct choice choice)
 {
     int i = 0;
-    while (i < TERMS - 1 && candidate.terms[i] == best->terms[i])
+    while (i < TERMS - 1 && choice.terms[i] == best->terms[i])
         i++;
-    if (candidate.index >= 0 && (best->index < 0 || candidate.terms[i] < best->terms[i]))
-        *best = candidate;
+    if (choice.index >= 0 && (best->index < 0 || choice.terms[i] < best->terms[i]))
+        *best = choice;
 }
 
-static bool are_alike(const struct party *a, const struct party *b)
+static bool are_alike(const struct cpu_request *a, const struct cpu_request *b)
 {
-    return a->width == b->width && a->pull == b->pull;
+    return a->ncpus == b->ncpus && a->gpu_distance == b->gpu_distance;
 }
 
-static int first_domain(const struct seating *seating)
+static int first_domain(const struct placer *placer)
 {
-    return seating->group->turns.domain % seating->machine->domain_count;
+    return placer->group->start_offsets.domain % placer->machine->domain_count;
 }
 
-static int room_in_domain(const struct seating *seating, int domain)
+static int room_in_domain(const struct placer *placer, int domain)
 {
-    return seats_room(&seating->seats, &seating->seats.domains[domain]);
+    return candidates_room(&placer->candidates, &placer->candidates.domains[domain]);
 }
 
-static const struct zone *package_of(const struct seating *seating, int domain)
+static const struct zone *package_of(const struct placer *placer, int domain)
 {
-    return &seating->seats.packages[seating->machine->domains[domain].package];
+    return &placer->candidates.packages[placer->machine->domains[domain].package];
 }
 
-/* The cache for the next `need` seats. The tail of a party that is split goes where it fits most
- * tightly, to leave whole caches to others. */
-static int choose_cache(const struct seating *seating, int domain, int need, bool is_tail)
+/* Chooses the cache for the next `need` CPUs. The tail of a request that is split goes where it
+ * fits most tightly, to leave whole caches to others. */
+static int choose_cache(const struct placer *placer, int domain, int need, bool is_tail)
 {
-    const struct seats *seats = &seating->seats;
-    const struct machine_domain *place = &seating->machine->domains[domain];
-    const int start = seating->group->turns.cache;
+    const struct candidates *candidates = &placer->candidates;
+    const struct machine_domain *place = &placer->machine->domains[domain];
+    const int start = placer->group->start_offsets.cache;
     struct choice best = {.index = -1};
     for (int i = 0; i < place->cache_count; i++) {
         const int cache = place->first_cache + (start + i) % place->cache_count;
-        const struct zone *zone = &seats->caches[cache];
-        const int room = seats_room(seats, zone);
-        consider(&best,
-                 (struct choice){cache,
-                                 {-MIN(room, need), -MIN(zone->required, need),
-                                  -seats_speed(seats, cache, need), is_tail ? room : zone->busy}});
+        const struct zone *zone = &candidates->caches[cache];
+        const int room = candidates_room(candidates, zone);
+        consider(&best, (struct choice){cache,
+                                        {-MIN(room, need), -MIN(zone->required, need),
+                                         -candidates_speed(candidates, cache, need),
+                                         is_tail ? room : zone->busy}});
     }
     return best.index;
 }
 
-static void take_from_domain(struct seating *seating, int party, int domain, int need)
+static void take_from_domain(struct placer *placer, int request, int domain, int need)
 {
-    seating->shortlist.known[seating->machine->domains[domain].package] = false;
+    placer->shortlist.known[placer->machine->domains[domain].package] = false;
     while (need > 0) {
         const int cache =
-            choose_cache(seating, domain, need, need < seating->group->parties[party].width);
-        const int count = MIN(need, seats_room(&seating->seats, &seating->seats.caches[cache]));
-        seats_take(&seating->seats, cache, party, count);
+            choose_cache(placer, domain, need, need < placer->group->requests[request].ncpus);
+        const int count =
+            MIN(need, candidates_room(&placer->candidates, &placer->candidates.caches[cache]));
+        candidates_reserve(&placer->candidates, cache, request, count);
         need -= count;
     }
 }
 
-static struct choice score_domain(const struct seating *seating, const struct party *party,
+static struct choice score_domain(const struct placer *placer, const struct cpu_request *request,
                                   int domain)
 {
-    const struct seats *seats = &seating->seats;
-    const int count = seating->machine->domain_count;
-    if (room_in_domain(seating, domain) < party->width)
+    const struct candidates *candidates = &placer->candidates;
+    const int count = placer->machine->domain_count;
+    if (room_in_domain(placer, domain) < request->ncpus)
         return (struct choice){.index = -1};
-    const int cache = choose_cache(seating, domain, party->width, false);
-    return (struct choice){domain,
-                           {party->pull ? party->pull->distance[domain] : 0,
-                            -MIN(seats->domains[domain].required, party->width),
-                            seats_room(seats, &seats->caches[cache]) < party->width,
-                            -seats_speed(seats, cache, party->width), seats->domains[domain].busy,
-                            package_of(seating, domain)->busy,
-                            (domain + count - first_domain(seating)) % count}};
+    const int cache = choose_cache(placer, domain, request->ncpus, false);
+    return (struct choice){
+        domain,
+        {request->gpu_distance ? request->gpu_distance->to[domain] : 0,
+         -MIN(candidates->domains[domain].required, request->ncpus),
+         candidates_room(candidates, &candidates->caches[cache]) < request->ncpus,
+         -candidates_speed(candidates, cache, request->ncpus), candidates->domains[domain].busy,
+         package_of(placer, domain)->busy, (domain + count - first_domain(placer)) % count}};
 }
 
-static void update_shortlist(struct seating *seating, const struct party *party)
+static void update_shortlist(struct placer *placer, const struct cpu_request *request)
 {
-    const struct machine *machine = seating->machine;
-    struct shortlist *list = &seating->shortlist;
-    const int spare = MIN(seating->seats.spare, party->width);
-    const bool same = list->kind && are_alike(list->kind, party) && list->spare == spare;
-    list->kind = party;
+    const struct machine *machine = placer->machine;
+    struct shortlist *list = &placer->shortlist;
+    const int spare = MIN(placer->candidates.spare, request->ncpus);
+    const bool same = list->kind && are_alike(list->kind, request) && list->spare == spare;
+    list->kind = request;
     list->spare = spare;
     for (int i = 0; i < machine->package_count; i++) {
         if (same && list->known[i])
@@ -129,158 +130,161 @@ static void update_shortlist(struct seating *seating, const struct party *party)
         list->best[i].index = -1;
         for (int j = 0; j < machine->packages[i].domain_count; j++)
             consider(&list->best[i],
-                     score_domain(seating, party, machine->packages[i].first_domain + j));
+                     score_domain(placer, request, machine->packages[i].first_domain + j));
     }
 }
 
-/* The best of the domains that have room for the whole party, or -1. */
-static int choose_whole_domain(struct seating *seating, const struct party *party)
+/* The best of the domains that have room for the whole request, or -1. */
+static int choose_whole_domain(struct placer *placer, const struct cpu_request *request)
 {
     struct choice best = {.index = -1};
-    update_shortlist(seating, party);
-    for (int i = 0; i < seating->machine->package_count; i++)
-        consider(&best, seating->shortlist.best[i]);
+    update_shortlist(placer, request);
+    for (int i = 0; i < placer->machine->package_count; i++)
+        consider(&best, placer->shortlist.best[i]);
     return best.index;
 }
 
-/* Where a party without GPUs starts if it fits no domain. */
-static int choose_anchor(const struct seating *seating, int width)
+/* The domain in which a request without GPUs starts if it fits no domain. */
+static int choose_anchor(const struct placer *placer, int ncpus)
 {
-    const int count = seating->machine->domain_count;
+    const int count = placer->machine->domain_count;
     struct choice best = {.index = -1};
     for (int i = 0; i < count; i++) {
-        const int domain = (first_domain(seating) + i) % count;
-        const struct zone *package = package_of(seating, domain);
+        const int domain = (first_domain(placer) + i) % count;
+        const struct zone *package = package_of(placer, domain);
         consider(&best, (struct choice){domain,
-                                        {seats_room(&seating->seats, package) < width,
-                                         -room_in_domain(seating, domain), package->busy}});
+                                        {candidates_room(&placer->candidates, package) < ncpus,
+                                         -room_in_domain(placer, domain), package->busy}});
     }
     return best.index;
 }
 
-/* The next domain of a party that spreads out from `anchor`. It keeps off the homes of waiting
- * parties while its package has other room. */
-static int choose_next_domain(const struct seating *seating, const struct party *party, int anchor,
-                              int need)
+/* The next domain for a request that spreads out from `anchor`. While its package has other room,
+ * it avoids the domains of waiting requests' GPUs. */
+static int choose_next_domain(const struct placer *placer, const struct cpu_request *request,
+                              int anchor, int need)
 {
-    const struct machine *machine = seating->machine;
+    const struct machine *machine = placer->machine;
     struct choice best = {.index = -1};
     for (int domain = 0; domain < machine->domain_count; domain++) {
-        const int room = room_in_domain(seating, domain);
+        const int room = room_in_domain(placer, domain);
         if (room > 0)
             consider(&best,
                      (struct choice){
                          domain,
                          {domain != anchor,
                           machine->domains[domain].package != machine->domains[anchor].package,
-                          seating->wanted[domain] > 0,
-                          party->pull ? party->pull->distance[domain]
-                                      : machine_distance(machine, anchor, domain),
+                          placer->wanted[domain] > 0,
+                          request->gpu_distance ? request->gpu_distance->to[domain]
+                                                : machine_distance(machine, anchor, domain),
                           -MIN(room, need), room}});
     }
     return best.index;
 }
 
-static void seat_split(struct seating *seating, int number, int anchor)
+static void place_split(struct placer *placer, int number, int anchor)
 {
-    const struct party *party = &seating->group->parties[number];
-    for (int need = party->width; need > 0;) {
-        const int domain = choose_next_domain(seating, party, anchor, need);
-        const int count = MIN(need, room_in_domain(seating, domain));
-        take_from_domain(seating, number, domain, count);
+    const struct cpu_request *request = &placer->group->requests[number];
+    for (int need = request->ncpus; need > 0;) {
+        const int domain = choose_next_domain(placer, request, anchor, need);
+        const int count = MIN(need, room_in_domain(placer, domain));
+        take_from_domain(placer, number, domain, count);
         need -= count;
     }
 }
 
 /* Whether `domain` is as near to the GPUs as some part of their own package. */
-static bool is_close(const struct machine *machine, const struct pull *pull, int domain)
+static bool is_close(const struct machine *machine, const struct gpu_distance *gpu_distance,
+                     int domain)
 {
     const struct machine_package *package =
-        &machine->packages[machine->domains[pull->home].package];
+        &machine->packages[machine->domains[gpu_distance->home].package];
     for (int i = 0; i < package->domain_count; i++)
-        if (pull->distance[package->first_domain + i] >= pull->distance[domain])
+        if (gpu_distance->to[package->first_domain + i] >= gpu_distance->to[domain])
             return true;
     return false;
 }
 
-/* One pass over the waiting parties with GPUs, which seats those that fit a domain within `reach`.
- * Returns the least reach that would seat another, or INT_MAX. */
-static int seat_within_reach(struct seating *seating, int reach, bool only_close)
+/* Makes one pass over the waiting requests with GPUs, and places those that fit a domain within the
+ * distance `reach`. Returns the least reach that would place another, or INT_MAX. */
+static int place_within_reach(struct placer *placer, int reach, bool only_close)
 {
     int next_reach = INT_MAX;
     int left = 0;
-    for (int i = 0; i < seating->waiting_count; i++) {
-        const int number = seating->waiting[i];
-        const struct party *party = &seating->group->parties[number];
-        const int domain = party->pull ? choose_whole_domain(seating, party) : -1;
-        const bool fits =
-            domain >= 0 && (!only_close || is_close(seating->machine, party->pull, domain));
-        if (fits && party->pull->distance[domain] <= reach) {
-            take_from_domain(seating, number, domain, party->width);
-            seating->wanted[party->pull->home]--;
+    for (int i = 0; i < placer->waiting_count; i++) {
+        const int number = placer->waiting[i];
+        const struct cpu_request *request = &placer->group->requests[number];
+        const int domain = request->gpu_distance ? choose_whole_domain(placer, request) : -1;
+        const bool fits = domain >= 0 &&
+                          (!only_close || is_close(placer->machine, request->gpu_distance, domain));
+        if (fits && request->gpu_distance->to[domain] <= reach) {
+            take_from_domain(placer, number, domain, request->ncpus);
+            placer->wanted[request->gpu_distance->home]--;
             continue;
         }
         if (fits)
-            next_reach = MIN(next_reach, party->pull->distance[domain]);
-        seating->waiting[left++] = number;
+            next_reach = MIN(next_reach, request->gpu_distance->to[domain]);
+        placer->waiting[left++] = number;
     }
-    seating->waiting_count = left;
+    placer->waiting_count = left;
     return next_reach;
 }
 
-/* The nearest are seated first, so that no party loses a seat to one that is farther from it. Those
- * that fit no domain are split. With `only_close`, no party leaves the package of its GPUs. */
-static void seat_near_gpus(struct seating *seating, bool only_close)
+/* Places the requests with GPUs, the nearest first, so that none loses a CPU to one that is farther
+ * from it. Those that fit no domain are split. With `only_close`, no request leaves the package of
+ * its GPUs. */
+static void place_near_gpus(struct placer *placer, bool only_close)
 {
     for (int reach = 0; reach < INT_MAX;)
-        reach = seat_within_reach(seating, reach, only_close);
+        reach = place_within_reach(placer, reach, only_close);
 
     int left = 0;
-    for (int i = 0; i < seating->waiting_count; i++) {
-        const int number = seating->waiting[i];
-        const struct party *party = &seating->group->parties[number];
-        const int home = party->pull ? party->pull->home : -1;
+    for (int i = 0; i < placer->waiting_count; i++) {
+        const int number = placer->waiting[i];
+        const struct cpu_request *request = &placer->group->requests[number];
+        const int home = request->gpu_distance ? request->gpu_distance->home : -1;
         if (home < 0 ||
-            (only_close && seats_room(&seating->seats, package_of(seating, home)) < party->width)) {
-            seating->waiting[left++] = number;
+            (only_close &&
+             candidates_room(&placer->candidates, package_of(placer, home)) < request->ncpus)) {
+            placer->waiting[left++] = number;
             continue;
         }
-        seating->wanted[home]--;
-        seat_split(seating, number, home);
+        placer->wanted[home]--;
+        place_split(placer, number, home);
     }
-    seating->waiting_count = left;
+    placer->waiting_count = left;
 }
 
-static void seat_the_rest(struct seating *seating)
+static void place_the_rest(struct placer *placer)
 {
-    for (int i = 0; i < seating->waiting_count; i++) {
-        const int number = seating->waiting[i];
-        const struct party *party = &seating->group->parties[number];
-        const int domain = choose_whole_domain(seating, party);
+    for (int i = 0; i < placer->waiting_count; i++) {
+        const int number = placer->waiting[i];
+        const struct cpu_request *request = &placer->group->requests[number];
+        const int domain = choose_whole_domain(placer, request);
         if (domain >= 0)
-            take_from_domain(seating, number, domain, party->width);
+            take_from_domain(placer, number, domain, request->ncpus);
         else
-            seat_split(seating, number, choose_anchor(seating, party->width));
+            place_split(placer, number, choose_anchor(placer, request->ncpus));
     }
 }
 
-static int compare_widths(const void *left, const void *right, void *parties)
+static int compare_sizes(const void *left, const void *right, void *requests)
 {
-    const struct party *a = (const struct party *)parties + *(const int *)left;
-    const struct party *b = (const struct party *)parties + *(const int *)right;
-    return a->width != b->width ? b->width - a->width : (int)(a - b);
+    const struct cpu_request *a = (const struct cpu_request *)requests + *(const int *)left;
+    const struct cpu_request *b = (const struct cpu_request *)requests + *(const int *)right;
+    return a->ncpus != b->ncpus ? b->ncpus - a->ncpus : (int)(a - b);
 }
 
-static void line_up(struct seating *seating)
+static void queue_requests(struct placer *placer)
 {
-    struct group *group = seating->group;
-    for (int number = 0; number < group->party_count; number++) {
-        seating->waiting[seating->waiting_count++] = number;
-        if (group->parties[number].pull)
-            seating->wanted[group->parties[number].pull->home]++;
+    struct group *group = placer->group;
+    for (int number = 0; number < group->request_count; number++) {
+        placer->waiting[placer->waiting_count++] = number;
+        if (group->requests[number].gpu_distance)
+            placer->wanted[group->requests[number].gpu_distance->home]++;
     }
-    qsort_r(seating->waiting, (size_t)group->party_count, sizeof(int), compare_widths,
-            group->parties);
+    qsort_r(placer->waiting, (size_t)group->request_count, sizeof(int), compare_sizes,
+            group->requests);
 }
 
 static int compare_first_cpus(const void *left, const void *right)
@@ -288,41 +292,43 @@ static int compare_first_cpus(const void *left, const void *right)
     return **(int *const *)left - **(int *const *)right;
 }
 
-/* Spreading takes the domains in turn. This puts consecutive ranks next to each other again. */
+/* Exchanges the CPUs of like requests so that consecutive ranks are neighbours. Spreading has put
+ * them in the domains round robin. */
 static void make_neighbours(struct group *group)
 {
-    AUTO_FREE int **places = xcalloc((size_t)group->party_count, sizeof *places);
-    for (int first = 0, end = 0; first < group->party_count; first = end) {
-        for (; end < group->party_count && are_alike(&group->parties[first], &group->parties[end]);
+    AUTO_FREE int **places = xcalloc((size_t)group->request_count, sizeof *places);
+    for (int first = 0, end = 0; first < group->request_count; first = end) {
+        for (; end < group->request_count &&
+               are_alike(&group->requests[first], &group->requests[end]);
              end++)
-            places[end] = group->parties[end].cpus;
+            places[end] = group->requests[end].cpus;
         qsort(places + first, (size_t)(end - first), sizeof *places, compare_first_cpus);
         for (int i = first; i < end; i++)
-            group->parties[i].cpus = places[i];
+            group->requests[i].cpus = places[i];
     }
 }
 
-void group_seat(struct group *group, struct load *load)
+void assign_cpus(struct group *group, struct load *load)
 {
-    AUTO_FREE int *waiting = xcalloc((size_t)group->party_count, sizeof *waiting);
+    AUTO_FREE int *waiting = xcalloc((size_t)group->request_count, sizeof *waiting);
     AUTO_FREE int *wanted = xcalloc((size_t)load->machine->domain_count, sizeof *wanted);
     AUTO_FREE struct choice *best = xcalloc((size_t)load->machine->package_count, sizeof *best);
     AUTO_FREE bool *known = xcalloc((size_t)load->machine->package_count, sizeof *known);
-    struct seating seating = {.machine = load->machine,
-                              .group = group,
-                              .shortlist = {.best = best, .known = known},
-                              .waiting = waiting,
-                              .wanted = wanted};
-    seats_find(&seating.seats, group, load);
-    line_up(&seating);
-    seat_near_gpus(&seating, true);
-    seat_near_gpus(&seating, false);
-    seat_the_rest(&seating);
-    seats_hand_out(&seating.seats, group);
-    seats_release(&seating.seats);
+    struct placer placer = {.machine = load->machine,
+                            .group = group,
+                            .shortlist = {.best = best, .known = known},
+                            .waiting = waiting,
+                            .wanted = wanted};
+    candidates_find(&placer.candidates, group, load);
+    queue_requests(&placer);
+    place_near_gpus(&placer, true);
+    place_near_gpus(&placer, false);
+    place_the_rest(&placer);
+    candidates_assign(&placer.candidates, group);
+    candidates_release(&placer.candidates);
 
     make_neighbours(group);
-    for (int i = 0; i < group->party_count; i++)
-        for (int j = 0; j < group->parties[i].width; j++)
-            load_add(load, group->parties[i].cpus[j], 1);
+    for (int i = 0; i < group->request_count; i++)
+        for (int j = 0; j < group->requests[i].ncpus; j++)
+            load_add(load, group->requests[i].cpus[j], 1);
 }

@@ -1,4 +1,5 @@
-/* Dealing a node's GPUs to its ranks. */
+/* Finds the NUMA domains of a node's GPUs, and divides the GPUs among its ranks. This is the
+ * planner's first step: CPUs are then chosen to be near them. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -29,34 +30,36 @@ void gpu_homes_release(struct gpu_homes *homes)
     free(homes->domains);
 }
 
-struct card {
+/* A GPU with the keys by which it is sorted. */
+struct gpu_order {
     unsigned domain; /* the greatest for a GPU that is not located */
     int device;      /* the first index with its id */
     int index;
 };
 
-static int compare_cards(const void *left, const void *right)
+static int compare_gpus(const void *left, const void *right)
 {
-    const struct card *a = left;
-    const struct card *b = right;
+    const struct gpu_order *a = left;
+    const struct gpu_order *b = right;
     if (a->domain != b->domain)
         return a->domain < b->domain ? -1 : 1;
     return a->device != b->device ? a->device - b->device : a->index - b->index;
 }
 
-/* In the order of the hardware, so that consecutive ranks are neighbours and a rank's GPUs are too.
- * The repeats of a device come together, so that as few ranks as possible share it. */
-static struct card *sort_cards(const struct gpu_list *gpus, const struct gpu_homes *homes)
+/* Sorts the GPUs in the order of the hardware, so that consecutive ranks are neighbours and a
+ * rank's GPUs are too. The repeats of a device come together, so that as few ranks as possible
+ * share it. */
+static struct gpu_order *sort_gpus(const struct gpu_list *gpus, const struct gpu_homes *homes)
 {
-    struct card *cards = xcalloc(gpus->count, sizeof *cards);
+    struct gpu_order *order = xcalloc(gpus->count, sizeof *order);
     for (int i = 0; i < (int)gpus->count; i++) {
         int device = 0;
         while (!text_equal(gpus->items[device].id, gpus->items[i].id))
             device++;
-        cards[i] = (struct card){(unsigned)hwloc_bitmap_first(homes->domains[i]), device, i};
+        order[i] = (struct gpu_order){(unsigned)hwloc_bitmap_first(homes->domains[i]), device, i};
     }
-    qsort(cards, gpus->count, sizeof *cards, compare_cards);
-    return cards;
+    qsort(order, gpus->count, sizeof *order, compare_gpus);
+    return order;
 }
 
 static void give(struct rank_plan *rank, int gpu, const struct machine *machine,
@@ -70,13 +73,13 @@ static void give(struct rank_plan *rank, int gpu, const struct machine *machine,
         first < 0 || anywhere ? -1 : machine->domains[first].os_index;
 }
 
-void deal_gpus(const struct machine *machine, const struct plan_node *node,
-               const struct gpu_homes *homes, struct rank_plan *ranks)
+void assign_gpus(const struct machine *machine, const struct plan_node *node,
+                 const struct gpu_homes *homes, struct rank_plan *ranks)
 {
     const int count = (int)node->gpus.count;
     if (count == 0)
         return;
-    AUTO_FREE struct card *cards = sort_cards(&node->gpus, homes);
+    AUTO_FREE struct gpu_order *order = sort_gpus(&node->gpus, homes);
     for (int r = 0; r < node->ranks; r++) {
         const size_t most = (size_t)howmany(count, node->ranks);
         ranks[r].gpus = xcalloc(most, sizeof(int));
@@ -89,6 +92,6 @@ void deal_gpus(const struct machine *machine, const struct plan_node *node,
         const int first = r * count / node->ranks;
         const int end = MAX((r + 1) * count / node->ranks, first + 1);
         for (int i = first; i < end; i++)
-            give(&ranks[r], cards[i].index, machine, homes);
+            give(&ranks[r], order[i].index, machine, homes);
     }
 }

@@ -97,7 +97,7 @@ static int publish_name(struct claims *claims, const char *owner, hwloc_const_bi
     memcpy(address.sun_path + 1, name.data, name.length);
     const socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
 
-    /* A stream socket that does not listen can be sent nothing. */
+    /* The socket never listens, so nothing can be sent to it. */
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (const struct sockaddr *)&address, size) < 0) {
         fd_close(&fd);

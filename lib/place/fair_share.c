@@ -1,4 +1,5 @@
-/* Even shares under limits, by a search for the common level. */
+/* Max-min fair shares, by a binary search for the common level. They divide ranks among nodes
+ * (request.c) and CPUs among ranks (cpu_request.c). */
 #include "fair_share.h"
 
 #include <sys/param.h>

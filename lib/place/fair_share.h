@@ -1,4 +1,4 @@
-/* Dealing a number of things evenly to takers who each have a limit. */
+/* Dividing a number of things evenly among takers who each have a limit. */
 #ifndef PLACE_FAIR_SHARE_H
 #define PLACE_FAIR_SHARE_H
 

@@ -1,4 +1,5 @@
-/* How crowded each CPU and core is, and what that makes a seat cost. */
+/* Counts the threads on each CPU and core, and prices one more. Every step of the planner that
+ * picks a CPU minimises this cost. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -10,8 +11,8 @@ void load_init(struct load *load, const struct machine *machine, hwloc_const_bit
 {
     *load = (struct load){.machine = machine,
                           .own_cores = own_cores,
-                          .cpu_seats = xcalloc((size_t)machine->cpu_count, sizeof(int)),
-                          .core_seats = xcalloc((size_t)machine->core_count, sizeof(int)),
+                          .cpu_uses = xcalloc((size_t)machine->cpu_count, sizeof(int)),
+                          .core_uses = xcalloc((size_t)machine->core_count, sizeof(int)),
                           .cpu_taken = xcalloc((size_t)machine->cpu_count, sizeof(bool)),
                           .core_taken = xcalloc((size_t)machine->core_count, sizeof(int))};
     for (int cpu = 0; cpu < machine->cpu_count; cpu++) {
@@ -22,26 +23,27 @@ void load_init(struct load *load, const struct machine *machine, hwloc_const_bit
 
 void load_release(struct load *load)
 {
-    free(load->cpu_seats);
-    free(load->core_seats);
+    free(load->cpu_uses);
+    free(load->core_uses);
     free(load->cpu_taken);
     free(load->core_taken);
 }
 
-void load_add(struct load *load, int cpu, int seats)
+void load_add(struct load *load, int cpu, int uses)
 {
-    load->cpu_seats[cpu] += seats;
-    load->core_seats[load->machine->cpus[cpu].core] += seats;
+    load->cpu_uses[cpu] += uses;
+    load->core_uses[load->machine->cpus[cpu].core] += uses;
 }
 
-/* Each term outweighs all that follow, with room to add up a few costs. Sharing with another job is
- * the lesser evil, since that job may end, and so that no claim can make --bind cores fail. */
+/* Packs the terms into one number, in which each outweighs all that follow, with room to add up a
+ * few costs. Sharing with another job costs less than sharing within this one, since that job may
+ * end, and so that no claim can make --bind cores fail. */
 int64_t load_cost(const struct load *load, int cpu)
 {
     const int core = load->machine->cpus[cpu].core;
-    int64_t cost = load->cpu_seats[cpu];
-    cost = cost << 6 | (load->own_cores && load->core_seats[core] > 0);
+    int64_t cost = load->cpu_uses[cpu];
+    cost = cost << 6 | (load->own_cores && load->core_uses[core] > 0);
     cost = cost << 6 | load->cpu_taken[cpu];
-    cost = cost << 22 | (load->core_seats[core] + load->core_taken[core]);
+    cost = cost << 22 | (load->core_uses[core] + load->core_taken[core]);
     return cost << 6 | (load->core_taken[core] > 0);
 }

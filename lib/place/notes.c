@@ -1,5 +1,5 @@
-/* A sentence for each compromise of a plan, with what would cure it. Ranks are counted, not listed,
- * and no host is named, so that like hosts give like notes. */
+/* The planner's last step: a note for each compromise of a plan, with what would cure it. Ranks are
+ * counted, not listed, and no host is named, so that like hosts give like notes. */
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -37,11 +37,12 @@ static const char *const sentences[COMPROMISES] = {
                        "--membind fast on such hosts",
 };
 
-static bool is_far(const struct party *party, const struct machine *machine)
+static bool is_far(const struct cpu_request *request, const struct machine *machine)
 {
-    const struct pull *pull = party->pull;
-    for (int i = 0; i < party->width; i++)
-        if (pull->distance[machine->cpus[party->cpus[i]].domain] == pull->distance[pull->home])
+    const struct gpu_distance *gpu_distance = request->gpu_distance;
+    for (int i = 0; i < request->ncpus; i++)
+        if (gpu_distance->to[machine->cpus[request->cpus[i]].domain] ==
+            gpu_distance->to[gpu_distance->home])
             return false;
     return true;
 }
@@ -50,39 +51,39 @@ static int top_speed_in_use(const struct load *load)
 {
     int speed = 0;
     for (int core = 0; core < load->machine->core_count; core++)
-        if (load->core_seats[core] > 0)
+        if (load->core_uses[core] > 0)
             speed = MAX(speed, load->machine->cores[core].speed);
     return speed;
 }
 
-static void count_party(const struct party *party, const struct load *load, int top_speed,
-                        int *counts)
+static void count_compromises(const struct cpu_request *request, const struct load *load,
+                              int top_speed, int *counts)
 {
     const struct machine *machine = load->machine;
     bool made[COMPROMISES] = {false};
-    for (int i = 0; i < party->width; i++) {
-        const int cpu = party->cpus[i];
+    for (int i = 0; i < request->ncpus; i++) {
+        const int cpu = request->cpus[i];
         const struct machine_cpu *place = &machine->cpus[cpu];
         made[SHARED_WITH_JOB] |= load->cpu_taken[cpu];
         made[CORE_WITH_JOB] |= !load->cpu_taken[cpu] && load->core_taken[place->core] > 0;
-        made[CORE_SHARED] |= load->core_seats[place->core] > load->cpu_seats[cpu];
-        made[SPLIT] |= place->domain != machine->cpus[party->cpus[0]].domain;
+        made[CORE_SHARED] |= load->core_uses[place->core] > load->cpu_uses[cpu];
+        made[SPLIT] |= place->domain != machine->cpus[request->cpus[0]].domain;
         made[SLOW_CORE] |= machine->cores[place->core].speed < top_speed;
-        made[NO_FAST_MEMORY] |= party->ranks->membind == MEMBIND_FAST &&
+        made[NO_FAST_MEMORY] |= request->ranks->membind == MEMBIND_FAST &&
                                 hwloc_bitmap_iszero(machine->domains[place->domain].fast_memory);
     }
-    made[FAR_FROM_GPU] = party->pull && is_far(party, machine);
+    made[FAR_FROM_GPU] = request->gpu_distance && is_far(request, machine);
     for (int i = 0; i < COMPROMISES; i++)
-        counts[i] += made[i] ? party->rank_count : 0;
+        counts[i] += made[i] ? request->rank_count : 0;
 }
 
-static void note_parties(const struct planner *planner)
+static void note_compromises(const struct planner *planner)
 {
     const int top_speed = top_speed_in_use(&planner->load);
     int counts[COMPROMISES] = {0};
     for (int i = 0; i < planner->group_count; i++)
-        for (int j = 0; j < planner->groups[i].party_count; j++)
-            count_party(&planner->groups[i].parties[j], &planner->load, top_speed, counts);
+        for (int j = 0; j < planner->groups[i].request_count; j++)
+            count_compromises(&planner->groups[i].requests[j], &planner->load, top_speed, counts);
 
     planner->plan->shares_cpus |= counts[SHARED_WITH_JOB] > 0;
     for (int i = 0; i < COMPROMISES; i++)
@@ -150,7 +151,7 @@ void notes_write(const struct planner *planner)
 {
     struct strvec *notes = &planner->plan->notes;
     note_sharing(planner);
-    note_parties(planner);
+    note_compromises(planner);
     for (size_t i = 0; i < planner->node_count; i++) {
         const struct plan_node *node = &planner->nodes[i];
         if (node->ranks == 0)

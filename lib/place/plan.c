@@ -1,4 +1,5 @@
-/* Planning a host, step by step. planner.h describes the steps. */
+/* plan_host(): takes one host through the steps that planner.h describes, and has verify.c check
+ * the result. */
 #include "place/plan.h"
 
 #include <stdlib.h>
@@ -49,7 +50,7 @@ static int add_ranks(struct planner *planner, size_t index, struct error *error)
                                                         .cpus = cpuset_copy(cpus),
                                                         .membind = node->membind};
     gpu_homes_find(&planner->homes[index], planner->topology, &node->gpus);
-    deal_gpus(planner->machine, node, &planner->homes[index], ranks);
+    assign_gpus(planner->machine, node, &planner->homes[index], ranks);
     return 0;
 }
 
@@ -69,12 +70,12 @@ static int add_all_ranks(struct planner *planner, struct error *error)
     return 0;
 }
 
-static void pin_party(const struct party *party, const struct machine *machine)
+static void pin_request(const struct cpu_request *request, const struct machine *machine)
 {
-    for (int i = 0; i < party->rank_count; i++) {
-        hwloc_bitmap_zero(party->ranks[i].cpus);
-        for (int j = 0; j < party->width; j++)
-            cpuset_add(party->ranks[i].cpus, machine->cpus[party->cpus[j]].os_index);
+    for (int i = 0; i < request->rank_count; i++) {
+        hwloc_bitmap_zero(request->ranks[i].cpus);
+        for (int j = 0; j < request->ncpus; j++)
+            cpuset_add(request->ranks[i].cpus, machine->cpus[request->cpus[j]].os_index);
     }
 }
 
@@ -82,11 +83,11 @@ static void choose_cpus(struct planner *planner)
 {
     groups_form(planner);
     for (int i = 0; i < planner->group_count; i++)
-        group_seat(&planner->groups[i], &planner->load);
-    groups_relieve(planner->groups, planner->group_count, &planner->load);
+        assign_cpus(&planner->groups[i], &planner->load);
+    groups_rebalance(planner->groups, planner->group_count, &planner->load);
     for (int i = 0; i < planner->group_count; i++)
-        for (int j = 0; j < planner->groups[i].party_count; j++)
-            pin_party(&planner->groups[i].parties[j], planner->machine);
+        for (int j = 0; j < planner->groups[i].request_count; j++)
+            pin_request(&planner->groups[i].requests[j], planner->machine);
 }
 
 static int check_own_cores(const struct planner *planner, struct error *error)
@@ -96,7 +97,7 @@ static int check_own_cores(const struct planner *planner, struct error *error)
     for (size_t i = 0; i < planner->plan->count; i++)
         threads += planner->plan->ranks[i].pinned ? planner->plan->ranks[i].threads : 0;
     for (int core = 0; core < planner->machine->core_count; core++)
-        cores += planner->load.core_seats[core] > 0;
+        cores += planner->load.core_uses[core] > 0;
     if (threads <= cores)
         return 0;
     return error_set_status(
@@ -121,7 +122,8 @@ static void describe_rank(struct rank_plan *rank, const struct machine *machine)
     AUTO_CPUSET hwloc_bitmap_t cores = cpuset_create();
     rank->numa = cpuset_create();
     rank->memory = cpuset_create();
-    /* The kernel's own policy follows a rank that may move. */
+    /* An unpinned rank gets no preferred node, since the kernel's default policy follows it as it
+     * moves. */
     if (!rank->pinned && rank->membind == MEMBIND_PREFERRED)
         rank->membind = MEMBIND_NONE;
     CPUSET_FOR_EACH (os_index, rank->cpus) {

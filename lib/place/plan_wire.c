@@ -1,4 +1,5 @@
-/* Plans as values: sending and releasing them. */
+/* Sending and releasing the structs of place/plan.h, which pass between the head and each host's
+ * leader. */
 #include "place/plan.h"
 
 #include <stdlib.h>

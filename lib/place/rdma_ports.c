@@ -1,4 +1,4 @@
-/* Finding the RDMA port that is nearest to each rank's GPU, or else to its CPUs. */
+/* Adds to a finished plan the RDMA port that is nearest to each rank's GPU, or else to its CPUs. */
 #include "place/plan.h"
 
 #include <limits.h>
@@ -35,16 +35,17 @@ static long bus_of(const char *pci)
     return segment * BUSES + (*end == ':' ? strtol(end + 1, NULL, 16) % BUSES : 0);
 }
 
-/* Buses are numbered depth first, so of two ports on one NUMA node, the one behind the GPU's own
- * switch has the nearer number. Ranks without a GPU take equal ports in turn. */
+/* Chooses the port at the least NUMA distance, and of those the one whose bus number is nearest to
+ * the GPU's. Buses are numbered depth first, so that is the one behind the GPU's own switch.
+ * `start` rotates ranks without a GPU over equal ports. */
 static const struct port *choose(const struct machine *machine, const struct port *ports,
-                                 size_t count, size_t turn, int domain, const char *gpu_pci)
+                                 size_t count, size_t start, int domain, const char *gpu_pci)
 {
     const struct port *best = NULL;
     int best_distance = 0;
     long best_gap = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct port *port = &ports[(turn + i) % count];
+        const struct port *port = &ports[(start + i) % count];
         const int distance = distance_between(machine, domain, port->cpus);
         const long gap = gpu_pci ? labs(bus_of(gpu_pci) - bus_of(port->pci)) : 0;
         if (!best || distance < best_distance || (distance == best_distance && gap < best_gap)) {

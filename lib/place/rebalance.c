@@ -1,8 +1,8 @@
-/* Mending what groups with overlapping masks did to each other.
+/* Improves the plan where groups have overlapping masks.
  *
- * Groups are seated one after another, so an early one may sit on the only CPUs that a later one
- * has. As in bipartite matching, this looks for a chain of moves, each to the seat that the next
- * gives up, which ends on a cheaper seat than it began. */
+ * Groups are placed one after another, so an early one may take the only CPUs that a later one has.
+ * As in bipartite matching, this looks for a chain of moves, each to the CPU that the next thread
+ * gives up, which ends on a cheaper CPU than it began. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,48 +11,48 @@
 #include "planner.h"
 #include "topo/cpuset.h"
 
-/* One thread of a party. */
-struct guest {
+/* One thread of a request. */
+struct thread {
     int group;
-    const struct party *party;
+    const struct cpu_request *request;
     int *cpu;
-    int pushed_from; /* the CPU where the chain's previous guest goes, or -1 */
+    int pushed_from; /* the CPU where the chain's previous thread goes, or -1 */
 };
 
 struct search {
     const struct group *groups;
     int group_count;
     struct load *load;
-    struct guest *guests;
-    int guest_count;
-    struct guest **mover; /* for each CPU, who could move there */
-    bool *tried;          /* for each group, whether its mask has been searched */
+    struct thread *threads;
+    int thread_count;
+    struct thread **mover; /* for each CPU, the thread that could move there */
+    bool *tried;           /* for each group, whether its mask has been searched */
 };
 
-static bool holds(const struct party *party, int cpu)
+static bool holds(const struct cpu_request *request, int cpu)
 {
-    for (int i = 0; i < party->width; i++)
-        if (party->cpus[i] == cpu)
+    for (int i = 0; i < request->ncpus; i++)
+        if (request->cpus[i] == cpu)
             return true;
     return false;
 }
 
-/* Marks where the guest could move. Returns the nearest CPU that is cheaper than `cost`, or -1. */
-static int search_mask(struct search *search, struct guest *guest, int64_t cost)
+/* Marks where the thread could move. Returns the nearest CPU that is cheaper than `cost`, or -1. */
+static int search_mask(struct search *search, struct thread *thread, int64_t cost)
 {
     const struct machine *machine = search->load->machine;
-    const int from = machine->cpus[*guest->cpu].domain;
+    const int from = machine->cpus[*thread->cpu].domain;
     int best = -1;
     int best_distance = INT_MAX;
-    search->tried[guest->group] = true;
-    CPUSET_FOR_EACH (os_index, search->groups[guest->group].mask) {
+    search->tried[thread->group] = true;
+    CPUSET_FOR_EACH (os_index, search->groups[thread->group].mask) {
         const int cpu = machine->cpu_by_os_index[os_index];
-        if (search->mover[cpu] || holds(guest->party, cpu))
+        if (search->mover[cpu] || holds(thread->request, cpu))
             continue;
-        search->mover[cpu] = guest;
+        search->mover[cpu] = thread;
         const int to = machine->cpus[cpu].domain;
-        const int distance = guest->party->pull ? guest->party->pull->distance[to]
-                                                : machine_distance(machine, from, to);
+        const int distance = thread->request->gpu_distance ? thread->request->gpu_distance->to[to]
+                                                           : machine_distance(machine, from, to);
         if (load_cost(search->load, cpu) < cost && distance < best_distance) {
             best = cpu;
             best_distance = distance;
@@ -61,8 +61,8 @@ static int search_mask(struct search *search, struct guest *guest, int64_t cost)
     return best;
 }
 
-/* A CPU that someone could move to if the guest on `cpu` made room, or -1. With `by_core`, that may
- * be a sibling of its own. */
+/* A CPU that a thread could move to if the thread on `cpu` made room, or -1. With `by_core`, that
+ * may be a sibling of its own. */
 static int find_push(const struct search *search, int cpu, int start, bool by_core)
 {
     const struct machine *machine = search->load->machine;
@@ -77,21 +77,21 @@ static int find_push(const struct search *search, int cpu, int start, bool by_co
 }
 
 /* The CPU at the end of a chain that starts with `first`, or -1. */
-static int find_chain(struct search *search, struct guest *first, int64_t cost, bool by_core)
+static int find_chain(struct search *search, struct thread *first, int64_t cost, bool by_core)
 {
-    memset(search->mover, 0, (size_t)search->load->machine->cpu_count * sizeof(struct guest *));
+    memset(search->mover, 0, (size_t)search->load->machine->cpu_count * sizeof(struct thread *));
     memset(search->tried, 0, (size_t)search->group_count * sizeof *search->tried);
     first->pushed_from = -1;
     int end = search_mask(search, first, cost);
     for (bool grew = true; grew && end < 0;) {
         grew = false;
-        for (int i = 0; i < search->guest_count && end < 0; i++) {
-            struct guest *guest = &search->guests[i];
-            if (search->tried[guest->group])
+        for (int i = 0; i < search->thread_count && end < 0; i++) {
+            struct thread *thread = &search->threads[i];
+            if (search->tried[thread->group])
                 continue;
-            guest->pushed_from = find_push(search, *guest->cpu, *first->cpu, by_core);
-            if (guest->pushed_from >= 0) {
-                end = search_mask(search, guest, cost);
+            thread->pushed_from = find_push(search, *thread->cpu, *first->cpu, by_core);
+            if (thread->pushed_from >= 0) {
+                end = search_mask(search, thread, cost);
                 grew = true;
             }
         }
@@ -113,12 +113,12 @@ static int64_t shift_load(struct search *search, int end, int sign)
     return change;
 }
 
-static bool relieve(struct search *search, struct guest *guest, bool by_core)
+static bool move_to_cheaper_cpu(struct search *search, struct thread *thread, bool by_core)
 {
-    load_add(search->load, *guest->cpu, -1);
-    const int64_t cost = load_cost(search->load, *guest->cpu);
-    const int end = cost > 0 ? find_chain(search, guest, cost, by_core) : -1;
-    load_add(search->load, *guest->cpu, 1);
+    load_add(search->load, *thread->cpu, -1);
+    const int64_t cost = load_cost(search->load, *thread->cpu);
+    const int end = cost > 0 ? find_chain(search, thread, cost, by_core) : -1;
+    load_add(search->load, *thread->cpu, 1);
     if (shift_load(search, end, 1) >= 0) {
         shift_load(search, end, -1);
         return false;
@@ -128,24 +128,24 @@ static bool relieve(struct search *search, struct guest *guest, bool by_core)
     return true;
 }
 
-static void list_guests(struct search *search)
+static void list_threads(struct search *search)
 {
     size_t count = 0;
     for (int i = 0; i < search->group_count; i++)
         count += (size_t)search->groups[i].demand;
-    search->guests = xcalloc(count, sizeof *search->guests);
+    search->threads = xcalloc(count, sizeof *search->threads);
     for (int i = 0; i < search->group_count; i++) {
         const struct group *group = &search->groups[i];
-        for (const struct party *party = group->parties;
-             party < group->parties + group->party_count; party++)
-            for (int j = 0; j < party->width; j++)
-                search->guests[search->guest_count++] =
-                    (struct guest){i, party, &party->cpus[j], -1};
+        for (const struct cpu_request *request = group->requests;
+             request < group->requests + group->request_count; request++)
+            for (int j = 0; j < request->ncpus; j++)
+                search->threads[search->thread_count++] =
+                    (struct thread){i, request, &request->cpus[j], -1};
     }
 }
 
-/* Every chain lowers the cost of all seats together, so this ends. */
-void groups_relieve(struct group *groups, int count, struct load *load)
+/* The loop ends because every chain lowers the total cost. */
+void groups_rebalance(struct group *groups, int count, struct load *load)
 {
     if (count < 2)
         return;
@@ -153,16 +153,16 @@ void groups_relieve(struct group *groups, int count, struct load *load)
                             .group_count = count,
                             .load = load,
                             .mover =
-                                xcalloc((size_t)load->machine->cpu_count, sizeof(struct guest *)),
+                                xcalloc((size_t)load->machine->cpu_count, sizeof(struct thread *)),
                             .tried = xcalloc((size_t)count, sizeof(bool))};
-    list_guests(&search);
+    list_threads(&search);
     for (bool moved = true; moved;) {
         moved = false;
-        for (int i = 0; i < search.guest_count; i++)
-            moved |= relieve(&search, &search.guests[i], false) ||
-                     relieve(&search, &search.guests[i], true);
+        for (int i = 0; i < search.thread_count; i++)
+            moved |= move_to_cheaper_cpu(&search, &search.threads[i], false) ||
+                     move_to_cheaper_cpu(&search, &search.threads[i], true);
     }
-    free(search.guests);
+    free(search.threads);
     free(search.mover);
     free(search.tried);
 }

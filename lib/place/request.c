@@ -64,7 +64,8 @@ static int count_node(struct request_node *node, struct error *error)
     return 0;
 }
 
-/* Every open node is filled the same number of times, and the rest is dealt evenly. */
+/* Spreads ranks over the open nodes. Each is filled the same number of times, and the rest is
+ * divided evenly. */
 static void spread(struct request_node *nodes, size_t count, long ranks, long room)
 {
     AUTO_FREE int *rest = xcalloc(count, sizeof *rest);
@@ -113,8 +114,8 @@ static int count_host(struct request_node *nodes, size_t count, struct error *er
     return total ? count_total(nodes, count, "--ranks-per-host", total, error) : 0;
 }
 
-/* Ranks of one thread may outnumber the CPUs, and take turns. Threads wait for each other by
- * spinning, so a request for more of them than fit is taken for a mistake. */
+/* Sets a node's threads per rank. Ranks of one thread may oversubscribe the CPUs, but ranks of
+ * several may not: threads wait for each other by spinning, so that is taken for a mistake. */
 static int count_threads(struct request_node *node, struct error *error)
 {
     const int asked = node->request.threads_per_rank;

@@ -1,4 +1,5 @@
-/* Sets of CPUs: hwloc's bitmaps, with a strict parser and bounds. */
+/* Sets of CPUs: hwloc's bitmaps, with a strict parser and bounds. Masks, plans and claims are all
+ * made of these. */
 #include "topo/cpuset.h"
 
 #include <ctype.h>
@@ -46,7 +47,8 @@ static int take_number(const char **text)
     return number < MAX_CPUS ? (int)number : -1;
 }
 
-/* hwloc's own parser takes octal, endless ranges and numbers that need gigabytes. */
+/* Parses a list such as "0-3,8". hwloc's own parser is not used, since it takes octal, endless
+ * ranges and numbers that need gigabytes. */
 static bool parse_into(hwloc_bitmap_t set, const char *list)
 {
     for (;; list++) {

@@ -1,4 +1,5 @@
-/* Flattening hwloc's tree into the arrays of machine.h. */
+/* Flattens hwloc's tree into the arrays of machine.h, once when a topology is loaded, so that the
+ * planner works with indices and never walks the tree. */
 #include "topo/machine.h"
 
 #include <stdlib.h>
@@ -61,7 +62,8 @@ static void add_core(struct machine *machine, const struct found_core *found)
     }
 }
 
-/* Packages come in order. A core that has none counts to the last. */
+/* Counts the next domain to the package of `core`, and returns that package's index. Packages come
+ * in order, and a core without one counts to the last. */
 static int add_to_package(struct machine *machine, hwloc_topology_t hwloc, hwloc_obj_t core)
 {
     hwloc_obj_t object = hwloc_get_ancestor_obj_by_type(hwloc, HWLOC_OBJ_PACKAGE, core);
@@ -120,14 +122,16 @@ static struct core_kind read_kind(const struct hwloc_info_s *infos, unsigned cou
     return kind;
 }
 
-/* hwloc also tells apart like cores whose top clock rates differ by a few percent, which is worth
- * less than a cache to oneself. */
+/* Whether a kind of core is of another type than the slower one, or at least 10% stronger. hwloc
+ * also tells apart like cores whose top clock rates differ by a few percent, which matters less
+ * than having a cache to oneself. */
 static bool is_much_faster(struct core_kind kind, struct core_kind slower)
 {
     return !text_equal(kind.type, slower.type) || kind.strength * 10 >= slower.strength * 11;
 }
 
-/* hwloc lists the kinds from the slowest up, if it can rank them. */
+/* Sets each core's speed. hwloc 2.4 and later list the kinds of core from the slowest up, if they
+ * can rank them. */
 static void rank_speeds(struct machine *machine, hwloc_topology_t hwloc)
 {
     AUTO_CPUSET hwloc_bitmap_t cpus = cpuset_create();

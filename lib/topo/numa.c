@@ -1,4 +1,5 @@
-/* NUMA nodes: which are homes of CPUs, which are fast, and how far they are from each other. */
+/* The NUMA part of machine_build(): which node each CPU belongs to, which nodes have fast memory,
+ * and how far they are from each other. */
 #include "numa.h"
 
 #include <sys/param.h>
@@ -19,7 +20,9 @@ static bool is_special(hwloc_obj_t node)
     return node->subtype && !text_equal(node->subtype, "DRAM");
 }
 
-/* Firmware numbers the nodes that have CPUs first. */
+/* Whether `node` is likelier than `other` to be the CPUs' own. Ordinary memory wins, then the node
+ * local to fewer CPUs, then the lower number, since firmware numbers the nodes that have CPUs
+ * first. */
 static bool is_better_home(hwloc_obj_t node, hwloc_obj_t other)
 {
     if (is_special(node) != is_special(other))
@@ -90,7 +93,7 @@ static int nearest_memory(const struct machine *machine, hwloc_topology_t hwloc,
     return machine->domains[best < 0 ? from : best].os_index;
 }
 
-/* As the firmware states it for the node's own CPUs, or 0. */
+/* The bandwidth from `cpus` to a node, as the firmware states it; or 0. */
 static hwloc_uint64_t bandwidth(hwloc_topology_t hwloc, hwloc_obj_t node, hwloc_bitmap_t cpus)
 {
     hwloc_uint64_t value = 0;

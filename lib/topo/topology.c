@@ -1,4 +1,5 @@
-/* Loading a topology through hwloc, with as little discovery as a plan needs. */
+/* Loads a topology through hwloc, from this machine or from XML, with as little discovery as a plan
+ * needs. machine.c then flattens it for the planner. */
 #include "topo/topology.h"
 
 #include <signal.h>
@@ -21,8 +22,9 @@ struct topology {
     struct machine machine;
 };
 
-/* hwloc's plugins load CUDA, OpenCL, X11 and libxml2, at many times the cost of all the rest. Only
- * a variable turns them off, so it is set for the length of one call. */
+/* Starts hwloc without its plugins, which load CUDA, OpenCL, X11 and libxml2 at many times the cost
+ * of all the rest. Only a variable turns them off, so the process's own environment is changed for
+ * the length of one call. */
 static hwloc_topology_t init_without_plugins(void)
 {
     static const char variable[] = "HWLOC_PLUGINS_PATH";
@@ -64,8 +66,9 @@ static struct topology *finish(struct topology *topology)
     return NULL;
 }
 
-/* No device is discovered: topology_cpus_near() asks sysfs about the few that matter. The x86
- * component would move this process to every CPU in turn, to learn what sysfs has already told. */
+/* Loads this machine without its devices: topology_cpus_near() asks sysfs about the few that
+ * matter. hwloc's x86 component is left out, since it moves the process to every CPU in turn to
+ * learn what sysfs has already told. */
 static struct topology *load_local(struct error *error)
 {
     struct topology *topology = create(true);
@@ -88,11 +91,16 @@ static struct topology *load_text(const char *text)
     return NULL;
 }
 
-/* hwloc trusts its XML, and crashes on some files that were edited by hand. A child goes first. */
+/* Tries the text in a child process, since hwloc trusts its XML and crashes on some files that were
+ * edited by hand. The child dies with its parent. */
 static bool is_safe_to_load(const char *text)
 {
+    const pid_t parent = getpid();
     const pid_t pid = fork();
     if (pid == 0) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (getppid() != parent) /* it died before the signal was asked for */
+            _exit(1);
         (void)prctl(PR_SET_DUMPABLE, 0);
         (void)signal(SIGSEGV, SIG_DFL);
         close(STDERR_FILENO);
@@ -102,7 +110,8 @@ static bool is_safe_to_load(const char *text)
     return pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status == 0;
 }
 
-/* hwloc makes a bitmap as long as the highest index, so this comes before it sees the text. */
+/* Rejects huge CPU and NUMA numbers before hwloc sees the text, since it makes a bitmap as long as
+ * the highest. */
 static int check_indexes(const char *xml, const char *xml_path, struct error *error)
 {
     static const char attribute[] = " os_index=\"";

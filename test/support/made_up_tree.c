@@ -1,3 +1,5 @@
+/* Creates and removes the temporary trees of files that unit tests use as /sys, /proc, /dev and MPI
+ * installs. */
 #include "made_up_tree.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Writes the hwloc XML of a made-up machine, so that the planner's tests need no real one. */
 #include "place_blueprint.h"
 
 #include <stdlib.h>

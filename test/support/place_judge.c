@@ -1,3 +1,5 @@
+/* Checks a plan against the rules of placement by brute force, for the property tests.
+ * place_judge.h says how. */
 #include "place_judge.h"
 
 #include <limits.h>
@@ -112,17 +114,17 @@ static long crowding(const struct judge *judge, int cpu)
            cpuset_has(judge->taken, cpu) * taken_price + (own + others) * 1024 + (others > 0);
 }
 
-/* The least crowding of `width` threads on CPUs that are in both sets, or LONG_MAX. */
+/* The least crowding of `ncpus` threads on CPUs that are in both sets, or LONG_MAX. */
 static long least_crowding(struct judge *judge, hwloc_const_bitmap_t mask,
-                           hwloc_const_bitmap_t region, int width)
+                           hwloc_const_bitmap_t region, int ncpus)
 {
     AUTO_CPUSET hwloc_bitmap_t left = cpuset_copy(mask);
     AUTO_CPUSET hwloc_bitmap_t chosen = cpuset_create();
     hwloc_bitmap_and(left, left, region);
-    if (hwloc_bitmap_weight(left) < width)
+    if (hwloc_bitmap_weight(left) < ncpus)
         return LONG_MAX;
     long sum = 0;
-    for (int i = 0; i < width; i++) {
+    for (int i = 0; i < ncpus; i++) {
         int best = -1;
         long lowest = LONG_MAX;
         CPUSET_FOR_EACH (cpu, left) {
@@ -154,7 +156,7 @@ struct trial {
     const struct plan_node *node;
     const struct rank_plan *rank;
     const struct cpu *first;
-    int width;
+    int ncpus;
     long crowding;
 };
 
@@ -176,7 +178,7 @@ static int gpu_distance(const struct judge *judge, const struct trial *trial, hw
 
 static bool fits(struct judge *judge, const struct trial *trial, hwloc_const_bitmap_t region)
 {
-    return least_crowding(judge, trial->node->mask, region, trial->width) <= trial->crowding;
+    return least_crowding(judge, trial->node->mask, region, trial->ncpus) <= trial->crowding;
 }
 
 static int busy_cpus(const struct judge *judge, hwloc_const_bitmap_t region)
@@ -253,7 +255,7 @@ static const char *try_other_places(struct judge *judge, const struct trial *tri
             fault = try_numa(judge, trial, other);
         if (!fault && as_near && !cpuset_has(caches, (int)other->cache->logical_index))
             fault = try_cache(judge, trial, other);
-        if (!fault && as_near && trial->width == 1)
+        if (!fault && as_near && trial->ncpus == 1)
             fault = try_cpu(judge, trial, other);
         if (fault)
             return fault;
@@ -269,8 +271,8 @@ static const char *try_rank(struct judge *judge, const struct plan_node *node,
     struct trial trial = {node, rank, &judge->cpus[hwloc_bitmap_first(rank->cpus)],
                           hwloc_bitmap_weight(rank->cpus), 0};
     occupy(judge, rank->cpus, -1);
-    trial.crowding = least_crowding(judge, rank->cpus, rank->cpus, trial.width);
-    const long least = least_crowding(judge, node->mask, node->mask, trial.width);
+    trial.crowding = least_crowding(judge, rank->cpus, rank->cpus, trial.ncpus);
+    const long least = least_crowding(judge, node->mask, node->mask, trial.ncpus);
     const char *fault = least < trial.crowding ? "rules 2 and 3: a rank could be less crowded"
                         : all_rules            ? try_other_places(judge, &trial)
                                                : NULL;

@@ -159,7 +159,7 @@ static void fast_cores_come_first(void **state)
     assert_note(bench, "1 rank is on slower cores");
 }
 
-static void gpus_are_dealt_in_the_order_of_the_hardware(void **state)
+static void gpus_are_assigned_in_the_order_of_the_hardware(void **state)
 {
     struct bench *bench = start(state, two_sockets);
     struct plan_node *node = add_node(bench, 4, 1, NULL);
@@ -218,7 +218,7 @@ static void a_rank_is_split_within_its_gpus_package_sooner_than_sent_to_another(
     assert_string_equal(cpus(bench), "1,5-7");
 }
 
-static void gpus_that_cannot_be_located_or_dealt_equally_are_still_dealt(void **state)
+static void gpus_that_cannot_be_located_or_divided_equally_are_still_assigned(void **state)
 {
     struct bench *bench = start(state, two_sockets);
     struct plan_node *node = add_node(bench, 3, 1, NULL);
@@ -388,20 +388,20 @@ static void a_plan_survives_the_wire_and_no_part_of_it_passes_for_one(void **sta
     assert_note(bench, "away from the NUMA node of the GPU");
 }
 
-static const char *verdict(struct bench *bench)
+static const char *verify(struct bench *bench)
 {
     const int result = plan_verify(bench->topology, bench->nodes, bench->count, bench->taken,
                                    &bench->plan, &bench->error);
     return result < 0 ? bench->error.text : "sound";
 }
 
-/* The verdict on a good plan whose first rank has been moved. */
-static const char *verdict_on_move(struct bench *bench, const char *list)
+/* What the checker says of a good plan whose first rank has been moved. */
+static const char *verify_after_move(struct bench *bench, const char *list)
 {
     assert_string_equal(cpus(bench), "0 1");
     cpuset_release(&bench->plan.ranks->cpus);
     bench->plan.ranks->cpus = cpuset_parse(list);
-    return verdict(bench);
+    return verify(bench);
 }
 
 static void the_checker_rejects_unsound_plans(void **state)
@@ -410,24 +410,24 @@ static void the_checker_rejects_unsound_plans(void **state)
     struct plan_node *node = add_node(bench, 2, 1, "0-2,4,9");
     blueprint_add_gpu(&node->gpus, 0, 0);
     blueprint_add_gpu(&node->gpus, 0, 1);
-    assert_string_equal(verdict_on_move(bench, "2"), "sound");
-    assert_contains(verdict_on_move(bench, "3"), "outside its slot's mask");
-    assert_contains(verdict_on_move(bench, "0,2"), "more CPUs than threads");
-    assert_contains(verdict_on_move(bench, "4"), "NUMA nodes are not those of its CPUs");
-    assert_contains(verdict_on_move(bench, "9"), "a core is shared while another is free");
-    assert_contains(verdict_on_move(bench, "1"), "the plan does not say so");
+    assert_string_equal(verify_after_move(bench, "2"), "sound");
+    assert_contains(verify_after_move(bench, "3"), "outside its slot's mask");
+    assert_contains(verify_after_move(bench, "0,2"), "more CPUs than threads");
+    assert_contains(verify_after_move(bench, "4"), "NUMA nodes are not those of its CPUs");
+    assert_contains(verify_after_move(bench, "9"), "a core is shared while another is free");
+    assert_contains(verify_after_move(bench, "1"), "the plan does not say so");
     bench->plan.shares_cpus = true;
-    assert_contains(verdict(bench), "a CPU is shared while another is free");
+    assert_contains(verify(bench), "a CPU is shared while another is free");
 
     cpus(bench);
     bench->plan.ranks->gpus[0] = 1;
-    assert_contains(verdict(bench), "a GPU has an uneven share");
+    assert_contains(verify(bench), "a GPU has an uneven share");
     bench->plan.ranks->gpus[0] = 2;
-    assert_contains(verdict(bench), "a GPU that was not granted");
+    assert_contains(verify(bench), "a GPU that was not granted");
     node->cpus = 1;
-    assert_contains(verdict(bench), "more CPUs than were granted");
+    assert_contains(verify(bench), "more CPUs than were granted");
     node->ranks = 3;
-    assert_contains(verdict(bench), "a rank is missing");
+    assert_contains(verify(bench), "a rank is missing");
 }
 
 static void cpu_lists_are_parsed_strictly(void **state)
@@ -449,13 +449,13 @@ int main(void)
         cmocka_unit_test(sibling_threads_come_last_and_go_to_one_rank),
         cmocka_unit_test(a_wide_rank_keeps_to_one_package),
         cmocka_unit_test(fast_cores_come_first),
-        cmocka_unit_test(gpus_are_dealt_in_the_order_of_the_hardware),
+        cmocka_unit_test(gpus_are_assigned_in_the_order_of_the_hardware),
         cmocka_unit_test(ranks_that_choose_by_local_rank_sit_by_the_gpu_they_will_choose),
         cmocka_unit_test(a_gpu_whose_numa_node_is_full_or_masked_gets_the_nearest),
         cmocka_unit_test(a_slot_without_gpus_leaves_the_near_cores_to_one_with),
         cmocka_unit_test(a_wide_rank_spills_past_the_home_of_another_gpu),
         cmocka_unit_test(a_rank_is_split_within_its_gpus_package_sooner_than_sent_to_another),
-        cmocka_unit_test(gpus_that_cannot_be_located_or_dealt_equally_are_still_dealt),
+        cmocka_unit_test(gpus_that_cannot_be_located_or_divided_equally_are_still_assigned),
         cmocka_unit_test(another_jobs_cores_are_avoided_and_then_its_cpus),
         cmocka_unit_test(more_ranks_than_granted_share_the_granted_cpus),
         cmocka_unit_test(a_small_mask_narrows_the_ranks_before_they_share),
