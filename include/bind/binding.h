@@ -23,8 +23,9 @@ void binding_export_threads(const struct rank_plan *rank, bool bind, const struc
 bool binding_is_users(const struct strvec *user_env);
 
 /* Alters, in the `env` with which a shell starts, those of the starter's thread counts that its
- * `script` seems to set. A shell that sets a variable to the value that it had leaves no trace, so
- * the user's count could not otherwise be told from an equal one of the starter's. */
+ * `script` assigns and does not read first. A shell that sets a variable to the value that it had
+ * leaves no trace, so the user's count could not otherwise be told from an equal one of the
+ * starter's. */
 void binding_mark_presets(struct strvec *env, const struct strvec *user_env, const char *script);
 
 /* The note that the starter's OMP_NUM_THREADS is replaced by the ranks' own count, or NULL. The

@@ -3,13 +3,13 @@
 #include "bind/binding.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "script_text.h"
 #include "topo/cpuset.h"
 
 /* With OMP_THREAD_LIMIT, these are what HTCondor's starter sets to the CPUs of the whole slot. */
@@ -88,15 +88,6 @@ void binding_export_threads(const struct rank_plan *rank, bool bind, const struc
         export_places(rank, user_env, env);
 }
 
-/* Whether the name stands anywhere but in $NAME or ${NAME}. */
-static bool seems_to_set(const char *script, const char *name)
-{
-    for (const char *found = script; (found = strstr(found, name)); found++)
-        if (found == script || !strchr("${", found[-1]))
-            return true;
-    return false;
-}
-
 /* Makes a preset count differ from any that the script could set, by adding a blank after the
  * number. OpenMP and its followers allow that; other libraries might not, so their variables are
  * removed instead. */
@@ -104,7 +95,7 @@ static void mark_preset(struct strvec *env, const struct strvec *user_env, const
                         const char *name, bool allows_blank)
 {
     const char *value = env_get_nonempty(env, name);
-    if (!value || env_get_nonempty(user_env, name) || !seems_to_set(script, name))
+    if (!value || env_get_nonempty(user_env, name) || !script_text_replaces(script, name))
         return;
     if (allows_blank)
         env_setf(env, name, "%s ", value);

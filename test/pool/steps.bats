@@ -65,7 +65,8 @@ STEPS
     echo 'export MKL_NUM_THREADS=2' >env.sh
     cat >steps.sh <<'STEPS'
 show() { htmpirun "$@" sh -c 'echo $OMP_NUM_THREADS $MKL_NUM_THREADS $GOMAXPROCS' | uniq; }
-echo $OMP_NUM_THREADS
+echo $JULIA_NUM_THREADS.log
+export JULIA_NUM_THREADS=1
 show
 OMP_NUM_THREADS=2 show
 export GOMAXPROCS=2
@@ -76,7 +77,7 @@ STEPS
     transfer env.sh steps.sh
     run_job 'arguments = --setup env.sh --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_equal "$(paste -sd, out.0)" '2,1 2 1,2 2 1,1 2 2,unlimited 0077'
+    assert_equal "$(paste -sd, out.0)" '2.log,1 2 1,2 2 1,1 2 2,unlimited 0077'
 }
 
 @test "a parallel job whose environment was stripped is refused, unless it has one node" {
