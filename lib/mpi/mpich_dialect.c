@@ -22,6 +22,7 @@ static const struct rule options[] = {
     {"bind-to|binding", 1, ACTION_MET, NULL, "core|hwthread"},
     {"bind-to|binding|membind", 1, ACTION_REFUSE, CURE_BIND},
     {"map-by|ppn|rankmap|order-nodes", 1, ACTION_REFUSE, CURE_MAP},
+    {"n|np", 1, ACTION_COUNT, CURE_COUNT, "[1-9]*"},
     {"n|np", 1, ACTION_REFUSE, CURE_COUNT},
     {"f|hostfile|machinefile|machine|machines|machinelist|host|hosts|hostlist|rmk", 1,
      ACTION_REFUSE, CURE_HOSTS},

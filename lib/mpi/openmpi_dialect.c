@@ -11,8 +11,8 @@
 #include "parameters.h"
 #include "rules.h"
 
-#define ON "[1-9]*|[tT]*|[yY]*|enabled"
-#define OFF "0|[fF]|[fF]alse|[nN]|[nN]o|disabled"
+#define ON "[1-9]*|t*|y*|enabled"
+#define OFF "0|f|false|n|no|disabled"
 #define CURE_OUTPUT "use --label or --rank-output"
 #define CURE_DEBUG "mpirun sees only the ranks' proxies; run the ranks under the debugger instead"
 #define CURE_RESTART "a rank is never restarted; see --keep-going"
@@ -39,15 +39,21 @@ static const struct rule options[] = {
     {"do-not-launch", 0, ACTION_OPTION, "dry-run=1"},
     {"enable-recovery", 0, ACTION_OPTION, "keep-going=1"},
     {"continuous", 0, ACTION_REFUSE, CURE_RESTART},
+    {"runtime-options|rtos", 1, ACTION_OPTION, "keep-going=1",
+     "error-nonzero-status=false|error-nonzero-status=no|error-nonzero-status=[0fn]"},
+    {"runtime-options|rtos", 1, ACTION_MET, NULL,
+     "error-nonzero-status|error-nonzero-status=true|error-nonzero-status=[1ty]"},
     {"max-restarts|runtime-options|rtos", 1, ACTION_REFUSE, CURE_RESTART},
     {"bind-to", 1, ACTION_OPTION, "bind=none", "none"},
     {"bind-to", 1, ACTION_MET, NULL, "core|hwthread|core:*|hwthread:*"},
     {"bind-to-core", 0, ACTION_MET},
     {"bind-to-socket", 0, ACTION_REFUSE, CURE_BIND},
     {"bind-to|cpu-set|cpu-list|cpus-per-proc|cpus-per-rank", 1, ACTION_REFUSE, CURE_BIND},
+    {"map-by", 1, ACTION_PASS, "--oversubscribe", ":oversubscribe"},
     {"map-by|rank-by|N|npernode|npersocket|ppr|rf|rankfile|cf|cartofile", 1, ACTION_REFUSE,
      CURE_MAP},
     {"pernode|bynode|bycore|byslot|nolocal", 0, ACTION_REFUSE, CURE_MAP},
+    {"n|np|c", 1, ACTION_COUNT, CURE_COUNT, "[1-9]*"},
     {"n|np|c", 1, ACTION_REFUSE, CURE_COUNT},
     {"H|host|hostfile|machinefile|default-hostfile|max-vm-size|hnp|dvm", 1, ACTION_REFUSE,
      CURE_HOSTS},
@@ -82,7 +88,7 @@ static const struct rule parameters[] = {
      ACTION_OPTION, "report=1", ON},
     {"*_verbose|rmaps_base_*oversubscribe|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0,
      ACTION_PASS},
-    {"rmaps_default_mapping_policy", 0, ACTION_PASS, NULL, ":[oO][vV][eE][rR]*"},
+    {"rmaps_default_mapping_policy", 0, ACTION_PASS, NULL, ":over*"},
     {"plm", 0, ACTION_MET, NULL, "rsh|ssh|^*"},
     {"ras", 0, ACTION_MET, NULL, "^*"},
     {"plm_rsh_no_tree_spawn|plm_ssh_no_tree_spawn|plm_*_disable_*", 0, ACTION_MET, NULL, ON},
@@ -192,7 +198,8 @@ static void read_all_inherited(struct reading *reading)
 /* Of two values for one key, the later wins. */
 static int read_given_parameters(struct reading *reading, struct error *error)
 {
-    static const struct rule unbound = {.action = ACTION_OPTION, .text = "bind=none"};
+    static const struct rule unbound[] = {
+        {"hwloc_*_binding_policy", 0, ACTION_OPTION, "bind=none", "none"}, {0}};
     struct mpirun_request *request = reading->request;
     AUTO_STRVEC struct strvec given = {0};
     env_apply(&given, reading->input->mca);
@@ -205,9 +212,8 @@ static int read_given_parameters(struct reading *reading, struct error *error)
     for (size_t i = 0; i < given.count; i++) {
         AUTO_FREE char *key = env_name_of(given.items[i]);
         const char *value = given.items[i] + strlen(key) + 1;
-        const struct rule *rule = text_matches(given.items[i], "hwloc_*_binding_policy=none")
-                                      ? &unbound
-                                      : rule_find(parameters, key, value);
+        const struct rule *rule = rule_find(unbound, key, value);
+        rule = rule ? rule : rule_find(parameters, key, value);
         AUTO_FREE char *label = xformat("--mca %s %s", key, value);
         if (rule && *value && rule_apply(reading, rule, label, value, NULL, error) < 0)
             return -1;

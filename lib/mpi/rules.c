@@ -2,6 +2,7 @@
  * tables, and calls this. */
 #include "rules.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,9 +10,12 @@
 
 const struct rule *rule_find(const struct rule *rules, const char *name, const char *value)
 {
+    AUTO_FREE char *lower = xstrdup(value ? value : "");
+    for (char *next = lower; *next; next++)
+        *next = (char)tolower((unsigned char)*next);
     for (const struct rule *rule = rules; rule->names; rule++)
         if (text_matches(name, rule->names) &&
-            (!value || !rule->values || text_matches(value, rule->values)))
+            (!value || !rule->values || text_matches(lower, rule->values)))
             return rule;
     return NULL;
 }
@@ -28,7 +32,9 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
         push_completed(&reading->request->options, rule->text, value);
     if (rule->action == ACTION_OUTPUT || rule->action == ACTION_TAG)
         push_completed(&reading->directives, rule->text, value);
-    if (rule->action != ACTION_REFUSE)
+    if (rule->action == ACTION_COUNT && !origin)
+        push_completed(&reading->request->options, "n=", value);
+    if (rule->action != ACTION_REFUSE && (rule->action != ACTION_COUNT || !origin))
         return 0;
     if (!origin)
         return error_set_status(error, STATUS_USAGE, "%s cannot be honoured; %s", label,
@@ -38,11 +44,14 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
     return 0;
 }
 
-/* An option that no rule names keeps the words that follow it, up to the next option. */
+/* An option that no rule names keeps the words that follow it, up to the next option. A name and
+ * its value may be one word, as in Hydra's "-genv A=1". */
 static size_t count_values(const struct rule *rule, const struct strvec *words, size_t at)
 {
     if (strchr(words->items[at], '='))
         return 0;
+    if (rule && rule->arity == 2 && at + 1 < words->count && strchr(words->items[at + 1], '='))
+        return 1;
     if (rule)
         return (size_t)rule->arity;
     size_t end = at + 1;
@@ -73,7 +82,9 @@ static int read_option(struct reading *reading, const struct rule *rules,
     if (values.count < wanted)
         rule = &cut_short;
 
-    if (!rule || rule->action == ACTION_PASS || rule->action == ACTION_TAG)
+    if (rule && rule->action == ACTION_PASS && rule->text)
+        strvec_push(&reading->request->arguments, rule->text);
+    else if (!rule || rule->action == ACTION_PASS || rule->action == ACTION_TAG)
         strvec_extend(&reading->request->arguments, &whole);
     AUTO_FREE char *written = strvec_join(&whole, " ");
     AUTO_FREE char *label = xformat("mpirun's %s", written);

@@ -6,9 +6,10 @@
 #include "mpi/dialect.h"
 
 enum action {
-    ACTION_PASS,   /* mpirun does it */
+    ACTION_PASS,   /* mpirun does it; `text` is NULL, or the option that it is given instead */
     ACTION_MET,    /* the launcher does so in any case */
     ACTION_OPTION, /* `text` is the launcher's option; if it ends in "=", the values follow */
+    ACTION_COUNT,  /* the launcher's -n; if inherited, it is refused so that it replaces no count */
     ACTION_OUTPUT, /* `text` is an output directive, completed in the same way */
     ACTION_TAG,    /* the same, and mpirun does it for the processes that ranks spawn */
     ACTION_REFUSE, /* `text` is the cure */
@@ -21,7 +22,7 @@ struct rule {
     int arity;         /* an option's number of values */
     enum action action;
     const char *text;
-    const char *values; /* the patterns to which the rule is confined, or NULL */
+    const char *values; /* the patterns, in lower case, to which the rule is confined; or NULL */
 };
 
 /* A request while it is being read. */

@@ -155,7 +155,7 @@ refuses() { # WORDS...
 
 honours_or_refuses() {
     use "$1"
-    refuses --get-stack-traces '--map-by node' '--host ep1' '-np 2' '--stdin all' --xml valgrind \
+    refuses --get-stack-traces '--map-by node' '--host ep1' '-np all' '--stdin all' --xml valgrind \
         '--mca plm_rsh_args -q' '--mca rmaps_base_mapping_policy node' '--prefix /tmp'
     expect_with 0 "--bind-to none -x TMPDIR=/shared/home --wdir home --prefix $MPI_PREFIX
         --report-bindings --mca plm_rsh_no_tree_spawn 1 --allow-run-as-root" probe
@@ -176,6 +176,33 @@ honours_or_refuses() {
     refuses '-ppn 1' '-hosts ep1' '-bind-to socket' '-launcher ssh' -genvall valgrind
     expect_with 0 '-bind-to none -genv TMPDIR /shared/home -wdir home' probe
     assert_ranks 'length == 4 and all(.cwd == "/shared/home" and .env.TMPDIR == .cwd)'
+}
+
+@test "a count and each form of a variable are honoured, under MPICH" {
+    use mpich
+    expect_with 0 '-genv A=1 -env B=2=3 -genv C 4=5 -np 3' printenv A B C
+    assert_equal "$(sort out.0 | xargs)" '1 1 1 2=3 2=3 2=3 4=5 4=5 4=5'
+    echo '-np 1' >"$SHARED/home/.mpiexec.hydra.conf"
+    runs_despite
+}
+
+other_spellings() {
+    use "$1"
+    expect_with 0 '--map-by :OVERSUBSCRIBE --bind-to CORE -np 3' probe
+    assert_ranks 'length == 3 and all(.size == 3 and (.cpus | length) == 1)'
+    expect_with 0 '--mca hwloc_base_binding_policy NONE --report-bindings' true
+    assert_has err '\(unbound\)'
+    expect_with 3 '--runtime-options error-nonzero-status=false' \
+        sh -c '[ $HTMPI_RANK != 1 ] || exit 3; sleep 0.5; echo finished'
+    assert_equal "$(xargs <out.0)" 'finished finished finished'
+}
+
+@test "mpirun's ways to count, bind, oversubscribe and keep going are honoured, under Open MPI 5" {
+    other_spellings ompi5
+}
+
+@test "mpirun's ways to count, bind, oversubscribe and keep going are honoured, under Open MPI 4.1" {
+    other_spellings ompi4
 }
 
 runs_despite() { # VARIABLE...
