@@ -241,7 +241,7 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
     if (uses_prrte(node->install))
         mpi_suggest(node, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
     else /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save */
-        mpi_suggest(node, changes, "OMPI_MCA_odls_base_sigkill_timeout", "0");
+        strvec_push(changes, "OMPI_MCA_odls_base_sigkill_timeout=0");
 }
 
 /* Where `phrase` ends in `output`, or NULL. */
