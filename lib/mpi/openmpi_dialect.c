@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/text.h"
+#include "mpi/runtime.h"
 #include "parameters.h"
 #include "rules.h"
 
@@ -22,6 +23,7 @@ static const struct rule options[] = {
     {"x", 1, ACTION_OPTION, "x=", "[!*]*[!*]|[!*]"},
     {"wdir|wd", 1, ACTION_OPTION, "wdir="},
     {"prefix", 1, ACTION_OUTPUT, "prefix="},
+    {"tune|am|amca", 1, ACTION_OUTPUT, "tune="},
     {"tag-output", 0, ACTION_TAG, "tag"},
     {"timestamp-output", 0, ACTION_TAG, "timestamp"},
     {"merge-stderr-to-stdout", 0, ACTION_OUTPUT, "merge-stderr-to-stdout"},
@@ -72,7 +74,7 @@ static const struct rule options[] = {
     {"oversubscribe|nooversubscribe|use-hwthread-cpus|q|quiet|v|verbose|noprefix|debug-daemons|"
      "leave-session-attached",
      0, ACTION_PASS},
-    {"timeout|tune|am|amca", 1, ACTION_PASS},
+    {"timeout", 1, ACTION_PASS},
     {0},
 };
 
@@ -187,24 +189,111 @@ static void read_files(struct reading *reading, const char *project)
     }
 }
 
-static void read_all_inherited(struct reading *reading)
+/* `given` are the parameters of the command line. They hide inherited ones, and may name files. */
+static void read_all_inherited(struct reading *reading, const struct strvec *given)
+{
+    AUTO_STRVEC struct strvec variables = {0};
+    AUTO_STRVEC struct strvec env = {0};
+    mpi_parameters_to_env(given, &variables);
+    strvec_extend(&env, reading->input->env);
+    env_apply(&env, &variables);
+    struct mpirun_input input = *reading->input;
+    input.mca = given;
+    input.env = &env;
+
+    struct reading inherited = {&input, reading->request};
+    const bool prrte = input.install->major >= 5;
+    for (size_t i = 0; i < env.count; i++)
+        if (text_matches(env.items[i], prrte ? "OMPI_MCA_*=*|PRTE_MCA_*=*" : "OMPI_MCA_*=*"))
+            read_inherited(&inherited, env.items[i], NULL);
+    read_files(&inherited, "OMPI");
+    if (prrte)
+        read_files(&inherited, "PRTE");
+    /* The inherited directives go first, so that the given ones win. */
+    strvec_extend(&inherited.directives, &reading->directives);
+    strvec_release(&reading->directives);
+    reading->directives = inherited.directives;
+}
+
+/* A parameter may switch binding off only if it was given, not inherited. */
+static const struct rule *find_given_rule(const char *key, const char *value)
+{
+    static const struct rule unbound[] = {
+        {"hwloc_*_binding_policy", 0, ACTION_OPTION, "bind=none", "none"},
+        {0},
+    };
+    const struct rule *rule = rule_find(unbound, key, value);
+    return rule ? rule : rule_find(parameters, key, value);
+}
+
+/* Whether an option has set the variable or parameter of `setting`, "x=..." or "mca=...", already.
+ * In 4.1 a parameter in the environment wins over a --tune file too. */
+static bool is_given(const struct reading *reading, const char *setting)
 {
     const struct mpirun_input *input = reading->input;
-    const bool prrte = input->install->major >= 5;
-    for (size_t i = 0; i < input->env->count; i++)
-        if (text_matches(input->env->items[i],
-                         prrte ? "OMPI_MCA_*=*|PRTE_MCA_*=*" : "OMPI_MCA_*=*"))
-            read_inherited(reading, input->env->items[i], NULL);
-    read_files(reading, "OMPI");
-    if (prrte)
-        read_files(reading, "PRTE");
+    const struct strvec *given = &reading->request->options;
+    AUTO_FREE char *name = env_name_of(strchr(setting, '=') + 1);
+    AUTO_FREE char *option = xformat("%s=%s", *setting == 'x' ? "x" : "mca", name);
+    AUTO_FREE char *variable = xformat("OMPI_MCA_%s", name);
+    for (size_t i = 0; i < given->count; i++) {
+        const char *rest = text_after(given->items[i], option);
+        if (rest && (!*rest || *rest == '='))
+            return true;
+    }
+    return *setting != 'x' && (env_get(input->mca, name) ||
+                               (input->install->major < 5 && env_get(input->env, variable)));
+}
+
+/* Adds the file's settings to the launcher's options. The last for a name wins. */
+static int read_tune_file(struct reading *reading, const char *path, struct error *error)
+{
+    static const struct rule stray = {.action = ACTION_REFUSE,
+                                      .text = "give only parameters and -x there"};
+    AUTO_STRVEC struct strvec settings = {0};
+    parameters_read_options(&settings, path, reading->input->install->major >= 5);
+    if (settings.count == 0) /* mpirun reports it; only node 0 needs to be able to read it */
+        strvec_pushl(&reading->request->arguments, "--tune", path, NULL);
+    for (size_t i = settings.count; i-- > 0;) {
+        const char *setting = settings.items[i];
+        const char *pair = text_after(setting, "mca=");
+        const struct rule *rule = text_matches(setting, "mca=?*=*|x=?*") ? NULL : &stray;
+        if (!rule && is_given(reading, setting))
+            continue;
+        AUTO_FREE char *key = pair ? env_name_of(pair) : NULL;
+        if (!rule && key && pair[strlen(key) + 1])
+            rule = find_given_rule(key, pair + strlen(key) + 1);
+        AUTO_FREE char *label = xformat("%s, in %s,", pair ? pair : setting, path);
+        if (rule && rule->action == ACTION_REFUSE)
+            return rule_apply(reading, rule, label, "", NULL, error);
+        strvec_push(&reading->request->options, setting);
+    }
+    return 0;
+}
+
+/* Takes the --tune files out of the directives and reads them, the strongest first. */
+static int read_tune_files(struct reading *reading, struct error *error)
+{
+    const struct mpirun_input *input = reading->input;
+    AUTO_STRVEC struct strvec names = {0};
+    for (size_t i = reading->directives.count; i-- > 0;) {
+        const char *list = text_after(reading->directives.items[i], "tune=");
+        if (!list)
+            continue;
+        strvec_split(&names, list, ",:");
+        strvec_remove(&reading->directives, i);
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path =
+            parameters_find_tune_file(input->install, input->env, names.items[i]);
+        if (read_tune_file(reading, path ? path : names.items[i], error) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* Of two values for one key, the later wins. */
-static int read_given_parameters(struct reading *reading, struct error *error)
+static int read_parameters(struct reading *reading, struct error *error)
 {
-    static const struct rule unbound[] = {
-        {"hwloc_*_binding_policy", 0, ACTION_OPTION, "bind=none", "none"}, {0}};
     struct mpirun_request *request = reading->request;
     AUTO_STRVEC struct strvec given = {0};
     env_apply(&given, reading->input->mca);
@@ -214,18 +303,16 @@ static int read_given_parameters(struct reading *reading, struct error *error)
         if (key)
             env_set(&given, key, pair + strlen(key) + 1);
     }
+    read_all_inherited(reading, &given);
     for (size_t i = 0; i < given.count; i++) {
         AUTO_FREE char *key = env_name_of(given.items[i]);
         const char *value = given.items[i] + strlen(key) + 1;
-        const struct rule *rule = rule_find(unbound, key, value);
-        rule = rule ? rule : rule_find(parameters, key, value);
+        const struct rule *rule = find_given_rule(key, value);
         AUTO_FREE char *label = xformat("--mca %s %s", key, value);
         if (rule && *value && rule_apply(reading, rule, label, value, NULL, error) < 0)
             return -1;
         if (is_for_mpirun(rule))
             strvec_pushl(&request->arguments, "--mca", key, value, NULL);
-        else if (!env_get(reading->input->mca, key)) /* the others are among the inherited */
-            strvec_pushf(&request->env, "OMPI_MCA_%s", key);
     }
     return 0;
 }
@@ -330,9 +417,8 @@ static void choose_output(struct output_style *style, const struct wishes *wishe
 
 int openmpi_read_request(struct reading *reading, struct error *error)
 {
-    read_all_inherited(reading);
     if (rules_read_arguments(reading, options, reading->input->arguments, NULL, error) < 0 ||
-        read_given_parameters(reading, error) < 0)
+        read_tune_files(reading, error) < 0 || read_parameters(reading, error) < 0)
         return -1;
     struct wishes wishes = {0};
     const int result = read_directives(reading, &wishes, error);

@@ -9,6 +9,14 @@
 void parameters_list_files(struct strvec *files, const struct mpi_install *install,
                            const struct strvec *env, const char *project);
 
+/* The path of a file that --tune names, or NULL if there is none. The caller frees it. */
+char *parameters_find_tune_file(const struct mpi_install *install, const struct strvec *env,
+                                const char *name);
+
+/* Pushes the file's settings in order, as "mca=key=value" or "x=NAME[=value]", and any other word
+ * as it stands. With `by_words`, as in 5.0's --tune files, a blank ends any unquoted value. */
+void parameters_read_options(struct strvec *options, const char *path, bool by_words);
+
 /* Sets each of the file's parameters in `settings`, as the variable PROJECT_MCA_key. A `path` that
  * is NULL or cannot be read has none. */
 void parameters_read(struct strvec *settings, const char *path, const char *project);

@@ -29,7 +29,7 @@ struct rule {
 struct reading {
     const struct mpirun_input *input;
     struct mpirun_request *request;
-    struct strvec directives; /* about output, as "name" or "name=value" */
+    struct strvec directives; /* about output or files, as "name" or "name=value" */
 };
 
 const struct rule *rule_find(const struct rule *rules, const char *name, const char *value);

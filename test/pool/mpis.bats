@@ -214,6 +214,38 @@ other_spellings() {
     refuses '--with-ft ulfm'
 }
 
+tunes() {
+    use "$1"
+    printf '%s\n' 'orte_tag_output = 1 # a comment' '--mca one "a b" -mca two 2 -x A=b -x C = d' 'empty =' \
+        >"$SHARED/home/first"
+    printf '%s\n' one=weak two=weak three=3 >"$SHARED/home/second"
+    expect_with 0 '--mca two given --tune home/first,/shared/home/second' \
+        sh -c 'echo $OMPI_MCA_one $OMPI_MCA_two $OMPI_MCA_three $A $C'
+    assert_has out.0 '^\[1,3\]<stdout>: ?a b given 3 b d$'
+    echo '--mca rmaps_base_mapping_policy node' >"$SHARED/home/maps"
+    for option in --tune -am; do
+        expect_with 2 "$option home/maps" true
+        says 'rmaps_base_mapping_policy=node, in .*home/maps, cannot be honoured; '
+    done
+    echo '--xml' >"$SHARED/home/stray"
+    expect_with 2 '--tune home/stray' true
+    says 'xml, in home/stray, cannot be honoured; '
+    echo '-x A=b --mca one 1' | on ep1 tee /tmp/only-here >/dev/null
+    expect_with 0 '--tune /tmp/only-here' printenv A OMPI_MCA_one
+    assert_equal "$(sort out.0 | xargs)" '1 1 1 1 b b b b'
+}
+
+@test "a --tune file counts as the options in it, under Open MPI 5" {
+    tunes ompi5
+    install -m 0 "$SHARED"/home/{second,unreadable}
+    expect_with 125 '--tune home/unreadable' true
+    assert_has err home/unreadable
+}
+
+@test "a --tune file counts as the options in it, under Open MPI 4.1" {
+    tunes ompi4
+}
+
 runs_despite() { # VARIABLE...
     NODE_ENV=(HOME=/shared/home "$@")
     expect 0 probe
@@ -256,6 +288,27 @@ inherits() {
 
 @test "no inherited setting breaks a launch under Open MPI 4.1" {
     inherits ompi4
+}
+
+inherits_named_files() {
+    use "$1"
+    printf '%s\n' "${PARAMETERS[@]}" btl_tcp_if_exclude=lo >"$SHARED/home/lines"
+    printf -- '--mca %s "%s"\n' orte_launch_agent /no rmaps seq >"$SHARED/home/options"
+    for setting in mca_param_files=/shared/home/lines mca_base_envar_file_prefix=home/{lines,options}; do
+        runs_despite "OMPI_MCA_$setting"
+        expect 0 --report true
+        assert_has err "rmaps=seq, from .*${setting#*=}, is kept from"
+    done
+    NODE_ENV=()
+    expect_with 0 '--mca mca_base_envar_file_prefix home/options' true
+}
+
+@test "no file that a parameter names breaks a launch under Open MPI 5" {
+    inherits_named_files ompi5
+}
+
+@test "no file that a parameter names breaks a launch under Open MPI 4.1" {
+    inherits_named_files ompi4
 }
 
 @test "no inherited setting breaks a launch under MPICH" {
