@@ -140,7 +140,10 @@ SHELL_FILES = $(filter %.bash %.bats %.sh,$(FILES)) \
 TIDIED = $(patsubst %.c,$(BUILD)/%.tidy,$(filter %.c,$(FILES)))
 MPI_INCLUDES = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
 
-lint: lint-format lint-tidy lint-shell lint-python
+lint: lint-layers lint-format lint-tidy lint-shell lint-python
+
+lint-layers: $(BUILD)/htmpirun
+	@test/layers $(call objects,launcher/main.c $(LAUNCHER_SOURCES) $(LIBRARY_SOURCES))
 
 lint-format:
 	$(if $(C_FILES),@clang-format --dry-run --Werror $(C_FILES))
@@ -228,6 +231,6 @@ distclean: clean
 	rm -f config.log config.mk config.status
 
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
-    check-system check-fuzz check-guest check-pool check-compat check-apps bench soak lint lint-format lint-tidy \
+    check-system check-fuzz check-guest check-pool check-compat check-apps bench soak lint lint-layers lint-format lint-tidy \
     lint-shell lint-python format install uninstall dist distcheck deb rpm \
     clean distclean

@@ -1,111 +1,132 @@
-/* htmpirun: decides which role this process has, and by which way the job's nodes come in. */
+/* htmpirun: decides which role this process has, and puts together the parts that the role needs.
+ *
+ * Node 0's process is the head and a node, and every other launcher is a node. The other roles are
+ * the launcher's own descendants, which call back to it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/text.h"
+#include "cli/help.h"
 #include "cli/input_file.h"
+#include "cli/say.h"
+#include "cli/step_client.h"
 #include "head/job.h"
 #include "join/rsh_bootstrap.h"
-#include "local/log.h"
-#include "proto/call.h"
+#include "launch/mpirun/callers.h"
+#include "local/setup_script.h"
+#include "node/node.h"
+#include "proto/callback_file.h"
 
-/* Where this process stands in a parallel job. */
-struct position {
-    bool parallel;
-    int number;
-    int node_count;
-};
-
-static int read_position(struct position *position, const struct strvec *env, struct error *error)
+static int run_head(struct local *local)
 {
-    const char *number = env_get_nonempty(env, "_CONDOR_PROCNO");
-    const char *count = env_get_nonempty(env, "_CONDOR_NPROCS");
-    *position = (struct position){.parallel = number != NULL, .node_count = 1};
-    if (!number)
-        return 0;
-    if (!count || !text_to_int(count, 1, MAX_NODES, &position->node_count) ||
-        !text_to_int(number, 0, position->node_count - 1, &position->number))
-        return error_set(error,
-                         "cannot be node %s of %s; a job has from 1 to %d nodes, as "
-                         "_CONDOR_PROCNO and _CONDOR_NPROCS say",
-                         number, count ? count : "an unknown number", MAX_NODES);
-    if (env_get(env, "HTMPI_RANK"))
-        return error_set_status(error, STATUS_USAGE,
-                                "a rank cannot start the job's nodes again; "
-                                "use --script to run several steps");
-    return 0;
+    struct job *job = job_create(local, join_choose(local));
+    struct node *node = NULL;
+    struct error error = {0};
+    const struct invitation *invitation = job_invite(job);
+    if (invitation && !(node = node_join(local, invitation, &error)))
+        job_fail(job, &error);
+    const int status = job_run(job);
+    AUTO_CLOSE int connection = node_destroy(node);
+    job_destroy(job);
+    local_destroy(local);
+    return status;
 }
 
-static const char *find_contact_file(const struct options *options, const struct strvec *env)
+/* `way` may be NULL if there is an invitation already. */
+static int run_node(struct local *local, const struct join_method *way,
+                    struct invitation *invitation)
 {
-    const char *inherited = env_get_nonempty(env, "CONDOR_CONTACT_FILE");
-    if (options->contact_file)
-        return options->contact_file;
-    return inherited && file_exists("%s", inherited) ? inherited : NULL;
+    struct error error = {0};
+    struct node *node = NULL;
+    if (!way || way->await_invitation(local, invitation, &error) == 0)
+        node = node_join(local, invitation, &error);
+    if (node)
+        node_serve(node, &error);
+    else if (local->interrupted)
+        error = (struct error){.status = STATUS_SIGNAL + local->stop_signal};
+
+    if (error.text[0]) {
+        error_name_node(&error, &local->identity);
+        if (way && !node)
+            error.status = way->give_up(local, &error);
+        else if (local->position.number == 1) /* one node speaks for all in the event log */
+            local_announce(local, error.text);
+        else
+            local_say(local, error.text);
+    }
+    /* The head takes the end of the connection for the sign that this node is gone. */
+    AUTO_CLOSE int connection = node_destroy(node);
+    local_destroy(local);
+    return error.status;
 }
 
-/* Until the head catches them, so that it removes its own files however early it is stopped. */
-static void hold_stop_signals(void)
+static int run_started_node(const struct strvec *own_env)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    AUTO(bootstrap_release) struct bootstrap bootstrap = {0};
+    struct error error = {0};
+    struct local *local = NULL;
+    if (bootstrap_read(&bootstrap, own_env, &error) == 0)
+        local = local_create(&bootstrap.options, &bootstrap.env,
+                             (struct job_position){.number = bootstrap.number}, &bootstrap.misuse,
+                             &error);
+    return local ? run_node(local, NULL, &bootstrap.invitation) : say_error(&error);
 }
 
 /* `misuse` is what was wrong with the options, which the rest of a parallel job must be told. */
-static int run_job(const struct options *options, struct strvec *env, const struct error *misuse)
+static int find_position(struct job_position *position, const struct options *options,
+                         struct strvec *env, const struct error *misuse, struct error *error)
+{
+    const bool has_contact_file = join_find_contact_file(options, env);
+    const bool is_rank = env_get(env, "HTMPI_RANK");
+    if (job_env_read_position(env, position, error) < 0)
+        return -1;
+    if (position->parallel && is_rank)
+        return error_set_status(error, STATUS_USAGE,
+                                "a rank cannot start the job's nodes again; use --script to run "
+                                "several steps");
+    if (misuse->status && (!position->parallel || has_contact_file))
+        return error_set_status(error, misuse->status, "%s", misuse->text);
+    if (has_contact_file && position->number > 0)
+        return error_set_status(
+            error, STATUS_USAGE,
+            "with a contact file htmpirun starts the other nodes itself; run it "
+            "on node 0 only");
+    const bool seems_alone = !position->parallel && !has_contact_file && !is_rank;
+    return seems_alone && !options->dry_run ? slot_recover_env(env, error) : 0;
+}
+
+static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)
 {
     struct error error = {0};
-    struct position position;
-    const char *contact_file = find_contact_file(options, env);
-    const bool runs_alone = !contact_file && !options->dry_run && !env_get(env, "HTMPI_RANK");
-    if (read_position(&position, env, &error) < 0 ||
-        (runs_alone && !position.parallel && slot_recover_env(env, &error) < 0))
+    struct job_position position;
+    struct local *local = NULL;
+    if (!misuse->status)
+        input_files_capture(options, misuse);
+    if (find_position(&position, options, env, misuse, &error) < 0 ||
+        !(local = local_create(options, env, position, misuse, &error)))
         return say_error(&error);
-    if (misuse->status && (!position.parallel || contact_file))
-        return say_error(misuse);
-    if (contact_file && position.number > 0) {
-        say("with a contact file htmpirun starts the other nodes itself; run it on node 0 only");
-        return STATUS_USAGE;
-    }
-
-    if (position.number == 0)
-        hold_stop_signals();
-    AUTO(node_release) struct node node = {.unfit = *misuse};
-    if (node_init(&node, position.number, options, env, &error) < 0)
-        return say_error(&error);
-    struct meeting *meeting = position.parallel ? meeting_create(&node) : NULL;
-    int status = 0;
-    if (contact_file)
-        status = head_run_contacts(&node, meeting, contact_file);
-    else if (position.number == 0)
-        status = head_run_meeting(&node, meeting, position.node_count);
-    else
-        status = meeting_attend(meeting, position.node_count);
-    meeting_destroy(meeting);
-    return status;
+    AUTO(invitation_release) struct invitation invitation = {0};
+    return position.number == 0 ? run_head(local)
+                                : run_node(local, join_choose(local), &invitation);
 }
 
 static int print_help_or_version(const struct options *options)
 {
     AUTO_STRBUF struct strbuf text = {0};
     if (options->help)
-        options_describe(&text);
+        help_write(&text);
     else
         strbuf_adds(&text, "htmpirun " HTMPIRUN_VERSION "\n");
     if (fd_write_all(STDOUT_FILENO, text.data, text.length) == 0)
         return 0;
-    say("cannot write to standard output: %s", strerror(errno));
-    return STATUS_LAUNCHER;
+    struct error error;
+    error_set(&error, "cannot write to standard output: %s", strerror(errno));
+    return say_error(&error);
 }
 
 static int run_command(char *const *arguments, struct strvec *env)
@@ -118,12 +139,10 @@ static int run_command(char *const *arguments, struct strvec *env)
         return print_help_or_version(&options);
     if (env_get(env, STEP_VARIABLE))
         return misuse.status ? say_error(&misuse) : step_client_main(&options, env);
-    if (!misuse.status)
-        input_files_capture(&options, &misuse);
-    return run_job(&options, env, &misuse);
+    return run_launcher(&options, env, &misuse);
 }
 
-/* Or a socket would get the number of a stream that was closed, and with it the ranks' output. */
+/* Opens /dev/null on any closed standard stream, so that no socket takes its number. */
 static void fill_standard_streams(void)
 {
     int fd = 0;
@@ -142,7 +161,7 @@ int main(int argc, char **argv)
     if (text_equal(*arguments, ROLE_PROXY))
         return proxy_main(&env);
     if (text_equal(*arguments, ROLE_NODE))
-        return ticket_redeem(&env);
+        return run_started_node(&env);
     if (text_equal(*arguments, ROLE_ENVIRONMENT))
         return setup_report(&env);
     if (env_get(&env, ROSTER_VARIABLE))

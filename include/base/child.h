@@ -23,6 +23,10 @@ struct child {
 
     /* Runs in the child just before the exec. */
     int (*prepare)(const void *data, struct error *error);
+
+    /* Or, unless NULL, runs in place of the exec, and returns the exit status. */
+    int (*run)(const void *data);
+
     const void *data;
 };
 

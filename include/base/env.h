@@ -1,5 +1,5 @@
-/* Environments as values: a strvec of "NAME=value". The library never reads or changes the
- * process's own.
+/* Environments as values: a strvec of "NAME=value". The process's own is not used, but to
+ * steer hwloc and the GPU libraries for the length of a call.
  *
  * A list of changes has the same form, but there a bare "NAME" means that NAME is removed. */
 #ifndef BASE_ENV_H

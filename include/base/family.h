@@ -9,7 +9,8 @@
 
 #include "base/loop.h"
 
-/* Processes of one loop; some may have ended or never started. The array is borrowed. */
+/* Processes of one loop; some may have ended or never started. The array is borrowed, and in the
+ * order of their addresses. */
 struct family {
     struct process *const *roots;
     size_t count;
@@ -43,6 +44,8 @@ enum input_kind {
 };
 
 enum input_kind relative_input(const struct relative *relative);
+
+unsigned long long relative_written_bytes(const struct relative *relative);
 
 /* Whether it runs the same executable as this process. */
 bool relative_is_launcher(const struct relative *relative);

@@ -1,6 +1,6 @@
 /* Cleans up after a process that had no chance to, because it was sent SIGKILL or crashed.
  *
- * The janitor is a child that sleeps on a pipe. When the pipe breaks, it kills the sessions that it
+ * The janitor is a child that sleeps on a socket. When that closes, it kills the sessions that it
  * was told to watch, all processes that bear its owner's mark, and their descendants. Then it
  * removes the folders. */
 #ifndef BASE_JANITOR_H
@@ -24,6 +24,10 @@ struct janitor *janitor_create(const char *mark, const struct strvec *folders, s
 const char *janitor_mark(const struct janitor *janitor);
 void janitor_watch(struct janitor *janitor, pid_t session);
 void janitor_forget(struct janitor *janitor, pid_t session);
+
+/* Has it send SIGCONT to its owner when the peer of `socket` hangs up. A process that has been
+ * stopped cannot notice that the others have given it up, and would hold its slot for ever. */
+void janitor_wake_at_hangup(struct janitor *janitor, int socket);
 
 /* Has it remove the folders now, and waits for that. */
 void janitor_destroy(struct janitor *janitor);

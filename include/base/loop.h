@@ -21,7 +21,10 @@ struct loop;
 struct loop *loop_create(struct janitor *janitor, struct error *error);
 void loop_destroy(struct loop *loop);
 
-/* Handles the next event. Returns false, having done nothing, once `deadline` has passed. */
+/* A wait during which this process was stopped or frozen does not count on clock_now(), so that no
+ * deadline passes while a whole job is suspended.
+ *
+ * Handles the next event. Returns false, having done nothing, once `deadline` has passed. */
 bool loop_step(struct loop *loop, double deadline);
 
 /* Handles events until `deadline`. */
@@ -32,6 +35,9 @@ typedef void signal_handler(void *data, int signal, bool typed);
 
 /* From now on the `signals`, which end with 0, are events. A loop has one such handler. */
 void loop_catch(struct loop *loop, const int *signals, signal_handler *caught, void *data);
+
+/* Lets them act on the process again, before something that may block. */
+void loop_unblock_signals(struct loop *loop);
 
 /* Stops this process as the caught `signal` would have, and returns when it is continued. */
 void loop_suspend(int signal);
@@ -65,10 +71,12 @@ void timer_stop(struct timer *timer);
 /* A started child. base/family.h reaches its descendants, also once it has ended. */
 struct process {
     struct loop *loop;
-    void (*on_end)(void *data); /* may be NULL */
+    void (*on_end)(void *data);   /* may be NULL */
+    void (*on_pause)(void *data); /* may be NULL; `stopped` has changed */
     void *data;
 
     pid_t pid; /* 0 before the start and after the release */
+    bool stopped;
     bool ended;
     int wait_status;
     char *mark; /* its value of FAMILY_VARIABLE */
@@ -79,14 +87,14 @@ struct process {
 int process_start(struct process *process, const struct child *child, struct error *error);
 bool process_is_running(const struct process *process);
 
-/* Blocks until the process has ended, for `seconds` at most. No callback runs. */
-void process_linger(const struct process *process, double seconds);
-
 /* Kills the process and its group, if it still runs. */
 void process_release(struct process *process);
 
 /* The unreleased process that is running as `pid` or that began `session`; or NULL. */
 const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_t session);
+
+/* As janitor_wake_at_hangup(). */
+void loop_wake_at_hangup(struct loop *loop, int socket);
 
 /* What the marks of all its processes begin with. */
 const char *loop_mark_prefix(const struct loop *loop);

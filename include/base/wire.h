@@ -61,7 +61,8 @@ void *wire_array(struct wire *wire, void *items, size_t *count, size_t item_size
     do {                                                                                           \
         int number_ = (int)*(field);                                                               \
         wire_range(wire, &number_, 0, last);                                                       \
-        *(field) = (__typeof__(*(field)))number_;                                                  \
+        if ((wire)->reading)                                                                       \
+            *(field) = (__typeof__(*(field)))number_;                                              \
     } while (0)
 
 #endif

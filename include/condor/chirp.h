@@ -1,5 +1,5 @@
 /* A client for the starter's Chirp proxy, through which a node reaches the job's spool, ad and
- * event log. Calls block, each for a bounded time. */
+ * event log. Calls block, each for a bounded time, so the launcher makes them in a worker. */
 #ifndef CONDOR_CHIRP_H
 #define CONDOR_CHIRP_H
 
@@ -30,10 +30,6 @@ enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
                                  const struct strbuf *contents, struct error *error);
 
 enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struct error *error);
-
-/* The time is in seconds, by the access point's clock. */
-enum chirp_result chirp_stat_file(struct chirp *chirp, const char *path, long long *size,
-                                  long long *mtime, struct error *error);
 
 /* The expression's text, from node 0's job ad. */
 enum chirp_result chirp_get_attribute(struct chirp *chirp, const char *name, struct strbuf *value,

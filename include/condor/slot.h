@@ -23,6 +23,9 @@ struct slot {
 /* Whether `env` is that of an HTCondor job. */
 bool slot_is_job(const struct strvec *env);
 
+/* Sets the variables that name a sandbox and the ads in it. */
+void slot_name_ads(struct strvec *env, const char *sandbox);
+
 /* For a process that has no _CONDOR_PROCNO: finds the job's ads in the working directory or above
  * it, if a container or a wrapper has removed the variables that name them, and sets those again.
  * Fails in a job of several nodes, each of which would otherwise run alone. */

@@ -6,8 +6,6 @@
 #include "base/wire.h"
 #include "net/seal.h"
 
-enum { CHANNEL_MAX_FDS = 4 };
-
 struct channel;
 
 /* Any of these may be NULL, and may destroy the channel or change its handler. */
@@ -34,7 +32,6 @@ void channel_destroy(struct channel *channel);
 /* Only once the peer is proven. `body` may be NULL. A failure shows as `closed`, later. Sending to
  * a NULL channel does nothing. */
 void channel_send(struct channel *channel, int type, const struct wire *body);
-void channel_send_int(struct channel *channel, int type, int value);
 
 /* On a local socket: sends a copy of `fd` ahead of the next message. The peer takes descriptors in
  * the order sent and then owns them; it gets -1 when there are no more. */

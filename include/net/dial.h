@@ -6,10 +6,11 @@
 
 /* Runs the loop until one of the `addresses` has proven that it knows the secret, and returns that
  * channel, which needs a handler before the loop runs again. Earlier addresses get a head start,
- * but one that swallows packets holds up the next only briefly. The error says what became of
- * each. */
+ * but one that swallows packets holds up the next only briefly. It gives up as soon as *cancelled.
+ * The error says what became of each. */
 struct channel *dial(struct loop *loop, const struct strvec *addresses, int port,
-                     const struct secret *secret, double seconds, struct error *error);
+                     const struct secret *secret, double seconds, const bool *cancelled,
+                     struct error *error);
 
 /* The same for one local socket. */
 struct channel *dial_local(struct loop *loop, const char *address, const struct secret *secret,

@@ -12,6 +12,10 @@
 
 #include "base/strbuf.h"
 
+/* Of the messages that launchers exchange; two that differ in it refuse each other. A unit test
+ * fails if a message's format changes while this does not. */
+enum { PROTOCOL_VERSION = 3 };
+
 struct secret {
     unsigned char bytes[crypto_generichash_KEYBYTES];
 };

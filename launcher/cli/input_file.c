@@ -111,6 +111,9 @@ static int find_carriage_return(const char *text, bool in_any_line)
     if (!strchr(text, '\n'))
         return strchr(text, '\r') != NULL;
     const char *found = in_any_line ? strstr(text, "\r\n") : NULL;
+    const char *document = strstr(text, "<<");
+    if (found && document && document < found && memchr(text, '\n', (size_t)(found - text)))
+        return 0; /* a here-document may have them on purpose */
     int line = found != NULL;
     for (; found && text < found; text++)
         line += *text == '\n';

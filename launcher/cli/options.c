@@ -50,9 +50,8 @@ void options_release(struct options *options)
 static const struct option_spec *find_spec(const char *text)
 {
     AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
-    const char *wanted = text_equal(name, "np") ? "n" : text_equal(name, "h") ? "help" : name;
     for (const struct option_spec *spec = option_table; spec->name; spec++)
-        if (text_equal(spec->name, wanted))
+        if (text_equal(spec->name, name) || text_equal(spec->alias, name))
             return spec;
     return NULL;
 }
@@ -68,16 +67,9 @@ static int find_choice(const char *choices, const char *value)
     return -1;
 }
 
-static bool is_list_item(const struct option_spec *spec, const char *value)
-{
-    const char *equals = strchr(value, '=');
-    if (text_equal(spec->name, "resource"))
-        return equals && equals > value && equals[1] && !strchr(equals + 1, '=');
-    return text_equal(spec->name, "mpirun-arg") || (*value && equals != value);
-}
-
 static bool store(void *field, const struct option_spec *spec, const char *value)
 {
+    const bool is_accepted = spec->accepts ? spec->accepts(value) : *value;
     int choice = 0;
     switch (spec->kind) {
     case OPTION_FLAG:
@@ -93,14 +85,13 @@ static bool store(void *field, const struct option_spec *spec, const char *value
     case OPTION_TEXT:
         free(*(char **)field);
         *(char **)field = xstrdup(value);
-        return (*value || text_equal(spec->name, "gpus")) &&
-               (!spec->accepts || spec->accepts(value));
+        return is_accepted;
     case OPTION_PORTS:
         return port_range_parse(value, field);
     case OPTION_LIST:
     case OPTION_PAIR:
         strvec_push(field, value);
-        return is_list_item(spec, value);
+        return is_accepted;
     }
     return false;
 }
@@ -174,8 +165,8 @@ static int parse_variables(struct options *options, const struct strvec *env, st
 {
     for (const struct option_spec *spec = option_table; spec->name; spec++) {
         AUTO_FREE char *own = option_variable(spec);
-        const bool alias = text_equal(own, "HTMPI_N") && !env_get_nonempty(env, own);
-        const char *variable = alias ? "HTMPI_NP" : own;
+        AUTO_FREE char *alias = spec->alias ? option_variable_for(spec->alias) : NULL;
+        const char *variable = alias && !env_get_nonempty(env, own) ? alias : own;
         const char *value = spec->scope == SCOPE_CALL ? NULL : env_get_nonempty(env, variable);
         if (value && parse_variable(options, spec, variable, value, error) < 0)
             return -1;
@@ -186,10 +177,11 @@ static int parse_variables(struct options *options, const struct strvec *env, st
 
 void options_remove_variables(struct strvec *env)
 {
-    env_unset(env, "HTMPI_NP");
     for (const struct option_spec *spec = option_table; spec->name; spec++) {
         AUTO_FREE char *variable = option_variable(spec);
+        AUTO_FREE char *alias = option_variable_for(spec->alias ? spec->alias : spec->name);
         env_unset(env, variable);
+        env_unset(env, alias);
     }
 }
 

@@ -2,7 +2,6 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
-#include "base/strbuf.h"
 #include "mpi/transport.h"
 #include "net/socket.h"
 #include "place/request.h"
@@ -76,6 +75,5 @@ int options_add_words(struct options *options, const struct strvec *words, struc
 int options_check_for_step(const struct options *options, struct error *error);
 
 void options_remove_variables(struct strvec *env);
-void options_describe(struct strbuf *help);
 
 #endif

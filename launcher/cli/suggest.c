@@ -1,3 +1,4 @@
+/* Finds the nearest of the options, or its counterpart among mpirun's and srun's. */
 #include "cli/suggest.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* Every option, with its kind, its field and its scope. */
 #include "cli/table.h"
 
 #include <ctype.h>
@@ -10,7 +11,7 @@
 #include "cli/pattern.h"
 #include "net/network.h"
 
-enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400, HELP_WIDTH = 80 };
+enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400 };
 
 #define AT(field) .offset = offsetof(struct options, field)
 #define FLAG(field) .kind = OPTION_FLAG, AT(field)
@@ -20,8 +21,24 @@ enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400, HELP_WIDTH = 80 };
 #define TEXT(field) .kind = OPTION_TEXT, AT(field)
 #define LIST(field) .kind = OPTION_LIST, AT(field)
 
+static bool is_anything(const char *text)
+{
+    (void)text;
+    return true;
+}
+
+static bool begins_with_name(const char *text)
+{
+    return text_matches(text, "[!=]*");
+}
+
+static bool is_one_pair(const char *text)
+{
+    return text_matches(text, "[!=]*=?*") && !text_matches(text, "*=*=*");
+}
+
 const struct option_spec option_table[] = {
-    {"n", "N", "ranks in all (default: one for each CPU)", COUNT(ranks, MAX_RANKS)},
+    {"n", "N", "ranks in all (default: one for each CPU)", COUNT(ranks, MAX_RANKS), .alias = "np"},
     {"ranks-per-node", "N", "ranks in each slot", COUNT(ranks_per_node, MAX_HOST_RANKS)},
     {"ranks-per-host", "N", "ranks on each machine", COUNT(ranks_per_host, MAX_HOST_RANKS)},
     {"ranks-per-gpu", "N", "ranks for each GPU", COUNT(ranks_per_gpu, MAX_HOST_RANKS)},
@@ -43,11 +60,11 @@ const struct option_spec option_table[] = {
     {"membind", "preferred|strict|fast|none", NULL, CHOICE(request.membind, MEMBIND_PREFERRED)},
     {"gpu-ids", "uuid|index", NULL, CHOICE(gpu_ids, GPU_IDS_UUID)},
     {"gpudirect", "auto|require|off", NULL, CHOICE(gpudirect, GPUDIRECT_AUTO)},
-    {"resource", "TAG=VARIABLE", NULL, LIST(resources)},
+    {"resource", "TAG=VARIABLE", NULL, LIST(resources), .accepts = is_one_pair},
     {"mpi-prefix", "DIR", NULL, TEXT(mpi_prefix)},
-    {"mca", "KEY VALUE", NULL, .kind = OPTION_PAIR, AT(mca)},
-    {"x", "NAME[=VALUE]", NULL, LIST(exports)},
-    {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments)},
+    {"mca", "KEY VALUE", NULL, .kind = OPTION_PAIR, AT(mca), .accepts = begins_with_name},
+    {"x", "NAME[=VALUE]", NULL, LIST(exports), .accepts = begins_with_name},
+    {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments), .accepts = is_anything},
     {"wdir", "DIR", NULL, TEXT(wdir)},
     {"container", "auto|yes|no", NULL, CHOICE(container, CONTAINER_AUTO)},
     {"label", NULL, NULL, FLAG(label)},
@@ -71,8 +88,8 @@ const struct option_spec option_table[] = {
     {"topology", "XML", NULL, TEXT(topology), .scope = SCOPE_JOB},
     {"cpus", "N", NULL, NUMBER(cpus, 1, MAX_CPUS)},
     {"cpu-list", "LIST", NULL, TEXT(cpu_list)},
-    {"gpus", "ID,...", NULL, TEXT(gpus)},
-    {"help", NULL, NULL, FLAG(help), .scope = SCOPE_CALL},
+    {"gpus", "ID,...", NULL, TEXT(gpus), .accepts = is_anything},
+    {"help", NULL, NULL, FLAG(help), .alias = "h", .scope = SCOPE_CALL},
     {"version", NULL, NULL, FLAG(version), .scope = SCOPE_CALL},
     {0},
 };
@@ -84,41 +101,13 @@ char *option_flag(const struct option_spec *spec)
 
 char *option_variable(const struct option_spec *spec)
 {
-    char *variable = xformat("HTMPI_%s", spec->name);
+    return option_variable_for(spec->name);
+}
+
+char *option_variable_for(const char *name)
+{
+    char *variable = xformat("HTMPI_%s", name);
     for (char *letter = variable; *letter; letter++)
         *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
     return variable;
-}
-
-static char *synopsis(const struct option_spec *spec)
-{
-    AUTO_FREE char *flag = option_flag(spec);
-    return xformat("%s%s%s", flag, spec->argument ? " " : "", spec->argument ? spec->argument : "");
-}
-
-void options_describe(struct strbuf *help)
-{
-    strbuf_adds(help,
-                "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
-                "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
-                "pinned to cores of its own beside its GPU.\n\n"
-                "  htmpirun a.out input.dat             a rank for each CPU\n"
-                "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
-                "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
-    const struct option_spec *spec = option_table;
-    for (; spec->help; spec++) {
-        AUTO_FREE char *text = synopsis(spec);
-        strbuf_addf(help, "  %-31s%s\n", text, spec->help);
-    }
-    for (size_t column = HELP_WIDTH; spec->name; spec++) {
-        AUTO_FREE char *text = synopsis(spec);
-        if (column + strlen(text) + 2 > HELP_WIDTH) {
-            strbuf_addc(help, '\n');
-            column = 0;
-        }
-        strbuf_addf(help, "  %s", text);
-        column += strlen(text) + 2;
-    }
-    strbuf_adds(help,
-                "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
 }

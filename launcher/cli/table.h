@@ -31,7 +31,8 @@ struct option_spec {
     enum option_scope scope;
     int min;
     int max;
-    bool (*accepts)(const char *text); /* or NULL */
+    bool (*accepts)(const char *text); /* NULL for any but an empty one */
+    const char *alias;                 /* another name, with a variable of its own; or NULL */
     const char *advice;                /* for a bad value; NULL for `argument` */
 };
 
@@ -41,5 +42,6 @@ extern const struct option_spec option_table[];
 /* "--bind" or "-n", and "HTMPI_BIND". The caller frees them. */
 char *option_flag(const struct option_spec *spec);
 char *option_variable(const struct option_spec *spec);
+char *option_variable_for(const char *name);
 
 #endif

@@ -1,196 +1,378 @@
+/* job_run(), at the end, has the order of events. The job's first failure ends it. A step that
+ * fails does not, unless it is the job's only one. */
 #include "head/job.h"
 
-#include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/env.h"
 #include "base/file.h"
 #include "cli/suggest.h"
 #include "condor/contact.h"
 #include "head/script.h"
-#include "head/step.h"
-#include "join/rsh.h"
-#include "local/log.h"
+#include "head/step_queue.h"
+#include "net/listener.h"
+#include "net/network.h"
 
-/* Once the job has been told to stop, a reader that takes nothing for so long is given up. */
-static const double STALL_SECONDS = 5;
+static const double QUIET_SECONDS = 10;   /* until a wait is put in the event log */
+static const double FAREWELL_SECONDS = 5; /* for the nodes to exit, once they have been told to */
 
-/* For the nodes to exit, once they have been told to. */
-static const double FAREWELL_SECONDS = 5;
+enum { SPARE_DESCRIPTORS = 20 };
 
-void head_step_with(struct head *head, struct sink *sink, double deadline)
+struct job {
+    struct local *local;
+    struct join join;
+    struct invitation invitation;
+    struct listener *local_listener;
+    struct listener *network_listener;
+    struct nodes *nodes;
+    struct step_queue *steps;
+    struct script *script; /* or NULL */
+
+    struct error outcome;
+    bool is_ending;
+    bool was_interrupted;
+    int suspending_signal;
+};
+
+/* `node` is -1 for none. */
+static void end(struct job *job, int node, const struct error *error, struct stop stop)
 {
-    const bool may_give_up = head->interrupted && !sink_is_empty(sink);
-    const double left = head->reader_stalled ? 0 : STALL_SECONDS - sink_stalled_seconds(sink);
-    if (may_give_up && left <= 0) {
-        head->reader_stalled = true;
-        sink_abandon(sink);
+    stop.error = *error;
+    if (node >= 0 && nodes_get(job->nodes, (size_t)node)->identity.host_name)
+        error_name_node(&stop.error, &nodes_get(job->nodes, (size_t)node)->identity);
+    if (!job->is_ending) {
+        job->outcome = stop.error;
+        script_stop(job->script, stop.notice);
+    }
+    job->is_ending = true;
+    step_queue_close(job->steps, &stop);
+}
+
+static void fail(struct job *job, int node, const struct error *error)
+{
+    end(job, node, error, (struct stop){SIGNAL_TERMINATE});
+}
+
+void job_fail(struct job *job, const struct error *error)
+{
+    fail(job, 0, error);
+}
+
+static void on_node_lost(void *data, int node, const struct error *error)
+{
+    const struct job *job = data;
+    fail(data, node, error);
+    step_queue_lose_node(job->steps, node);
+}
+
+static void on_join_failed(void *data, int node, const struct error *error)
+{
+    const struct job *job = data;
+    if (node < 0 ? !nodes_have_joined(job->nodes)
+                 : !nodes_get(job->nodes, (size_t)node)->has_joined)
+        fail(data, node, error);
+}
+
+static void take_signal(struct job *job, int node, struct signal_notice notice)
+{
+    if (!notice.stops) {
+        step_queue_pass_signal(job->steps, node, notice);
+        return;
+    }
+    const struct stop stop = stop_for_signal(notice);
+    local_interrupt(job->local, notice.signal);
+    end(job, node, &stop.error, stop);
+    if (notice.signal == SIGINT && node == 0 &&
+        job->was_interrupted) { /* a second Ctrl-C gives no grace */
+        nodes_signal(job->nodes, SIGNAL_KILL, NULL, NULL);
+        script_stop(job->script, SIGNAL_KILL);
+    }
+    job->was_interrupted = true;
+}
+
+static bool suspend_self(void *data, const struct message *reply)
+{
+    const struct job *job = data;
+    (void)reply;
+    script_signal(job->script, (struct signal_notice){SIGSTOP});
+    loop_suspend(job->suspending_signal);
+    nodes_signal(job->nodes, (struct signal_notice){SIGCONT}, NULL, NULL);
+    script_signal(job->script, (struct signal_notice){SIGCONT});
+    return true;
+}
+
+/* At Ctrl-Z the ranks get SIGSTOP, since the kernel discards SIGTSTP for a group that leads its
+ * session. */
+static void on_signal(void *data, struct signal_notice notice)
+{
+    struct job *job = data;
+    if (local_is_suspension(notice)) {
+        job->suspending_signal = notice.signal;
+        nodes_signal(job->nodes, (struct signal_notice){SIGSTOP}, suspend_self, job);
     } else {
-        loop_step(head->loop, may_give_up ? fmin(deadline, clock_now() + left) : deadline);
+        take_signal(job, 0, notice);
     }
 }
 
-void head_flush(struct head *head, struct sink *sink)
+static bool handle_fatal(void *data, const struct message *message)
 {
-    while (!sink_is_empty(sink))
-        head_step_with(head, sink, NEVER);
+    struct error error = {0};
+    wire_error(message->body, &error);
+    if (!wire_done(message->body) || !error.status)
+        return false;
+    fail(data, message->sender, &error);
+    return true;
 }
 
-void head_announce(struct head *head, const char *text)
+static bool handle_signalled(void *data, const struct message *message)
 {
-    if (head->meeting)
-        meeting_log(head->meeting, text);
-    struct sink *sink =
-        sink_create(head->loop, (int[]){-1, STDOUT_FILENO, STDERR_FILENO}, NULL, NULL);
-    struct strbuf line = {0};
-    say_into(&line, text);
-    sink_write(sink, STDERR_FILENO, &line, NULL, 0);
-    head_flush(head, sink);
-    sink_destroy(sink);
+    struct signal_notice notice = {0};
+    signal_notice_wire(message->body, &notice);
+    if (wire_done(message->body))
+        take_signal(data, message->sender, notice);
+    return wire_done(message->body);
 }
 
-static const int SUSPENDING_SIGNALS[] = {SIGTSTP, SIGTTIN, SIGTTOU, 0};
-
-static void signal_caught(void *data, int signal, bool typed)
+static bool on_message(void *data, const struct message *message)
 {
-    struct head *head = data;
-    const struct slot *slot = &head->self->slot;
-    const bool suspends = (signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU) &&
-                          signal != slot->soft_kill_signal && signal != slot->remove_kill_signal;
-    if (suspends)
-        verdict_suspend(head, signal);
-    else
-        verdict_signal(head, &head->members[0], node_read_signal(head->self, signal, typed));
+    static const struct message_handler of_job[] = {
+        {MSG_FATAL, handle_fatal}, {MSG_SIGNALLED, handle_signalled}, {0}};
+    const struct job *job = data;
+    if (message->step != WHOLE_JOB)
+        return step_queue_deliver(job->steps, message);
+    message_fn *handle = message_find(of_job, message->type);
+    return handle && handle(data, message);
 }
 
-static void warn_of_variables(struct head *head)
+static bool greet(void *data, struct channel *channel, int type, struct wire *body)
+{
+    const struct job *job = data;
+    struct message message;
+    if (!message_open(&message, type, body))
+        return false;
+    if (type == MSG_JOIN)
+        return nodes_admit(job->nodes, channel, &message);
+    return type == MSG_RUN_STEP && job->script && step_queue_greet(job->steps, channel, &message);
+}
+
+struct job *job_create(struct local *local, const struct join_method *way_in)
+{
+    static const struct nodes_handler handler = {on_message, on_node_lost};
+    struct job *job = xcalloc(1, sizeof *job);
+    struct error error = {0};
+    *job = (struct job){
+        local, {way_in, local, 1, .includes_self = true, .failed = on_join_failed, .data = job}};
+    const bool is_open = !way_in->open || way_in->open(&job->join, &error) == 0;
+    job->nodes = nodes_create(&job->join, &handler, job);
+    job->steps = step_queue_create(local, job->nodes);
+    local_on_signal(local, on_signal, job);
+    local_catch_suspension(local);
+    if (!is_open)
+        fail(job, -1, &error);
+    return job;
+}
+
+static struct listener *listen_on(struct job *job, int fd)
+{
+    return fd < 0 ? NULL
+                  : listener_create(job->local->loop, fd, &job->invitation.secret, greet, job);
+}
+
+static int call_others(struct job *job, struct error *error)
+{
+    const struct options *options = job->local->options;
+    const long count = (long)job->join.node_count;
+    const long limit = fd_limit_raise(count);
+    if (count + SPARE_DESCRIPTORS > limit)
+        return error_set(error,
+                         "%ld nodes need more than the %ld open files that are allowed; "
+                         "raise the hard limit of ulimit -n",
+                         count, limit);
+    network_offer(&job->invitation.addresses, options->network);
+    if (options->network && job->invitation.addresses.count == 0)
+        return error_set(error,
+                         "no interface here is in --network %s; give an interface's name or "
+                         "a subnet such as 10.1.0.0/16",
+                         options->network);
+    job->network_listener =
+        listen_on(job, socket_listen_tcp(options->ports, &job->invitation.port, error));
+    return job->network_listener ? job->join.method->invite(&job->join, &job->invitation, error)
+                                 : -1;
+}
+
+const struct invitation *job_invite(struct job *job)
+{
+    const struct join *join = &job->join;
+    const bool has_others = !join->is_simulated && join->node_count > join->includes_self;
+    struct error error = job->local->setup_error;
+    secret_generate(&job->invitation.secret);
+    job->invitation.socket = random_name("@htmpirun/head-");
+    if (job->is_ending)
+        return NULL;
+    if (error.status ||
+        !(job->local_listener =
+              listen_on(job, socket_listen_local(job->invitation.socket, &error))) ||
+        (has_others && call_others(job, &error) < 0))
+        fail(job, join->node_count > 1 ? 0 : -1, &error);
+    if (job->is_ending || !join->includes_self)
+        return NULL;
+    (void)local_topology(job->local, &(struct error){0}); /* while there is nothing else to do */
+    return &job->invitation;
+}
+
+static bool is_late(const struct peer *peer, const void *all_joined)
+{
+    return *(const bool *)all_joined ? !peer->is_set_up : !peer->has_joined;
+}
+
+static void log_wait(void *data)
+{
+    const struct job *job = data;
+    AUTO_FREE char *names = nodes_name(job->nodes, is_late, &(bool){true});
+    AUTO_FREE char *line = xformat("waiting for %s to transfer files or set up", names);
+    local_log(job->local, line);
+}
+
+static void explain_absence(struct job *job)
+{
+    const bool all_joined = nodes_have_joined(job->nodes);
+    AUTO_FREE char *names = nodes_name(job->nodes, is_late, &all_joined);
+    struct error error;
+    error_set(&error, "%s did not %s within %d s; raise --start-timeout if %s", names,
+              all_joined ? "finish --setup" : "arrive", job->local->options->start_timeout,
+              all_joined ? "it takes longer" : "files take longer to transfer");
+    fail(job, -1, &error);
+}
+
+static void gather_nodes(struct job *job)
+{
+    const double deadline = clock_now() + job->local->options->start_timeout;
+    struct timer quiet = {job->local->loop, log_wait, job};
+    timer_start(&quiet, QUIET_SECONDS);
+    while (!job->is_ending && !nodes_are_set_up(job->nodes))
+        if (!loop_step(job->local->loop, deadline))
+            explain_absence(job);
+    timer_stop(&quiet);
+    if (job->join.method->close)
+        job->join.method->close(&job->join, nodes_have_joined(job->nodes) ? NULL : &job->outcome);
+    listener_destroy(job->network_listener);
+}
+
+static void warn_of_variables(const struct job *job)
 {
     AUTO_STRVEC struct strvec warnings = {0};
-    suggest_variables(&head->self->env, &warnings);
+    suggest_variables(&job->local->env, &warnings);
     for (size_t i = 0; i < warnings.count; i++)
-        head_announce(head, warnings.items[i]);
+        local_announce(job->local, warnings.items[i]);
 }
 
 /* In sshd.sh's format, for programs that read it, although no sshd runs. */
-static void write_contact_file(struct head *head)
+static void write_contact_file(struct job *job)
 {
     AUTO_STRBUF struct strbuf lines = {0};
     const long long stamp = time(NULL);
-    for (size_t i = 0; i < head->member_count; i++) {
-        const struct identity *node = &head->members[i].identity;
-        const struct contact contact = {.node = node->number,
-                                        .host = node->host_name,
-                                        .user = node->user,
-                                        .directory = node->directory,
-                                        .stamp = stamp};
-        contact_format(&contact, &lines);
+    for (size_t i = 0; i < job->join.node_count; i++) {
+        const struct identity *node = &nodes_get(job->nodes, i)->identity;
+        contact_format(&(struct contact){.node = node->number,
+                                         .host = node->host_name,
+                                         .user = node->user,
+                                         .directory = node->directory,
+                                         .stamp = stamp},
+                       &lines);
     }
-    AUTO_FREE char *path = xformat("%s/contact", head->self->workspace.folder);
+    AUTO_FREE char *path = xformat("%s/contact", job->local->workspace.folder);
     struct error error = {0};
     if (file_write(path, 0600, &lines, &error) < 0)
-        verdict_doom(head, &head->members[0], &error);
-    env_set(&head->self->env, "CONDOR_CONTACT_FILE", path);
+        job_fail(job, &error);
+    job_env_set_contact_file(&job->local->env, path);
 }
 
-static void run_steps(struct head *head)
+static void await_steps(struct job *job)
 {
-    if (head->options->script && !head->options->dry_run)
-        script_run(head);
-    else
-        step_run(
-            head,
-            &(struct step_order){.script_limits = head->self->limits, .limits = head->self->limits},
-            (int[]){-1, STDOUT_FILENO, STDERR_FILENO});
+    struct error error;
+    error_set(&error, "the script ended while a step still ran; end it with 'wait'");
+    if (job->script && step_queue_has_live_step(job->steps))
+        fail(job, -1, &error);
+    while (!step_queue_is_empty(job->steps))
+        loop_step(job->local->loop, NEVER);
 }
 
-/* Unless the job says WAIT_FOR_ALL, node 0's exit aborts the other nodes' transfers. And where
- * nodes name one file for their streams, the last to arrive wins, which has to be node 0's. */
-static bool exit_would_cost_output(const struct head *head)
+/* A step that was put in the background at the last moment may yet make itself known. */
+static void run_script(struct job *job)
 {
-    const struct slot *slot = &head->self->slot;
-    if (!head->meeting || head->remotes || !slot->transfers_files)
-        return false;
-    for (size_t i = 1; i < head->member_count; i++) {
-        const struct strvec *files = &head->members[i].identity.stream_files;
-        bool same_file = !member_has_said(&head->members[i], MSG_JOIN);
-        for (size_t j = 0; j < files->count; j++)
-            same_file |= strvec_contains(&slot->stream_files, files->items[j]);
-        if (same_file || !slot->wait_for_all)
-            return true;
+    struct error error = {0};
+    job->script = script_start(job->local, &job->invitation, &error);
+    if (!job->script) {
+        job_fail(job, &error);
+        return;
     }
-    return false;
+    while (script_is_running(job->script))
+        loop_step(job->local->loop, NEVER);
+    await_steps(job);
+    while (!job->is_ending && step_queue_is_empty(job->steps) &&
+           script_await_leftovers(job->script))
+        continue;
+    await_steps(job);
+    if (!job->is_ending)
+        job->outcome = (struct error){.status = script_status(job->script)};
+    script_destroy(job->script);
+    job->script = NULL;
+}
+
+static void run_program(struct job *job)
+{
+    step_queue_add_own(job->steps, &job->outcome);
+    await_steps(job);
 }
 
 /* The head goes last, since its exit ends the job. */
-static int wind_down(struct head *head)
+static void dismiss_nodes(struct job *job)
 {
-    const struct error outcome = head->verdict.error; /* a later signal changes nothing */
-    for (size_t i = 0; i < head->member_count; i++) {
-        channel_send_int(head->members[i].channel, MSG_BYE, outcome.status);
-        head->members[i].heard |= 1U << MSG_BYE;
-    }
-    if (outcome.text[0])
-        head_announce(head, outcome.text);
+    job->is_ending = true; /* a later signal does not change the outcome */
+    nodes_dismiss(job->nodes, job->outcome.status);
+    if (job->outcome.text[0])
+        local_announce(job->local, job->outcome.text);
     const double deadline = clock_now() + FAREWELL_SECONDS;
-    for (size_t i = 1; i < head->member_count; i++)
-        while (head->members[i].channel && loop_step(head->loop, deadline))
-            continue;
-    if (exit_would_cost_output(head))
-        meeting_await_output(head->meeting, &head->interrupted);
-    return outcome.status;
+    while (!nodes_have_left(job->nodes) && loop_step(job->local->loop, deadline))
+        continue;
+
+    AUTO_FREE const struct identity **identities =
+        xcalloc(job->join.node_count, sizeof(struct identity *));
+    for (size_t i = 0; i < job->join.node_count; i++)
+        identities[i] =
+            nodes_get(job->nodes, i)->has_joined ? &nodes_get(job->nodes, i)->identity : NULL;
+    if (job->join.method->linger)
+        job->join.method->linger(&job->join, identities);
 }
 
-static int run(struct head *head)
+int job_run(struct job *job)
 {
-    node_catch_signals(head->self, signal_caught, head);
-    loop_catch(head->loop, SUSPENDING_SIGNALS, signal_caught, head);
-    if (head->meeting && head->self->slot.moved_from)
-        meeting_log(head->meeting, "this site runs htmpirun in place of openmpiscript; to opt out, "
-                                   "submit with MY.KeepOpenmpiscript = true");
-    head_meet(head);
-    if (!head->doomed) {
-        warn_of_variables(head);
-        members_group(head);
-        if (!head->remotes)
-            write_contact_file(head);
-    }
-    if (!head->doomed)
-        run_steps(head);
-    const int status = wind_down(head);
-
-    remotes_destroy(head->remotes);
-    listener_destroy(head->local_door);
-    members_release(head);
-    verdict_clear(head);
-    rank_files_release(&head->rank_files);
-    invitation_release(&head->invitation);
-    return status;
+    const struct options *options = job->local->options;
+    gather_nodes(job);
+    if (!job->is_ending)
+        warn_of_variables(job);
+    if (!job->is_ending && !job->join.has_contact_file)
+        write_contact_file(job);
+    if (!job->is_ending && options->script && !options->dry_run)
+        run_script(job);
+    else if (!job->is_ending)
+        run_program(job);
+    dismiss_nodes(job);
+    return job->outcome.status;
 }
 
-static struct head head_of(struct node *self, struct meeting *meeting)
+void job_destroy(struct job *job)
 {
-    return (struct head){
-        .self = self, .options = self->options, .loop = self->loop, .meeting = meeting};
-}
-
-int head_run_meeting(struct node *self, struct meeting *meeting, int node_count)
-{
-    struct head head = head_of(self, meeting);
-    members_create(&head, (size_t)node_count);
-    return run(&head);
-}
-
-int head_run_contacts(struct node *self, struct meeting *meeting, const char *contact_file)
-{
-    struct head head = head_of(self, meeting);
-    struct error error = {0};
-    head.remotes = remotes_create(&head, contact_file, &error);
-    if (head.remotes)
-        return run(&head);
-    head_announce(&head, error.text);
-    return error.status;
+    local_on_signal(job->local, NULL, NULL);
+    listener_destroy(job->local_listener);
+    step_queue_destroy(job->steps);
+    nodes_destroy(job->nodes);
+    if (job->join.method->release)
+        job->join.method->release(&job->join);
+    strvec_release(&job->join.host_names);
+    invitation_release(&job->invitation);
+    free(job);
 }

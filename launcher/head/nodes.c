@@ -1,202 +1,231 @@
-/* The head's list of nodes: letting them in, hearing them, and grouping them by host. */
+/* The head pings twice in --peer-timeout, and gives a node up when two pings are unanswered. A
+ * suspension of the whole job can cost only one. */
+#include "head/nodes.h"
+
 #include <stdlib.h>
-#include <string.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "head/job.h"
-#include "head/script.h"
-#include "head/step.h"
 
 enum { NAMED_NODES = 8 };
 
-void members_create(struct head *head, size_t count)
+struct entry {
+    struct peer peer;
+    struct nodes *nodes;
+    int missed_pings;
+};
+
+struct nodes {
+    const struct join *join;
+    const struct nodes_handler *handler;
+    void *data;
+    struct entry *entries;
+    struct identity model; /* node 0's own; in a dry run all identities borrow from it */
+    size_t expected;       /* those that are not simulated */
+    size_t joined;
+    size_t set_up;
+    size_t remote; /* connected, and in another process */
+    struct timer ping;
+    bool is_dismissed;
+    int status;
+};
+
+static bool is_remote(const struct entry *entry)
 {
-    head->members = xcalloc(count, sizeof *head->members);
-    head->member_count = count;
-    for (size_t i = 0; i < count; i++)
-        head->members[i] = (struct member){.head = head, .identity.number = (int)i};
+    return entry->peer.link &&
+           (entry->peer.identity.number > 0 || !entry->nodes->join->includes_self);
 }
 
-void members_release(struct head *head)
+/* A launcher that was only stopped is woken by the hang-up, and finds the job's status. */
+static void lose(void *data, const char *why)
 {
-    for (size_t i = 0; i < head->member_count; i++) {
-        channel_destroy(head->members[i].channel);
-        identity_release(&head->members[i].identity);
-        free(head->members[i].arrival);
-    }
-    free(head->members);
-    free(head->order);
-    free(head->hosts);
-}
-
-static bool hear(struct member *member, int type, struct wire *body)
-{
-    struct head *head = member->head;
-    struct error error = {0};
-    struct signal_notice notice = {0};
-    switch (type) {
-    case MSG_SETTLED:
-        return true;
-    case MSG_UNFIT:
-        wire_error(body, &error);
-        if (wire_done(body))
-            verdict_doom(head, member, &error);
-        return wire_done(body);
-    case MSG_SIGNALLED:
-        signal_notice_wire(body, &notice);
-        if (wire_done(body))
-            verdict_signal(head, member, notice);
-        return wire_done(body);
-    default:
-        return head->step && step_hear(head->step, member, type, body);
-    }
-}
-
-static bool member_spoke(void *data, int type, struct wire *body)
-{
-    struct member *member = data;
-    if (!hear(member, type, body))
-        return false;
-    member->heard |= 1U << type;
-    return true;
-}
-
-static void member_lost(void *data, const char *why)
-{
-    struct member *member = data;
-    channel_destroy(member->channel);
-    member->channel = NULL;
-    if (member_has_said(member, MSG_BYE))
-        return;
+    struct entry *entry = data;
+    struct nodes *nodes = entry->nodes;
+    nodes->remote -= is_remote(entry);
+    link_send_int(entry->peer.link, MSG_BYE, WHOLE_JOB, STATUS_LAUNCHER);
+    shutdown(channel_socket(link_channel(entry->peer.link)), SHUT_RDWR);
+    link_destroy(entry->peer.link);
+    entry->peer.link = NULL;
     struct error error;
     error_set(&error,
               "lost this node: %s; see whether its host is up and on the network, and "
-              "whether its launcher was killed",
+              "whether its launcher was killed or stopped",
               why);
-    verdict_doom(member->head, member, &error);
+    if (!nodes->is_dismissed)
+        nodes->handler->lost(nodes->data, entry->peer.identity.number, &error);
 }
 
-static bool admit(struct head *head, struct channel *channel, struct wire *body)
+void nodes_drop(struct nodes *nodes, int number, const char *why)
 {
-    static const struct channel_handler handler = {NULL, member_spoke, member_lost};
+    if (nodes->entries[number].peer.link)
+        lose(&nodes->entries[number], why);
+}
+
+static bool ignore(void *data, const struct message *reply)
+{
+    (void)data;
+    return wire_done(reply->body);
+}
+
+static void ping(void *data)
+{
+    struct nodes *nodes = data;
+    timer_start(&nodes->ping, nodes->join->local->options->peer_timeout / 2.0);
+    for (struct entry *entry = nodes->entries; entry < nodes->entries + nodes->expected; entry++) {
+        if (!is_remote(entry))
+            continue;
+        entry->missed_pings = link_has_heard(entry->peer.link) ? 0 : entry->missed_pings + 1;
+        if (entry->missed_pings < 2)
+            link_ask(entry->peer.link, MSG_PING, WHOLE_JOB, NULL, ignore, NULL);
+        else
+            lose(entry, "it has been silent for longer than --peer-timeout");
+    }
+}
+
+static bool on_message(void *data, const struct message *message)
+{
+    struct entry *entry = data;
+    if (message->type != MSG_SETUP_DONE)
+        return entry->nodes->handler->message(entry->nodes->data, message);
+    entry->nodes->set_up += !entry->peer.is_set_up;
+    entry->peer.is_set_up = true;
+    return wire_done(message->body);
+}
+
+static void simulate(struct nodes *nodes)
+{
+    nodes->model = nodes->entries[0].peer.identity;
+    for (size_t i = 0; i < nodes->join->node_count; i++) {
+        struct identity *identity = &nodes->entries[i].peer.identity;
+        *identity = nodes->model;
+        identity->number = (int)i;
+        identity->host_id = identity->host_name = nodes->join->host_names.items[i];
+    }
+}
+
+bool nodes_admit(struct nodes *nodes, struct channel *channel, const struct message *message)
+{
+    static const struct link_handler handler = {on_message, lose};
+    const struct local *local = nodes->join->local;
     struct identity identity = {0};
-    identity_wire(body, &identity);
-    if (!wire_done(body) || (size_t)identity.number >= head->member_count ||
-        member_has_said(&head->members[identity.number], MSG_JOIN)) {
+    identity_wire(message->body, &identity);
+    if (!wire_done(message->body) || (size_t)identity.number >= nodes->expected ||
+        nodes->entries[identity.number].peer.has_joined) {
         identity_release(&identity);
         return false;
     }
-    struct member *member = &head->members[identity.number];
-    identity_release(&member->identity);
-    member->identity = identity;
-    member->channel = channel;
-    member->heard = 1U << MSG_JOIN;
-    member->arrival = socket_own_address(channel_socket(channel));
-    socket_tune(channel_socket(channel), head->options->peer_timeout);
-    channel_set_handler(channel, &handler, member);
+    struct entry *entry = &nodes->entries[identity.number];
+    const int socket = channel_socket(channel);
+    entry->peer = (struct peer){identity, link_create(channel, identity.number, &handler, entry),
+                                socket_own_address(socket), .has_joined = true};
+    socket_tune(socket, local->options->peer_timeout);
+    nodes->joined++;
+    if (is_remote(entry) && nodes->remote++ == 0) {
+        loop_wake_at_hangup(local->loop, socket);
+        timer_start(&nodes->ping, local->options->peer_timeout / 2.0);
+    }
+    if (nodes->join->is_simulated)
+        simulate(nodes);
+    if (nodes->is_dismissed)
+        link_send_int(entry->peer.link, MSG_BYE, WHOLE_JOB, nodes->status);
     return true;
 }
 
-bool members_greet(void *data, struct channel *channel, int type, struct wire *body)
+struct nodes *nodes_create(const struct join *join, const struct nodes_handler *handler, void *data)
 {
-    struct head *head = data;
-    if (type == MSG_JOIN)
-        return admit(head, channel, body);
-    return type == MSG_RUN_STEP && head->script && script_greet(head->script, channel, body);
+    struct nodes *nodes = xcalloc(1, sizeof *nodes);
+    *nodes = (struct nodes){join,
+                            handler,
+                            data,
+                            xcalloc(join->node_count, sizeof(struct entry)),
+                            .expected = join->is_simulated ? 1 : join->node_count,
+                            .ping = {join->local->loop, ping, nodes}};
+    for (size_t i = 0; i < join->node_count; i++) {
+        char *host = i < join->host_names.count ? join->host_names.items[i] : NULL;
+        if (!host && i == 0 && join->node_count > 1)
+            host = join->local->identity.host_name;
+        nodes->entries[i] = (struct entry){
+            {{(int)i, .host_name = host}, .is_simulated = i >= nodes->expected}, nodes};
+    }
+    return nodes;
 }
 
-void members_send(const struct head *head, int type, const struct wire *body)
+void nodes_destroy(struct nodes *nodes)
 {
-    for (size_t i = 0; i < head->member_count; i++)
-        channel_send(head->members[i].channel, type, body);
+    for (size_t i = 0; i < nodes->expected; i++) {
+        struct peer *peer = &nodes->entries[i].peer;
+        link_destroy(peer->link);
+        if (peer->has_joined)
+            identity_release(nodes->join->is_simulated ? &nodes->model : &peer->identity);
+        free(peer->arrival);
+    }
+    timer_stop(&nodes->ping);
+    free(nodes->entries);
+    free(nodes);
 }
 
-bool member_has_said(const struct member *member, enum message message)
+size_t nodes_count(const struct nodes *nodes)
 {
-    return member->heard & 1U << message;
+    return nodes->join->node_count;
 }
 
-bool member_is_awaited(const struct member *member, enum message message)
+const struct peer *nodes_get(const struct nodes *nodes, size_t number)
 {
-    const bool may_come = !member->imagined && !member_has_said(member, MSG_JOIN);
-    return !member_has_said(member, message) && (member->channel || may_come);
+    return &nodes->entries[number].peer;
 }
 
-const struct member *members_await(struct head *head, enum message message, double deadline,
-                                   bool to_the_end)
+bool nodes_have_joined(const struct nodes *nodes)
 {
-    for (size_t i = 0; i < head->member_count; i++)
-        while (member_is_awaited(&head->members[i], message))
-            if ((head->verdict.cause && !to_the_end) || !loop_step(head->loop, deadline))
-                return &head->members[i];
-    return NULL;
+    return nodes->joined == nodes->expected;
 }
 
-void members_drop_silent(struct head *head, enum message message)
+bool nodes_are_set_up(const struct nodes *nodes)
 {
-    for (size_t i = 0; i < head->member_count; i++)
-        if (member_is_awaited(&head->members[i], message))
-            member_lost(&head->members[i], "it does not answer");
+    return nodes->set_up == nodes->expected;
 }
 
-char *members_name_silent(const struct head *head, enum message message)
+char *nodes_name(const struct nodes *nodes,
+                 bool (*is_meant)(const struct peer *peer, const void *data), const void *data)
 {
     AUTO_STRBUF struct strbuf names = {0};
     size_t count = 0;
-    for (size_t i = 0; i < head->member_count; i++) {
-        const struct member *member = &head->members[i];
-        if (!member_is_awaited(member, message) || ++count > NAMED_NODES)
+    for (size_t i = 0; i < nodes->expected; i++) {
+        const struct peer *peer = &nodes->entries[i].peer;
+        if (!is_meant(peer, data) || ++count > NAMED_NODES)
             continue;
         strbuf_addf(&names, "%snode %zu", count > 1 ? ", " : "", i);
-        if (member->identity.host_name)
-            strbuf_addf(&names, " (%s)", member->identity.host_name);
+        if (peer->identity.host_name)
+            strbuf_addf(&names, " (%s)", peer->identity.host_name);
     }
     if (count > NAMED_NODES)
         strbuf_addf(&names, " and %zu more", count - NAMED_NODES);
     return strbuf_detach(&names);
 }
 
-struct seat {
-    struct member *member;
-    int leader;
-};
-
-static int by_host_id(const void *a, const void *b)
+void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *then, void *data)
 {
-    const struct identity *first = &((const struct seat *)a)->member->identity;
-    const struct identity *second = &((const struct seat *)b)->member->identity;
-    const int order = strcmp(first->host_id, second->host_id);
-    return order ? order : first->number - second->number;
+    AUTO_WIRE struct wire body = {0};
+    signal_notice_wire(&body, &notice);
+    const struct entry *first = nodes->entries;
+    const bool asks_own = then && first->peer.link && !is_remote(first);
+    for (size_t i = asks_own; i < nodes->expected; i++)
+        link_send(nodes->entries[i].peer.link, MSG_SIGNAL, WHOLE_JOB, &body);
+    if (asks_own)
+        link_ask(first->peer.link, MSG_SIGNAL, WHOLE_JOB, &body, then, data);
+    else if (then)
+        then(data, NULL);
 }
 
-static int by_leader(const void *a, const void *b)
+void nodes_dismiss(struct nodes *nodes, int status)
 {
-    const struct seat *first = a;
-    const struct seat *second = b;
-    return first->leader != second->leader ? first->leader - second->leader : by_host_id(a, b);
+    nodes->is_dismissed = true;
+    nodes->status = status;
+    timer_stop(&nodes->ping);
+    for (size_t i = 0; i < nodes->expected; i++)
+        link_send_int(nodes->entries[i].peer.link, MSG_BYE, WHOLE_JOB, status);
 }
 
-void members_group(struct head *head)
+bool nodes_have_left(const struct nodes *nodes)
 {
-    const size_t count = head->member_count;
-    AUTO_FREE struct seat *seats = xcalloc(count, sizeof *seats);
-    for (size_t i = 0; i < count; i++)
-        seats[i].member = &head->members[i];
-    qsort(seats, count, sizeof *seats, by_host_id);
-    for (size_t i = 0; i < count; i++) {
-        const struct identity *own = &seats[i].member->identity;
-        const bool leads =
-            i == 0 || strcmp(own->host_id, seats[i - 1].member->identity.host_id) != 0;
-        seats[i].leader = leads ? own->number : seats[i - 1].leader;
-    }
-    qsort(seats, count, sizeof *seats, by_leader);
-
-    head->order = xcalloc(count, sizeof(struct member *));
-    head->hosts = xcalloc(count, sizeof *head->hosts);
-    for (size_t i = 0; i < count; i++) {
-        head->order[i] = seats[i].member;
-        if (seats[i].leader == seats[i].member->identity.number)
-            head->hosts[head->host_count++].first = i;
-        head->hosts[head->host_count - 1].count++;
-    }
+    return nodes->remote == 0;
 }

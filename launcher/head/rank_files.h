@@ -1,6 +1,6 @@
 /* The files that a job's ranks write their output to, all on the head, so that they are in one
  * place and come home with node 0's. A file is emptied when the job first writes to it. After that
- * it is appended to, so neither ranks nor steps that share a name lose anything. */
+ * it is appended to, so neither ranks nor steps that share a file lose anything. */
 #ifndef HEAD_RANK_FILES_H
 #define HEAD_RANK_FILES_H
 
@@ -21,11 +21,12 @@ struct open_line {
     int stream;
 };
 
-/* Creates the file and its folders if need be. The result lasts as long as `files`. */
-struct open_line *rank_files_prepare(struct rank_files *files, const char *path, mode_t umask,
-                                     struct error *error);
+/* Creates the file and its folders if need be. *line lasts as long as `files`. */
+int rank_files_open(struct rank_files *files, const char *path, mode_t umask,
+                    struct open_line **line, struct error *error);
 
-int rank_files_append(const char *path, const struct strbuf *bytes, struct error *error);
+/* Writes to what the above has returned, and closes it. */
+int rank_files_append(int fd, const char *path, const struct strbuf *bytes, struct error *error);
 
 void rank_files_release(struct rank_files *files);
 

@@ -1,18 +1,27 @@
-/* --script: a batch script on the head, whose calls of htmpirun become steps, one at a time. */
+/* --script: a batch script on the head. Its calls of htmpirun come back as steps. */
 #ifndef HEAD_SCRIPT_H
 #define HEAD_SCRIPT_H
 
-#include "head/job.h"
+#include "local/local.h"
 
-/* Leaves the script's status in head->verdict. */
-void script_run(struct head *head);
+struct script;
 
-/* Takes a MSG_RUN_STEP, as a listener's greeting does. */
-bool script_greet(struct script *script, struct channel *channel, struct wire *body);
+struct script *script_start(struct local *local, const struct invitation *invitation,
+                            struct error *error);
 
 /* Both signal the script and all that it has started, and the second begins its grace. They accept
  * NULL. */
 void script_signal(struct script *script, struct signal_notice notice);
 void script_stop(struct script *script, struct signal_notice notice);
+
+bool script_is_running(const struct script *script);
+int script_status(const struct script *script);
+
+/* If the script has left something running that is worth waiting for, runs the loop for a moment
+ * and returns true. */
+bool script_await_leftovers(struct script *script);
+
+/* Kills what is left. */
+void script_destroy(struct script *script);
 
 #endif

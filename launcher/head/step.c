@@ -1,266 +1,556 @@
+/* STAGES, near the end, has the order of events. Each stage asks something of the nodes, and is
+ * over when they have answered. An event only changes the step's state and wakes it; advance() does
+ * the rest. */
 #include "head/step.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "cli/suggest.h"
+#include "base/worker.h"
+#include "cli/say.h"
+#include "head/step_plan.h"
+#include "head/step_report.h"
 
-/* For a node to report that its ranks are dead, once they have been killed at someone's request. */
-enum { SLACK_SECONDS = 5 };
+static const double HURRIED_SECONDS = 5; /* for a node to answer, once the step is interrupted */
+static const double FINISH_SECONDS =
+    30; /* for an mpirun that hangs, as when spawned processes do not end */
+static const double LEAST_EXCUSE_SECONDS = 0.1;
 
-/* So many of the failures that --keep-going tolerates are announced. */
-enum { ANNOUNCED_FAILURES = 20 };
+enum { ANNOUNCED_FAILURES = 20 }; /* of those that --keep-going tolerates */
 
-const struct member *step_member_of_rank(const struct step *step, int rank)
+enum stage { NEW, SURVEY, PLACE, ASSIGN, REPORT, START, RUN, STOP, KILL, FINISH, END, FLUSH };
+
+/* What the step may be waiting for from a node. */
+enum due { DUE_NOTHING, DUE_REPLY, DUE_STARTED, DUE_DONE, DUE_KINDS };
+
+struct step_node {
+    struct step *step;
+    const struct peer *peer; /* NULL if it is not one of the step's */
+    size_t index;            /* in the plan */
+    bool owes[DUE_KINDS];
+};
+
+struct step {
+    struct step_request request;
+    struct options options;
+    struct step_node *nodes;   /* by number */
+    const struct peer **peers; /* by index */
+    size_t owing[DUE_KINDS];
+    struct step_plan *plan;
+    struct output *output;
+    struct worker saver;
+    struct launch_step launch;
+    const struct launch_on_head *method; /* NULL until the ranks are placed */
+    void *method_state;
+
+    enum stage stage;
+    struct timer wake;
+    struct timer deadline;
+    double waited; /* for the reader, when the deadline was set */
+    bool is_overdue;
+    bool has_launched;
+    bool is_stopping;
+    bool is_interrupted;
+    struct failures failures;
+    int tolerated_count;
+};
+
+static void wake(void *data)
 {
-    struct member *const *order = step->head->order;
-    size_t low = 0;
-    for (size_t high = step->head->member_count; high - low > 1;) {
-        const size_t middle = low + (high - low) / 2;
-        if (step_part(step, order[middle])->first_rank <= rank)
-            low = middle;
-        else
-            high = middle;
+    timer_start(&((struct step *)data)->wake, 0);
+}
+
+static void set_deadline(struct step *step, double seconds)
+{
+    step->waited = writer_waited_seconds(step->request.writer);
+    timer_start(&step->deadline, seconds);
+}
+
+static struct step_node *node_at(const struct step *step, size_t index)
+{
+    return &step->nodes[step->peers[index]->identity.number];
+}
+
+static void set_due(struct step_node *node, enum due due, bool owes)
+{
+    node->step->owing[due] += (size_t)owes - (size_t)node->owes[due];
+    node->owes[due] = owes;
+    wake(node->step);
+}
+
+static void send_to(void *data, const struct launch_node *node, int type, const struct wire *body)
+{
+    const struct step *step = data;
+    const size_t first = node ? (size_t)(node - step->launch.nodes) : 0;
+    for (size_t i = first; i < (node ? first + 1 : step->launch.node_count); i++)
+        link_send(step->peers[i]->link, type, step->request.id, body);
+}
+
+/* Failures and signals */
+
+void step_signal(struct step *step, struct signal_notice notice)
+{
+    AUTO_WIRE struct wire body = {0};
+    signal_notice_wire(&body, &notice);
+    send_to(step, NULL, MSG_SIGNAL, &body);
+}
+
+static void stop_ranks(struct step *step, struct signal_notice notice)
+{
+    if (!step->is_stopping)
+        step_signal(step, notice);
+    step->is_stopping = true;
+    wake(step);
+}
+
+static void record(void *data, const struct failure *failure)
+{
+    struct step *step = data;
+    failures_add(&step->failures, failure);
+    if (!failure->tolerated)
+        stop_ranks(step, SIGNAL_TERMINATE);
+}
+
+static void fail(struct step *step, int node, const struct error *error)
+{
+    record(step, &(struct failure){CAUSE_CERTAIN, node, -1, .error = *error});
+}
+
+struct stop stop_for_signal(struct signal_notice notice)
+{
+    struct stop stop = {notice, .is_interruption = true};
+    error_set_status(&stop.error, STATUS_SIGNAL + notice.signal, "stopped by signal %d (%s)",
+                     notice.signal, strsignal(notice.signal));
+    return stop;
+}
+
+void step_stop(struct step *step, const struct stop *stop)
+{
+    stop_ranks(step, stop->notice);
+    if (!stop->is_interruption || step->failures.count == 0)
+        fail(step, -1, &stop->error);
+    if (!stop->is_interruption || step->is_interrupted)
+        return;
+    step->is_interrupted = true;
+    writer_hurry(step->request.writer);
+    if (step->stage == KILL || step->stage == END)
+        set_deadline(step, HURRIED_SECONDS);
+}
+
+bool step_is_stopping(const struct step *step)
+{
+    return step->is_stopping;
+}
+
+void step_lose_node(struct step *step, int node)
+{
+    for (int due = DUE_REPLY; due < DUE_KINDS && step->nodes[node].peer; due++)
+        set_due(&step->nodes[node], (enum due)due, false);
+}
+
+/* A closed pipe ends the step as it would end any program: without a word. */
+static void on_write_failed(void *data, int stream, int cause)
+{
+    struct step *step = data;
+    struct error error = {.status = STATUS_SIGNAL + SIGPIPE};
+    if (cause == EPIPE && step->failures.count == 0)
+        fail(step, -1, &error);
+    error_set(&error, "cannot write to standard %s: %s; make room for it",
+              stream == STDOUT_FILENO ? "output" : "error", strerror(cause));
+    if (cause == EPIPE)
+        stop_ranks(step, SIGNAL_TERMINATE);
+    else
+        fail(step, 0, &error);
+}
+
+static struct error conclude(const struct step *step)
+{
+    struct failure failure = step->has_launched && step->method->conclude
+                                 ? step->method->conclude(step->method_state)
+                                 : failures_choose(&step->failures);
+    for (size_t i = 0; failure.cause && failure.node < 0 && i < step->launch.node_count; i++) {
+        const struct launch_node *node = &step->launch.nodes[i];
+        if (failure.rank >= node->first_rank && failure.rank < node->first_rank + node->rank_count)
+            failure.node = node->identity->number;
     }
-    return order[low];
+    if (failure.cause && failure.node >= 0)
+        error_name_node(&failure.error, &step->nodes[failure.node].peer->identity);
+    return failure.error;
 }
 
-char *step_path(const struct step *step, const char *name)
+/* Messages. While the step ends, the MPI's processes are being killed, and only complain of each
+ * other. */
+
+static bool handle_progress(void *data, const struct message *message)
 {
-    const char *directory = name[0] == '/' ? NULL : step->order->directory;
-    return directory ? xformat("%s/%s", directory, name) : xstrdup(name);
+    set_due(data, message->type == MSG_STARTED ? DUE_STARTED : DUE_DONE, false);
+    return wire_done(message->body);
 }
 
-static bool hear_failure(struct step *step, const struct member *member, struct wire *body)
+static bool handle_failed(void *data, const struct message *message)
 {
-    struct failure failure = {.node = member->identity.number};
-    failure_wire(body, &failure);
-    if (!wire_done(body) || !failure.cause || !failure.error.status)
+    const struct step_node *node = data;
+    struct step *step = node->step;
+    struct failure failure = {.node = message->sender};
+    failure_wire(message->body, &failure);
+    if (!wire_done(message->body) || !failure.cause || !failure.error.status)
         return false;
-    if (step->ending)
+    if (step->stage >= END)
         return true;
     if (failure.tolerated && step->tolerated_count++ < ANNOUNCED_FAILURES) {
-        AUTO_FREE char *line = xformat("going on, although on node %d (%s) %s", failure.node,
-                                       member->identity.host_name, failure.error.text);
-        step_say(step, line);
+        AUTO_STRBUF struct strbuf line = {0};
+        AUTO_FREE char *text = xformat("going on, although on node %d (%s) %s", failure.node,
+                                       node->peer->identity.host_name, failure.error.text);
+        say_into(&line, text);
+        output_write_aside(step->output, STDERR_FILENO, &line);
     }
-    verdict_record(step->head, &failure);
+    record(step, &failure);
     return true;
 }
 
-static bool hear_done(struct step *step, struct wire *body)
+static void give_credit(void *data, size_t bytes)
 {
-    int first_to_succeed = -1;
-    wire_range(body, &first_to_succeed, -1, step->layout.rank_count - 1);
-    if (step->mpirun.end.first_to_succeed < 0)
-        step->mpirun.end.first_to_succeed = first_to_succeed;
-    return wire_done(body);
+    const struct step_node *node = data;
+    link_send_int(node->peer->link, MSG_CREDIT, node->step->request.id, (int)bytes);
 }
 
-static bool hear_ready(struct step *step, const struct member *member, struct wire *body)
+static bool handle_output(void *data, const struct message *message)
 {
-    AUTO_STRVEC struct strvec notes = {0};
-    AUTO_STRVEC struct strvec warnings = {0};
-    wire_strvec(body, &notes);
-    wire_strvec(body, &warnings);
-    strvec_extend(&step_part(step, member)->offer.notes, &notes);
-    if (!step->warned_by_node)
-        strvec_extend(&step->warnings, &warnings);
-    step->warned_by_node |= warnings.count > 0;
-    return wire_done(body);
+    const struct step_node *node = data;
+    struct step *step = node->step;
+    int rank = 0;
+    int stream = 0;
+    AUTO_STRBUF struct strbuf bytes = {0};
+    wire_range(message->body, &rank, OUTPUT_OF_LAUNCHER,
+               step->has_launched ? step->launch.layout->rank_count - 1 : -1);
+    wire_range(message->body, &stream, STDOUT_FILENO, STDERR_FILENO);
+    wire_strbuf(message->body, &bytes);
+    if (!wire_done(message->body))
+        return false;
+    const struct receipt receipt = {give_credit, data, bytes.length};
+    const bool is_runtime_error = rank == OUTPUT_OF_RUNTIME && stream == STDERR_FILENO;
+    if (is_runtime_error && step->stage >= END)
+        return true;
+    if (is_runtime_error && step->has_launched && step->method->filter_errors)
+        step->method->filter_errors(step->method_state, &bytes);
+    struct error error = {0};
+    if (output_write(step->output, &node->peer->identity, rank, stream, &bytes, &receipt, &error) <
+        0)
+        fail(step, 0, &error);
+    return true;
 }
 
-bool step_hear(struct step *step, struct member *member, int type, struct wire *body)
+bool step_deliver(struct step *step, const struct message *message)
 {
-    switch (type) {
-    case MSG_OFFER:
-        if (member_has_said(member, MSG_OFFER))
-            return false;
-        offer_wire(body, &step_part(step, member)->offer);
-        return wire_done(body);
-    case MSG_PLAN:
-        return !member_has_said(member, MSG_PLAN) && step_hear_plan(step, member, body);
-    case MSG_READY:
-        return hear_ready(step, member, body);
-    case MSG_AGENT:
-        return step_hear_agent(step, body);
-    case MSG_OUTPUT:
-        return step_hear_output(step, member, body);
-    case MSG_FAILED:
-        return hear_failure(step, member, body);
-    case MSG_MPIRUN_DONE:
-        return step_hear_mpirun(step, body);
-    case MSG_DONE:
-        return hear_done(step, body);
-    default:
-        return type == MSG_STARTED || type == MSG_ENDED;
-    }
+    static const struct message_handler own[] = {{MSG_STARTED, handle_progress},
+                                                 {MSG_DONE, handle_progress},
+                                                 {MSG_FAILED, handle_failed},
+                                                 {MSG_OUTPUT, handle_output},
+                                                 {0}};
+    struct step_node *node = &step->nodes[message->sender];
+    message_fn *handle = message_find(own, message->type);
+    if (handle || !node->peer)
+        return node->peer && handle(node, message);
+    handle = step->has_launched ? message_find(step->method->messages, message->type) : NULL;
+    wake(step);
+    return handle && (step->stage >= END || handle(step->method_state, message));
 }
 
-/* Returns false if there is a verdict. */
-static bool await_all(struct step *step, enum message message, const char *deed)
+/* The stages */
+
+static bool on_reply(void *data, const struct message *reply);
+
+static void ask(struct step *step, size_t index, int type, const struct wire *body)
 {
-    struct head *head = step->head;
-    const double deadline = clock_now() + step->options.start_timeout;
-    if (members_await(head, message, deadline, false) && !head->verdict.cause) {
-        AUTO_FREE char *names = members_name_silent(head, message);
-        struct error error;
-        error_set(&error,
-                  "%s did not %s within %d s; see any messages above, or raise "
-                  "--start-timeout",
-                  names, deed, step->options.start_timeout);
-        verdict_blame(head, NULL, CAUSE_CERTAIN, &error);
-    }
-    return !head->verdict.cause;
+    struct step_node *node = node_at(step, index);
+    link_ask(node->peer->link, type, step->request.id, body, on_reply, node);
+    set_due(node, DUE_REPLY, node->peer->link);
 }
 
-static bool gather_offers(struct step *step)
+static int survey(struct step *step, struct error *error)
 {
-    const struct head *head = step->head;
-    for (const struct host *host = head->hosts; host < head->hosts + head->host_count; host++) {
+    for (size_t i = 0; i < step->launch.node_count && !step->peers[i]->is_simulated; i++) {
         AUTO_WIRE struct wire body = {0};
-        step_order_wire(&body, step->order);
-        wire_strvec(&body, &head->order[host->first]->identity.shared_folders);
-        for (size_t i = 0; i < host->count; i++)
-            channel_send(head->order[host->first + i]->channel, MSG_STEP, &body);
+        step_plan_write_order(step->plan, i, &body);
+        ask(step, i, MSG_STEP, &body);
+        set_due(node_at(step, i), DUE_STARTED, step->peers[i]->link && !step->options.dry_run);
+        set_due(node_at(step, i), DUE_DONE, step->peers[i]->link);
     }
-    return await_all(step, MSG_OFFER, "report its CPUs and GPUs");
+    (void)error;
+    return 0;
 }
 
-static bool gather_plans(struct step *step)
+static int place(struct step *step, struct error *error)
 {
-    step_request_plans(step);
-    return await_all(step, MSG_PLAN, "plan its host");
+    if (options_add_words(&step->options, &step_plan_resources(step->plan, 0)->options, error) <
+            0 ||
+        step_plan_count_ranks(step->plan, error) < 0)
+        return -1;
+    for (size_t i = 0; i < step->launch.node_count; i++) {
+        AUTO_WIRE struct wire body = {0};
+        if (step->peers[i]->link && step_plan_write_host_order(step->plan, i, &body))
+            ask(step, i, MSG_PLACE, &body);
+    }
+    return 0;
 }
 
-static bool run_stage(struct step *step, int (*stage)(struct step *step, struct error *error))
+static int assign(struct step *step, struct error *error)
+{
+    const struct launch_on_head *method = launch_method_for(step->launch.mpi).head;
+    if (step_plan_complete(step->plan, error) < 0 ||
+        !(step->method_state = method->create(&step->launch, error)))
+        return -1;
+    step->method = method;
+    if (step->request.input >= 0)
+        channel_pass_fd(link_channel(step->peers[0]->link), step->request.input);
+    for (size_t i = 0; i < step->launch.node_count && step->peers[i]->link; i++) {
+        AUTO_WIRE struct wire launch = {0};
+        AUTO_WIRE struct wire body = {0};
+        method->assign(step->method_state, i, &launch);
+        step_plan_write_assignment(step->plan, i, &launch.written, &body);
+        ask(step, i, MSG_ASSIGN, &body);
+    }
+    return 0;
+}
+
+static int save_reports(void *data, struct wire *answer, struct error *error)
+{
+    const struct step *step = data;
+    (void)answer;
+    return step_report_save(&step->launch, step->request.order, error);
+}
+
+static void on_reports_saved(void *data, struct wire *answer, const struct error *error)
+{
+    (void)answer;
+    if (error->status)
+        fail(data, -1, error);
+    wake(data);
+}
+
+static int report(struct step *step, struct error *error)
+{
+    if (output_begin(step->output, &step_plan_resources(step->plan, 0)->output,
+                     step_plan_warnings(step->plan), error) < 0)
+        return -1;
+    step_plan_gather_notes(step->plan);
+    if (step->options.svg || step->options.rankfile_out)
+        worker_start(&step->saver);
+    return 0;
+}
+
+static void start(struct step *step)
+{
+    step_report_print(&step->launch, step_plan_warnings(step->plan), step->output);
+    step->has_launched = !step->options.dry_run && !step->is_stopping;
+    if (step->has_launched)
+        step->method->start(step->method_state);
+}
+
+static void run(struct step *step)
+{
+    if (step->has_launched && step->method->all_started)
+        step->method->all_started(step->method_state);
+}
+
+static double patience(const struct step *step)
+{
+    return step->is_interrupted ? HURRIED_SECONDS : step->request.local->options->peer_timeout;
+}
+
+static void stop(struct step *step)
+{
+    worker_cancel(&step->saver);
+    for (size_t i = 0; i < step->launch.node_count; i++) {
+        link_forget(step->peers[i]->link, node_at(step, i));
+        set_due(node_at(step, i), DUE_REPLY, false);
+        if (!step->is_stopping) /* a dry run */
+            set_due(node_at(step, i), DUE_DONE, false);
+    }
+    set_deadline(step, step->options.grace);
+}
+
+static void kill_ranks(struct step *step)
+{
+    if (step->owing[DUE_DONE] > 0)
+        step_signal(step, SIGNAL_KILL);
+    set_deadline(step, patience(step));
+}
+
+static void finish(struct step *step)
+{
+    if (step->has_launched && step->method->finish)
+        step->method->finish(step->method_state);
+    set_deadline(step, FINISH_SECONDS);
+}
+
+static void end(struct step *step)
+{
+    AUTO_STRBUF struct strbuf text = {0};
+    if (step->has_launched && step->method->last_words)
+        step->method->last_words(step->method_state, &text);
+    if (text.length > 0)
+        output_write_aside(step->output, STDERR_FILENO, &text);
+    for (size_t i = 0; i < step->launch.node_count; i++)
+        ask(step, i, MSG_END, NULL);
+    set_deadline(step, patience(step));
+}
+
+static void flush(struct step *step)
+{
+    for (size_t i = 0; i < step->launch.node_count; i++)
+        if (node_at(step, i)->owes[DUE_REPLY])
+            nodes_drop(step->request.nodes, step->peers[i]->identity.number, "it does not answer");
+    if (conclude(step).text[0]) /* it gets a line of its own */
+        output_write_aside(step->output, STDERR_FILENO, &(struct strbuf){0});
+}
+
+static const struct {
+    int (*prepare)(struct step *step, struct error *error); /* or else: */
+    void (*enter)(struct step *step);
+    enum due awaits;
+    const char *deed; /* it fails unless this is done within --start-timeout */
+    bool (*read_reply)(struct step_plan *plan, size_t index, struct wire *body);
+} STAGES[] = {
+    [SURVEY] = {survey, NULL, DUE_REPLY, "report its CPUs and GPUs", step_plan_read_resources},
+    [PLACE] = {place, NULL, DUE_REPLY, "plan its host", step_plan_read_host_plan},
+    [ASSIGN] = {assign, NULL, DUE_REPLY, "get ready", step_plan_read_remarks},
+    [REPORT] = {report, NULL, DUE_NOTHING, "get written"},
+    [START] = {NULL, start, DUE_STARTED, "get its ranks from mpirun"},
+    [RUN] = {NULL, run, DUE_DONE},
+    [STOP] = {NULL, stop, DUE_DONE},
+    [KILL] = {NULL, kill_ranks, DUE_DONE},
+    [FINISH] = {NULL, finish},
+    [END] = {NULL, end, DUE_REPLY},
+    [FLUSH] = {NULL, flush},
+};
+
+static bool on_reply(void *data, const struct message *reply)
+{
+    struct step_node *node = data;
+    const enum stage stage = node->step->stage;
+    set_due(node, DUE_REPLY, false);
+    return !STAGES[stage].read_reply ||
+           STAGES[stage].read_reply(node->step->plan, node->index, reply->body);
+}
+
+static bool is_late(const struct peer *peer, const void *data)
+{
+    const struct step *step = data;
+    return step->nodes[peer->identity.number].owes[STAGES[step->stage].awaits];
+}
+
+/* Time in which the reader of the output was behind does not count, since the nodes were waiting
+ * for it. */
+static void on_deadline(void *data)
+{
+    struct step *step = data;
+    const double excused = writer_waited_seconds(step->request.writer) - step->waited;
+    if (!step->is_interrupted &&
+        (excused >= LEAST_EXCUSE_SECONDS || !writer_is_empty(step->request.writer))) {
+        set_deadline(step, fmax(excused, LEAST_EXCUSE_SECONDS));
+        return;
+    }
+    step->is_overdue = true;
+    wake(step);
+    if (!STAGES[step->stage].deed || step->is_stopping)
+        return;
+    AUTO_FREE char *names = nodes_name(step->request.nodes, is_late, step);
+    struct error error;
+    error_set(&error, "%s did not %s within %d s; see any messages above, or raise --start-timeout",
+              step->stage == REPORT ? "the file of --svg or --rankfile-out" : names,
+              STAGES[step->stage].deed, step->options.start_timeout);
+    fail(step, -1, &error);
+}
+
+static bool is_stage_over(const struct step *step)
+{
+    if (step->is_overdue || (step->is_stopping && step->stage < STOP) ||
+        (step->stage == RUN && !step->has_launched))
+        return true;
+    if (step->stage == FINISH && step->has_launched && step->method->is_finishing)
+        return step->is_interrupted || !step->method->is_finishing(step->method_state);
+    if (step->stage == FLUSH)
+        return writer_is_empty(step->request.writer);
+    return step->owing[STAGES[step->stage].awaits] == 0 && !step->saver.running;
+}
+
+static void enter(struct step *step, enum stage stage)
 {
     struct error error = {0};
-    if (stage(step, &error) < 0 && !step->head->verdict.cause)
-        verdict_blame(step->head, NULL, CAUSE_CERTAIN, &error);
-    return !step->head->verdict.cause;
+    step->stage = stage;
+    step->is_overdue = false;
+    timer_stop(&step->deadline);
+    if (STAGES[stage].deed)
+        set_deadline(step, step->options.start_timeout);
+    if (STAGES[stage].enter)
+        STAGES[stage].enter(step);
+    else if (STAGES[stage].prepare(step, &error) < 0)
+        fail(step, -1, &error);
 }
 
-static int adopt_mpirun_options(struct step *step, struct error *error)
+static void advance(void *data)
 {
-    return options_add_words(&step->options, &step->parts[0].offer.options, error);
-}
-
-static bool prepare(struct step *step)
-{
-    return gather_offers(step) && run_stage(step, adopt_mpirun_options) &&
-           run_stage(step, step_count_ranks) && gather_plans(step) &&
-           run_stage(step, step_choose_transport) && run_stage(step, step_assign) &&
-           await_all(step, MSG_READY, "get ready") && run_stage(step, step_prepare_output) &&
-           run_stage(step, step_show_plan);
-}
-
-static void run_ranks(struct step *step)
-{
-    step_launch(step);
-    if (!await_all(step, MSG_STARTED, "get its ranks from mpirun"))
-        return;
-    channel_send(step->head->members[0].channel, MSG_ALL_STARTED, NULL);
-    members_await(step->head, MSG_DONE, NEVER, false);
-}
-
-/* Waits until every node has said `message`, for `seconds` of time in which the reader of the
- * output is not behind, since the nodes are then waiting for it. An interruption ends that
- * allowance. */
-static bool await_in_step_with_reader(struct step *step, enum message message, double seconds)
-{
-    struct head *head = step->head;
-    double deadline = clock_now() + seconds;
-    for (size_t i = 0; i < head->member_count; i++) {
-        while (member_is_awaited(&head->members[i], message)) {
-            const double before = clock_now();
-            const bool excused = !sink_is_empty(step->sink) && !head->interrupted;
-            if (before >= deadline)
-                return false;
-            head_step_with(head, step->sink, excused ? NEVER : deadline);
-            deadline += excused ? clock_now() - before : 0;
-        }
+    struct step *step = data;
+    while (step->stage < FLUSH && is_stage_over(step)) {
+        const enum stage skip_to = step->stage == NEW ? FLUSH : STOP;
+        enter(step, step->is_stopping && step->stage < STOP ? skip_to : step->stage + 1);
     }
-    return true;
-}
-
-static void wind_down(struct step *step)
-{
-    struct head *head = step->head;
-    if (head->verdict.cause && !await_in_step_with_reader(step, MSG_DONE, step->options.grace))
-        verdict_kill_ranks(head);
-    const int patience = head->interrupted ? SLACK_SECONDS : head->options->peer_timeout;
-    if (head->verdict.cause)
-        await_in_step_with_reader(step, MSG_DONE, patience);
-    step_await_mpirun(step);
-
-    step->ending = true;
-    members_send(head, MSG_END, NULL);
-    members_await(head, MSG_ENDED, clock_now() + patience, true);
-    members_drop_silent(head, MSG_ENDED);
-    step_conclude(step);
-    step_flush_output(step);
-}
-
-static void step_release(struct step *step)
-{
-    const struct head *head = step->head;
-    for (size_t i = 0; i < step->layout.host_count; i++) {
-        plan_release(&step->layout.hosts[i].plan);
-        free(step->layout.hosts[i].topology);
-        free(step->layout.hosts[i].nodes);
+    if (step->stage == FLUSH && is_stage_over(step)) {
+        const struct error outcome = conclude(step);
+        timer_stop(&step->wake);
+        step->request.ended(step->request.data, &outcome);
     }
-    for (size_t i = 0; i < head->member_count; i++)
-        offer_release(&step->parts[i].offer);
-    free(step->layout.hosts);
-    strvec_release(&step->layout.notes);
-    free(step->parts);
-    free(step->commons);
-    mpi_map_release(&step->map);
-    free(step->daemon_nodes);
-    free(step->master_address);
-    fd_close(&step->port_claim);
-    strvec_release(&step->exports);
-    strvec_release(&step->warnings);
-    transport_release(&step->transport);
-    sink_destroy(step->sink);
-    free(step->output.job_name);
-    strbuf_release(&step->output.withheld);
-    options_release(&step->options);
 }
 
-static int adopt_options(struct step *step, struct error *error)
+struct step *step_start(const struct step_request *request)
 {
-    if (options_add_words(&step->options, &step->head->options->words, error) < 0)
-        return -1;
-    return options_add_words(&step->options, &step->order->options, error);
-}
-
-void step_run(struct head *head, struct step_order *order, const int streams[3])
-{
-    struct step step = {
-        .head = head,
-        .number = head->step_count++,
-        .order = order,
-        .input = streams[STDIN_FILENO],
-        .parts = xcalloc(head->member_count, sizeof *step.parts),
-        .port_claim = -1,
-        .mpirun.end = {.status = -1, .said = MPI_DIAGNOSIS_INIT, .first_to_succeed = -1},
+    static const struct writer_handler handler = {on_write_failed, wake};
+    struct local *local = request->local;
+    const size_t count = nodes_count(request->nodes);
+    struct step *step = xcalloc(1, sizeof *step);
+    *step = (struct step){
+        *request,
+        .nodes = xcalloc(count, sizeof(struct step_node)),
+        .peers = xcalloc(count, sizeof(struct peer *)),
+        .saver = {local->loop, save_reports, on_reports_saved, step},
+        .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
+                   .data = step},
+        .wake = {local->loop, advance, step},
+        .deadline = {local->loop, on_deadline, step},
     };
-    step_open_output(&step, streams);
-    options_init(&step.options);
-    suggest_variables(&order->env_changes, &step.warnings);
-    for (size_t i = 0; i < head->member_count; i++)
-        head->members[i].heard &= 1U << MSG_JOIN | 1U << MSG_SETTLED;
+    for (size_t i = 0; i < count; i++)
+        step->peers[i] = nodes_get(request->nodes, i);
+    step->plan = step_plan_create(local, request->order, step->peers, count, &step->launch);
+    for (size_t i = 0; i < count; i++)
+        *node_at(step, i) = (struct step_node){step, step->peers[i], i};
+    step->output = output_create(&(struct output_request){request->id, &step->launch,
+                                                          request->order, local->identity.host_name,
+                                                          request->writer, request->files});
+    writer_set_handler(request->writer, &handler, step);
 
-    head->step = &step;
-    if (run_stage(&step, adopt_options)) {
-        if (prepare(&step) && !step.options.dry_run)
-            run_ranks(&step);
-        wind_down(&step);
-    }
-    head->step = NULL;
-    step_release(&step);
+    struct error error = {0};
+    options_init(&step->options);
+    if (options_add_words(&step->options, &local->options->words, &error) < 0 ||
+        options_add_words(&step->options, &request->order->options, &error) < 0)
+        fail(step, -1, &error);
+    wake(step);
+    return step;
+}
+
+void step_destroy(struct step *step)
+{
+    writer_set_handler(step->request.writer, NULL, NULL);
+    if (step->method)
+        step->method->destroy(step->method_state);
+    output_destroy(step->output);
+    step_plan_destroy(step->plan);
+    failures_release(&step->failures);
+    options_release(&step->options);
+    free(step->peers);
+    free(step->nodes);
+    free(step);
 }

@@ -1,142 +1,199 @@
-/* From the nodes' offers to a plan for the whole job. */
+/* Each host's leader places that host's ranks. The head counts them, and puts the hosts' plans
+ * together. */
+#include "head/step_plan.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
-#include "head/step.h"
+#include "cli/suggest.h"
+#include "mpi/runtime.h"
 
-static struct offer *offer_of(const struct step *step, const struct member *member)
+static const char LOOPBACK[] = "127.0.0.1";
+
+struct plan_host {
+    size_t first; /* the index of its leader */
+    struct host_sharing sharing;
+    struct strvec addresses;
+};
+
+struct plan_part {
+    size_t host;
+    struct resources resources;
+    struct strvec notes;
+};
+
+struct step_plan {
+    struct local *local;
+    struct step_order order;
+    const struct peer **peers;
+    struct launch_step *step;
+    struct launch_node *nodes; /* by index, like the parts */
+    struct plan_part *parts;
+    struct plan_host *hosts; /* like the layout's */
+    struct layout layout;
+    struct strvec exports;
+    struct transport transport;
+    struct strvec warnings;
+    bool warned_by_node; /* one is enough, as the others would say much the same */
+};
+
+struct sort_key {
+    const struct peer *peer;
+    int leader;
+};
+
+static int compare_keys(const void *a, const void *b)
 {
-    return &step_part(step, member)->offer;
+    const struct sort_key *first = a;
+    const struct sort_key *second = b;
+    const int order = first->leader != second->leader
+                          ? first->leader - second->leader
+                          : strcmp(first->peer->identity.host_id, second->peer->identity.host_id);
+    return order ? order : first->peer->identity.number - second->peer->identity.number;
 }
 
-static void imagine_offers(struct step *step)
+/* The first sort brings a host's nodes together, and the second orders the hosts by their leaders.
+ */
+static void group_by_host(struct step_plan *plan, size_t count)
 {
-    const struct head *head = step->head;
-    AUTO_WIRE struct wire model = {0};
-    offer_wire(&model, &step->parts[0].offer);
-    for (size_t i = 0; i < head->member_count; i++) {
-        if (!head->members[i].imagined)
-            continue;
-        struct wire copy = wire_reader(model.written.data, model.written.length);
-        offer_wire(&copy, &step->parts[i].offer);
-        step->parts[i].offer.grant.number = (int)i;
+    AUTO_FREE struct sort_key *keys = xcalloc(count, sizeof *keys);
+    for (size_t i = 0; i < count; i++)
+        keys[i].peer = plan->peers[i];
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t i = 0; i < count; i++) {
+        const struct identity *own = &keys[i].peer->identity;
+        const bool leads = i == 0 || strcmp(own->host_id, keys[i - 1].peer->identity.host_id) != 0;
+        keys[i].leader = leads ? own->number : keys[i - 1].leader;
+    }
+    qsort(keys, count, sizeof *keys, compare_keys);
+
+    struct layout *layout = &plan->layout;
+    for (size_t i = 0; i < count; i++) {
+        const struct identity *identity = &keys[i].peer->identity;
+        if (keys[i].leader == identity->number) {
+            plan->hosts[layout->host_count].first = i;
+            layout->hosts[layout->host_count++].name = identity->host_name;
+        }
+        const size_t host = plan->parts[i].host = layout->host_count - 1;
+        layout->hosts[host].node_count++;
+        plan->peers[i] = keys[i].peer;
+        plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing};
     }
 }
 
-static int check_one_mpi(struct step *step)
+struct step_plan *step_plan_create(struct local *local, const struct step_order *order,
+                                   const struct peer **peers, size_t count,
+                                   struct launch_step *step)
 {
-    struct head *head = step->head;
-    const struct mpi_install *ours = &step->parts[0].offer.install;
-    for (size_t i = 1; i < head->member_count; i++) {
-        const struct mpi_install *theirs = &step->parts[i].offer.install;
+    struct step_plan *plan = xcalloc(1, sizeof *plan);
+    *plan = (struct step_plan){local,
+                               *order,
+                               peers,
+                               step,
+                               xcalloc(count, sizeof *plan->nodes),
+                               xcalloc(count, sizeof *plan->parts),
+                               xcalloc(count, sizeof *plan->hosts),
+                               {xcalloc(count, sizeof(struct layout_host))}};
+    group_by_host(plan, count);
+    suggest_variables(&order->env_changes, &plan->warnings);
+    step->layout = &plan->layout;
+    step->nodes = plan->nodes;
+    step->node_count = count;
+    return plan;
+}
+
+void step_plan_write_order(const struct step_plan *plan, size_t index, struct wire *body)
+{
+    struct step_order order = plan->order;
+    struct strvec folders =
+        plan->nodes[plan->hosts[plan->parts[index].host].first].identity->shared_folders;
+    step_order_wire(body, &order);
+    wire_strvec(body, &folders);
+}
+
+bool step_plan_read_resources(struct step_plan *plan, size_t index, struct wire *body)
+{
+    resources_wire(body, &plan->parts[index].resources);
+    return wire_done(body);
+}
+
+const struct resources *step_plan_resources(const struct step_plan *plan, size_t index)
+{
+    return &plan->parts[plan->peers[index]->is_simulated ? 0 : index].resources;
+}
+
+static int check_one_mpi(const struct step_plan *plan, struct error *error)
+{
+    const struct mpi_install *ours = &plan->parts[0].resources.install;
+    for (size_t i = 1; i < plan->step->node_count; i++) {
+        const struct mpi_install *theirs = &step_plan_resources(plan, i)->install;
         if (theirs->kind == ours->kind && theirs->major == ours->major)
             continue;
-        struct error error;
-        error_set(&error,
-                  "it has %s, but node 0 has %s; choose one that all nodes have with "
-                  "--mpi-prefix or --setup",
+        error_set(error,
+                  "it has %s, but node 0 has %s; choose one that all nodes have with --mpi-prefix "
+                  "or --setup",
                   theirs->description ? theirs->description : "no MPI",
                   ours->description ? ours->description : "no MPI");
-        verdict_blame(head, &head->members[i], CAUSE_CERTAIN, &error);
-        return -1;
+        return error_name_node(error, plan->nodes[i].identity);
     }
-    step->runtime = mpi_runtime_of(ours->kind);
-    step->layout.mpi = ours->description;
     return 0;
 }
 
-/* The layout's nodes are shallow copies of the offers' grants. */
-static void lay_out(struct step *step, const struct request_node *counts)
+/* The layout's nodes are shallow copies of the grants. */
+int step_plan_count_ranks(struct step_plan *plan, struct error *error)
 {
-    const struct head *head = step->head;
-    struct layout *layout = &step->layout;
-    layout->hosts = xcalloc(head->host_count, sizeof *layout->hosts);
-    layout->host_count = head->host_count;
-    for (size_t h = 0; h < head->host_count; h++) {
-        const struct host *host = &head->hosts[h];
-        layout->hosts[h] = (struct layout_host){
-            .name = head->order[host->first]->identity.host_name,
-            .nodes = xcalloc(host->count, sizeof(struct plan_node)),
-            .node_count = host->count,
-            .first_rank = layout->rank_count,
-        };
-        for (size_t i = 0; i < host->count; i++) {
-            struct part *part = step_part(step, head->order[host->first + i]);
-            part->host = h;
-            part->first_rank = layout->rank_count;
-            part->offer.grant.ranks = counts[host->first + i].ranks;
-            part->offer.grant.threads = counts[host->first + i].threads;
-            layout->hosts[h].nodes[i] = part->offer.grant;
-            layout->rank_count += part->offer.grant.ranks;
-        }
+    const size_t count = plan->step->node_count;
+    struct layout *layout = &plan->layout;
+    AUTO_FREE struct request_node *counts = xcalloc(count, sizeof *counts);
+    for (size_t i = 0; i < count; i++) {
+        const struct resources *resources = step_plan_resources(plan, i);
+        counts[i] = (struct request_node){.number = plan->nodes[i].identity->number,
+                                          .host = (int)plan->parts[i].host,
+                                          .cpus = resources->grant.cpus,
+                                          .gpus = (int)resources->grant.gpus.count,
+                                          .request = resources->request};
     }
-}
-
-int step_count_ranks(struct step *step, struct error *error)
-{
-    const struct head *head = step->head;
-    imagine_offers(step);
-    if (check_one_mpi(step) < 0)
+    if (check_one_mpi(plan, error) < 0 || request_count(counts, count, error) < 0)
         return -1;
-    AUTO_FREE struct request_node *counts = xcalloc(head->member_count, sizeof *counts);
-    for (size_t h = 0; h < head->host_count; h++) {
-        for (size_t i = head->hosts[h].first; i < head->hosts[h].first + head->hosts[h].count;
-             i++) {
-            const struct offer *offer = offer_of(step, head->order[i]);
-            counts[i] = (struct request_node){.number = head->order[i]->identity.number,
-                                              .host = (int)h,
-                                              .cpus = offer->grant.cpus,
-                                              .gpus = (int)offer->grant.gpus.count,
-                                              .request = offer->request};
+    plan->step->mpi = plan->parts[0].resources.install.kind;
+    layout->mpi = plan->parts[0].resources.install.description;
+    for (size_t i = 0; i < count; i++) {
+        struct layout_host *host = &layout->hosts[plan->parts[i].host];
+        if (!host->nodes) {
+            host->nodes = xcalloc(host->node_count, sizeof *host->nodes);
+            host->first_rank = layout->rank_count;
         }
+        struct plan_node *grant = &host->nodes[i - plan->hosts[plan->parts[i].host].first];
+        *grant = step_plan_resources(plan, i)->grant;
+        grant->number = counts[i].number;
+        grant->threads = counts[i].threads;
+        grant->ranks = plan->nodes[i].rank_count = counts[i].ranks;
+        plan->nodes[i].first_rank = layout->rank_count;
+        layout->rank_count += grant->ranks;
     }
-    if (request_count(counts, head->member_count, error) < 0)
-        return -1;
-    lay_out(step, counts);
     return 0;
 }
 
-static void plan_imagined_host(struct step *step, const struct member *leader)
+bool step_plan_write_host_order(const struct step_plan *plan, size_t index, struct wire *body)
 {
-    struct layout_host *host = &step->layout.hosts[step_part(step, leader)->host];
-    struct error error = {0};
-    const struct topology *topology = node_topology(step->head->self, &error);
-    if (!topology ||
-        plan_host(topology, host->nodes, host->node_count, NULL, &host->plan, &error) < 0)
-        verdict_blame(step->head, leader, CAUSE_CERTAIN, &error);
-    else if (step->options.svg)
-        host->topology = topology_export(topology);
-}
-
-void step_request_plans(struct step *step)
-{
-    const struct head *head = step->head;
-    for (size_t h = 0; h < head->host_count; h++) {
-        const struct layout_host *host = &step->layout.hosts[h];
-        struct member *const *members = &head->order[head->hosts[h].first];
-        struct host_order order = {host->nodes, host->node_count, step->options.svg != NULL};
-        AUTO_WIRE struct wire body = {0};
-        host_order_wire(&body, &order);
-        channel_send(members[0]->channel, MSG_PLACE, &body);
-        if (members[0]->imagined)
-            plan_imagined_host(step, members[0]);
-        for (size_t i = 1; i < host->node_count; i++)
-            members[i]->heard |= 1U << MSG_PLAN; /* their leader answers for them */
-    }
-}
-
-bool step_hear_plan(struct step *step, const struct member *member, struct wire *body)
-{
-    if (!step->layout.hosts)
+    const struct layout_host *host = &plan->layout.hosts[plan->parts[index].host];
+    if (index != plan->hosts[plan->parts[index].host].first)
         return false;
-    struct layout_host *host = &step->layout.hosts[step_part(step, member)->host];
+    host_order_wire(body, &(struct host_order){host->nodes, host->node_count,
+                                               plan->step->options->svg != NULL});
+    return true;
+}
+
+bool step_plan_read_host_plan(struct step_plan *plan, size_t index, struct wire *body)
+{
+    struct layout_host *host = &plan->layout.hosts[plan->parts[index].host];
     struct host_plan result = {0};
     host_plan_wire(body, &result);
     host->plan = result.plan;
     host->topology = result.topology;
-    step->hides_cpus |= result.hides_cpus;
+    plan->layout.hides_cpus |= result.hides_cpus;
 
     size_t expected = 0;
     for (size_t i = 0; i < host->node_count; i++)
@@ -144,77 +201,182 @@ bool step_hear_plan(struct step *step, const struct member *member, struct wire 
     return wire_done(body) && host->plan.count == expected;
 }
 
-static struct commons find_commons(const struct step *step, const struct host *host)
+static int place_simulated_host(const struct step_plan *plan, size_t h, struct error *error)
 {
-    struct member *const *members = &step->head->order[host->first];
-    const struct identity *leader = &members[0]->identity;
-    struct commons commons = {.one_dev_shm = true, .one_user = true, .one_pid_namespace = true};
+    struct layout_host *host = &plan->layout.hosts[h];
+    const struct topology *topology = local_topology(plan->local, error);
+    if (!topology ||
+        plan_host(topology, host->nodes, host->node_count, NULL, &host->plan, error) < 0)
+        return error_name_node(error, plan->nodes[plan->hosts[h].first].identity);
+    host->topology = plan->step->options->svg ? topology_export(topology) : NULL;
+    return 0;
+}
+
+static struct host_sharing find_sharing(const struct step_plan *plan, size_t first, size_t count)
+{
+    const struct identity *leader = plan->nodes[first].identity;
+    struct host_sharing sharing = {
+        .one_dev_shm = true, .one_user = true, .one_pid_namespace = true};
     int reachable = ~0;
-    for (size_t i = 0; i < host->count; i++) {
-        const struct identity *other = &members[i]->identity;
-        reachable &= offer_of(step, members[i])->reachable_folders;
-        commons.has_containers |= offer_of(step, members[i])->in_container;
-        commons.one_dev_shm &= strcmp(other->dev_shm, leader->dev_shm) == 0;
-        commons.one_user &= other->uid == leader->uid;
-        commons.one_pid_namespace &= strcmp(other->pid_namespace, leader->pid_namespace) == 0;
+    for (size_t i = first; i < first + count; i++) {
+        const struct identity *other = plan->nodes[i].identity;
+        reachable &= step_plan_resources(plan, i)->reachable_folders;
+        sharing.has_containers |= step_plan_resources(plan, i)->in_container;
+        sharing.one_dev_shm &= strcmp(other->dev_shm, leader->dev_shm) == 0;
+        sharing.one_user &= other->uid == leader->uid;
+        sharing.one_pid_namespace &= strcmp(other->pid_namespace, leader->pid_namespace) == 0;
     }
     const size_t best = (size_t)ffs(reachable);
     if (best > 0 && best <= leader->shared_folders.count)
-        commons.folder = leader->shared_folders.items[best - 1];
-    return commons;
+        sharing.folder = leader->shared_folders.items[best - 1];
+    return sharing;
 }
 
-/* `env` is node 0's, with the step's changes; this adds what the options set. */
-static void gather_exports(struct step *step, struct strvec *env)
+/* Those by which the host has joined. The head's own host called nobody, but was called. */
+static void list_addresses(const struct step_plan *plan, struct plan_host *host)
 {
-    const struct options *options = &step->options;
-    for (size_t i = 0; i < options->mca.count; i++)
-        strvec_pushf(&step->exports, "OMPI_MCA_%s", options->mca.items[i]);
+    const struct peer *leader = plan->peers[host->first];
+    const char *own = leader->identity.address;
+    if (own || plan->layout.host_count == 1)
+        strvec_push(&host->addresses, own ? own : LOOPBACK);
+    for (size_t i = 0; !own && !leader->is_simulated && i < plan->step->node_count; i++)
+        if (plan->peers[i]->arrival)
+            strvec_push_unique(&host->addresses, plan->peers[i]->arrival);
+}
+
+/* Pushes the head's variables, with the step's changes and what its options set. */
+static void gather_exports(struct step_plan *plan, struct strvec *env)
+{
+    const struct options *options = plan->step->options;
+    strvec_extend(env, &plan->local->env);
+    env_apply(env, &plan->order.env_changes);
+    mpi_parameters_to_env(&options->mca, &plan->exports);
     for (size_t i = 0; i < options->exports.count; i++) {
         const char *export = options->exports.items[i];
         if (strchr(export, '='))
-            strvec_push(&step->exports, export);
+            strvec_push(&plan->exports, export);
         else if (env_get(env, export))
-            strvec_pushf(&step->exports, "%s=%s", export, env_get(env, export));
+            strvec_pushf(&plan->exports, "%s=%s", export, env_get(env, export));
         else
-            strvec_pushf(&step->warnings, "-x %s passes nothing, as it is not set on node 0",
+            strvec_pushf(&plan->warnings, "-x %s passes nothing, as it is not set on node 0",
                          export);
     }
-    env_apply(env, &step->exports);
+    env_apply(env, &plan->exports);
 }
 
-int step_choose_transport(struct step *step, struct error *error)
+static int choose_transport(struct step_plan *plan, struct error *error)
 {
-    const struct head *head = step->head;
     AUTO_STRVEC struct strvec env = {0};
-    strvec_extend(&env, &head->self->env);
-    env_apply(&env, &step->order->env_changes);
-    gather_exports(step, &env);
-
-    step->commons = xcalloc(head->host_count, sizeof *step->commons);
-    for (size_t h = 0; h < head->host_count; h++)
-        step->commons[h] = find_commons(step, &head->hosts[h]);
-
-    AUTO_FREE struct transport_node *nodes = xcalloc(head->member_count, sizeof *nodes);
-    struct transport_request request = {step->options.gpudirect, nodes, .user_env = &env};
-    for (size_t i = 0; i < head->member_count; i++) {
-        const struct part *part = step_part(step, head->order[i]);
-        const struct commons *commons = &step->commons[part->host];
-        if (part->offer.grant.ranks > 0)
+    gather_exports(plan, &env);
+    AUTO_FREE struct transport_node *nodes = xcalloc(plan->step->node_count, sizeof *nodes);
+    struct transport_request request = {plan->step->options->gpudirect, nodes, .user_env = &env};
+    for (size_t i = 0; i < plan->step->node_count; i++) {
+        const struct launch_node *node = &plan->nodes[i];
+        const struct resources *resources = step_plan_resources(plan, i);
+        if (node->rank_count > 0)
             nodes[request.node_count++] = (struct transport_node){
-                .number = head->order[i]->identity.number,
-                .host = (int)part->host,
-                .host_name = head->order[i]->identity.host_name,
-                .install = &part->offer.install,
-                .fabric = &part->offer.fabric,
-                .gpus = &part->offer.grant.gpus,
-                .shares_memory = commons->folder != NULL,
-                .shares_dev_shm = commons->one_dev_shm,
-                .shares_pids = commons->one_user && commons->one_pid_namespace,
+                .number = node->identity->number,
+                .host = (int)plan->parts[i].host,
+                .host_name = node->identity->host_name,
+                .install = &resources->install,
+                .fabric = &resources->fabric,
+                .gpus = &resources->grant.gpus,
+                .shares_memory = node->sharing->folder != NULL,
+                .shares_dev_shm = node->sharing->one_dev_shm,
+                .shares_pids = node->sharing->one_user && node->sharing->one_pid_namespace,
             };
     }
-    if (transport_decide(&step->transport, &request, error) < 0)
-        return -1;
-    step->layout.transport = step->transport.summary;
-    return 0;
+    const int result = transport_decide(&plan->transport, &request, error);
+    plan->layout.transport = plan->transport.summary;
+    return result;
+}
+
+int step_plan_complete(struct step_plan *plan, struct error *error)
+{
+    for (size_t h = 0; h < plan->layout.host_count; h++) {
+        struct plan_host *host = &plan->hosts[h];
+        if (plan->peers[host->first]->is_simulated && place_simulated_host(plan, h, error) < 0)
+            return -1;
+        host->sharing = find_sharing(plan, host->first, plan->layout.hosts[h].node_count);
+        list_addresses(plan, host);
+    }
+    return choose_transport(plan, error);
+}
+
+void step_plan_write_assignment(const struct step_plan *plan, size_t index,
+                                const struct strbuf *launch, struct wire *body)
+{
+    const struct launch_node *node = &plan->nodes[index];
+    const struct plan_host *host = &plan->hosts[plan->parts[index].host];
+    const struct layout_host *placed = &plan->layout.hosts[plan->parts[index].host];
+    const struct strvec *masters = &plan->hosts[0].addresses;
+    AUTO_FREE char *master = xstrdup(masters->count > 0 ? masters->items[0] : LOOPBACK);
+    struct assignment assignment = {
+        .job_size = plan->layout.rank_count,
+        .first_rank = node->first_rank,
+        .threads = placed->nodes[index - host->first].threads,
+        .keeps_going = plan->step->options->keep_going,
+        .plan = {.ranks = node->rank_count
+                              ? placed->plan.ranks + (node->first_rank - placed->first_rank)
+                              : NULL,
+                 .count = (size_t)node->rank_count,
+                 .shares_cpus = placed->plan.shares_cpus},
+        .transport = plan->transport.env,
+        .exports = plan->exports,
+        .sharing = host->sharing,
+        .addresses = host->addresses,
+        .master_address = master,
+        .launch = *launch,
+    };
+    assignment_wire(body, &assignment);
+}
+
+bool step_plan_read_remarks(struct step_plan *plan, size_t index, struct wire *body)
+{
+    AUTO_STRVEC struct strvec warnings = {0};
+    wire_strvec(body, &plan->parts[index].notes);
+    wire_strvec(body, &warnings);
+    if (!plan->warned_by_node)
+        strvec_extend(&plan->warnings, &warnings);
+    plan->warned_by_node |= warnings.count > 0;
+    return wire_done(body);
+}
+
+struct strvec *step_plan_warnings(struct step_plan *plan)
+{
+    return &plan->warnings;
+}
+
+void step_plan_gather_notes(struct step_plan *plan)
+{
+    for (size_t i = 0; i < plan->step->node_count; i++) {
+        const struct strvec *lists[] = {&step_plan_resources(plan, i)->notes,
+                                        &plan->parts[i].notes};
+        for (size_t list = 0; list < LENGTH(lists); list++)
+            for (size_t j = 0; j < lists[list]->count; j++)
+                strvec_push_unique(&plan->layout.hosts[plan->parts[i].host].plan.notes,
+                                   lists[list]->items[j]);
+    }
+    layout_note_local_ranks(&plan->layout,
+                            plan->step->options->mpi == MPI_KIND_NONE ? &plan->warnings : NULL);
+    strvec_extend(&plan->layout.notes, &plan->transport.notes);
+    strvec_extend(&plan->layout.notes, &plan->warnings);
+}
+
+void step_plan_destroy(struct step_plan *plan)
+{
+    for (size_t h = 0; h < plan->layout.host_count; h++)
+        strvec_release(&plan->hosts[h].addresses);
+    for (size_t i = 0; i < plan->step->node_count; i++) {
+        resources_release(&plan->parts[i].resources);
+        strvec_release(&plan->parts[i].notes);
+    }
+    layout_release(&plan->layout);
+    strvec_release(&plan->exports);
+    transport_release(&plan->transport);
+    strvec_release(&plan->warnings);
+    free(plan->nodes);
+    free(plan->parts);
+    free(plan->hosts);
+    free(plan);
 }

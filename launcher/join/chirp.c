@@ -1,295 +1,254 @@
+/* Chirp blocks, and has no call that waits for a file. So each side polls in a worker, while its
+ * loop goes on hearing signals and nodes. The functions that take an `answer` run in that worker.
+ */
 #include "join/chirp.h"
 
+#include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/env.h"
-#include "base/text.h"
-#include "condor/chirp.h"
-#include "local/log.h"
+#include "base/worker.h"
+#include "condor/transfer.h"
+#include "join/spool.h"
 
-static const char INVITATION_FILE[] = "htmpirun.invitation";
-static const char TROUBLE_FILE[] = "htmpirun.trouble";
-
-/* For calls that the job can do without, and that may come when the shadow is gone. */
+/* For calls that the job can do without, and that may come when the shadow is gone; and for others.
+ */
 static const double BRIEF_SECONDS = 1;
 static const double PATIENT_SECONDS = 60;
 
 /* Until a wait for the head is put in the event log. */
 static const double QUIET_SECONDS = 10;
 
-/* How long the first output transfer may take to begin, and a pause between two may last. */
-static const double TRANSFER_BEGIN_SECONDS = 5;
-static const double TRANSFER_QUIET_SECONDS = 1;
+enum { TROUBLE_POLL_MILLISECONDS = 1000 };
 
 struct meeting {
-    struct node *node;
-    struct chirp *chirp;
-    char *attempt; /* tells this run of the job from earlier ones, whose files may remain */
+    struct local *local;
+    struct join *join; /* NULL but on the head */
     double start;
-    int node_count;
-    bool invited;
+    bool has_invited;
+    struct notice notice; /* to post, or as fetched */
+    struct error result;
+    struct worker worker;
 };
 
-/* What either file holds: an error, or else an invitation. */
-struct notice {
-    char *attempt;
-    struct error error;
-    struct invitation *invitation;
-};
-
-static void notice_wire(struct wire *wire, struct notice *notice)
-{
-    wire_string(wire, &notice->attempt);
-    wire_error(wire, &notice->error);
-    if (!notice->error.status && notice->invitation)
-        invitation_wire(wire, notice->invitation);
-}
-
-struct meeting *meeting_create(struct node *node)
-{
-    struct meeting *meeting = xcalloc(1, sizeof *meeting);
-    *meeting = (struct meeting){.node = node, .start = clock_now(), .node_count = 1};
-    return meeting;
-}
-
-void meeting_destroy(struct meeting *meeting)
-{
-    if (!meeting)
-        return;
-    chirp_destroy(meeting->chirp);
-    free(meeting->attempt);
-    free(meeting);
-}
-
-static bool connect_chirp(struct meeting *meeting, double seconds, struct error *error)
-{
-    if (!meeting->chirp)
-        meeting->chirp = chirp_create(env_get(&meeting->node->env, "_CONDOR_CHIRP_CONFIG"), error);
-    if (meeting->chirp)
-        chirp_set_timeout(meeting->chirp, seconds);
-    return meeting->chirp;
-}
-
-/* The start date is set before the shadow starts and survives a restart of the schedd. Only node
- * 0's ad has it, which is the one that Chirp reads. */
-static enum chirp_result prepare(struct meeting *meeting, double seconds, struct error *error)
-{
-    if (!connect_chirp(meeting, seconds, error))
-        return CHIRP_FAILED;
-    if (meeting->attempt)
-        return CHIRP_OK;
-    if (!env_get_nonempty(&meeting->node->env, "_CONDOR_REMOTE_SPOOL_DIR")) {
-        error_set(error, "_CONDOR_REMOTE_SPOOL_DIR is not set, so the nodes cannot meet; let "
-                         "htmpirun inherit the job's environment");
-        return CHIRP_FAILED;
-    }
-    AUTO_STRBUF struct strbuf date = {0};
-    const enum chirp_result result =
-        chirp_get_attribute(meeting->chirp, "JobCurrentStartDate", &date, error);
-    if (result == CHIRP_OK)
-        meeting->attempt = strbuf_detach(&date);
-    return result == CHIRP_MISSING ? CHIRP_FAILED : result;
-}
-
-static char *spool_path(const struct meeting *meeting, const char *name)
-{
-    return xformat("%s/%s", env_get(&meeting->node->env, "_CONDOR_REMOTE_SPOOL_DIR"), name);
-}
-
-static enum chirp_result post(struct meeting *meeting, const char *name, struct notice *notice,
-                              double seconds, struct error *error)
-{
-    const enum chirp_result result = prepare(meeting, seconds, error);
-    if (result != CHIRP_OK)
-        return result;
-    AUTO_WIRE struct wire wire = {0};
-    AUTO_FREE char *path = spool_path(meeting, name);
-    notice->attempt = meeting->attempt;
-    notice_wire(&wire, notice);
-    return chirp_put_file(meeting->chirp, path, &wire.written, error);
-}
-
-/* A file of another attempt counts as missing. */
-static enum chirp_result fetch(struct meeting *meeting, const char *name, struct notice *notice,
-                               double seconds, struct error *error)
-{
-    enum chirp_result result = prepare(meeting, seconds, error);
-    if (result != CHIRP_OK)
-        return result;
-    AUTO_STRBUF struct strbuf contents = {0};
-    AUTO_FREE char *path = spool_path(meeting, name);
-    result = chirp_get_file(meeting->chirp, path, &contents, error);
-    if (result != CHIRP_OK)
-        return result;
-    struct wire wire = wire_reader(contents.data, contents.length);
-    notice_wire(&wire, notice);
-    const bool current = wire_done(&wire) && text_equal(notice->attempt, meeting->attempt);
-    cleanup_pointer(&notice->attempt);
-    notice->attempt = NULL;
-    if (!current && notice->invitation)
-        invitation_release(notice->invitation);
-    return current ? CHIRP_OK : CHIRP_MISSING;
-}
-
-/* Nothing in Chirp waits for a file, so nodes poll. A pause is a sixteenth of the wait so far,
- * which bounds both the delay that it adds and the number of calls, and it is never so short that
- * all nodes together ask the one shadow more than a thousand times a second. Returns false once the
- * start has timed out. */
+/* A pause is a sixteenth of the wait so far, which bounds both the delay that it adds and the
+ * number of calls. It is never so short that all nodes together ask the one shadow more than a
+ * thousand times a second. Returns false once the start has timed out. */
 static bool pause_polling(const struct meeting *meeting)
 {
     const double waited = clock_now() - meeting->start;
-    const double left = meeting->node->options->start_timeout - waited;
-    const double pause = fmax(fmin(waited / 16, 2), (meeting->node_count + 1) / 1000.0);
+    const double left = meeting->local->options->start_timeout - waited;
+    const double pause =
+        fmax(fmin(waited / 16, 2), (meeting->local->position.node_count + 1) / 1000.0);
     const double jitter = 0.75 + randombytes_uniform(1000) / 2000.0;
-    loop_run_until(meeting->node->loop, clock_now() + fmin(pause * jitter, left));
+    poll(NULL, 0, clock_ms_until(clock_now() + fmin(pause * jitter, left)));
     return left > 0;
 }
 
-int meeting_invite(struct meeting *meeting, struct invitation *invitation, struct error *error)
+static void keep_result(void *data, struct wire *answer, const struct error *error)
 {
-    struct notice notice = {.invitation = invitation};
+    struct meeting *meeting = data;
+    meeting->result = *error;
+    if (!error->status && answer->left > 0)
+        invitation_wire(answer, &meeting->notice.invitation);
+}
+
+static void start_work(struct meeting *meeting, int (*work)(void *, struct wire *, struct error *),
+                       void (*done)(void *, struct wire *, const struct error *))
+{
+    worker_cancel(&meeting->worker);
+    meeting->worker = (struct worker){meeting->local->loop, work, done, meeting};
+    worker_start(&meeting->worker);
+}
+
+/* Only work that is brief outlasts a signal. */
+static void finish_work(struct meeting *meeting, bool is_brief)
+{
+    while (meeting->worker.running && (is_brief || !meeting->local->interrupted))
+        loop_step(meeting->local->loop, NEVER);
+    worker_cancel(&meeting->worker);
+}
+
+/* The head's side */
+
+/* Ends only with a failure: its own, or one that a node has left. */
+static int post_and_watch(void *data, struct wire *answer, struct error *error)
+{
+    struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
+    enum chirp_result result = CHIRP_BUSY;
+    (void)answer;
+    do
+        result = spool_post(&spool, INVITATION_FILE, &meeting->notice, error);
+    while (result == CHIRP_BUSY && pause_polling(meeting));
+    if (result != CHIRP_OK)
+        return error_name_node(error, &meeting->local->identity);
+    struct notice trouble = {0};
+    do
+        poll(NULL, 0, TROUBLE_POLL_MILLISECONDS);
+    while (spool_fetch(&spool, TROUBLE_FILE, &trouble, error) != CHIRP_OK || !trouble.error.status);
+    *error = trouble.error;
+    return -1;
+}
+
+static void report_trouble(void *data, struct wire *answer, const struct error *error)
+{
+    const struct meeting *meeting = data;
+    (void)answer;
+    meeting->join->failed(meeting->join->data, -1, error);
+}
+
+static int withdraw(void *data, struct wire *answer, struct error *error)
+{
+    struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, BRIEF_SECONDS};
+    (void)answer;
+    if (meeting->notice.error.status)
+        spool_post(&spool, INVITATION_FILE, &meeting->notice, error);
+    else
+        spool_remove(&spool, INVITATION_FILE);
+    return 0;
+}
+
+static int await_transfers(void *data, struct wire *answer, struct error *error)
+{
+    const struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
+    (void)answer;
+    if (spool_connect(&spool, error) == CHIRP_OK)
+        transfer_await_quiet(spool.chirp, meeting->local->options->start_timeout);
+    return 0;
+}
+
+static bool applies(const struct local *local)
+{
+    return local->position.parallel;
+}
+
+static int open_meeting(struct join *join, struct error *error)
+{
+    struct meeting *meeting = join->state = xcalloc(1, sizeof *meeting);
+    (void)error;
+    *meeting = (struct meeting){join->local, join, clock_now()};
+    join->node_count = (size_t)join->local->position.node_count;
+    if (join->local->slot.moved_from)
+        local_log(join->local, "this site runs htmpirun in place of openmpiscript; to opt out, "
+                               "submit with MY.KeepOpenmpiscript = true");
+    return 0;
+}
+
+static int invite(struct join *join, const struct invitation *invitation, struct error *error)
+{
+    struct meeting *meeting = join->state;
+    (void)error;
+    meeting->notice.invitation = *invitation;
+    meeting->has_invited = true;
+    start_work(meeting, post_and_watch, report_trouble);
+    return 0;
+}
+
+static void close_meeting(struct join *join, const struct error *why)
+{
+    struct meeting *meeting = join->state;
+    if (why)
+        meeting->notice.error = *why;
+    if (meeting->has_invited || (why && join->node_count > 1))
+        start_work(meeting, withdraw, NULL);
+}
+
+static void linger(struct join *join, const struct identity *const *nodes)
+{
+    struct meeting *meeting = join->state;
+    bool at_risk = false;
+    for (size_t i = 1; i < join->node_count; i++)
+        at_risk |=
+            transfer_is_at_risk(&join->local->slot, nodes[i] ? &nodes[i]->stream_files : NULL);
+    finish_work(meeting, true);
+    if (at_risk && !join->local->interrupted)
+        start_work(meeting, await_transfers, NULL);
+    finish_work(meeting, false);
+}
+
+static void release(struct join *join)
+{
+    struct meeting *meeting = join->state;
+    worker_cancel(&meeting->worker);
+    free(meeting);
+}
+
+/* The other nodes' side */
+
+static int fetch_invitation(void *data, struct wire *answer, struct error *error)
+{
+    struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     enum chirp_result result = CHIRP_BUSY;
     do
-        result = post(meeting, INVITATION_FILE, &notice, PATIENT_SECONDS, error);
-    while (result == CHIRP_BUSY && pause_polling(meeting));
-    meeting->invited = result == CHIRP_OK;
-    return meeting->invited ? 0 : -1;
-}
-
-void meeting_withdraw(struct meeting *meeting)
-{
-    AUTO_FREE char *path = spool_path(meeting, INVITATION_FILE);
-    if (meeting->invited && connect_chirp(meeting, BRIEF_SECONDS, &(struct error){0}))
-        chirp_remove_file(meeting->chirp, path, &(struct error){0});
-}
-
-void meeting_cancel(struct meeting *meeting, const struct error *why)
-{
-    post(meeting, INVITATION_FILE, &(struct notice){.error = *why}, BRIEF_SECONDS,
-         &(struct error){0});
-}
-
-int meeting_check_trouble(struct meeting *meeting, struct error *error)
-{
-    struct notice notice = {0};
-    if (fetch(meeting, TROUBLE_FILE, &notice, BRIEF_SECONDS, error) != CHIRP_OK)
-        return 0;
-    *error = notice.error;
-    return error->status ? -1 : 0;
-}
-
-void meeting_log(struct meeting *meeting, const char *text)
-{
-    AUTO_FREE char *escaped = text_escape(text);
-    AUTO_FREE char *line = xformat("htmpirun: %s", escaped);
-    if (connect_chirp(meeting, BRIEF_SECONDS, &(struct error){0}))
-        chirp_log(meeting->chirp, line, &(struct error){0});
-}
-
-/* The shadow keeps these for all nodes together. Returns false if it does not answer. */
-static bool read_transfer_state(struct meeting *meeting, struct strbuf *state)
-{
-    static const char *const names[] = {"TransferringOutput", "TransferOutFinished",
-                                        "TransferOutputStats"};
-    struct error error = {0};
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        AUTO_STRBUF struct strbuf value = {0};
-        if (!connect_chirp(meeting, PATIENT_SECONDS, &error) ||
-            chirp_get_attribute(meeting->chirp, names[i], &value, &error) > CHIRP_MISSING)
-            return false;
-        strbuf_addf(state, "%s\n", strbuf_text(&value));
-    }
-    return true;
-}
-
-/* Nothing tells a job that a node is through, so this waits for transfers to begin and then to fall
- * quiet. */
-void meeting_await_output(struct meeting *meeting, const bool *interrupted)
-{
-    const struct node *node = meeting->node;
-    const double limit = clock_now() + node->options->start_timeout;
-    double deadline = clock_now() + TRANSFER_BEGIN_SECONDS;
-    AUTO_FREE char *before = NULL;
-    while (!*interrupted && clock_now() < fmin(deadline, limit)) {
-        AUTO_STRBUF struct strbuf state = {0};
-        if (!read_transfer_state(meeting, &state))
-            return;
-        const bool idle = text_after(state.data, "\n\n");
-        if (text_after(state.data, "true") || (!idle && !text_equal(state.data, before)))
-            deadline = clock_now() + TRANSFER_QUIET_SECONDS;
-        free(before);
-        before = strbuf_detach(&state);
-        loop_run_until(node->loop, clock_now() + TRANSFER_QUIET_SECONDS / 8);
-    }
+        result = spool_fetch(&spool, INVITATION_FILE, &meeting->notice, error);
+    while (result != CHIRP_OK && result != CHIRP_FAILED && pause_polling(meeting));
+    if (result == CHIRP_OK && meeting->notice.error.status)
+        return error_set_status(error, meeting->notice.error.status, "%s", "");
+    if (result == CHIRP_OK)
+        invitation_wire(answer, &meeting->notice.invitation);
+    else if (result != CHIRP_FAILED)
+        error_set(error,
+                  "node 0 did not arrive within %d s; raise --start-timeout if its files take "
+                  "longer to transfer",
+                  meeting->local->options->start_timeout);
+    return result == CHIRP_OK ? 0 : -1;
 }
 
 /* One node speaks for all. */
-static void log_for_all(struct meeting *meeting, const char *text)
+static void log_for_all(const struct local *local, const char *text)
 {
-    if (meeting->node->identity.number == 1)
-        meeting_log(meeting, text);
+    if (local->position.number == 1 && *text)
+        local_log(local, text);
 }
 
-static int await_invitation(struct meeting *meeting, struct notice *notice, struct error *error)
+static void log_wait(void *data)
 {
-    bool logged = false;
-    do {
-        const enum chirp_result result =
-            fetch(meeting, INVITATION_FILE, notice, PATIENT_SECONDS, error);
-        if (result == CHIRP_OK || result == CHIRP_FAILED)
-            return result == CHIRP_OK ? 0 : -1;
-        if (!logged && clock_now() > meeting->start + QUIET_SECONDS) {
-            log_for_all(meeting, "waiting for node 0, which may still be transferring files");
-            logged = true;
-        }
-    } while (pause_polling(meeting));
-    return error_set(error,
-                     "node 0 did not arrive within %d s; raise --start-timeout if its files "
-                     "take longer to transfer",
-                     meeting->node->options->start_timeout);
+    log_for_all(data, "waiting for node 0, which may still be transferring files");
 }
 
-static int complain(const struct node *node, struct error *error)
+static int await_invitation(struct local *local, struct invitation *invitation, struct error *error)
 {
-    error_set_status(error, error->status, "node %d (%s): %s", node->identity.number,
-                     node->identity.host_name, error->text);
-    return say_error(error);
+    struct meeting meeting = {local, .start = clock_now(), .result.status = STATUS_LAUNCHER};
+    struct timer quiet = {local->loop, log_wait, local};
+    timer_start(&quiet, QUIET_SECONDS);
+    start_work(&meeting, fetch_invitation, keep_result);
+    finish_work(&meeting, false);
+    timer_stop(&quiet);
+    *invitation = meeting.notice.invitation;
+    *error = meeting.result;
+    log_for_all(local, error->text);
+    return error->status ? -1 : 0;
 }
 
-/* The head closes its door when the job is off, which is then no trouble of this node's. */
-static int give_up(struct meeting *meeting, struct error *error)
+/* The head stops listening when the job is off, which is then no trouble of this node's. */
+static int post_trouble(void *data, struct wire *answer, struct error *error)
 {
-    struct notice notice = {0};
-    struct error ignored = {0};
-    if (fetch(meeting, INVITATION_FILE, &notice, BRIEF_SECONDS, &ignored) == CHIRP_OK &&
-        notice.error.status)
-        return notice.error.status;
-    complain(meeting->node, error);
-    post(meeting, TROUBLE_FILE, &(struct notice){.error = *error}, BRIEF_SECONDS, &ignored);
-    return error->status;
+    struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, BRIEF_SECONDS};
+    struct notice current = {0};
+    (void)answer;
+    if (spool_fetch(&spool, INVITATION_FILE, &current, error) == CHIRP_OK && current.error.status)
+        return error_set_status(error, current.error.status, "%s", "");
+    spool_post(&spool, TROUBLE_FILE, &meeting->notice, error);
+    *error = meeting->notice.error;
+    return -1;
 }
 
-int meeting_attend(struct meeting *meeting, int node_count)
+static int give_up(struct local *local, const struct error *why)
 {
-    struct node *node = meeting->node;
-    AUTO(invitation_release) struct invitation invitation = {0};
-    struct notice notice = {.invitation = &invitation};
-    struct error error = {0};
-    meeting->node_count = node_count;
-    if (await_invitation(meeting, &notice, &error) < 0) {
-        log_for_all(meeting, error.text);
-        return give_up(meeting, &error);
-    }
-    if (notice.error.status)
-        return notice.error.status;
-    if (node_serve(node, &invitation, &error) < 0)
-        return give_up(meeting, &error);
-    if (node->outcome.text[0]) {
-        complain(node, &node->outcome);
-        log_for_all(meeting, node->outcome.text);
-    }
-    return node->outcome.status;
+    struct meeting meeting = {local, .notice.error = *why};
+    start_work(&meeting, post_trouble, keep_result);
+    finish_work(&meeting, true);
+    if (meeting.result.text[0])
+        local_say(local, why->text);
+    return meeting.result.status;
 }
+
+const struct join_method join_chirp = {
+    applies, open_meeting, invite, close_meeting, linger, release, await_invitation, give_up,
+};

@@ -1,3 +1,5 @@
+/* Starts a launcher for each line of the contact file, with its bootstrap on standard input. Nodes
+ * of this host are forked, but in a job, where each must get into its own slot. */
 #include "join/rsh.h"
 
 #include <errno.h>
@@ -17,12 +19,13 @@
 #include "net/network.h"
 
 struct remote {
-    struct member *member;
+    struct join *join;
+    int number;
     struct process process;
 };
 
 struct remotes {
-    struct head *head;
+    struct local *local;
     struct contact_list contacts;
     struct remote *items;
     struct strvec rsh;
@@ -30,9 +33,9 @@ struct remotes {
 };
 
 /* Without asking a name server: a bare name matches its qualified form. */
-static bool is_this_host(const struct head *head, const char *name)
+static bool is_this_host(const struct local *local, const char *name)
 {
-    const char *own = head->self->identity.host_name;
+    const char *own = local->identity.host_name;
     const size_t label = strcspn(own, ".");
     const bool same_label = strcspn(name, ".") == label && strncasecmp(name, own, label) == 0;
     AUTO_STRVEC struct strvec address = {0};
@@ -42,38 +45,41 @@ static bool is_this_host(const struct head *head, const char *name)
            (same_label && (!own[label] || !name[label]));
 }
 
-bool remotes_are_imagined(const struct remotes *remotes)
+const char *join_find_contact_file(const struct options *options, const struct strvec *env)
 {
-    return remotes->head->options->dry_run && !remotes->head->self->in_job;
+    const char *inherited = job_env_contact_file(env);
+    if (options->contact_file)
+        return options->contact_file;
+    return inherited && file_exists("%s", inherited) ? inherited : NULL;
 }
 
-bool remotes_leave_node_0(const struct remotes *remotes)
+static bool applies(const struct local *local)
 {
-    return remotes->head->self->in_job || remotes_are_imagined(remotes) ||
-           is_this_host(remotes->head, remotes->contacts.items[0].host);
+    return join_find_contact_file(local->options, &local->env);
 }
 
-struct remotes *remotes_create(struct head *head, const char *contact_file, struct error *error)
+static int read_contacts(struct join *join, struct error *error)
 {
-    struct remotes *remotes = xcalloc(1, sizeof *remotes);
-    remotes->head = head;
-    if (contact_list_read(&remotes->contacts, contact_file, error) < 0) {
-        remotes_destroy(remotes);
-        return NULL;
-    }
-    members_create(head, remotes->contacts.count);
-    remotes->items = xcalloc(head->member_count, sizeof *remotes->items);
-    for (size_t i = 0; i < head->member_count; i++) {
-        head->members[i].identity.host_name = xstrdup(remotes->contacts.items[i].host);
-        head->members[i].imagined = i > 0 && remotes_are_imagined(remotes);
-    }
-    return remotes;
+    struct local *local = join->local;
+    struct remotes *remotes = join->state = xcalloc(1, sizeof *remotes);
+    const char *file = join_find_contact_file(local->options, &local->env);
+    remotes->local = local;
+    if (contact_list_read(&remotes->contacts, file, error) < 0)
+        return -1;
+    join->node_count = remotes->contacts.count;
+    for (size_t i = 0; i < join->node_count; i++)
+        strvec_push(&join->host_names, remotes->contacts.items[i].host);
+    join->has_contact_file = true;
+    join->is_simulated = local->options->dry_run && !local->in_job;
+    join->includes_self =
+        local->in_job || join->is_simulated || is_this_host(local, join->host_names.items[0]);
+    remotes->items = xcalloc(join->node_count, sizeof *remotes->items);
+    return 0;
 }
 
-void remotes_destroy(struct remotes *remotes)
+static void release(struct join *join)
 {
-    if (!remotes)
-        return;
+    struct remotes *remotes = join->state;
     for (size_t i = 0; remotes->items && i < remotes->contacts.count; i++)
         process_release(&remotes->items[i].process);
     process_release(&remotes->input_pump);
@@ -83,36 +89,14 @@ void remotes_destroy(struct remotes *remotes)
     free(remotes);
 }
 
-void remotes_imagine(const struct remotes *remotes)
-{
-    struct member *members = remotes->head->members;
-    for (size_t i = 0; remotes_are_imagined(remotes) && i < remotes->contacts.count; i++) {
-        struct identity *identity = &members[i].identity;
-        if (i > 0) {
-            AUTO_WIRE struct wire model = {0};
-            identity_wire(&model, &members[0].identity);
-            struct wire copy = wire_reader(model.written.data, model.written.length);
-            identity_release(identity);
-            identity_wire(&copy, identity);
-            identity->number = (int)i;
-        }
-        free(identity->host_id);
-        free(identity->host_name);
-        identity->host_id = xstrdup(remotes->contacts.items[i].host);
-        identity->host_name = xstrdup(remotes->contacts.items[i].host);
-    }
-}
-
 static int find_rsh(struct remotes *remotes, struct error *error)
 {
-    const struct node *self = remotes->head->self;
+    struct local *self = remotes->local;
     const char *command = self->options->rsh;
     strvec_split(&remotes->rsh, command ? command : self->in_job ? "condor_ssh" : "ssh", " \t");
     const char *name = remotes->rsh.count > 0 ? remotes->rsh.items[0] : "";
+    const char *libexec = env_get(local_await_knobs(self), "LIBEXEC");
     const char *path = env_get(&self->env, "PATH");
-    while (!knobs_are_ready(&self->knobs))
-        loop_step(self->loop, NEVER);
-    const char *libexec = env_get(&self->knobs.values, "LIBEXEC");
     AUTO_FREE char *places =
         xformat("%s:%s:/usr/libexec/condor", path ? path : "/usr/bin:/bin", libexec ? libexec : "");
     char *program = strchr(name, '/') ? xstrdup(name) : file_find_program(name, places);
@@ -145,8 +129,8 @@ static char *quote(const char *path)
 /* A transferred launcher has a copy in every sandbox. condor_ssh starts there. */
 static char *remote_launcher(const struct remotes *remotes, const struct contact *contact)
 {
-    const struct node *self = remotes->head->self;
-    AUTO_FREE char *own = xcheck(realpath(self->workspace.self, NULL));
+    const struct local *self = remotes->local;
+    const char *own = self->workspace.self_file ? self->workspace.self_file : "htmpirun";
     const char *rest = self->in_job ? text_after(own, remotes->contacts.items[0].directory) : NULL;
     if (!rest || *rest != '/')
         return quote(own);
@@ -159,8 +143,8 @@ static char *remote_launcher(const struct remotes *remotes, const struct contact
 static int push_command(struct remotes *remotes, const struct contact *contact, struct strvec *argv,
                         struct error *error)
 {
-    const struct node *self = remotes->head->self;
-    if (!self->in_job && is_this_host(remotes->head, contact->host)) {
+    const struct local *self = remotes->local;
+    if (!self->in_job && is_this_host(self, contact->host)) {
         strvec_pushl(argv, self->workspace.self, ROLE_NODE, NULL);
         return 0;
     }
@@ -200,45 +184,43 @@ static int append_own_input(struct remotes *remotes, int *input, struct error *e
     AUTO_STRVEC struct strvec argv = {0};
     strvec_push(&argv, "/bin/cat");
     strvec_pushf(&argv, "/proc/self/fd/%d", first);
-    if (!remotes->head->options->script)
+    if (!remotes->local->options->script)
         strvec_push(&argv, "-");
     const struct child child = {.argv = &argv,
-                                .env = &remotes->head->self->env,
+                                .env = &remotes->local->env,
                                 .streams = {STDIN_FILENO, writer, -1},
                                 .inherited_fd = first};
-    remotes->input_pump.loop = remotes->head->loop;
+    remotes->input_pump.loop = remotes->local->loop;
     return process_start(&remotes->input_pump, &child, error);
 }
 
 static void remote_ended(void *data)
 {
     const struct remote *remote = data;
-    if (member_has_said(remote->member, MSG_JOIN))
-        return;
     AUTO_FREE char *end = child_describe_end(remote->process.wait_status);
     struct error error;
     error_set(&error,
               "the command that was to start it %s; check --rsh, and that htmpirun is at "
               "the same path there",
               end);
-    verdict_doom(remote->member->head, remote->member, &error);
+    remote->join->failed(remote->join->data, remote->number, &error);
 }
 
-static int start(struct remotes *remotes, size_t number, struct error *error)
+static int start(struct join *join, size_t number, const struct invitation *invitation,
+                 struct error *error)
 {
-    struct head *head = remotes->head;
+    struct remotes *remotes = join->state;
     struct remote *remote = &remotes->items[number];
     const struct contact *contact = &remotes->contacts.items[number];
-    remote->member = &head->members[number];
-    remote->process = (struct process){.loop = head->loop, .on_end = remote_ended, .data = remote};
+    *remote = (struct remote){join, (int)number, {join->local->loop, remote_ended, .data = remote}};
 
     AUTO_STRVEC struct strvec argv = {0};
-    AUTO_CLOSE int input = ticket_issue(head->self, &head->invitation, contact, error);
+    AUTO_CLOSE int input = bootstrap_write(join->local, invitation, contact, error);
     if (input < 0 || push_command(remotes, contact, &argv, error) < 0 ||
         (number == 0 && append_own_input(remotes, &input, error) < 0))
         return -1;
     const struct child child = {.argv = &argv,
-                                .env = &head->self->env,
+                                .env = &join->local->env,
                                 .streams = {input, STDERR_FILENO, STDERR_FILENO},
                                 .inherited_fd = -1};
     if (process_start(&remote->process, &child, error) == 0)
@@ -246,10 +228,12 @@ static int start(struct remotes *remotes, size_t number, struct error *error)
     return error_set(error, "%s; check --rsh", error->text);
 }
 
-int remotes_start(struct remotes *remotes, struct error *error)
+static int start_all(struct join *join, const struct invitation *invitation, struct error *error)
 {
-    for (size_t i = remotes_leave_node_0(remotes); i < remotes->contacts.count; i++)
-        if (start(remotes, i, error) < 0)
+    for (size_t i = join->includes_self; i < join->node_count; i++)
+        if (start(join, i, invitation, error) < 0)
             return -1;
     return 0;
 }
+
+const struct join_method join_rsh = {applies, read_contacts, start_all, .release = release};

@@ -1,3 +1,4 @@
+/* The bootstrap is one length and then that many bytes, so that rank 0's input can follow it. */
 #include "join/rsh_bootstrap.h"
 
 #include <errno.h>
@@ -7,17 +8,11 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/env.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/text.h"
-#include "local/log.h"
 
-/* What describes one slot or host, and must not be taken from the head's. */
-static const char LOCAL_VARIABLES[] = "_CONDOR_*|*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|TMPDIR|TMP|"
-                                      "TEMP|HOSTNAME|PWD|SSH_*|CONDOR_CONTACT_FILE";
-
-struct ticket {
+/* As it travels. */
+struct packet {
     struct invitation invitation;
     int number;
     char *directory;
@@ -27,38 +22,38 @@ struct ticket {
     struct strvec env;
 };
 
-static void ticket_wire(struct wire *wire, struct ticket *ticket)
+static void packet_wire(struct wire *wire, struct packet *packet)
 {
-    invitation_wire(wire, &ticket->invitation);
-    wire_range(wire, &ticket->number, 0, MAX_NODES - 1);
-    wire_string(wire, &ticket->directory);
-    wire_string(wire, &ticket->head_directory);
-    wire_strvec(wire, &ticket->options);
-    wire_strvec(wire, &ticket->program);
-    wire_strvec(wire, &ticket->env);
+    invitation_wire(wire, &packet->invitation);
+    wire_range(wire, &packet->number, 0, MAX_NODES - 1);
+    wire_string(wire, &packet->directory);
+    wire_string(wire, &packet->head_directory);
+    wire_strvec(wire, &packet->options);
+    wire_strvec(wire, &packet->program);
+    wire_strvec(wire, &packet->env);
 }
 
-static void ticket_release(struct ticket *ticket)
+/* Leaves the invitation, which is handed on. */
+static void packet_release(struct packet *packet)
 {
-    invitation_release(&ticket->invitation);
-    free(ticket->directory);
-    free(ticket->head_directory);
-    strvec_release(&ticket->options);
-    strvec_release(&ticket->program);
-    strvec_release(&ticket->env);
+    free(packet->directory);
+    free(packet->head_directory);
+    strvec_release(&packet->options);
+    strvec_release(&packet->program);
+    strvec_release(&packet->env);
 }
 
-int ticket_issue(const struct node *head, const struct invitation *invitation,
-                 const struct contact *contact, struct error *error)
+int bootstrap_write(const struct local *head, const struct invitation *invitation,
+                    const struct contact *contact, struct error *error)
 {
-    struct ticket ticket = {
+    struct packet packet = {
         *invitation,          contact->node,          contact->directory, head->identity.directory,
         head->options->words, head->options->program, head->env};
     AUTO_WIRE struct wire body = {0};
     AUTO_WIRE struct wire framed = {0};
-    ticket_wire(&body, &ticket);
+    packet_wire(&body, &packet);
     wire_strbuf(&framed, &body.written);
-    int fd = memfd_create("ticket", MFD_CLOEXEC);
+    int fd = memfd_create("bootstrap", MFD_CLOEXEC);
     if (fd >= 0 && fd_write_all(fd, framed.written.data, framed.written.length) == 0 &&
         lseek(fd, 0, SEEK_SET) == 0)
         return fd;
@@ -66,7 +61,6 @@ int ticket_issue(const struct node *head, const struct invitation *invitation,
     return error_set(error, "cannot make a file in memory: %s", strerror(errno));
 }
 
-/* Not a byte more, since rank 0's input may follow. */
 static bool read_exactly(char *bytes, size_t length)
 {
     for (ssize_t count = 0; length > 0; bytes += count, length -= (size_t)count) {
@@ -77,101 +71,47 @@ static bool read_exactly(char *bytes, size_t length)
     return true;
 }
 
-static bool ticket_read(struct ticket *ticket)
+static int packet_read(struct packet *packet, struct error *error)
 {
     char prefix[sizeof(int32_t)];
-    if (!read_exactly(prefix, sizeof prefix))
-        return false;
     int length = 0;
-    struct wire wire = wire_reader(prefix, sizeof prefix);
+    struct wire wire = wire_reader(prefix, read_exactly(prefix, sizeof prefix) ? sizeof prefix : 0);
     wire_range(&wire, &length, 1, MAX_MESSAGE_BYTES);
     AUTO_FREE char *bytes = xcalloc((size_t)length, 1);
-    if (!read_exactly(bytes, (size_t)length))
-        return false;
+    if (wire.failed || !read_exactly(bytes, (size_t)length))
+        return error_set(error, "got nothing from the head; --rsh must pass standard input on");
     wire = wire_reader(bytes, (size_t)length);
-    ticket_wire(&wire, ticket);
-    return wire_done(&wire);
+    packet_wire(&wire, packet);
+    if (!wire_done(&wire))
+        return error_set(error,
+                         "the head runs another version of htmpirun; install one on all hosts");
+    return 0;
 }
 
-/* The starter's variables for this slot are those of the job's own process here, which is waiting
- * for node 0 to finish. */
-static bool find_slot_env(const struct ticket *ticket, struct strvec *env)
+int bootstrap_read(struct bootstrap *bootstrap, const struct strvec *own_env, struct error *error)
 {
-    static const char spool[] = "_CONDOR_REMOTE_SPOOL_DIR";
-    AUTO_FREE char *number = xformat("%d", ticket->number);
-    AUTO_STRVEC struct strvec files = {0};
-    file_glob(&files, "/proc/[0-9]*/environ");
-    for (size_t i = 0; i < files.count && env_get(&ticket->env, spool); i++) {
-        AUTO_STRBUF struct strbuf block = {0};
-        file_read(files.items[i], MAX_FILE_BYTES, &block, &(struct error){0});
-        env_parse_block(env, &block);
-        if (text_equal(env_get(env, spool), env_get(&ticket->env, spool)) &&
-            text_equal(env_get(env, "_CONDOR_PROCNO"), number))
-            return true;
-        strvec_release(env);
-    }
-    return false;
+    AUTO(packet_release) struct packet packet = {0};
+    const int result = packet_read(&packet, error);
+    bootstrap->invitation = packet.invitation;
+    bootstrap->number = packet.number;
+    if (result < 0)
+        return -1;
+    job_env_rebuild(&bootstrap->env, &packet.env, own_env, packet.number, packet.directory);
+    options_init(&bootstrap->options);
+    strvec_extend(&bootstrap->options.program, &packet.program);
+    options_add_words(&bootstrap->options, &packet.options, &bootstrap->misuse);
+
+    /* Outside a job the directory may be a sandbox that is long gone. */
+    if (chdir(packet.directory) < 0 &&
+        (slot_is_job(&packet.env) || chdir(packet.head_directory) < 0))
+        error_set(&bootstrap->misuse, "cannot enter %s: %s; correct the contact file",
+                  packet.directory, strerror(errno));
+    return 0;
 }
 
-static void guess_slot_env(const struct ticket *ticket, struct strvec *env)
+void bootstrap_release(struct bootstrap *bootstrap)
 {
-    env_set(env, "_CONDOR_SCRATCH_DIR", ticket->directory);
-    env_setf(env, "_CONDOR_JOB_AD", "%s/.job.ad", ticket->directory);
-    env_setf(env, "_CONDOR_MACHINE_AD", "%s/.machine.ad", ticket->directory);
-    env_setf(env, "_CONDOR_PROCNO", "%d", ticket->number);
-}
-
-/* The head's environment, with this place's local variables. */
-static void compose_env(const struct ticket *ticket, const struct strvec *own, struct strvec *env)
-{
-    AUTO_STRVEC struct strvec here = {0};
-    AUTO_STRVEC struct strvec here_without_local = {0};
-    AUTO_STRVEC struct strvec local = {0};
-    if (!slot_is_job(&ticket->env))
-        strvec_extend(&here, own);
-    else if (!find_slot_env(ticket, &here))
-        guess_slot_env(ticket, &here);
-    strvec_extend(&here_without_local, &here);
-    env_remove_matching(&here_without_local, LOCAL_VARIABLES);
-    env_diff(&local, &here_without_local, &here);
-
-    strvec_extend(env, &ticket->env);
-    env_remove_matching(env, LOCAL_VARIABLES);
-    env_apply(env, &local);
-}
-
-/* Outside a job the directory may be a sandbox that is long gone. */
-static int enter_directory(const struct ticket *ticket, struct error *error)
-{
-    if (chdir(ticket->directory) == 0 ||
-        (!slot_is_job(&ticket->env) && chdir(ticket->head_directory) == 0))
-        return 0;
-    return error_set(error, "cannot enter %s: %s; correct the contact file", ticket->directory,
-                     strerror(errno));
-}
-
-int ticket_redeem(const struct strvec *own_env)
-{
-    AUTO(ticket_release) struct ticket ticket = {0};
-    if (!ticket_read(&ticket)) {
-        say("got no ticket from the head; --rsh must pass standard input on, and all nodes need "
-            "one version of htmpirun");
-        return STATUS_LAUNCHER;
-    }
-    AUTO_STRVEC struct strvec env = {0};
-    AUTO(options_release) struct options options;
-    AUTO(node_release) struct node node = {0};
-    compose_env(&ticket, own_env, &env);
-    options_init(&options);
-    strvec_extend(&options.program, &ticket.program);
-    if (options_add_words(&options, &ticket.options, &node.unfit) == 0)
-        enter_directory(&ticket, &node.unfit);
-
-    struct error error = {0};
-    if (node_init(&node, ticket.number, &options, &env, &error) < 0 ||
-        node_serve(&node, &ticket.invitation, &error) < 0) {
-        say("node %d: %s", ticket.number, error.text);
-        return error.status;
-    }
-    return node.outcome.status;
+    invitation_release(&bootstrap->invitation);
+    options_release(&bootstrap->options);
+    strvec_release(&bootstrap->env);
 }

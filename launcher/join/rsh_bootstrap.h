@@ -1,16 +1,26 @@
-/* All that a node needs which the head has started itself: a remote shell brings along neither the
- * job's environment nor its arguments. */
+/* All that a node needs which the head has started itself, since a remote shell brings along
+ * neither the job's environment nor its arguments. It comes on the node's standard input. */
 #ifndef JOIN_RSH_BOOTSTRAP_H
 #define JOIN_RSH_BOOTSTRAP_H
 
 #include "condor/contact.h"
-#include "node/node.h"
+#include "local/local.h"
 
-/* Returns a descriptor from which the ticket can be read. */
-int ticket_issue(const struct node *head, const struct invitation *invitation,
-                 const struct contact *contact, struct error *error);
+/* Returns a descriptor from which it can be read. */
+int bootstrap_write(const struct local *head, const struct invitation *invitation,
+                    const struct contact *contact, struct error *error);
 
-/* The role of such a node: reads a ticket from standard input, and serves. Returns the status. */
-int ticket_redeem(const struct strvec *own_env);
+/* Start it as {0}. */
+struct bootstrap {
+    struct invitation invitation;
+    int number;
+    struct options options;
+    struct strvec env;
+    struct error misuse; /* what the head has to be told */
+};
+
+/* Reads it, and enters the node's directory. */
+int bootstrap_read(struct bootstrap *bootstrap, const struct strvec *own_env, struct error *error);
+void bootstrap_release(struct bootstrap *bootstrap);
 
 #endif

@@ -5,21 +5,36 @@
 
 static const double LINGER_SECONDS = 1;
 
+enum { EXCUSED_BYTES = 4 << 20 };
+
 void leftovers_look(struct leftovers *leftovers, struct family family)
 {
     AUTO_FREE struct relative *members = family_list(family, &leftovers->count);
     double cpu_total = 0;
+    leftovers->written_bytes = 0;
     leftovers->has_filter = leftovers->has_runnable = leftovers->has_launcher = false;
     for (size_t i = 0; i < leftovers->count; i++) {
         leftovers->has_filter |= relative_input(&members[i]) == INPUT_CLOSED_PIPE;
         leftovers->has_runnable |= members[i].runnable;
         leftovers->has_launcher |= relative_is_launcher(&members[i]);
+        leftovers->written_bytes += relative_written_bytes(&members[i]);
         cpu_total += members[i].cpu_seconds;
     }
     if (leftovers->seen && cpu_total > leftovers->cpu_total)
         leftovers->cpu_seconds += cpu_total - leftovers->cpu_total;
     leftovers->cpu_total = cpu_total;
     leftovers->seen = true;
+}
+
+bool leftovers_are_excused(struct leftovers *leftovers, bool reader_is_behind, uint64_t bytes)
+{
+    if (!leftovers->has_ticked)
+        leftovers->first_bytes = leftovers->last_bytes = bytes;
+    const bool stands_still = bytes == leftovers->last_bytes;
+    leftovers->has_ticked = true;
+    leftovers->last_bytes = bytes;
+    return reader_is_behind && (stands_still || leftovers->has_filter ||
+                                bytes < leftovers->first_bytes + EXCUSED_BYTES);
 }
 
 bool leftovers_are_overdue(struct leftovers *leftovers, int grace)

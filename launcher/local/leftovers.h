@@ -1,4 +1,4 @@
-/* How long to wait for the processes that a rank or a script has left running.
+/* How long to wait for the processes that a rank, a script or a set-up file has left running.
  *
  * Some are still on their way to delivering its output, as with `exec > >(tee log)`. Such a filter
  * is known by its input, a pipe that nobody writes to any more, and gets the job's grace. Anything
@@ -7,28 +7,39 @@
 #ifndef LOCAL_LEFTOVERS_H
 #define LOCAL_LEFTOVERS_H
 
+#include <stdint.h>
+
 #include "base/family.h"
 
-/* How often to call leftovers_check(). */
+/* How often the functions below are to be called. */
 #define LEFTOVERS_TICK_SECONDS 0.05
 
-/* Start it as {0}, when the processes themselves have ended. */
+/* Start it as {0}, when the processes themselves have ended or been told to. */
 struct leftovers {
     size_t count;
     bool has_filter;
     bool has_runnable;
     bool has_launcher; /* one of them is an htmpirun */
+    uint64_t written_bytes;
+    bool seen;
 
     double idle_seconds;
     double cpu_seconds;
     double cpu_total; /* at the last look */
-    bool seen;
+    uint64_t first_bytes;
+    uint64_t last_bytes;
+    bool has_ticked;
 };
 
-/* Fills in the first four fields. */
+/* Fills in the first six fields. */
 void leftovers_look(struct leftovers *leftovers, struct family family);
 
-/* After a look, on a tick on which their output was not held up: whether their time is used up. */
+/* Whether this tick is spent waiting for the reader. `bytes` is a running count of their output.
+ * What keeps on printing is excused only for its first few megabytes, and while the reader stands
+ * still. */
+bool leftovers_are_excused(struct leftovers *leftovers, bool reader_is_behind, uint64_t bytes);
+
+/* After a look, on a tick that is not excused: whether their time is used up. */
 bool leftovers_are_overdue(struct leftovers *leftovers, int grace);
 
 /* Whether it is a part of an ended process's output pipeline, which a stop signal should spare. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/env.h"
 #include "base/family.h"
 #include "base/file.h"
@@ -17,15 +18,15 @@
 #include "base/text.h"
 #include "bind/binding.h"
 #include "cli/input_file.h"
-#include "local/writer.h"
+#include "local/leftovers.h"
 #include "proto/messages.h"
 
-enum { BLOCK_BYTES = 64 << 10, LAST_LINE_BYTES = 1000 };
+enum { BLOCK_BYTES = 64 << 10, LAST_LINE_BYTES = 1000, REPORT_FD = 9 };
 
 /* The file's name reaches the shell as an argument, never as text. It is not sourced as part of a
  * list, in which the shell would ignore its `set -e`. */
 static const char SOURCE_AND_REPORT[] = "htmpirun_self=$0 htmpirun_file=$1; shift\n"
-                                        ". \"$htmpirun_file\" >&2\n"
+                                        ". \"$htmpirun_file\" 9>&-\n"
                                         "{ set -- \"$?\"; set +x; } 2>/dev/null\n"
                                         "[ \"$1\" = 0 ] || exit \"$1\"\n"
                                         "exec \"$htmpirun_self\" " ROLE_ENVIRONMENT;
@@ -36,7 +37,7 @@ struct setup {
     struct process shell;
     struct watch output;
     struct watch report;
-    struct sink *sink;
+    struct writer *writer;
     size_t unwritten;
     struct strbuf last_output;
     struct strbuf report_bytes;
@@ -66,6 +67,14 @@ static void report_ready(void *data)
     read_block(&setup->report, &setup->report_bytes);
 }
 
+static void output_written(void *origin, size_t bytes)
+{
+    struct setup *setup = origin;
+    setup->unwritten -= bytes;
+    if (setup->output.fd >= 0 && setup->unwritten <= MAX_FILE_BYTES)
+        watch_set(&setup->output, EPOLLIN);
+}
+
 static void output_ready(void *data)
 {
     struct setup *setup = data;
@@ -78,7 +87,8 @@ static void output_ready(void *data)
     setup->unwritten += bytes.length;
     if (setup->unwritten > MAX_FILE_BYTES)
         watch_set(&setup->output, 0);
-    sink_write(setup->sink, STDERR_FILENO, &bytes, setup, bytes.length);
+    writer_write(setup->writer, STDERR_FILENO, &bytes,
+                 &(struct receipt){output_written, setup, bytes.length});
 }
 
 static void explain_failure(struct setup *setup)
@@ -118,16 +128,6 @@ static void finish(struct setup *setup)
     setup->done(setup->data);
 }
 
-static void output_written(void *origin, size_t bytes)
-{
-    struct setup *setup = origin;
-    setup->unwritten -= bytes;
-    if (setup->output.fd >= 0 && setup->unwritten <= MAX_FILE_BYTES)
-        watch_set(&setup->output, EPOLLIN);
-    if (setup->shell.ended && setup->unwritten == 0 && !setup->is_done)
-        finish(setup);
-}
-
 /* A server that the file has started may hold the pipes, so their end is not waited for. One block
  * is all that a pipe holds. */
 static void shell_ended(void *data)
@@ -135,7 +135,7 @@ static void shell_ended(void *data)
     struct setup *setup = data;
     report_ready(setup);
     output_ready(setup);
-    output_written(setup, 0);
+    finish(setup);
 }
 
 /* Returns the end to write to. */
@@ -172,8 +172,9 @@ static int start_shell(struct setup *setup, const struct setup_request *request,
         return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
     const struct child child = {.argv = &argv,
                                 .env = &setup->env,
-                                .streams = {-1, report, output},
-                                .inherited_fd = -1,
+                                .streams = {-1, output, output},
+                                .inherited_fd = report,
+                                .inherited_as = REPORT_FD,
                                 .limits = request->limits};
     return process_start(&setup->shell, &child, error);
 }
@@ -181,14 +182,13 @@ static int start_shell(struct setup *setup, const struct setup_request *request,
 struct setup *setup_start(struct loop *loop, const struct setup_request *request,
                           void (*done)(void *data), void *data, struct error *error)
 {
-    static const struct sink_handler handler = {.written = output_written};
     struct setup *setup = xcalloc(1, sizeof *setup);
     *setup = (struct setup){
         .file = request->file,
         .shell = {.loop = loop, .on_end = shell_ended, .data = setup},
         .output = {.loop = loop, .fd = -1, .ready = output_ready, .data = setup},
         .report = {.loop = loop, .fd = -1, .ready = report_ready, .data = setup},
-        .sink = sink_create(loop, (int[]){-1, STDOUT_FILENO, STDERR_FILENO}, &handler, setup),
+        .writer = request->writer,
         .done = done,
         .data = data,
     };
@@ -203,15 +203,27 @@ const struct setup_result *setup_result(const struct setup *setup)
     return setup->is_done ? &setup->result : NULL;
 }
 
+void setup_stop(struct setup *setup, int grace, const bool *interrupted)
+{
+    if (!setup)
+        return;
+    struct leftovers leftovers = {0};
+    while (setup->shell.ended && !*interrupted) {
+        leftovers_look(&leftovers, FAMILY_OF(&setup->shell));
+        if (!leftovers.has_filter || leftovers_are_overdue(&leftovers, grace))
+            break;
+        loop_run_until(setup->shell.loop, clock_now() + LEFTOVERS_TICK_SECONDS);
+    }
+    if (!leftovers.seen || leftovers.count > 0)
+        family_kill(FAMILY_OF(&setup->shell));
+    process_release(&setup->shell);
+    output_ready(setup);
+}
+
 void setup_destroy(struct setup *setup)
 {
     if (!setup)
         return;
-    setup->is_done = true;
-    family_kill(FAMILY_OF(&setup->shell));
-    process_release(&setup->shell);
-    output_ready(setup);
-    sink_destroy(setup->sink);
     watch_set(&setup->output, 0);
     watch_set(&setup->report, 0);
     fd_close(&setup->output.fd);
@@ -229,9 +241,8 @@ int setup_report(const struct strvec *env)
     struct rlimits limits = rlimits_of_self();
     struct strvec borrowed = *env;
     report_wire(&report, &limits, &borrowed);
-    return fd_write_all(STDOUT_FILENO, report.written.data, report.written.length) < 0
-               ? STATUS_LAUNCHER
-               : 0;
+    return fd_write_all(REPORT_FD, report.written.data, report.written.length) < 0 ? STATUS_LAUNCHER
+                                                                                   : 0;
 }
 
 char *setup_find_shell(void)

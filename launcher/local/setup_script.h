@@ -3,7 +3,7 @@
 #ifndef LOCAL_SETUP_SCRIPT_H
 #define LOCAL_SETUP_SCRIPT_H
 
-#include "base/loop.h"
+#include "base/writer.h"
 
 struct setup;
 
@@ -14,6 +14,7 @@ struct setup_request {
     const struct strvec *env;
     const struct strvec *user_env;
     const struct rlimits *limits;
+    struct writer *writer;
 };
 
 struct setup_result {
@@ -22,14 +23,16 @@ struct setup_result {
     struct error error;
 };
 
-/* Calls `done` when the file has ended and all that it printed has been written. */
+/* Calls `done` when the file has ended. */
 struct setup *setup_start(struct loop *loop, const struct setup_request *request,
                           void (*done)(void *data), void *data, struct error *error);
 
 /* NULL until it is done. */
 const struct setup_result *setup_result(const struct setup *setup);
 
-/* Kills all that the file has started, such as a server for the ranks. */
+/* Kills all that the file has started, such as a server for the ranks, but first runs the loop
+ * while a filter still works. Destroy it only once the writer is empty. Both accept NULL. */
+void setup_stop(struct setup *setup, int grace, const bool *interrupted);
 void setup_destroy(struct setup *setup);
 
 /* The role in which the launcher reports what the file has left. Returns its status. */

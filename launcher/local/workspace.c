@@ -1,3 +1,4 @@
+/* Chooses, makes and removes a launcher's folders. */
 #include "local/workspace.h"
 
 #include <errno.h>
@@ -12,10 +13,11 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "condor/job_env.h"
 #include "net/seal.h"
 
-/* A rank that cannot reach its daemon's folder makes one of the same name, but without this in it.
- */
+/* An empty folder in each shared one. A rank that cannot reach a shared folder may make another of
+ * the same name, which lacks this. */
 static const char MARK[] = "mark";
 
 static char *make_folder(const char *parent, const char *name)
@@ -51,8 +53,8 @@ static bool make_folder_with_room(const char *path)
  * usable in PATH and in mpirun's lists. */
 static void list_private_folders(struct strvec *paths, const struct strvec *env, const char *name)
 {
-    const char *const parents[] = {env_get_nonempty(env, "_CONDOR_SCRATCH_DIR"),
-                                   env_get_nonempty(env, "TMPDIR"), "/tmp", "/dev/shm", "/var/tmp"};
+    const char *const parents[] = {job_env_sandbox(env), env_get_nonempty(env, "TMPDIR"), "/tmp",
+                                   "/dev/shm", "/var/tmp"};
     for (size_t i = 0; i < LENGTH(parents); i++)
         if (parents[i] && parents[i][0] == '/' && !strpbrk(parents[i], ":,"))
             strvec_pushf(paths, "%s/.%s", parents[i], name);
@@ -84,20 +86,16 @@ static int make_folders(struct workspace *workspace, const struct strvec *env, c
     return 0;
 }
 
-static char *make_bin(const struct workspace *workspace, const char *folder, const char *program)
+char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *name,
+                         struct error *error)
 {
-    char *bin = make_folder(workspace->folder, folder);
-    AUTO_FREE char *link = xformat("%s/%s/%s", workspace->folder, folder, program);
+    char *bin = make_folder(parent, "bin");
+    AUTO_FREE char *link = xformat("%s/bin/%s", parent, name);
     if (bin && symlink(workspace->self, link) == 0)
         return bin;
+    error_set(error, "cannot write in %s: %s; free some space there", parent, strerror(errno));
     free(bin);
     return NULL;
-}
-
-static void mark_shared_folders(const struct workspace *workspace)
-{
-    for (size_t i = 0; i < workspace->shared_folders.count; i++)
-        free(make_folder(workspace->shared_folders.items[i], MARK));
 }
 
 int workspace_create(struct workspace *workspace, const struct strvec *env, struct error *error)
@@ -107,6 +105,7 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
     if (!proc)
         return error_set(error, "cannot read /proc/self: %s; mount /proc", strerror(errno));
     workspace->self = xformat("%s/exe", proc);
+    workspace->self_file = realpath(workspace->self, NULL);
 
     if (make_folders(workspace, env, proc, error) < 0)
         return -1;
@@ -114,13 +113,12 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
     workspace->alias = xformat("%s/fd/%d", proc, workspace->alias_fd);
 
     AUTO_FREE char *on_disk = make_folder(workspace->folder, "shared");
-    workspace->proxy_bin = make_bin(workspace, "proxy", PROXY_NAME);
-    workspace->step_bin = make_bin(workspace, "bin", "htmpirun");
-    if (!on_disk || !workspace->proxy_bin || !workspace->step_bin)
+    if (!on_disk)
         return error_set(error, "cannot write in %s: %s; free some space there", workspace->folder,
                          strerror(errno));
     strvec_push(&workspace->shared_folders, on_disk);
-    mark_shared_folders(workspace);
+    for (size_t i = 0; i < workspace->shared_folders.count; i++)
+        free(make_folder(workspace->shared_folders.items[i], MARK));
     return 0;
 }
 
@@ -130,13 +128,21 @@ bool workspace_reaches(const char *shared_folder)
     return access(mark, R_OK | W_OK | X_OK) == 0;
 }
 
-void workspace_sweep(const struct workspace *workspace)
+char *workspace_step_folder(const char *parent, int step)
 {
-    for (size_t i = 0; i < workspace->shared_folders.count; i++) {
-        file_remove_tree(workspace->shared_folders.items[i]);
-        mkdir(workspace->shared_folders.items[i], 0700);
+    char *path = xformat("%s/step%d", parent, step);
+    (void)mkdir(path, 0700);
+    return path;
+}
+
+void workspace_remove_step(const struct workspace *workspace, int step)
+{
+    const struct strvec *shared = &workspace->shared_folders;
+    for (size_t i = 0; i <= shared->count; i++) {
+        AUTO_FREE char *path =
+            xformat("%s/step%d", i < shared->count ? shared->items[i] : workspace->folder, step);
+        file_remove_tree(path);
     }
-    mark_shared_folders(workspace);
 }
 
 void workspace_release(struct workspace *workspace)
@@ -147,7 +153,6 @@ void workspace_release(struct workspace *workspace)
         fd_close(&workspace->alias_fd);
     free(workspace->alias);
     free(workspace->self);
-    free(workspace->proxy_bin);
-    free(workspace->step_bin);
+    free(workspace->self_file);
     strvec_release(&workspace->shared_folders);
 }

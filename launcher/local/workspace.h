@@ -6,16 +6,13 @@
 
 #include "base/janitor.h"
 
-#define PROXY_NAME "htmpirun-rank"
-
 /* Start it as {0}. */
 struct workspace {
     char *folder;
     char *alias; /* the same by a path with no blank or dash, for mpirun's option parser */
     int alias_fd;
     char *self;      /* a path without blanks that runs this program, even if its file is gone */
-    char *proxy_bin; /* a folder with just PROXY_NAME, for a daemon's PATH */
-    char *step_bin;  /* one with just htmpirun, for a script's */
+    char *self_file; /* the file that it was started from */
 
     /* Paths to a folder for shared memory, the fastest first. The first always works for this
      * node; which work for another slot of the host, only that slot can tell. */
@@ -30,8 +27,15 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
  */
 bool workspace_reaches(const char *shared_folder);
 
-/* Empties the shared folders. */
-void workspace_sweep(const struct workspace *workspace);
+/* Makes a folder in `parent` that holds only a link called `name` to this program, for PATH. The
+ * caller frees the folder's path. */
+char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *name,
+                         struct error *error);
+
+/* A step has a folder of its own in the private folder, and in whichever shared one it uses. The
+ * first makes it if need be, and the caller frees the path. The second removes this node's. */
+char *workspace_step_folder(const char *parent, int step);
+void workspace_remove_step(const struct workspace *workspace, int step);
 
 void workspace_release(struct workspace *workspace);
 

@@ -1,199 +1,193 @@
+/* A node's connection to the head, and its list of steps. */
 #include "node/node.h"
 
-#include <signal.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/queue.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
 #include "net/dial.h"
+#include "net/listener.h"
 #include "net/network.h"
-#include "node/resources.h"
 #include "node/step.h"
 
-void invitation_wire(struct wire *wire, struct invitation *invitation)
+/* The head pings twice in --peer-timeout. A node gives it up after two ticks without a word, of
+ * which a suspension of the whole job can use up only one. */
+static const double TICK_FRACTION = 0.6;
+
+struct entry {
+    int id;
+    struct node_step *step;
+    LIST_ENTRY(entry) link;
+};
+
+struct node {
+    struct local *local;
+    struct secret secret;
+    struct link *head;
+    struct listener *callers;
+    LIST_HEAD(, entry) steps;
+    struct timer tick;
+    int silent_ticks;
+    bool is_suspended;
+    bool is_finished;
+    struct error outcome;
+};
+
+static struct node_step *find_step(const struct node *node, int id)
 {
-    wire_bytes(wire, &invitation->secret, sizeof invitation->secret);
-    wire_string(wire, &invitation->socket);
-    wire_strvec(wire, &invitation->addresses);
-    wire_range(wire, &invitation->port, 0, UINT16_MAX);
+    const struct entry *entry = LIST_FIRST(&node->steps);
+    while (entry && entry->id != id)
+        entry = LIST_NEXT(entry, link);
+    return entry ? entry->step : NULL;
 }
 
-void invitation_release(struct invitation *invitation)
+static void remove_step(void *data)
 {
-    free(invitation->socket);
-    strvec_release(&invitation->addresses);
-    *invitation = (struct invitation){0};
+    struct entry *entry = data;
+    LIST_REMOVE(entry, link);
+    node_step_destroy(entry->step);
+    free(entry);
 }
 
-static void report_settled(void *data)
+static void signal_steps(const struct node *node, struct signal_notice notice)
+{
+    for (const struct entry *entry = LIST_FIRST(&node->steps); entry;
+         entry = LIST_NEXT(entry, link))
+        ranks_signal(node_step_ranks(entry->step), notice);
+}
+
+static void send_fatal(const struct node *node, struct error error)
+{
+    AUTO_WIRE struct wire body = {0};
+    wire_error(&body, &error);
+    link_send(node->head, MSG_FATAL, WHOLE_JOB, &body);
+}
+
+static void finish(struct node *node)
+{
+    node->is_finished = true;
+    for (const struct entry *entry = LIST_FIRST(&node->steps); entry;
+         entry = LIST_NEXT(entry, link))
+        forwarder_discard(ranks_forwarder(node_step_ranks(entry->step)));
+    signal_steps(node, SIGNAL_TERMINATE);
+}
+
+static bool handle_step(void *data, const struct message *message)
 {
     struct node *node = data;
-    const struct setup_result *setup = node->setup ? setup_result(node->setup) : NULL;
-    if (!node->unfit.status && setup)
-        node->unfit = setup->error;
-    if (node->unfit.status) {
-        AUTO_WIRE struct wire body = {0};
-        wire_error(&body, &node->unfit);
-        channel_send(node->head, MSG_UNFIT, &body);
-    } else if (knobs_are_ready(&node->knobs) && (setup || !node->setup)) {
-        if (setup) {
-            env_apply(&node->env, &setup->env_changes);
-            env_apply(&node->user_env, &setup->env_changes);
-            node->limits = setup->limits;
-        }
-        channel_send(node->head, MSG_SETTLED, NULL);
-    }
+    struct entry *entry = xcalloc(1, sizeof *entry);
+    const struct step_context context = {node->local, node->head, &node->secret, message->step};
+    *entry = (struct entry){message->step, node_step_create(&context, remove_step, entry)};
+    LIST_INSERT_HEAD(&node->steps, entry, link);
+    return node_step_handle(entry->step, message);
 }
 
-static void start_settling(struct node *node)
+static bool handle_ping(void *data, const struct message *message)
 {
-    const char *path = env_get(&node->env, "PATH");
-    node->path_before_setup = xstrdup(path ? path : "");
-    knobs_fetch(&node->knobs, node->loop, &node->env, report_settled, node);
-    const struct setup_request request = {node->options->setup, node->workspace.self, &node->env,
-                                          &node->user_env, &node->limits};
-    if (request.file)
-        node->setup = setup_start(node->loop, &request, report_settled, node, &node->unfit);
+    link_reply(((const struct node *)data)->head, message, NULL);
+    return wire_done(message->body);
 }
 
-/* Before there are ranks, a signal that is only meant for them must not end the node. */
-static void ignore_until_caught(const struct node *node, int number)
+static bool handle_signal(void *data, const struct message *message)
 {
-    if (!node_read_signal(node, number, false).stops)
-        (void)signal(number, SIG_IGN);
-}
-
-int node_init(struct node *node, int number, const struct options *options,
-              const struct strvec *env, struct error *error)
-{
-    node->options = options;
-    node->limits = rlimits_of_self();
-    strvec_extend(&node->env, env);
-    if (workspace_create(&node->workspace, env, error) < 0)
-        return -1;
-    node->loop = loop_create(node->workspace.janitor, error);
-    if (!node->loop)
-        return -1;
-    survey_identity(&node->identity, number, &node->workspace);
-
-    node->in_job = slot_is_job(env);
-    if (node->in_job && !node->unfit.status)
-        slot_read(&node->slot, env, &node->unfit);
-    ignore_until_caught(node, SIGUSR1);
-    ignore_until_caught(node, SIGUSR2);
-    strvec_extend(&node->identity.stream_files, &node->slot.stream_files);
-    strvec_extend(&node->user_env, node->in_job ? &node->slot.user_env : env);
-    if (!node->unfit.status)
-        start_settling(node);
-    return 0;
-}
-
-void node_release(struct node *node)
-{
-    task_destroy(node->task);
-    listener_destroy(node->callers);
-    knobs_release(&node->knobs);
-    setup_destroy(node->setup);
-    free(node->path_before_setup);
-    workspace_release(&node->workspace);
-    /* Last, since the head takes it for the sign that this node is gone. */
-    channel_destroy(node->head);
-    loop_destroy(node->loop);
-    topology_destroy(node->topology);
-    identity_release(&node->identity);
-    slot_release(&node->slot);
-    strvec_release(&node->env);
-    strvec_release(&node->user_env);
-}
-
-const struct topology *node_topology(struct node *node, struct error *error)
-{
-    if (!node->topology)
-        node->topology = topology_load(node->options->topology, error);
-    return node->topology;
-}
-
-static bool end_step(struct node *node)
-{
-    const bool more_may_follow = node->task && node->task->from_script;
-    task_destroy(node->task);
-    node->task = NULL;
-    if (more_may_follow)
-        workspace_sweep(&node->workspace);
-    channel_send(node->head, MSG_ENDED, NULL);
+    struct node *node = data;
+    struct signal_notice notice = {0};
+    signal_notice_wire(message->body, &notice);
+    if (!wire_done(message->body))
+        return false;
+    node->is_suspended = notice.signal == SIGSTOP;
+    signal_steps(node, notice);
+    link_reply(node->head, message, NULL);
     return true;
 }
 
-static bool leave(struct node *node, struct wire *body)
-{
-    wire_range(body, &node->outcome.status, 0, UINT8_MAX);
-    node->finished = wire_done(body);
-    if (node->task)
-        forwarder_discard(node->task->forwarder);
-    return node->finished;
-}
-
-static bool head_spoke(void *data, int type, struct wire *body)
+static bool handle_bye(void *data, const struct message *message)
 {
     struct node *node = data;
-    switch (type) {
-    case MSG_STEP:
-        return !node->task && task_create(node, body);
-    case MSG_END:
-        return end_step(node);
-    case MSG_BYE:
-        return leave(node, body);
-    case MSG_CREDIT: /* both may cross the end of a step */
-    case MSG_SIGNAL:
-        return !node->task || task_handle(node->task, type, body);
-    default:
-        return node->task && task_handle(node->task, type, body);
-    }
+    if (!node->is_finished)
+        wire_range(message->body, &node->outcome.status, 0, UINT8_MAX);
+    if (wire_done(message->body))
+        finish(node);
+    return node->is_finished;
 }
 
-static void head_lost(void *data, const char *why)
+/* A message about a step that has ended is dropped. */
+static bool on_message(void *data, const struct message *message)
+{
+    static const struct message_handler of_job[] = {
+        {MSG_PING, handle_ping}, {MSG_SIGNAL, handle_signal}, {MSG_BYE, handle_bye}, {0}};
+    const struct node *node = data;
+    struct node_step *step = find_step(node, message->step);
+    message_fn *handle = message_find(of_job, message->type);
+    if (message->step == WHOLE_JOB)
+        return handle && handle(data, message);
+    if (message->type == MSG_STEP)
+        return !step && (node->is_finished || handle_step(data, message));
+    return !step || node_step_handle(step, message);
+}
+
+static void on_head_lost(void *data, const char *why)
 {
     struct node *node = data;
-    if (node->finished)
+    if (node->is_finished)
         return;
-    node->finished = true;
     error_set(&node->outcome,
-              "lost node 0, the head: %s; see whether its host is up and its "
-              "process was killed",
+              "lost node 0, the head: %s; see whether its host is up and its process was "
+              "killed or stopped",
               why);
-    if (node->task)
-        forwarder_discard(node->task->forwarder);
-    node_signal_ranks(node, (struct signal_notice){SIGTERM, .stops = true});
+    send_fatal(
+        node,
+        node->outcome); /* for a head that has only been stopped, and is woken by the hang-up */
+    finish(node);
+}
+
+static void on_tick(void *data)
+{
+    struct node *node = data;
+    node->silent_ticks =
+        link_has_heard(node->head) || node->is_suspended ? 0 : node->silent_ticks + 1;
+    if (node->silent_ticks < 2)
+        timer_start(&node->tick, node->local->options->peer_timeout * TICK_FRACTION);
+    else
+        on_head_lost(node, "it has been silent for longer than --peer-timeout");
 }
 
 static bool greet_caller(void *data, struct channel *channel, int type, struct wire *body)
 {
-    const struct node *node = data;
-    if (type == MSG_AGENT && node->task)
-        return daemon_greet_agent(node->task, channel, body);
-    return type == MSG_RANK && node->task && proxies_greet(node->task, channel, body);
+    struct message message;
+    struct node_step *step =
+        message_open(&message, type, body) ? find_step(data, message.step) : NULL;
+    return step && node_step_greet(step, channel, &message);
 }
 
-static const char *excluded_networks(const struct node *node)
+static void report_setup(void *data)
+{
+    const struct node *node = data;
+    if (node->local->setup_error.status)
+        send_fatal(node, node->local->setup_error);
+    else if (node->local->is_set_up)
+        link_send(node->head, MSG_SETUP_DONE, WHOLE_JOB, NULL);
+}
+
+static const char *excluded_networks(struct local *local)
 {
     static const char name[] = "OPENMPI_EXCLUDE_NETWORK_INTERFACES";
-    const char *excluded = env_get(&node->env, name);
-    if (excluded || node->options->network)
-        return node->options->network ? NULL : excluded;
-    while (!knobs_are_ready(&node->knobs))
-        loop_step(node->loop, NEVER);
-    return env_get(&node->knobs.values, name);
+    const char *excluded = env_get(&local->env, name);
+    if (local->options->network)
+        return NULL;
+    return excluded ? excluded : env_get(local_await_knobs(local), name);
 }
 
-static struct channel *call_head(const struct node *node, const struct invitation *invitation,
+static struct channel *call_head(struct local *local, const struct invitation *invitation,
                                  struct error *error)
 {
     AUTO_STRVEC struct strvec addresses = {0};
     strvec_push(&addresses, invitation->socket);
-    network_choose(&addresses, &invitation->addresses, excluded_networks(node));
-    struct channel *channel = dial(node->loop, &addresses, invitation->port, &invitation->secret,
-                                   node->options->peer_timeout, error);
+    network_choose(&addresses, &invitation->addresses, excluded_networks(local));
+    struct channel *channel = dial(local->loop, &addresses, invitation->port, &invitation->secret,
+                                   local->options->peer_timeout, &local->interrupted, error);
     if (!channel)
         error_set(error,
                   "cannot reach node 0 on port %d (%s); choose a network that all hosts share with "
@@ -205,71 +199,78 @@ static struct channel *call_head(const struct node *node, const struct invitatio
     return channel;
 }
 
-int node_join(struct node *node, const struct invitation *invitation, struct error *error)
+struct node *node_join(struct local *local, const struct invitation *invitation,
+                       struct error *error)
 {
-    static const struct channel_handler handler = {NULL, head_spoke, head_lost};
-    const int fd = socket_listen_local(node->identity.socket, error);
-    if (fd < 0)
-        return -1;
-    node->secret = invitation->secret;
-    node->callers = listener_create(node->loop, fd, &node->secret, greet_caller, node);
-    node->head = call_head(node, invitation, error);
-    if (!node->head)
-        return -1;
-    channel_set_handler(node->head, &handler, node);
-    socket_tune(channel_socket(node->head), node->options->peer_timeout);
-    node->identity.address = socket_own_address(channel_socket(node->head));
+    static const struct link_handler handler = {on_message, on_head_lost};
+    AUTO_CLOSE int fd = socket_listen_local(local->identity.socket, error);
+    struct channel *channel = fd < 0 ? NULL : call_head(local, invitation, error);
+    if (!channel)
+        return NULL;
+    struct node *node = xcalloc(1, sizeof *node);
+    *node = (struct node){local, invitation->secret, link_create(channel, 0, &handler, node),
+                          listener_create(local->loop, fd, &invitation->secret, greet_caller, node),
+                          .tick = {local->loop, on_tick, node}};
+    fd = -1;
+    socket_tune(channel_socket(channel), local->options->peer_timeout);
 
+    AUTO_FREE char *address = socket_own_address(channel_socket(channel));
     AUTO_WIRE struct wire body = {0};
-    identity_wire(&body, &node->identity);
-    channel_send(node->head, MSG_JOIN, &body);
-    report_settled(node);
-    return 0;
-}
-
-void node_catch_signals(const struct node *node, signal_handler *caught, void *data)
-{
-    struct sigaction hangup;
-    sigaction(SIGHUP, NULL, &hangup);
-    const int signals[] = {
-        SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, hangup.sa_handler == SIG_IGN ? 0 : SIGHUP, 0};
-    loop_catch(node->loop, signals, caught, data);
-    loop_catch(node->loop, (const int[]){node->slot.soft_kill_signal, 0}, caught, data);
-    loop_catch(node->loop, (const int[]){node->slot.remove_kill_signal, 0}, caught, data);
-}
-
-struct signal_notice node_read_signal(const struct node *node, int signal, bool typed)
-{
-    const bool chosen =
-        signal == node->slot.soft_kill_signal || signal == node->slot.remove_kill_signal;
-    return (struct signal_notice){
-        signal, .stops = chosen || (signal != SIGUSR1 && signal != SIGUSR2), .typed = typed};
-}
-
-void node_signal_ranks(const struct node *node, struct signal_notice notice)
-{
-    if (node->task)
-        ranks_signal(node->task, notice);
+    struct identity identity = local->identity;
+    identity.address = address;
+    identity_wire(&body, &identity);
+    link_send(node->head, MSG_JOIN, WHOLE_JOB, &body);
+    local_on_setup(local, report_setup, node);
+    report_setup(node);
+    return node;
 }
 
 /* A stop takes effect here at once, as the head may be out of reach. */
-static void signal_caught(void *data, int signal, bool typed)
+static void on_signal(void *data, struct signal_notice notice)
 {
-    struct node *node = data;
-    struct signal_notice notice = node_read_signal(node, signal, typed);
+    const struct node *node = data;
     AUTO_WIRE struct wire body = {0};
     signal_notice_wire(&body, &notice);
-    channel_send(node->head, MSG_SIGNALLED, &body);
+    link_send(node->head, MSG_SIGNALLED, WHOLE_JOB, &body);
     if (notice.stops)
-        node_signal_ranks(node, notice);
+        signal_steps(node, notice);
 }
 
-int node_serve(struct node *node, const struct invitation *invitation, struct error *error)
+static bool has_ranks(const struct node *node)
 {
-    if (node_join(node, invitation, error) < 0)
+    const struct entry *entry = LIST_FIRST(&node->steps);
+    while (entry && ranks_state(node_step_ranks(entry->step))->done)
+        entry = LIST_NEXT(entry, link);
+    return entry;
+}
+
+void node_serve(struct node *node, struct error *outcome)
+{
+    struct local *local = node->local;
+    local_on_signal(local, on_signal, node);
+    if (local->interrupted)
+        on_signal(node, (struct signal_notice){local->stop_signal, .stops = true});
+    loop_wake_at_hangup(local->loop, channel_socket(link_channel(node->head)));
+    on_tick(node);
+    while (!node->is_finished || has_ranks(node))
+        loop_step(local->loop, NEVER);
+    local_on_signal(local, NULL, NULL);
+    *outcome = node->outcome;
+}
+
+int node_destroy(struct node *node)
+{
+    if (!node)
         return -1;
-    node_catch_signals(node, signal_caught, node);
-    while (!node->finished || (node->task && !node->task->done))
-        loop_step(node->loop, NEVER);
-    return 0;
+    const int connection = fcntl(channel_socket(link_channel(node->head)), F_DUPFD_CLOEXEC, 0);
+    for (struct entry *entry = LIST_FIRST(&node->steps), *next; entry; entry = next) {
+        next = LIST_NEXT(entry, link);
+        remove_step(entry);
+    }
+    local_on_setup(node->local, NULL, NULL);
+    timer_stop(&node->tick);
+    listener_destroy(node->callers);
+    link_destroy(node->head);
+    free(node);
+    return connection;
 }

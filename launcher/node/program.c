@@ -10,6 +10,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "condor/job_env.h"
 #include "condor/slot.h"
 
 static void push_in(struct strvec *paths, const char *directory, const char *name)
@@ -49,7 +50,7 @@ static void list_candidates(struct strvec *paths, const char *name,
     push_in(paths, search->origin, name);
     if (!slash && in_job)
         push_search_path(paths, name, directory, env);
-    const char *sandbox = env_get_nonempty(env, "_CONDOR_SCRATCH_DIR");
+    const char *sandbox = job_env_sandbox(env);
     if (sandbox)
         push_in(paths, sandbox, slash ? slash + 1 : name);
 }
@@ -57,7 +58,7 @@ static void list_candidates(struct strvec *paths, const char *name,
 /* File transfer keeps a file's mode, and only the sandbox's copy is the launcher's to change. */
 static bool make_executable(const char *path, const struct strvec *env)
 {
-    const char *scratch = env_get_nonempty(env, "_CONDOR_SCRATCH_DIR");
+    const char *scratch = job_env_sandbox(env);
     AUTO_FREE char *sandbox = scratch ? realpath(scratch, NULL) : NULL;
     AUTO_FREE char *real = realpath(path, NULL);
     const char *rest = sandbox && real ? text_after(real, sandbox) : NULL;

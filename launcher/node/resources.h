@@ -1,13 +1,15 @@
-/* What a node finds out about itself: where it is, and what it may use. */
+/* Finding out what a node may use for a step. These fill in step->resources. */
 #ifndef NODE_RESOURCES_H
 #define NODE_RESOURCES_H
 
-#include "node/node.h"
+#include "ranks/context.h"
 
-void survey_identity(struct identity *identity, int number, const struct workspace *workspace);
+int resources_survey_cpus(struct step_context *step, struct error *error);
 
-/* The slot's CPUs and GPUs; outside a job the machine's, or what the options put in their place. */
-int survey_grant(struct plan_node *grant, struct node *node, const struct options *options,
-                 const struct strvec *env, struct strvec *notes, struct error *error);
+/* The GPUs and the fabric. It needs the MPI to have been found, and may block on a GPU driver. */
+int resources_survey_devices(struct step_context *step, struct error *error);
+
+/* Whether that is likely enough to be worth a worker. */
+bool resources_may_ask_driver(const struct step_context *step);
 
 #endif

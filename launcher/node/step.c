@@ -1,139 +1,265 @@
+/* The order of events in a node's step. What may block, a GPU driver or a compiler, runs in a
+ * worker. */
 #include "node/step.h"
 
+#include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/worker.h"
+#include "check/build.h"
+#include "launch/method.h"
+#include "node/prepare.h"
+#include "node/resources.h"
 
-/* After a success, Hydra's daemon removes its files only once mpirun has gone. */
-static const double DAEMON_EXIT_SECONDS = 1;
+struct node_step {
+    struct step_context context;
+    struct ranks *ranks;
+    const struct launch_on_node *method;
+    void *launch; /* the method's state; NULL until the MPI is found */
+    struct guesses guesses;
+    struct claims claims;
+    struct worker worker;
+    struct message request; /* that is being worked on */
+    void (*ended)(void *data);
+    void *data;
+};
 
-void task_report(struct task *task, struct failure *failure)
+static void reply(const struct node_step *step, const struct wire *body)
 {
+    link_reply(step->context.head, &step->request, body);
+}
+
+static void start_work(struct node_step *step, int (*work)(void *, struct wire *, struct error *),
+                       void (*done)(void *, struct wire *, const struct error *))
+{
+    step->worker = (struct worker){step->context.local->loop, work, done, step};
+    worker_start(&step->worker);
+}
+
+static int survey_devices(void *data, struct wire *answer, struct error *error)
+{
+    struct step_context *context = &((struct node_step *)data)->context;
+    if (resources_survey_devices(context, error) < 0 || features_check(context, error) < 0)
+        return -1;
+    resources_wire(answer, &context->resources);
+    return 0;
+}
+
+static void report_resources(void *data, struct wire *answer, const struct error *error)
+{
+    struct node_step *step = data;
     AUTO_WIRE struct wire body = {0};
-    failure_wire(&body, failure);
-    channel_send(task->node->head, MSG_FAILED, &body);
-    if (!failure->tolerated)
-        ranks_signal(task, (struct signal_notice){SIGTERM, .stops = true});
+    if (error->status) {
+        ranks_fail(step->ranks, CAUSE_CERTAIN, error);
+        return;
+    }
+    resources_release(&step->context.resources);
+    resources_wire(answer, &step->context.resources);
+    resources_wire(&body, &step->context.resources);
+    reply(step, &body);
 }
 
-void task_fail(struct task *task, enum cause cause, const struct error *error)
+static int survey(struct node_step *step, const struct step_order *order, struct error *error)
 {
-    task_report(task, &(struct failure){.cause = cause, .rank = -1, .error = *error});
+    struct step_context *context = &step->context;
+    if (prepare_adopt_order(context, order, error) < 0 || prepare_find_mpi(context, error) < 0)
+        return -1;
+    step->method = launch_method_for(context->resources.install.kind).node;
+    step->launch = step->method->create(context, step->ranks);
+    if (step->method->survey && step->method->survey(step->launch, error) < 0)
+        return -1;
+    prepare_inspect_command(context, order, &step->guesses);
+    if (resources_survey_cpus(context, error) < 0)
+        return -1;
+    AUTO_WIRE struct wire body = {0};
+    if (resources_may_ask_driver(context))
+        start_work(step, survey_devices, report_resources);
+    else if (survey_devices(step, &body, error) == 0)
+        reply(step, &body);
+    else
+        return -1;
+    return 0;
 }
 
-static void handle_mpirun_gone(struct task *task)
+static bool handle_step(void *data, const struct message *message)
 {
-    struct error error;
-    error_set(&error, "mpirun exited with status 0 before it had started all ranks; see any "
-                      "messages above");
-    if (task->started_count < ranks_count(task) && !task->stopping)
-        task_fail(task, CAUSE_RUNTIME, &error);
-}
-
-bool task_create(struct node *node, struct wire *body)
-{
+    struct node_step *step = data;
     AUTO(step_order_release) struct step_order order = {0};
     AUTO_STRVEC struct strvec leader_folders = {0};
-    step_order_wire(body, &order);
-    wire_strvec(body, &leader_folders);
-    if (!wire_done(body))
-        return false;
-
-    struct task *task = node->task = xcalloc(1, sizeof *task);
-    task->node = node;
-    task->input = task->shared_folder = -1;
-    options_init(&task->options);
-    ranks_init(task);
+    step_order_wire(message->body, &order);
+    wire_strvec(message->body, &leader_folders);
+    for (size_t i = 0; i < leader_folders.count && i < CHAR_BIT; i++)
+        if (workspace_reaches(leader_folders.items[i]))
+            step->context.resources.reachable_folders |= 1 << i;
     struct error error = {0};
-    if (task_offer(task, &order, &leader_folders, &error) < 0)
-        task_fail(task, CAUSE_CERTAIN, &error);
-    return true;
+    step->request = *message;
+    if (wire_done(message->body) && survey(step, &order, &error) < 0)
+        ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
+    return wire_done(message->body);
 }
 
-static bool handle_start(struct task *task, int type, struct wire *body)
+static bool handle_place(void *data, const struct message *message)
 {
-    AUTO_STRVEC struct strvec arguments = {0};
-    AUTO(mpi_map_release) struct mpi_map map = {0};
-    if (type == MSG_START_DAEMON)
-        wire_strvec(body, &arguments);
-    if (type == MSG_START_MPIRUN)
-        mpi_map_wire(body, &map);
-    if (!wire_done(body) || !task->ranks || (type == MSG_START_RANKS) != !task->runtime)
+    struct node_step *step = data;
+    AUTO(host_order_release) struct host_order order = {0};
+    AUTO(host_plan_release) struct host_plan plan = {0};
+    AUTO_WIRE struct wire body = {0};
+    struct error error = {0};
+    host_order_wire(message->body, &order);
+    if (!wire_done(message->body))
         return false;
-    if (task->stopping)
+    if (prepare_place(&step->context, &order, &step->claims, &plan, &error) < 0) {
+        ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
         return true;
-    if (type == MSG_START_RANKS)
-        ranks_start_all(task);
-    else if (type == MSG_START_MPIRUN)
-        daemon_start_mpirun(task, &map);
-    else
-        daemon_start(task, &arguments);
+    }
+    host_plan_wire(&body, &plan);
+    link_reply(step->context.head, message, &body);
     return true;
 }
 
-bool task_handle(struct task *task, int type, struct wire *body)
+static int build_check(void *data, struct wire *answer, struct error *error)
+{
+    const struct step_context *context = &((const struct node_step *)data)->context;
+    AUTO_STRVEC struct strvec env = {0};
+    AUTO_STRVEC struct strvec argv = {0};
+    step_context_compose_env(context, NULL, &env);
+    const int result =
+        check_build(&context->resources.install, &env, context->folder, &argv, error);
+    wire_strvec(answer, &argv);
+    return result;
+}
+
+static bool runs_ranks(const struct step_context *context)
+{
+    return !context->options.dry_run && context->assignment.plan.count > 0;
+}
+
+/* `built` is the command line of --check, or NULL. */
+static void report_ready(void *data, struct wire *built, const struct error *failure)
+{
+    struct node_step *step = data;
+    struct step_context *context = &step->context;
+    struct error error = *failure;
+    if (!error.status && built)
+        wire_strvec(built, &context->options.program);
+    if (error.status || (runs_ranks(context) && prepare_find_program(context, &error) < 0)) {
+        ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
+        return;
+    }
+    AUTO_STRVEC struct strvec notes = {0};
+    AUTO_STRVEC struct strvec warnings = {0};
+    AUTO_WIRE struct wire body = {0};
+    prepare_remarks(context, &step->guesses, &notes, &warnings);
+    wire_strvec(&body, &notes);
+    wire_strvec(&body, &warnings);
+    reply(step, &body);
+}
+
+static bool handle_assign(void *data, const struct message *message)
+{
+    struct node_step *step = data;
+    struct step_context *context = &step->context;
+    if (!step->launch || step->worker.running || step->request.type != MSG_STEP)
+        return false;
+    step->request = *message;
+    assignment_wire(message->body, &context->assignment);
+    if (!wire_done(message->body))
+        return false;
+    step_context_adopt_exports(context);
+    ranks_assign(step->ranks, context->from_script ? channel_take_fd(link_channel(context->head))
+                                                   : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
+    struct error error = {0};
+    const bool is_prepared =
+        context->options.dry_run || step->method->prepare(step->launch, &error) == 0;
+    if (is_prepared && context->options.check && runs_ranks(context))
+        start_work(step, build_check, report_ready);
+    else
+        report_ready(step, NULL, &error);
+    return true;
+}
+
+static bool handle_credit(void *data, const struct message *message)
+{
+    int bytes = 0;
+    wire_range(message->body, &bytes, 0, INT_MAX);
+    forwarder_credit(ranks_forwarder(node_step_ranks(data)), bytes);
+    return wire_done(message->body);
+}
+
+static bool handle_signal(void *data, const struct message *message)
 {
     struct signal_notice notice = {0};
-    int bytes = 0;
-    switch (type) {
-    case MSG_PLACE:
-        return task_place(task, body);
-    case MSG_ASSIGN:
-        return task_assign(task, body);
-    case MSG_START_RANKS:
-    case MSG_START_MPIRUN:
-    case MSG_START_DAEMON:
-        return handle_start(task, type, body);
-    case MSG_ALL_STARTED:
-        daemon_dismiss_agents(task);
-        return true;
-    case MSG_MPIRUN_GONE:
-        handle_mpirun_gone(task);
-        return true;
-    case MSG_RELEASE:
-        return proxies_handle_release(task, body);
-    case MSG_CREDIT:
-        wire_range(body, &bytes, 0, INT_MAX);
-        forwarder_credit(task->forwarder, bytes);
-        return wire_done(body);
-    case MSG_SIGNAL:
-        signal_notice_wire(body, &notice);
-        if (wire_done(body))
-            ranks_signal(task, notice);
-        return wire_done(body);
-    default:
-        return false;
-    }
+    signal_notice_wire(message->body, &notice);
+    if (wire_done(message->body))
+        ranks_signal(node_step_ranks(data), notice);
+    return wire_done(message->body);
 }
 
-void task_destroy(struct task *task)
+static bool handle_end(void *data, const struct message *message)
 {
-    if (!task)
-        return;
-    if (task->stopping || process_is_running(&task->mpirun))
-        family_kill(FAMILY_OF(&task->mpirun));
-    process_release(&task->mpirun);
-    if (!task->stopping)
-        process_linger(&task->daemon, DAEMON_EXIT_SECONDS);
-    if (task->stopping || process_is_running(&task->daemon))
-        family_kill(FAMILY_OF(&task->daemon));
-    process_release(&task->daemon);
-    daemon_dismiss_agents(task);
-    ranks_release(task);
-    claims_release(&task->claims);
-    fd_close(&task->input);
-    fd_close(&task->shared_folder);
-    strvec_release(&task->settings);
-    assignment_release(&task->assignment);
-    offer_release(&task->offer);
-    mpirun_request_release(&task->request);
-    guesses_release(&task->guesses);
-    free(task->program);
-    free(task->directory);
-    strvec_release(&task->user_env);
-    strvec_release(&task->env);
-    options_release(&task->options);
-    free(task);
+    struct node_step *step = data;
+    worker_cancel(&step->worker);
+    step->request = *message;
+    if (!step->launch || !step->method->wind_down ||
+        !step->method->wind_down(step->launch, step->ended, step->data))
+        step->ended(step->data);
+    return true;
+}
+
+bool node_step_handle(struct node_step *step, const struct message *message)
+{
+    static const struct message_handler own[] = {
+        {MSG_STEP, handle_step},
+        {MSG_PLACE, handle_place},
+        {MSG_ASSIGN, handle_assign},
+        {MSG_CREDIT, handle_credit},
+        {MSG_SIGNAL, handle_signal},
+        {MSG_END, handle_end},
+        {0},
+    };
+    message_fn *handle = message_find(own, message->type);
+    if (handle)
+        return handle(step, message);
+    handle = step->launch ? message_find(step->method->messages, message->type) : NULL;
+    return handle && handle(step->launch, message);
+}
+
+bool node_step_greet(struct node_step *step, struct channel *channel, const struct message *message)
+{
+    return step->launch && step->method->greet &&
+           step->method->greet(step->launch, channel, message);
+}
+
+struct ranks *node_step_ranks(const struct node_step *step)
+{
+    return step->ranks;
+}
+
+struct node_step *node_step_create(const struct step_context *context, void (*ended)(void *data),
+                                   void *data)
+{
+    struct node_step *step = xcalloc(1, sizeof *step);
+    *step = (struct node_step){*context, .ended = ended, .data = data};
+    options_init(&step->context.options);
+    step->context.folder = workspace_step_folder(context->local->workspace.folder, context->id);
+    step->ranks = ranks_create(&step->context);
+    return step;
+}
+
+void node_step_destroy(struct node_step *step)
+{
+    worker_cancel(&step->worker);
+    if (step->launch)
+        step->method->destroy(step->launch);
+    ranks_destroy(step->ranks);
+    claims_release(&step->claims);
+    workspace_remove_step(&step->context.local->workspace, step->context.id);
+    if (step->request.type == MSG_END)
+        reply(step, NULL);
+    guesses_release(&step->guesses);
+    step_context_release(&step->context);
+    free(step);
 }

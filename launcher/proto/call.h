@@ -1,17 +1,30 @@
-/* The roles in which the launcher is started by one of its own descendants, and calls back. Each
- * returns its exit status. */
+/* One request from a descendant of a launcher to that launcher, and the wait for its answer. */
 #ifndef PROTO_CALL_H
 #define PROTO_CALL_H
 
-#include "cli/options.h"
+#include "proto/callback_file.h"
+#include "proto/link.h"
 
-/* What mpirun runs in place of ssh. It hands the daemon's command to the head. */
-int agent_main(char *const *arguments, const struct strvec *env);
+#define AUTO_CALL __attribute__((cleanup(call_release)))
 
-/* What a daemon runs in place of a rank. It has the rank's own slot start the rank, and waits. */
-int proxy_main(const struct strvec *env);
+/* Start it as {0}. A function that fails leaves the reason in `result`. */
+struct call {
+    struct callback_file file;
+    message_fn *on_message; /* gets the call, for what is not the answer; may be NULL */
+    struct loop *loop;
+    struct link *link;
+    bool over;
+    struct error result;
+};
 
-/* htmpirun inside --script. It has the head run a step, and waits. */
-int step_client_main(const struct options *options, const struct strvec *env);
+/* Reads the callback file that `variable` names. */
+int call_open(struct call *call, const struct strvec *env, const char *variable);
+
+int call_connect(struct call *call, const char *socket);
+
+/* Returns when `result` has the answer. */
+void call_ask(struct call *call, int type, const struct wire *body);
+
+void call_release(struct call *call);
 
 #endif

@@ -1,3 +1,4 @@
+/* Writes and reads callback files. */
 #include "proto/callback_file.h"
 
 #include <stdlib.h>
@@ -5,40 +6,42 @@
 #include "base/file.h"
 #include "base/limits.h"
 
-static void keyfile_wire(struct wire *wire, struct keyfile *keyfile)
+static void callback_file_wire(struct wire *wire, struct callback_file *file)
 {
-    wire_bytes(wire, &keyfile->secret, sizeof keyfile->secret);
-    wire_string(wire, &keyfile->socket);
-    wire_string(wire, &keyfile->directory);
-    wire_strvec(wire, &keyfile->env);
-    rlimits_wire(wire, &keyfile->limits);
-    WIRE_ENUM(wire, &keyfile->mpi, MPI_KIND_NONE);
-    keyfile->routes = routes_wire(wire, keyfile->routes, &keyfile->route_count);
+    wire_bytes(wire, &file->secret, sizeof file->secret);
+    wire_range(wire, &(int){PROTOCOL_VERSION}, PROTOCOL_VERSION, PROTOCOL_VERSION);
+    wire_string(wire, &file->socket);
+    wire_int(wire, &file->step);
+    wire_string(wire, &file->directory);
+    wire_strvec(wire, &file->env);
+    rlimits_wire(wire, &file->limits);
+    wire_strbuf(wire, &file->launch);
 }
 
-int keyfile_write(struct keyfile *keyfile, const char *path, struct error *error)
+int callback_file_write(struct callback_file *file, const char *path, struct error *error)
 {
     AUTO_WIRE struct wire wire = {0};
-    keyfile_wire(&wire, keyfile);
+    callback_file_wire(&wire, file);
     return file_write(path, 0600, &wire.written, error);
 }
 
-int keyfile_read(struct keyfile *keyfile, const char *path, struct error *error)
+int callback_file_read(struct callback_file *file, const char *path, struct error *error)
 {
     AUTO_STRBUF struct strbuf contents = {0};
     if (file_read(path, MAX_FILE_BYTES, &contents, error) < 0)
         return error_set(error, "the job that this belongs to seems to be over (%s)", error->text);
     struct wire wire = wire_reader(contents.data, contents.length);
-    keyfile_wire(&wire, keyfile);
+    callback_file_wire(&wire, file);
     if (!wire_done(&wire))
-        return error_set(error, "%s is from another htmpirun; call the one that is on PATH", path);
+        return error_set(
+            error, "%s is from another version of htmpirun; call the one that is on PATH", path);
     return 0;
 }
 
-void keyfile_release(struct keyfile *keyfile)
+void callback_file_release(struct callback_file *file)
 {
-    free(keyfile->socket);
-    free(keyfile->directory);
-    strvec_release(&keyfile->env);
-    routes_free(keyfile->routes, keyfile->route_count);
+    free(file->socket);
+    free(file->directory);
+    strvec_release(&file->env);
+    strbuf_release(&file->launch);
 }

@@ -3,24 +3,29 @@
 #ifndef PROTO_CALLBACK_FILE_H
 #define PROTO_CALLBACK_FILE_H
 
+#include "base/rlimits.h"
 #include "net/seal.h"
-#include "proto/messages.h"
 
-struct keyfile {
+/* That variable, in a script. */
+#define STEP_VARIABLE "HTMPI_INTERNAL_STEP"
+
+struct callback_file {
     struct secret secret;
     char *socket;
-    char *directory;       /* in which the descendants started */
-    struct strvec env;     /* with which they started, so that they can tell what has changed */
-    struct rlimits limits; /* likewise */
-    enum mpi_kind mpi;
-    struct route *routes;
-    size_t route_count;
+    int step;
+
+    /* With which the descendants started, so that they can tell what has changed. */
+    char *directory;
+    struct strvec env;
+    struct rlimits limits;
+
+    struct strbuf launch; /* what a launch method adds */
 };
 
 /* Borrows everything. */
-int keyfile_write(struct keyfile *keyfile, const char *path, struct error *error);
+int callback_file_write(struct callback_file *file, const char *path, struct error *error);
 
-int keyfile_read(struct keyfile *keyfile, const char *path, struct error *error);
-void keyfile_release(struct keyfile *keyfile);
+int callback_file_read(struct callback_file *file, const char *path, struct error *error);
+void callback_file_release(struct callback_file *file);
 
 #endif

@@ -1,7 +1,6 @@
-/* The choice among a step's failures. failures_choose() has the order of precedence. */
+/* A step's list of failures, and the choice among them. */
 #include "proto/failure.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -31,8 +30,7 @@ void failures_release(struct failures *failures)
     *failures = (struct failures){0};
 }
 
-/* The first of that cause whose status is not `unwanted`. */
-static const struct failure *find(const struct failures *failures, enum cause cause, int unwanted)
+const struct failure *failures_find(const struct failures *failures, enum cause cause, int unwanted)
 {
     for (size_t i = 0; i < failures->count; i++)
         if (failures->items[i].cause == cause && failures->items[i].error.status != unwanted)
@@ -40,91 +38,11 @@ static const struct failure *find(const struct failures *failures, enum cause ca
     return NULL;
 }
 
-static struct failure blame_rank(int rank)
+struct failure failures_choose(const struct failures *failures)
 {
-    return (struct failure){.cause = CAUSE_RANK_EXIT, .node = -1, .rank = rank};
-}
-
-/* mpirun's words count only with a status that agrees. A code of 0 does not stick, so a later
- * failure may have taken its place. */
-static bool reports_abort(const struct mpirun_end *mpirun)
-{
-    const int code = (unsigned char)mpirun->said.abort_code;
-    return mpirun->said.aborting_rank >= 0 && mpirun->status >= 0 &&
-           (mpirun->status == code || code == 0);
-}
-
-/* `rank` may be -1. */
-static struct failure describe_abort(const struct mpirun_end *mpirun, int rank)
-{
-    const bool exact = reports_abort(mpirun);
-    const int status = exact ? (unsigned char)mpirun->said.abort_code : mpirun->status;
-    struct failure failure = blame_rank(exact ? mpirun->said.aborting_rank : rank);
-    AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
-    if (exact)
-        error_set(&failure.error, "rank %d called MPI_Abort with code %d; see its output",
-                  failure.rank, mpirun->said.abort_code);
-    else
-        error_set(&failure.error,
-                  "mpirun ended the job with status %d, as it does when %s has called MPI_Abort, "
-                  "met an MPI error or exited without MPI_Finalize; see the messages above",
-                  status, who);
-    failure.error.status = status ? status : 1;
-    return failure;
-}
-
-static struct failure describe_early_exit(int rank)
-{
-    struct failure failure = blame_rank(rank);
-    error_set_status(&failure.error, 1, "rank %d exited without MPI_Finalize; see its output",
-                     rank);
-    return failure;
-}
-
-/* Ranks have aborted because a peer was gone, yet no peer has reported a failure of its own. */
-static struct failure explain_lost_peer(const struct failures *failures,
-                                        const struct mpirun_end *mpirun)
-{
-    const struct failure *late = find(failures, CAUSE_LOST_PEER, mpirun->lost_peer_status);
-    const struct failure *first = find(failures, CAUSE_RANK_EXIT, 0);
-    if (mpirun->first_to_succeed >= 0)
-        return describe_early_exit(mpirun->first_to_succeed);
-    return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
-}
-
-/* mpirun exits with 1 when it is told to stop, too, and with the signal when a proxy is killed. */
-static bool blames_program(const struct failures *failures, const struct mpirun_end *mpirun)
-{
-    const int status = mpirun->status;
-    if (status < 0 || mpirun->said.blames_daemon || status == SIGKILL ||
-        status == STATUS_SIGNAL + SIGKILL || status == STATUS_SIGNAL + SIGTERM)
-        return false;
-    return mpirun->said.blames_program || (status != 1 && !find(failures, CAUSE_DAEMON_EXIT, 0));
-}
-
-struct failure failures_choose(const struct failures *failures, const struct mpirun_end *mpirun)
-{
-    const struct mpirun_end unknown = {.status = -1, .said = MPI_DIAGNOSIS_INIT};
-    mpirun = mpirun ? mpirun : &unknown;
-    const bool peer_lost = mpirun->status > 0 && mpirun->status == mpirun->lost_peer_status;
-    const struct failure *certain = find(failures, CAUSE_CERTAIN, 0);
-    const struct failure *exit = find(failures, CAUSE_RANK_EXIT, peer_lost ? mpirun->status : 0);
-    if (certain)
-        return *certain;
-    if (exit && exit->error.status == mpirun->status && reports_abort(mpirun))
-        return describe_abort(mpirun, exit->rank);
-    if (exit)
-        return *exit;
-    if (reports_abort(mpirun))
-        return describe_abort(mpirun, -1);
-    if (peer_lost)
-        return explain_lost_peer(failures, mpirun);
-    if (failures->count > 0 && blames_program(failures, mpirun))
-        return mpirun->status <= 1 && mpirun->first_to_succeed >= 0
-                   ? describe_early_exit(mpirun->first_to_succeed)
-                   : describe_abort(mpirun, mpirun->said.blamed_rank);
-    for (enum cause cause = CAUSE_DAEMON_EXIT; cause != CAUSE_NONE; cause--)
-        if (find(failures, cause, 0))
-            return *find(failures, cause, 0);
-    return (struct failure){.cause = CAUSE_NONE};
+    struct failure surest = {.cause = CAUSE_NONE};
+    for (size_t i = 0; i < failures->count; i++)
+        if (failures->items[i].cause > surest.cause)
+            surest = failures->items[i];
+    return surest;
 }

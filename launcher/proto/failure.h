@@ -7,13 +7,13 @@
 #ifndef PROTO_FAILURE_H
 #define PROTO_FAILURE_H
 
-#include "mpi/runtime.h"
+#include "base/wire.h"
 
 /* From the vaguest to the surest. */
 enum cause {
     CAUSE_NONE,
     CAUSE_LOST_PEER, /* a rank has failed as it would if another, or its daemon, were gone */
-    CAUSE_RUNTIME,   /* mpirun is ending the job, and its status may say why */
+    CAUSE_RUNTIME,   /* the MPI's own processes are ending the job, and may yet say why */
     CAUSE_DAEMON_EXIT,
     CAUSE_RANK_EXIT,
     CAUSE_CERTAIN, /* nothing that another rank's end could have brought about */
@@ -39,15 +39,12 @@ struct failures {
 void failures_add(struct failures *failures, const struct failure *failure);
 void failures_release(struct failures *failures);
 
-/* What mpirun's end has shown. */
-struct mpirun_end {
-    int status; /* -1 unless it exited of its own accord, after it had started all ranks */
-    struct mpi_diagnosis said;
-    int lost_peer_status; /* as in struct mpi_runtime */
-    int first_to_succeed; /* a rank that exited with 0 before any was stopped; or -1 */
-};
+/* The first of that cause whose status is not `unwanted`; or NULL. */
+const struct failure *failures_find(const struct failures *failures, enum cause cause,
+                                    int unwanted);
 
-/* A pure function. `mpirun` may be NULL. The cause is CAUSE_NONE if the step has succeeded. */
-struct failure failures_choose(const struct failures *failures, const struct mpirun_end *mpirun);
+/* The first of the surest cause, which is CAUSE_NONE if there is none. A launch method may know
+ * more. */
+struct failure failures_choose(const struct failures *failures);
 
 #endif

@@ -1,9 +1,29 @@
+/* The format of each message. */
 #include "proto/messages.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/limits.h"
+
+void invitation_wire(struct wire *wire, struct invitation *invitation)
+{
+    wire_range(wire, &(int){PROTOCOL_VERSION}, PROTOCOL_VERSION, PROTOCOL_VERSION);
+    wire_bytes(wire, &invitation->secret, sizeof invitation->secret);
+    wire_string(wire, &invitation->socket);
+    wire_strvec(wire, &invitation->addresses);
+    wire_range(wire, &invitation->port, 0, UINT16_MAX);
+}
+
+void invitation_release(struct invitation *invitation)
+{
+    free(invitation->socket);
+    strvec_release(&invitation->addresses);
+    *invitation = (struct invitation){0};
+}
 
 void signal_notice_wire(struct wire *wire, struct signal_notice *notice)
 {
@@ -43,6 +63,18 @@ void identity_release(struct identity *identity)
     *identity = (struct identity){0};
 }
 
+int error_name_node(struct error *error, const struct identity *node)
+{
+    return error_set_status(error, error->status, "node %d (%s): %s", node->number, node->host_name,
+                            error->text);
+}
+
+char *step_order_path(const struct step_order *order, const char *name)
+{
+    return order->directory && name[0] != '/' ? xformat("%s/%s", order->directory, name)
+                                              : xstrdup(name);
+}
+
 void step_order_wire(struct wire *wire, struct step_order *order)
 {
     wire_bool(wire, &order->from_script);
@@ -62,6 +94,23 @@ void step_order_release(struct step_order *order)
     free(order->directory);
 }
 
+static uint64_t pipe_inode(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+struct step_pipes step_pipes_of_self(void)
+{
+    return (struct step_pipes){pipe_inode(STDIN_FILENO), pipe_inode(STDOUT_FILENO)};
+}
+
+void step_pipes_wire(struct wire *wire, struct step_pipes *pipes)
+{
+    wire_u64(wire, &pipes->input);
+    wire_u64(wire, &pipes->output);
+}
+
 static void request_wire(struct wire *wire, struct request *request)
 {
     wire_range(wire, &request->ranks, 0, MAX_RANKS);
@@ -73,28 +122,28 @@ static void request_wire(struct wire *wire, struct request *request)
     WIRE_ENUM(wire, &request->membind, MEMBIND_NONE);
 }
 
-void offer_wire(struct wire *wire, struct offer *offer)
+void resources_wire(struct wire *wire, struct resources *resources)
 {
-    request_wire(wire, &offer->request);
-    plan_node_wire(wire, &offer->grant);
-    mpi_install_wire(wire, &offer->install);
-    fabric_wire(wire, &offer->fabric);
-    wire_strvec(wire, &offer->options);
-    output_style_wire(wire, &offer->output);
-    wire_bool(wire, &offer->in_container);
-    wire_int(wire, &offer->reachable_folders);
-    wire_strvec(wire, &offer->notes);
+    request_wire(wire, &resources->request);
+    plan_node_wire(wire, &resources->grant);
+    mpi_install_wire(wire, &resources->install);
+    fabric_wire(wire, &resources->fabric);
+    wire_strvec(wire, &resources->options);
+    output_style_wire(wire, &resources->output);
+    wire_bool(wire, &resources->in_container);
+    wire_int(wire, &resources->reachable_folders);
+    wire_strvec(wire, &resources->notes);
 }
 
-void offer_release(struct offer *offer)
+void resources_release(struct resources *resources)
 {
-    plan_node_release(&offer->grant);
-    mpi_install_release(&offer->install);
-    fabric_release(&offer->fabric);
-    strvec_release(&offer->options);
-    output_style_release(&offer->output);
-    strvec_release(&offer->notes);
-    *offer = (struct offer){0};
+    plan_node_release(&resources->grant);
+    mpi_install_release(&resources->install);
+    fabric_release(&resources->fabric);
+    strvec_release(&resources->options);
+    output_style_release(&resources->output);
+    strvec_release(&resources->notes);
+    *resources = (struct resources){0};
 }
 
 void host_order_wire(struct wire *wire, struct host_order *order)
@@ -125,43 +174,23 @@ void host_plan_release(struct host_plan *plan)
     free(plan->topology);
 }
 
-struct route *routes_wire(struct wire *wire, struct route *routes, size_t *count)
-{
-    routes = wire_array(wire, routes, count, sizeof *routes);
-    for (size_t i = 0; i < *count && !wire->failed; i++) {
-        wire_range(wire, &routes[i].first_rank, 0, MAX_RANKS);
-        wire_range(wire, &routes[i].rank_count, 0, MAX_HOST_RANKS);
-        wire_string(wire, &routes[i].socket);
-    }
-    return routes;
-}
-
-void routes_free(struct route *routes, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        free(routes[i].socket);
-    free(routes);
-}
-
 void assignment_wire(struct wire *wire, struct assignment *assignment)
 {
     wire_range(wire, &assignment->job_size, 1, MAX_RANKS);
     wire_range(wire, &assignment->first_rank, 0, MAX_RANKS);
-    wire_range(wire, &assignment->node_rank, 0, MAX_NODES);
-    wire_range(wire, &assignment->node_count, 0, MAX_NODES);
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
     wire_bool(wire, &assignment->keeps_going);
     plan_wire(wire, &assignment->plan);
     wire_strvec(wire, &assignment->transport);
     wire_strvec(wire, &assignment->exports);
-    wire_optional_string(wire, &assignment->shared_folder);
-    wire_bool(wire, &assignment->by_descriptor);
-    wire_bool(wire, &assignment->has_containers);
-    wire_bool(wire, &assignment->mixed_users);
+    wire_optional_string(wire, &assignment->sharing.folder);
+    wire_bool(wire, &assignment->sharing.has_containers);
+    wire_bool(wire, &assignment->sharing.one_dev_shm);
+    wire_bool(wire, &assignment->sharing.one_user);
+    wire_bool(wire, &assignment->sharing.one_pid_namespace);
     wire_strvec(wire, &assignment->addresses);
     wire_string(wire, &assignment->master_address);
-    wire_int(wire, &assignment->master_port);
-    assignment->routes = routes_wire(wire, assignment->routes, &assignment->route_count);
+    wire_strbuf(wire, &assignment->launch);
 }
 
 void assignment_release(struct assignment *assignment)
@@ -169,8 +198,8 @@ void assignment_release(struct assignment *assignment)
     plan_release(&assignment->plan);
     strvec_release(&assignment->transport);
     strvec_release(&assignment->exports);
-    free(assignment->shared_folder);
+    free(assignment->sharing.folder);
     strvec_release(&assignment->addresses);
     free(assignment->master_address);
-    routes_free(assignment->routes, assignment->route_count);
+    strbuf_release(&assignment->launch);
 }

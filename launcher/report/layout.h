@@ -17,9 +17,17 @@ struct layout {
     struct layout_host *hosts;
     size_t host_count;
     int rank_count;
+    bool hides_cpus;       /* on some host, a process may not see every CPU of the plan */
     const char *mpi;       /* "Open MPI 4.1.6 (/usr/bin/mpirun)", or NULL for none */
     const char *transport; /* a few words, or NULL */
     struct strvec notes;   /* about the whole job; each host's plan has its own */
 };
+
+/* Adds a note where MPI's local ranks do not index a rank's GPUs. Where ranks share a LOCAL_RANK it
+ * pushes a warning, unless `warnings` is NULL. */
+void layout_note_local_ranks(struct layout *layout, struct strvec *warnings);
+
+/* The hosts' names and what their nodes point to are borrowed. */
+void layout_release(struct layout *layout);
 
 #endif

@@ -1,3 +1,4 @@
+/* The C library's allocation, with an abort in place of NULL. */
 #include "base/alloc.h"
 
 #include <errno.h>

@@ -1,8 +1,10 @@
 /* Forking and executing a child, and reading its end. */
 #include "base/child.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -69,6 +71,19 @@ static int describe_failed_exec(const char *path, struct error *error)
                             "cannot run %s: %s", path, strerror(cause));
 }
 
+static void close_as_exec_would(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = 0;
+        if (text_to_int(entry->d_name, 0, INT_MAX, &fd) && fd != dirfd(folder) &&
+            fcntl(fd, F_GETFD) == FD_CLOEXEC)
+            close(fd);
+    }
+    if (folder)
+        closedir(folder);
+}
+
 /* Returns only on failure. */
 static int become(const struct child *child, pid_t parent, struct error *error)
 {
@@ -83,6 +98,10 @@ static int become(const struct child *child, pid_t parent, struct error *error)
     if (child->limits)
         rlimits_apply(child->limits);
     reset_signals();
+    if (child->run) {
+        close_as_exec_would();
+        _exit(child->run(child->data));
+    }
 
     const char *path = child->path ? child->path : child->argv->items[0];
     char *const no_variables[] = {NULL};
@@ -106,7 +125,7 @@ pid_t child_start(const struct child *child, struct error *error)
     AUTO_CLOSE int reader = report[0];
     if (pid < 0)
         return error_set(error, "cannot start a process: %s; see ulimit -u", strerror(errno));
-    if (TEMP_FAILURE_RETRY(read(reader, error, sizeof *error)) <= 0)
+    if (child->run || TEMP_FAILURE_RETRY(read(reader, error, sizeof *error)) <= 0)
         return pid;
     waitpid(pid, NULL, 0);
     return -1;

@@ -1,3 +1,4 @@
+/* CLOCK_MONOTONIC, less the time for which the job was suspended. */
 #include "base/clock.h"
 
 #include <limits.h>

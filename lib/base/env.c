@@ -1,3 +1,4 @@
+/* Looking up, changing and comparing lists of "NAME=value". */
 #include "base/env.h"
 
 #include <stdarg.h>
@@ -88,24 +89,82 @@ void env_parse_block(struct strvec *env, const struct strbuf *block)
             strvec_push(env, block->data + at);
 }
 
+static int compare_names(const char *a, const char *b)
+{
+    const size_t first = strcspn(a, "=");
+    const size_t second = strcspn(b, "=");
+    return first != second ? (first > second) - (first < second) : memcmp(a, b, first);
+}
+
+/* Entries of one name stay in their order. */
+static int by_name(const void *a, const void *b)
+{
+    char **first = *(char **const *)a;
+    char **second = *(char **const *)b;
+    const int order = compare_names(*first, *second);
+    return order ? order : (first > second) - (first < second);
+}
+
+/* An index for look_up(), so that comparing two environments is not quadratic. The caller frees it.
+ */
+static char ***index_by_name(const struct strvec *env)
+{
+    char ***index = xcalloc(env->count, sizeof *index);
+    for (size_t i = 0; i < env->count; i++)
+        index[i] = &env->items[i];
+    qsort(index, env->count, sizeof *index, by_name);
+    return index;
+}
+
+/* The position in `env` of the last entry with the name of `entry`, or env->count. */
+static size_t look_up(const struct strvec *env, char **const *index, const char *entry)
+{
+    size_t end = 0;
+    for (size_t high = env->count; end < high;) {
+        const size_t middle = end + (high - end) / 2;
+        if (compare_names(*index[middle], entry) <= 0)
+            end = middle + 1;
+        else
+            high = middle;
+    }
+    const bool found = end > 0 && compare_names(*index[end - 1], entry) == 0;
+    return found ? (size_t)(index[end - 1] - env->items) : env->count;
+}
+
 void env_apply(struct strvec *env, const struct strvec *changes)
 {
-    for (size_t i = 0; i < changes->count; i++) {
-        if (strchr(changes->items[i], '='))
-            put(env, xstrdup(changes->items[i]));
-        else
-            env_unset(env, changes->items[i]);
+    if (changes->count == 0)
+        return;
+    AUTO_FREE char ***index = index_by_name(changes);
+    AUTO_FREE bool *placed = xcalloc(changes->count, sizeof *placed);
+    struct strvec result = {0};
+    for (size_t i = 0; i < env->count + changes->count; i++) {
+        const char *entry = i < env->count ? env->items[i] : changes->items[i - env->count];
+        const size_t change = look_up(changes, index, entry);
+        if (change == changes->count) {
+            strvec_push_owned(&result, env->items[i]); /* moved, so that it stays valid */
+            env->items[i] = NULL;
+        } else if (!placed[change] && strchr(changes->items[change], '=')) {
+            strvec_push(&result, changes->items[change]);
+            placed[change] = true;
+        }
     }
+    strvec_release(env);
+    *env = result;
 }
 
 void env_diff(struct strvec *changes, const struct strvec *before, const struct strvec *after)
 {
+    AUTO_FREE char ***old = index_by_name(before);
+    AUTO_FREE char ***new = index_by_name(after);
     for (size_t i = 0; i < before->count; i++)
-        if (find(after, before->items[i]) == after->count)
+        if (look_up(after, new, before->items[i]) == after->count)
             strvec_push_owned(changes, env_name_of(before->items[i]));
-    for (size_t i = 0; i < after->count; i++)
-        if (!strvec_contains(before, after->items[i]))
+    for (size_t i = 0; i < after->count; i++) {
+        const size_t was = look_up(before, old, after->items[i]);
+        if (was == before->count || !text_equal(before->items[was], after->items[i]))
             strvec_push(changes, after->items[i]);
+    }
 }
 
 void env_remove_matching(struct strvec *env, const char *patterns)

@@ -1,3 +1,4 @@
+/* Filling in a struct error. */
 #include "base/error.h"
 
 #include <stdarg.h>

@@ -5,11 +5,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/limits.h"
 #include "base/proc.h"
 #include "base/text.h"
 
@@ -49,18 +52,28 @@ static bool is_younger(const struct proc *child, const struct process *process)
                                                     : child->pid > process->pid;
 }
 
+static int by_address(const void *a, const void *b)
+{
+    const struct process *first = *(struct process *const *)a;
+    const struct process *second = *(struct process *const *)b;
+    return (first > second) - (first < second);
+}
+
 /* The root that a child of this process is or comes from; or NULL. */
 static const struct process *trace(const struct proc *child, struct family family)
 {
     const struct process *first = find_started(family);
     const struct process *origin = loop_find_process(first->loop, child->pid, child->session);
-    AUTO_FREE char *mark = origin ? NULL : proc_getenv(child->id, FAMILY_VARIABLE);
-    for (size_t i = 0; i < family.count; i++)
-        if (family.roots[i] == origin || (mark && text_equal(mark, family.roots[i]->mark)))
+    if (origin)
+        return bsearch(&origin, family.roots, family.count, sizeof(struct process *), by_address)
+                   ? origin
+                   : NULL;
+    AUTO_FREE char *mark = proc_getenv(child->id, FAMILY_VARIABLE);
+    for (size_t i = 0; mark && i < family.count; i++)
+        if (text_equal(mark, family.roots[i]->mark))
             return family.roots[i];
     const bool ours = mark && text_after(mark, loop_mark_prefix(first->loop));
-    return !origin && !ours && child->session != getsid(0) && is_younger(child, first) ? first
-                                                                                       : NULL;
+    return !ours && child->session != getsid(0) && is_younger(child, first) ? first : NULL;
 }
 
 static struct relative relative_of(const struct proc *proc, const struct process *root)
@@ -129,12 +142,30 @@ void family_kill(struct family family)
 enum input_kind relative_input(const struct relative *relative)
 {
     AUTO_FREE char *path = xformat("/proc/%d/fd/0", (int)relative->proc_id);
-    char target[sizeof "pipe:"] = "";
-    if (readlink(path, target, sizeof target - 1) < 0 || !text_equal(target, "pipe:"))
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
         return INPUT_OTHER;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct pollfd pipe = {.fd = fd};
-    return poll(&pipe, 1, 0) > 0 ? INPUT_CLOSED_PIPE : INPUT_OPEN_PIPE;
+    if (poll(&(struct pollfd){.fd = fd}, 1, 0) > 0)
+        return INPUT_CLOSED_PIPE;
+
+    /* A named pipe shows no hang-up to a reader that came after the last writer, but a peek does.
+     */
+    int ends[2] = {-1, -1};
+    const bool has_ended =
+        pipe2(ends, O_CLOEXEC) == 0 && tee(fd, ends[1], 1, SPLICE_F_NONBLOCK) == 0;
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+    return has_ended ? INPUT_CLOSED_PIPE : INPUT_OPEN_PIPE;
+}
+
+unsigned long long relative_written_bytes(const struct relative *relative)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/io", (int)relative->proc_id);
+    AUTO_STRBUF struct strbuf text = {0};
+    file_read(path, MAX_LINE_BYTES, &text, &(struct error){0});
+    const char *line = strstr(strbuf_text(&text), "wchar:");
+    return line ? strtoull(line + strlen("wchar:"), NULL, 10) : 0;
 }
 
 bool relative_is_launcher(const struct relative *relative)

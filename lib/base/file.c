@@ -1,3 +1,4 @@
+/* Reading, writing, finding and removing whole files. */
 #include "base/file.h"
 
 #include <errno.h>

@@ -1,26 +1,28 @@
-/* The janitor process, and its owner's end of the pipe. */
+/* The janitor process, and its owner's end of the socket. */
 #include "base/janitor.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd_queue.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/text.h"
 
-/* The pipe carries pid_t values: a session to watch, its negative to forget it, or 0 for goodbye.
- */
+/* The socket carries pid_t values: a session to watch, its negative to forget it, or 0 for goodbye.
+ * A message that brings a descriptor is only about that. */
 struct janitor {
     pid_t pid;
-    int pipe;
+    int line;
     char *mark;
 };
 
@@ -29,11 +31,30 @@ struct sessions {
     size_t count;
 };
 
-/* Returns whether the owner has said goodbye. */
-static bool read_to_end(int pipe, struct sessions *sessions)
+/* Returns false at the end. */
+static bool receive(struct pollfd watched[2], pid_t owner, pid_t *id)
 {
+    while (poll(watched, 2, -1) < 0 || !watched[0].revents) {
+        if (watched[1].revents && getppid() == owner)
+            kill(owner, SIGCONT);
+        if (watched[1].revents)
+            fd_close(&watched[1].fd);
+    }
+    struct fd_queue fds = {0};
+    const bool whole = fd_receive(watched[0].fd, id, sizeof *id, &fds) == (ssize_t)sizeof *id;
+    if (fds.count > 0 || !whole) {
+        fd_close(&watched[1].fd);
+        watched[1].fd = fd_queue_take(&fds);
+    }
+    return whole;
+}
+
+/* Returns whether the owner has said goodbye. */
+static bool read_to_end(int line, pid_t owner, struct sessions *sessions)
+{
+    struct pollfd watched[] = {{line, POLLIN}, {-1, POLLRDHUP}};
     pid_t id = -1;
-    while (read(pipe, &id, sizeof id) == (ssize_t)sizeof id) {
+    while (receive(watched, owner, &id)) {
         if (id > 0) {
             sessions->ids = xreallocarray(sessions->ids, sessions->count + 1, sizeof id);
             sessions->ids[sessions->count++] = id;
@@ -74,14 +95,14 @@ static void kill_leftovers(const struct sessions *sessions, const char *mark)
 
 /* After a sudden end it takes several rounds, since a process that was only just starting may fork,
  * or make a folder again, before it dies. */
-static void serve(int pipe, const char *mark, const struct strvec *folders)
+static void serve(int line, pid_t owner, const char *mark, const struct strvec *folders)
 {
     enum { ROUNDS = 4, PAUSE_MILLISECONDS = 100 };
     prctl(PR_SET_NAME, "htmpi-janitor");
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     struct sessions sessions = {0};
-    const bool orderly = read_to_end(pipe, &sessions);
+    const bool orderly = read_to_end(line, owner, &sessions);
     for (int round = 0; round < (orderly ? 1 : ROUNDS); round++) {
         poll(NULL, 0, round * PAUSE_MILLISECONDS);
         if (!orderly)
@@ -109,10 +130,12 @@ static pid_t fork_aside(void)
 struct janitor *janitor_create(const char *mark, const struct strvec *folders, struct error *error)
 {
     int ends[2] = {-1, -1};
-    const pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork_aside();
+    const pid_t owner = getpid();
+    const pid_t pid =
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork_aside();
     if (pid == 0) {
         close(ends[1]);
-        serve(ends[0], mark, folders);
+        serve(ends[0], owner, mark, folders);
         _exit(0);
     }
     fd_close(&ends[0]);
@@ -122,7 +145,7 @@ struct janitor *janitor_create(const char *mark, const struct strvec *folders, s
         return NULL;
     }
     struct janitor *janitor = xcalloc(1, sizeof *janitor);
-    *janitor = (struct janitor){.pid = pid, .pipe = ends[1], .mark = xstrdup(mark)};
+    *janitor = (struct janitor){.pid = pid, .line = ends[1], .mark = xstrdup(mark)};
     return janitor;
 }
 
@@ -134,7 +157,7 @@ const char *janitor_mark(const struct janitor *janitor)
 void janitor_watch(struct janitor *janitor, pid_t session)
 {
     if (janitor)
-        (void)fd_write_all(janitor->pipe, &session, sizeof session);
+        (void)fd_write_all(janitor->line, &session, sizeof session);
 }
 
 void janitor_forget(struct janitor *janitor, pid_t session)
@@ -142,12 +165,20 @@ void janitor_forget(struct janitor *janitor, pid_t session)
     janitor_watch(janitor, -session);
 }
 
+void janitor_wake_at_hangup(struct janitor *janitor, int socket)
+{
+    const pid_t no_session = -INT_MAX;
+    if (janitor)
+        (void)fd_send(janitor->line, &no_session, sizeof no_session,
+                      &(struct fd_queue){{socket}, 1});
+}
+
 void janitor_destroy(struct janitor *janitor)
 {
     if (!janitor)
         return;
     janitor_watch(janitor, 0);
-    close(janitor->pipe);
+    close(janitor->line);
     waitpid(janitor->pid, NULL, 0);
     free(janitor->mark);
     free(janitor);

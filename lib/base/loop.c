@@ -19,11 +19,13 @@
 /* A killed process that is stuck in a driver is left behind after this long. */
 static const double REAP_SECONDS = 2;
 
+enum { BUCKETS = 1024 };
+
 struct loop {
     int epoll;
     struct janitor *janitor;
-    struct timer *timers;      /* the soonest first */
-    struct process *processes; /* started and not released */
+    struct timer *timers;               /* the soonest first */
+    struct process *processes[BUCKETS]; /* started and not released, by pid */
     unsigned long started_count;
     sigset_t signals;
     struct watch signal_watch;
@@ -31,10 +33,10 @@ struct loop {
     void *caught_data;
 };
 
-static struct process *find_running(const struct loop *loop, pid_t pid)
+static struct process *find(const struct loop *loop, pid_t pid, bool even_if_ended)
 {
-    struct process *process = loop->processes;
-    while (process && (process->pid != pid || process->ended))
+    struct process *process = loop->processes[pid % BUCKETS];
+    while (process && (process->pid != pid || (process->ended && !even_if_ended)))
         process = process->next;
     return process;
 }
@@ -42,15 +44,19 @@ static struct process *find_running(const struct loop *loop, pid_t pid)
 static void collect_children(struct loop *loop)
 {
     int wait_status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        struct process *process = find_running(loop, pid);
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        struct process *process = find(loop, pid, false);
         if (!process)
             continue;
-        process->ended = true;
-        process->wait_status = wait_status;
-        janitor_forget(loop->janitor, pid);
-        if (process->on_end)
-            process->on_end(process->data);
+        process->stopped = WIFSTOPPED(wait_status);
+        process->ended = WIFEXITED(wait_status) || WIFSIGNALED(wait_status);
+        if (process->ended) {
+            process->wait_status = wait_status;
+            janitor_forget(loop->janitor, pid);
+        }
+        void (*tell)(void *data) = process->ended ? process->on_end : process->on_pause;
+        if (tell)
+            tell(process->data);
     }
 }
 
@@ -114,6 +120,11 @@ void loop_catch(struct loop *loop, const int *signals, signal_handler *caught, v
     listen_for_signals(loop);
 }
 
+void loop_unblock_signals(struct loop *loop)
+{
+    sigprocmask(SIG_UNBLOCK, &loop->signals, NULL);
+}
+
 void loop_suspend(int signal)
 {
     sigset_t only;
@@ -143,7 +154,11 @@ bool loop_step(struct loop *loop, double deadline)
 
     /* One at a time, because a callback may free the owner of the next. */
     struct epoll_event event;
-    if (epoll_wait(loop->epoll, &event, 1, isinf(deadline) ? -1 : clock_ms_until(deadline)) == 1) {
+    const int count =
+        epoll_wait(loop->epoll, &event, 1, isinf(deadline) ? -1 : clock_ms_until(deadline));
+    if (count < 0) /* no signal has a handler, so only a stop interrupts it */
+        clock_set_back(clock_now() - now);
+    if (count == 1) {
         const struct watch *watch = event.data.ptr;
         watch->ready(watch->data);
     }
@@ -210,8 +225,8 @@ int process_start(struct process *process, const struct child *child, struct err
     process->pid = pid;
     process->ended = false;
     process->mark = xstrdup(mark);
-    process->next = loop->processes;
-    loop->processes = process;
+    process->next = loop->processes[pid % BUCKETS];
+    loop->processes[pid % BUCKETS] = process;
     return 0;
 }
 
@@ -220,15 +235,11 @@ bool process_is_running(const struct process *process)
     return process->pid > 0 && !process->ended;
 }
 
-void process_linger(const struct process *process, double seconds)
+static void reap_killed(pid_t pid)
 {
-    const double deadline = clock_now() + seconds;
-    const struct timespec moment = {.tv_nsec = 200000};
-    siginfo_t info = {0};
-    while (process_is_running(process) &&
-           waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           info.si_pid == 0 && clock_now() < deadline)
-        nanosleep(&moment, NULL);
+    const double deadline = clock_now() + REAP_SECONDS;
+    while (waitpid(pid, NULL, WNOHANG) == 0 && clock_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
 void process_release(struct process *process)
@@ -239,10 +250,9 @@ void process_release(struct process *process)
         if (kill(-process->pid, SIGKILL) < 0)
             kill(process->pid, SIGKILL);
         janitor_forget(process->loop->janitor, process->pid);
-        process_linger(process, REAP_SECONDS);
-        waitpid(process->pid, NULL, WNOHANG);
+        reap_killed(process->pid);
     }
-    struct process **link = &process->loop->processes;
+    struct process **link = &process->loop->processes[process->pid % BUCKETS];
     while (*link != process)
         link = &(*link)->next;
     *link = process->next;
@@ -253,10 +263,13 @@ void process_release(struct process *process)
 
 const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_t session)
 {
-    const struct process *process = loop->processes;
-    while (process && process->pid != session && (process->pid != pid || process->ended))
-        process = process->next;
-    return process;
+    const struct process *process = find(loop, pid, false);
+    return process ? process : find(loop, session, true);
+}
+
+void loop_wake_at_hangup(struct loop *loop, int socket)
+{
+    janitor_wake_at_hangup(loop->janitor, socket);
 }
 
 const char *loop_mark_prefix(const struct loop *loop)

@@ -1,3 +1,4 @@
+/* A growable run of bytes. */
 #include "base/strbuf.h"
 
 #include <stdarg.h>

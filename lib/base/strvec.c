@@ -1,3 +1,4 @@
+/* A growable vector of strings. */
 #include "base/strvec.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* Comparing, matching, parsing and escaping strings. */
 #include "base/text.h"
 
 #include <ctype.h>

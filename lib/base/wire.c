@@ -1,3 +1,5 @@
+/* The encoding: integers are big-endian, and a string or an array is its length and then its items.
+ */
 #include "base/wire.h"
 
 #include <arpa/inet.h>
@@ -51,7 +53,8 @@ void wire_int(struct wire *wire, int *value)
 {
     uint32_t big_endian = htonl((uint32_t)*value);
     wire_bytes(wire, &big_endian, sizeof big_endian);
-    *value = (int)ntohl(big_endian);
+    if (wire->reading)
+        *value = (int)ntohl(big_endian);
 }
 
 void wire_range(struct wire *wire, int *value, int min, int max)
@@ -75,7 +78,8 @@ void wire_bool(struct wire *wire, bool *value)
 {
     int number = *value;
     wire_range(wire, &number, 0, 1);
-    *value = number;
+    if (wire->reading)
+        *value = number;
 }
 
 /* A count of things that take a byte or more each, so it cannot exceed the input that is left. */
@@ -138,6 +142,9 @@ void wire_error(struct wire *wire, struct error *error)
 
 void *wire_array(struct wire *wire, void *items, size_t *count, size_t item_size)
 {
-    *count = wire_count(wire, *count);
-    return wire->reading ? xcalloc(*count, item_size) : items;
+    const size_t length = wire_count(wire, *count);
+    if (!wire->reading)
+        return items;
+    *count = length;
+    return xcalloc(length, item_size);
 }

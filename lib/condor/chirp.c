@@ -318,27 +318,6 @@ enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struc
     return call(chirp, &request, &reply, error);
 }
 
-enum chirp_result chirp_stat_file(struct chirp *chirp, const char *path, long long *size,
-                                  long long *mtime, struct error *error)
-{
-    enum { SIZE_FIELD = 7, MTIME_FIELD = 11, FIELD_COUNT = 13 };
-    const struct request request = {"stat", {path}, FILE_SWITCHES};
-    AUTO_STRBUF struct strbuf line = {0};
-    AUTO_STRVEC struct strvec fields = {0};
-    int reply = 0;
-    enum chirp_result result = call(chirp, &request, &reply, error);
-    if (result == CHIRP_OK)
-        result = receive_line(chirp, &line, error);
-    if (result != CHIRP_OK)
-        return result;
-    strvec_split(&fields, strbuf_text(&line), " ");
-    if (fields.count != FIELD_COUNT)
-        return bad_reply(chirp, error);
-    *size = strtoll(fields.items[SIZE_FIELD], NULL, 10);
-    *mtime = strtoll(fields.items[MTIME_FIELD], NULL, 10);
-    return CHIRP_OK;
-}
-
 enum chirp_result chirp_get_attribute(struct chirp *chirp, const char *name, struct strbuf *value,
                                       struct error *error)
 {

@@ -63,14 +63,18 @@ static bool has_several_nodes(const struct ad *job)
            ad_int(job, "TotalSubmitProcs", 2, INT_MAX, &number);
 }
 
+void slot_name_ads(struct strvec *env, const char *sandbox)
+{
+    env_set(env, "_CONDOR_SCRATCH_DIR", sandbox);
+    env_setf(env, "_CONDOR_JOB_AD", "%s/.job.ad", sandbox);
+    env_setf(env, "_CONDOR_MACHINE_AD", "%s/.machine.ad", sandbox);
+}
+
 int slot_recover_env(struct strvec *env, struct error *error)
 {
     AUTO_FREE char *sandbox = slot_is_job(env) ? NULL : find_sandbox(env);
-    if (sandbox) {
-        env_set(env, "_CONDOR_SCRATCH_DIR", sandbox);
-        env_setf(env, "_CONDOR_JOB_AD", "%s/.job.ad", sandbox);
-        env_setf(env, "_CONDOR_MACHINE_AD", "%s/.machine.ad", sandbox);
-    }
+    if (sandbox)
+        slot_name_ads(env, sandbox);
     AUTO_AD struct ad job = {0};
     const char *path = env_get_nonempty(env, "_CONDOR_JOB_AD");
     if (read_ad(&job, path, error) < 0)

@@ -1,3 +1,4 @@
+/* Moves bytes between a socket and a seal, and hands each opened message to its handler. */
 #include "net/channel.h"
 
 #include <errno.h>
@@ -8,18 +9,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/fd_queue.h"
 
 enum { READ_BYTES = 64 << 10 };
-
-struct fd_queue {
-    int fds[CHANNEL_MAX_FDS];
-    size_t count;
-};
-
-union fd_control {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(CHANNEL_MAX_FDS * sizeof(int))];
-};
 
 struct channel {
     struct watch watch;
@@ -33,42 +25,12 @@ struct channel {
     bool *destroyed; /* set while a handler runs */
 };
 
-static void fd_queue_push(struct fd_queue *queue, int fd)
-{
-    if (queue->count < CHANNEL_MAX_FDS)
-        queue->fds[queue->count++] = fd;
-    else
-        fd_close(&fd);
-}
-
-static void fd_queue_close(struct fd_queue *queue)
-{
-    while (queue->count > 0)
-        fd_close(&queue->fds[--queue->count]);
-}
-
-static ssize_t send_some(struct channel *channel)
-{
-    const struct strbuf *output = &channel->seal.output;
-    struct iovec bytes = {.iov_base = output->data, .iov_len = output->length};
-    struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
-    union fd_control control = {0};
-    const size_t fd_bytes = channel->outgoing.count * sizeof(int);
-    if (fd_bytes > 0) {
-        control.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(fd_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(control.space + CMSG_LEN(0), channel->outgoing.fds, fd_bytes);
-        message.msg_control = &control;
-        message.msg_controllen = CMSG_SPACE(fd_bytes);
-    }
-    return sendmsg(channel->watch.fd, &message, MSG_NOSIGNAL);
-}
-
 static void flush(struct channel *channel)
 {
     struct strbuf *output = &channel->seal.output;
     if (output->length > 0) {
-        const ssize_t sent = send_some(channel);
+        const ssize_t sent =
+            fd_send(channel->watch.fd, output->data, output->length, &channel->outgoing);
         if (sent > 0) {
             strbuf_consume(output, (size_t)sent);
             fd_queue_close(&channel->outgoing);
@@ -86,23 +48,9 @@ static void flush(struct channel *channel)
 static ssize_t receive_some(struct channel *channel)
 {
     char block[READ_BYTES];
-    union fd_control control;
-    struct iovec bytes = {.iov_base = block, .iov_len = sizeof block};
-    struct msghdr message = {.msg_iov = &bytes,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    const ssize_t count = recvmsg(channel->watch.fd, &message, MSG_CMSG_CLOEXEC);
-    if (count <= 0)
-        return count;
-    strbuf_add(&channel->seal.input, block, (size_t)count);
-    if (message.msg_controllen == 0 || control.header.cmsg_type != SCM_RIGHTS)
-        return count;
-    for (size_t at = CMSG_LEN(0); at < control.header.cmsg_len; at += sizeof(int)) {
-        int fd = -1;
-        memcpy(&fd, control.space + at, sizeof fd);
-        fd_queue_push(&channel->incoming, fd);
-    }
+    const ssize_t count = fd_receive(channel->watch.fd, block, sizeof block, &channel->incoming);
+    if (count > 0)
+        strbuf_add(&channel->seal.input, block, (size_t)count);
     return count;
 }
 
@@ -210,13 +158,6 @@ void channel_send(struct channel *channel, int type, const struct wire *body)
     flush(channel);
 }
 
-void channel_send_int(struct channel *channel, int type, int value)
-{
-    AUTO_WIRE struct wire body = {0};
-    wire_int(&body, &value);
-    channel_send(channel, type, &body);
-}
-
 void channel_pass_fd(struct channel *channel, int fd)
 {
     const int copy = channel ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
@@ -226,12 +167,7 @@ void channel_pass_fd(struct channel *channel, int fd)
 
 int channel_take_fd(struct channel *channel)
 {
-    struct fd_queue *queue = &channel->incoming;
-    if (queue->count == 0)
-        return -1;
-    const int fd = queue->fds[0];
-    memmove(queue->fds, queue->fds + 1, --queue->count * sizeof fd);
-    return fd;
+    return fd_queue_take(&channel->incoming);
 }
 
 int channel_socket(const struct channel *channel)

@@ -1,3 +1,4 @@
+/* Calls several addresses side by side, and calls again where a failure may pass. */
 #include "net/dial.h"
 
 #include <errno.h>
@@ -61,24 +62,24 @@ static void attempt_call(struct attempt *attempt, struct loop *loop, int port,
 
 /* Returns the attempt that won, or NULL. */
 static struct attempt *race(struct attempt *attempts, size_t count, struct loop *loop, int port,
-                            const struct secret *secret, double deadline)
+                            const struct secret *secret, double deadline, const bool *cancelled)
 {
     do {
         const double now = clock_now();
         double wake = deadline;
-        bool hope = false;
+        bool pending = false;
         for (struct attempt *attempt = attempts; attempt < attempts + count; attempt++) {
             if (attempt->proven)
                 return attempt;
-            if (attempt->due <= now || (attempt->calls == 0 && !hope))
+            if (attempt->due <= now || (attempt->calls == 0 && !pending))
                 attempt_call(attempt, loop, port, secret);
-            hope |= attempt->channel || !isinf(attempt->due);
+            pending |= attempt->channel || !isinf(attempt->due);
             wake = attempt->due < wake ? attempt->due : wake;
         }
-        if (!hope)
+        if (!pending)
             break;
         loop_step(loop, wake);
-    } while (clock_now() < deadline);
+    } while (clock_now() < deadline && !*cancelled);
     return NULL;
 }
 
@@ -93,7 +94,8 @@ static void explain(const struct attempt *attempts, size_t count, struct error *
 }
 
 struct channel *dial(struct loop *loop, const struct strvec *addresses, int port,
-                     const struct secret *secret, double seconds, struct error *error)
+                     const struct secret *secret, double seconds, const bool *cancelled,
+                     struct error *error)
 {
     const double now = clock_now();
     const size_t count = addresses->count;
@@ -102,7 +104,8 @@ struct channel *dial(struct loop *loop, const struct strvec *addresses, int port
         attempts[i] = (struct attempt){.address = addresses->items[i],
                                        .due = now + HEAD_START_SECONDS * (double)i};
 
-    const struct attempt *winner = race(attempts, count, loop, port, secret, now + seconds);
+    const struct attempt *winner =
+        race(attempts, count, loop, port, secret, now + seconds, cancelled);
     for (size_t i = 0; i < count; i++)
         if (&attempts[i] != winner)
             channel_destroy(attempts[i].channel);
@@ -116,7 +119,8 @@ struct channel *dial_local(struct loop *loop, const char *address, const struct 
 {
     AUTO_STRVEC struct strvec addresses = {0};
     strvec_push(&addresses, address);
-    struct channel *channel = dial(loop, &addresses, 0, secret, LOCAL_SECONDS, error);
+    struct channel *channel =
+        dial(loop, &addresses, 0, secret, LOCAL_SECONDS, &(bool){false}, error);
     if (!channel)
         error_set(error, "cannot reach the job's launcher on this host (%s)", error->text);
     return channel;

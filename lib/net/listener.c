@@ -1,3 +1,4 @@
+/* The queue of callers that have not yet proven themselves and spoken. */
 #include "net/listener.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Reads the interfaces with getifaddrs(), and ranks them by what sysfs says of their speed. */
 #include "net/network.h"
 
 #include <arpa/inet.h>
@@ -24,7 +25,7 @@ struct interface {
     char address[INET6_ADDRSTRLEN];
     struct subnet subnet;
     bool loopback;
-    long promise;
+    long score;
 };
 
 static size_t address_bytes(int family)
@@ -117,7 +118,7 @@ bool network_list_is_valid(const char *networks)
 }
 
 /* Bridges, which mostly serve containers, come last; then faster links first, and IPv4 first. */
-static long interface_promise(const struct interface *interface)
+static long interface_score(const struct interface *interface)
 {
     int megabits = 0;
     AUTO_FREE char *speed = file_read_line("/sys/class/net/%s/speed", interface->name);
@@ -126,12 +127,12 @@ static long interface_promise(const struct interface *interface)
     return 2L * megabits + (interface->subnet.family == AF_INET);
 }
 
-static int compare_promise(const void *a, const void *b)
+static int compare_score(const void *a, const void *b)
 {
     const struct interface *first = a;
     const struct interface *second = b;
-    if (first->promise != second->promise)
-        return first->promise > second->promise ? -1 : 1;
+    if (first->score != second->score)
+        return first->score > second->score ? -1 : 1;
     return strcmp(first->name, second->name);
 }
 
@@ -140,8 +141,8 @@ void network_offer(struct strvec *offered, const char *wanted)
     size_t count = 0;
     AUTO_FREE struct interface *interfaces = interfaces_read(&count);
     for (size_t i = 0; i < count; i++)
-        interfaces[i].promise = interface_promise(&interfaces[i]);
-    qsort(interfaces, count, sizeof *interfaces, compare_promise);
+        interfaces[i].score = interface_score(&interfaces[i]);
+    qsort(interfaces, count, sizeof *interfaces, compare_score);
     for (const struct interface *own = interfaces; own < interfaces + count; own++)
         if (wanted ? is_in(wanted, own->name, &own->subnet) : !own->loopback)
             strvec_pushf(offered, "%s=%s", own->name, own->address);

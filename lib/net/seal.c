@@ -1,3 +1,4 @@
+/* The greeting, the keys and the framing of a sealed stream, on libsodium. */
 #include "net/seal.h"
 
 #include <arpa/inet.h>
@@ -7,8 +8,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 
-/* The last byte is the version of the messages that launchers exchange. */
-static const char MAGIC[] = {'h', 't', 'm', 'p', 'i', 'r', 'n', 2};
+static const char MAGIC[] = {'h', 't', 'm', 'p', 'i', 'r', 'n', PROTOCOL_VERSION};
 
 enum {
     HEADER_BYTES = crypto_secretstream_xchacha20poly1305_HEADERBYTES,

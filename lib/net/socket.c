@@ -1,3 +1,4 @@
+/* Opening, tuning and naming sockets. */
 #include "net/socket.h"
 
 #include <arpa/inet.h>

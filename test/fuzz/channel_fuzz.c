@@ -3,7 +3,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "node/node.h"
+#include "mpi/runtime.h"
+#include "proto/messages.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -35,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     READ_AS(invitation);
     READ_AS(identity);
     READ_AS(step_order);
-    READ_AS(offer);
+    READ_AS(resources);
     READ_AS(host_order);
     READ_AS(host_plan);
     READ_AS(assignment);

@@ -9,8 +9,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static enum chirp_result call(struct chirp *chirp, uint8_t choice, struct error *error)
 {
     AUTO_STRBUF struct strbuf bytes = {0};
-    long long size = 0;
-    long long mtime = 0;
     strbuf_adds(&bytes, "abc");
     switch (choice % 5) {
     case 0:
@@ -20,7 +18,7 @@ static enum chirp_result call(struct chirp *chirp, uint8_t choice, struct error 
     case 2:
         return chirp_get_attribute(chirp, "Name", &bytes, error);
     case 3:
-        return chirp_stat_file(chirp, "/file", &size, &mtime, error);
+        return chirp_remove_file(chirp, "/file", error);
     default:
         return chirp_log(chirp, "one\ntwo", error);
     }

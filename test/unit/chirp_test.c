@@ -51,19 +51,13 @@ static void a_file_is_written_privately_and_then_renamed(void **state)
 static void calls_share_one_connection(void **state)
 {
     (void)state;
-    struct chirp *chirp =
-        start("0\n3\na\nb9\nUNDEFINED0\n1 2 3 4 5 6 7 80 9 10 11 1200 13\n0\n", false);
+    struct chirp *chirp = start("0\n3\na\nb9\nUNDEFINED0\n", false);
     AUTO_STRBUF struct strbuf bytes = {0};
-    long long size = 0;
-    long long mtime = 0;
     assert_int_equal(chirp_get_file(chirp, "/f", &bytes, &error), CHIRP_OK);
     assert_int_equal(chirp_get_attribute(chirp, "X", &bytes, &error), CHIRP_MISSING);
     assert_string_equal(bytes.data, "a\nb");
-    assert_int_equal(chirp_stat_file(chirp, "/f", &size, &mtime, &error), CHIRP_OK);
-    assert_int_equal(size, 80);
-    assert_int_equal(mtime, 1200);
     assert_int_equal(chirp_remove_file(chirp, "/f", &error), CHIRP_OK);
-    stop_having_heard("cookie secret\ngetfile /f\nget_job_attr X\nstat /f\nunlink /f\n");
+    stop_having_heard("cookie secret\ngetfile /f\nget_job_attr X\nunlink /f\n");
 }
 
 static void each_reply_has_its_meaning(void **state)

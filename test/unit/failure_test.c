@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
-#include "proto/failure.h"
+#include "launch/mpirun/diagnose.h"
 #include "test/support/assert_text.h"
 
 #define LOST(status)                                                                               \
@@ -113,7 +113,7 @@ static void check_row(const struct row *row, const size_t order[MOST_FAILURES])
     strbuf_adds(&said, row->mpirun_said);
     mpi_runtime_openmpi.read_errors(&said, &end.said);
 
-    const struct failure outcome = failures_choose(&failures, &end);
+    const struct failure outcome = mpirun_diagnose(&failures, &end);
     failures_release(&failures);
     AUTO_FREE char *got = xformat("%s: %d", row->what, outcome.error.status);
     AUTO_FREE char *expected = xformat("%s: %d", row->what, row->status);

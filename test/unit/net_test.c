@@ -152,11 +152,11 @@ static void dialling_passes_over_the_silent_and_the_false(void **state)
     struct listener *impostor = listener_create(
         loop, socket_listen_local(addresses.items[2], &error), &THEIRS, refuse, NULL);
     assert_true(silent >= 0);
-    assert_null(dial(loop, &addresses, 0, &OURS, 0.6, &error));
+    assert_null(dial(loop, &addresses, 0, &OURS, 0.6, &(bool){false}, &error));
 
     struct listener *real =
         listener_create(loop, socket_listen_local(addresses.items[3], &error), &OURS, refuse, NULL);
-    struct channel *channel = dial(loop, &addresses, 0, &OURS, 60, &error);
+    struct channel *channel = dial(loop, &addresses, 0, &OURS, 60, &(bool){false}, &error);
     assert_non_null(channel);
     channel_destroy(channel);
     listener_destroy(real);

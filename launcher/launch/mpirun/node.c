@@ -1,153 +1,373 @@
-/* Running the MPI's own processes on a node: a daemon, and on node 0 mpirun. */
-#include <signal.h>
+/* The mpirun method on a node: it runs a daemon if it is told to, and on the step's first node
+ * mpirun. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/family.h"
 #include "base/file.h"
-#include "node/step.h"
+#include "base/limits.h"
+#include "launch/mpirun/callers.h"
+#include "launch/mpirun/mpirun.h"
+#include "launch/mpirun/proxies.h"
+#include "launch/mpirun/roster.h"
+#include "net/network.h"
 #include "proto/callback_file.h"
 
-/* `name` is "mpirun" or "daemon"; node 0 may run both. */
-static int compose_env(const struct task *task, const char *name, const struct strvec *changes,
-                       struct strvec *env, struct error *error)
+/* After a success, Hydra's daemon removes its files only once mpirun has gone. */
+static const double DAEMON_EXIT_SECONDS = 1;
+
+struct agent {
+    struct link *link;
+    struct message request;
+};
+
+struct mpirun_node {
+    struct step_context *step;
+    struct ranks *ranks;
+    const struct mpi_runtime *runtime;
+    struct mpirun_request request;
+    int shared_folder; /* or -1 */
+    char *bin;         /* holds the proxy */
+    struct proxies *proxies;
+    struct process mpirun;
+    struct process daemon;
+    struct agent *agents; /* that wait for every daemon to have started */
+    size_t agent_count;
+
+    struct timer pause; /* while either process is stopped */
+    int paused_ticks;
+    struct timer exit; /* of the daemon, at the step's end */
+};
+
+static void tell_head(const struct mpirun_node *node, int type, int value)
 {
-    const struct node *node = task->node;
-    AUTO_FREE char *path = xformat("%s/%s.key", node->workspace.folder, name);
-    task_compose_env(task, NULL, env);
-    env_apply(env, &task->request.env);
-    env_apply(env, &task->settings);
-    if (changes)
-        env_apply(env, changes);
-    env_prepend_path(env, "PATH", node->workspace.proxy_bin);
-    env_set(env, ROSTER_VARIABLE, path);
-    struct keyfile keyfile = {
-        .secret = node->secret,
-        .socket = node->identity.socket,
-        .env = *env,
-        .mpi = task->offer.install.kind,
-        .routes = task->assignment.routes,
-        .route_count = task->assignment.route_count,
-    };
-    return keyfile_write(&keyfile, path, error);
+    link_send_int(node->step->head, type, node->step->id, value);
 }
 
-static void start(struct task *task, struct process *process, const char *program,
-                  const struct strvec *arguments, const struct strvec *changes)
+/* What was asked of mpirun may amount to options of the launcher's own. */
+static int read_request(void *state, struct error *error)
 {
+    struct mpirun_node *node = state;
+    struct step_context *step = node->step;
+    const struct mpirun_input input = {&step->resources.install, &step->options.mpirun_arguments,
+                                       &step->options.mca, &step->env, step->local->workspace.self};
+    if (mpirun_request_read(&node->request, &input, error) < 0 ||
+        options_add_words(&step->options, &node->request.options, error) < 0)
+        return -1;
+    step_context_adopt_exports(step);
+    strvec_extend(&step->resources.options, &node->request.options);
+    strvec_extend(&step->resources.notes, &node->request.notes);
+    step->resources.output = node->request.output;
+    node->request.output = (struct output_style){0};
+    return 0;
+}
+
+/* A path through another process's /proc is shut to a container's user namespace. A descriptor gets
+ * in, but is not the rule because some wrappers close it. The caller frees the result. */
+static char *choose_shared_folder(struct mpirun_node *node)
+{
+    const struct host_sharing *sharing = &node->step->assignment.sharing;
+    const char *own = node->step->local->workspace.shared_folders.items[0];
+    AUTO_FREE char *folder =
+        workspace_step_folder(sharing->folder ? sharing->folder : own, node->step->id);
+    if (!sharing->folder || sharing->one_dev_shm || !sharing->has_containers ||
+        node->runtime->needs_one_dev_shm)
+        return xstrdup(folder);
+    node->shared_folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return xformat("/proc/self/fd/%d", SHARED_FOLDER_FD);
+}
+
+/* A daemon holds three descriptors for each of its ranks, and mpirun hangs when it runs out. The
+ * launcher holds three for each rank of its own, and two more where it relays PMI. */
+static int reserve_descriptors(const struct mpirun_node *node, struct error *error)
+{
+    AUTO(roster_release) struct roster roster = {0};
+    roster_read(&roster, &node->step->assignment.launch);
+    size_t served = 0;
+    for (size_t i = 0; i < roster.count; i++)
+        served += (size_t)roster.routes[i].rank_count;
+    if (ranks_reserve_descriptors(served, 3, error) < 0)
+        return -1;
+    return ranks_reserve_descriptors(node->step->assignment.plan.count,
+                                     node->runtime->fd_variable ? 5 : 3, error);
+}
+
+static int prepare(void *state, struct error *error)
+{
+    struct mpirun_node *node = state;
+    struct step_context *step = node->step;
+    const struct assignment *assignment = &step->assignment;
+    AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
+    AUTO_FREE char *folder = choose_shared_folder(node);
+    const struct mpi_node_context context = {
+        .install = &step->resources.install,
+        .fabric = &step->resources.fabric,
+        .env = &step->env,
+        .transport = &assignment->transport,
+        .agent = step->local->workspace.self,
+        .interface = interface,
+        .folder = folder,
+        .ports = step->options.ports,
+        .shares_cpus = assignment->plan.shares_cpus,
+        .in_containers = assignment->sharing.has_containers,
+        .mixed_users = !assignment->sharing.one_user,
+        .keeps_going = assignment->keeps_going,
+    };
+    node->runtime->settings(&context, &step->settings);
+    node->proxies = proxies_create(step, node->ranks, node->shared_folder);
+    node->bin = workspace_make_bin(&step->local->workspace, step->folder, PROXY_NAME, error);
+    return node->bin ? reserve_descriptors(node, error) : -1;
+}
+
+static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,
+                  const struct strvec *changes)
+{
+    const struct step_context *step = node->step;
+    const bool is_mpirun = process == &node->mpirun;
+    AUTO_FREE char *path = xformat("%s/%s.key", step->folder, is_mpirun ? "mpirun" : "daemon");
     AUTO_STRVEC struct strvec argv = {0};
     AUTO_STRVEC struct strvec env = {0};
-    strvec_push(&argv, program);
+    strvec_push(&argv, is_mpirun ? step->resources.install.mpirun : step->resources.install.daemon);
     strvec_extend(&argv, arguments);
-    struct child child = {.argv = &argv,
-                          .env = &env,
-                          .streams = {-1, -1, -1},
-                          .inherited_fd = task->shared_folder,
-                          .inherited_as = SHARED_FOLDER_FD};
+    step_context_compose_env(step, NULL, &env);
+    env_apply(&env, &node->request.env);
+    env_apply(&env, &step->settings);
+    env_apply(&env, changes);
+    env_prepend_path(&env, "PATH", node->bin);
+    env_set(&env, ROSTER_VARIABLE, path);
+
+    struct callback_file file = {*step->secret, step->local->identity.socket, step->id, .env = env,
+                                 .launch = step->assignment.launch};
+    const struct child child = {.argv = &argv,
+                                .env = &env,
+                                .streams = {-1},
+                                .inherited_fd = node->shared_folder,
+                                .inherited_as = SHARED_FOLDER_FD};
     struct error error = {0};
-    if (compose_env(task, process == &task->mpirun ? "mpirun" : "daemon", changes, &env, &error) <
-            0 ||
-        forwarder_connect(task->forwarder, OUTPUT_OF_RUNTIME, false, child.streams, &error) < 0 ||
-        process_start(process, &child, &error) < 0) {
+    if (callback_file_write(&file, path, &error) < 0 ||
+        forwarder_start(ranks_forwarder(node->ranks), OUTPUT_OF_RUNTIME, process, &child, &error) <
+            0) {
         error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
-        task_fail(task, CAUSE_CERTAIN, &error);
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
     }
-    fd_close(&child.streams[STDOUT_FILENO]);
-    fd_close(&child.streams[STDERR_FILENO]);
 }
 
-static void daemon_ended(void *data)
+static bool may_start(const struct mpirun_node *node, const struct process *process)
 {
-    struct task *task = data;
-    const int wait_status = task->daemon.wait_status;
+    return node->bin && !process->pid && !ranks_state(node->ranks)->stopping;
+}
+
+static bool handle_start_daemon(void *state, const struct message *message)
+{
+    struct mpirun_node *node = state;
+    AUTO_STRVEC struct strvec arguments = {0};
+    wire_strvec(message->body, &arguments);
+    mpi_drop_local_parameters(&arguments, &node->step->settings);
+    if (wire_done(message->body) && may_start(node, &node->daemon))
+        start(node, &node->daemon, &arguments, &(struct strvec){0});
+    return wire_done(message->body);
+}
+
+static bool handle_start_mpirun(void *state, const struct message *message)
+{
+    struct mpirun_node *node = state;
+    const struct step_context *step = node->step;
+    AUTO(mpi_map_release) struct mpi_map map = {0};
+    mpi_map_wire(message->body, &map);
+    if (!wire_done(message->body) || !may_start(node, &node->mpirun))
+        return wire_done(message->body);
+    fd_limit_raise((long)map.share_count + (map.share_count ? map.share_sizes[0] : 0));
+
+    AUTO_STRVEC struct strvec proxy = {0};
+    AUTO_STRVEC struct strvec arguments = {0};
+    AUTO_STRVEC struct strvec changes = {0};
+    AUTO_FREE char *folder = workspace_step_folder(step->local->workspace.alias, step->id);
+    strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
+    const struct mpi_job job = {
+        &step->resources.install,    &map,   step->assignment.master_address, folder,
+        step->local->workspace.self, &proxy, &node->request.arguments};
+    struct error error = {0};
+    if (node->runtime->command(&job, &arguments, &changes, &error) < 0)
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
+    else
+        start(node, &node->mpirun, &arguments, &changes);
+    return true;
+}
+
+static void on_daemon_end(void *data)
+{
+    struct mpirun_node *node = data;
+    const struct ranks_state *ranks = ranks_state(node->ranks);
+    const int wait_status = node->daemon.wait_status;
+    if (node->exit.running) {
+        timer_start(&node->exit, 0);
+        return;
+    }
     /* A daemon that is told to end the job kills its proxies, and then exits with mpirun's status.
      */
-    const size_t ranks = ranks_count(task);
-    for (size_t i = 0; i < ranks && WIFEXITED(wait_status); i++)
-        proxy_check(&task->ranks[i]);
-    const bool finished = task->running_count == 0 && (ranks > 0 || wait_status == 0);
-    const bool over = task->started_count == ranks && (task->stopping || finished);
-    if (WIFEXITED(wait_status) && over)
+    if (WIFEXITED(wait_status))
+        proxies_check(node->proxies);
+    const bool finished = ranks->running == 0 && (ranks->count > 0 || wait_status == 0);
+    if (WIFEXITED(wait_status) && ranks->started == ranks->count && (ranks->stopping || finished))
         return;
     AUTO_FREE char *end = child_describe_end(wait_status);
     struct error error;
-    error_set(&error, "the MPI daemon %s %s; see any messages above", task->offer.install.daemon,
-              end);
-    forwarder_drain(task->forwarder);
+    error_set(&error, "the MPI daemon %s %s; see any messages above",
+              node->step->resources.install.daemon, end);
+
     /* A crash may be the answer to a rank's failure: Hydra's daemon does not survive some. */
     const bool killed = WIFSIGNALED(wait_status) && WTERMSIG(wait_status) != SIGSEGV;
-    task_fail(task, killed ? CAUSE_CERTAIN : CAUSE_DAEMON_EXIT, &error);
+    ranks_fail(node->ranks, killed ? CAUSE_CERTAIN : CAUSE_DAEMON_EXIT, &error);
 }
 
-static void mpirun_ended(void *data)
+static void on_mpirun_end(void *data)
 {
-    const struct task *task = data;
-    forwarder_drain(task->forwarder);
-    channel_send_int(task->node->head, MSG_MPIRUN_DONE, task->mpirun.wait_status);
+    const struct mpirun_node *node = data;
+    forwarder_drain(ranks_forwarder(node->ranks));
+    tell_head(node, MSG_MPIRUN_ENDED, node->mpirun.wait_status);
 }
 
-void daemon_start(struct task *task, struct strvec *arguments)
+/* The time is counted in two ticks, of which a suspension of the whole job can use up only one. */
+static void on_pause(void *data)
 {
-    if (task->daemon.pid)
+    struct mpirun_node *node = data;
+    node->paused_ticks = 0;
+    timer_start(&node->pause, node->step->local->options->peer_timeout / 2.0);
+}
+
+static void on_pause_tick(void *data)
+{
+    struct mpirun_node *node = data;
+    const struct mpi_install *install = &node->step->resources.install;
+    const int seconds = node->step->local->options->peer_timeout;
+    struct error error;
+    if (!node->mpirun.stopped && !node->daemon.stopped)
         return;
-    task->daemon = (struct process){.loop = task->node->loop, .on_end = daemon_ended, .data = task};
-    mpi_drop_local_parameters(arguments, &task->settings);
-    start(task, &task->daemon, task->offer.install.daemon, arguments, NULL);
-}
-
-void daemon_start_mpirun(struct task *task, const struct mpi_map *map)
-{
-    if (task->mpirun.pid)
-        return;
-    fd_limit_raise((long)map->share_count + (map->share_count ? map->share_sizes[0] : 0));
-    forwarder_ignore(task->forwarder, task->runtime->noise);
-    AUTO_STRVEC struct strvec proxy = {0};
-    strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
-    const struct mpi_job job = {
-        .install = &task->offer.install,
-        .map = map,
-        .address = task->assignment.master_address,
-        .folder = task->node->workspace.alias,
-        .agent = task->node->workspace.self,
-        .proxy = &proxy,
-        .arguments = &task->request.arguments,
-    };
-    AUTO_STRVEC struct strvec arguments = {0};
-    AUTO_STRVEC struct strvec changes = {0};
-    struct error error = {0};
-    task->mpirun = (struct process){.loop = task->node->loop, .on_end = mpirun_ended, .data = task};
-    if (task->runtime->command(&job, &arguments, &changes, &error) < 0)
-        task_fail(task, CAUSE_CERTAIN, &error);
+    error_set(&error,
+              "%s has been stopped for %d s; see what sent it SIGSTOP, or raise --peer-timeout",
+              node->mpirun.stopped ? install->mpirun : install->daemon, seconds);
+    if (node->paused_ticks++ == 0)
+        timer_start(&node->pause, seconds / 2.0);
     else
-        start(task, &task->mpirun, task->offer.install.mpirun, &arguments, &changes);
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
 }
 
-void daemon_dismiss_agents(struct task *task)
+static void dismiss_agents(struct mpirun_node *node)
 {
-    for (size_t i = 0; i < task->agent_count; i++) {
-        channel_send_int(task->agents[i], MSG_BYE, 0);
-        channel_destroy(task->agents[i]);
+    for (size_t i = 0; i < node->agent_count; i++) {
+        link_reply_error(node->agents[i].link, &node->agents[i].request, &(struct error){0});
+        link_destroy(node->agents[i].link);
     }
-    free(task->agents);
-    task->agents = NULL;
-    task->agent_count = 0;
+    node->agent_count = 0;
 }
 
-bool daemon_greet_agent(struct task *task, struct channel *channel, const struct wire *body)
+static bool greet(void *state, struct channel *channel, const struct message *message)
 {
-    if (!task->mpirun.pid)
+    static const struct link_handler deaf = {0};
+    struct mpirun_node *node = state;
+    if (message->type == MSG_PROXY && node->step->program)
+        return proxies_accept(node->proxies, channel, message);
+    if (message->type != MSG_AGENT || !node->mpirun.pid)
         return false;
     AUTO_WIRE struct wire copy = {0};
-    strbuf_add(&copy.written, body->next, body->left);
-    channel_send(task->node->head, MSG_AGENT, &copy);
-
-    static const struct channel_handler deaf = {0};
-    channel_set_handler(channel, &deaf, NULL);
-    task->agents = xreallocarray(task->agents, task->agent_count + 1, sizeof(struct channel *));
-    task->agents[task->agent_count++] = channel;
-    if (!task->runtime->needs_lasting_agents)
-        daemon_dismiss_agents(task);
+    strbuf_add(&copy.written, message->body->next, message->body->left);
+    link_send(node->step->head, MSG_AGENT, node->step->id, &copy);
+    node->agents = xreallocarray(node->agents, node->agent_count + 1, sizeof *node->agents);
+    node->agents[node->agent_count++] =
+        (struct agent){link_create(channel, 0, &deaf, NULL), *message};
+    if (!node->runtime->needs_lasting_agents)
+        dismiss_agents(node);
     return true;
 }
+
+static bool handle_all_started(void *state, const struct message *message)
+{
+    dismiss_agents(state);
+    return wire_done(message->body);
+}
+
+static bool handle_mpirun_gone(void *state, const struct message *message)
+{
+    const struct mpirun_node *node = state;
+    const struct ranks_state *ranks = ranks_state(node->ranks);
+    struct error error;
+    error_set(
+        &error,
+        "mpirun exited with status 0 before it had started all ranks; see any messages above");
+    if (ranks->started < ranks->count && !ranks->stopping)
+        ranks_fail(node->ranks, CAUSE_RUNTIME, &error);
+    return wire_done(message->body);
+}
+
+static bool handle_release(void *state, const struct message *message)
+{
+    const struct mpirun_node *node = state;
+    int rank = 0;
+    int status = 0;
+    wire_range(message->body, &rank, -1, MAX_RANKS);
+    wire_range(message->body, &status, 0, UINT8_MAX);
+    if (wire_done(message->body) && node->proxies)
+        proxies_release(node->proxies, rank, status);
+    return wire_done(message->body);
+}
+
+static void *create(struct step_context *step, struct ranks *ranks)
+{
+    struct loop *loop = step->local->loop;
+    struct mpirun_node *node = xcalloc(1, sizeof *node);
+    *node = (struct mpirun_node){
+        step,
+        ranks,
+        mpi_runtime_of(step->resources.install.kind),
+        .shared_folder = -1,
+        .mpirun = {loop, on_mpirun_end, on_pause, node},
+        .daemon = {loop, on_daemon_end, on_pause, node},
+        .pause = {loop, on_pause_tick, node},
+    };
+    return node;
+}
+
+static void end_process(const struct mpirun_node *node, struct process *process)
+{
+    if (process->pid && (ranks_state(node->ranks)->stopping || process_is_running(process)))
+        family_kill(FAMILY_OF(process));
+    process_release(process);
+}
+
+static bool wind_down(void *state, void (*done)(void *data), void *data)
+{
+    struct mpirun_node *node = state;
+    end_process(node, &node->mpirun);
+    node->exit = (struct timer){node->step->local->loop, done, data};
+    if (process_is_running(&node->daemon) && !ranks_state(node->ranks)->stopping)
+        timer_start(&node->exit, DAEMON_EXIT_SECONDS);
+    return node->exit.running;
+}
+
+static void destroy(void *state)
+{
+    struct mpirun_node *node = state;
+    end_process(node, &node->mpirun);
+    end_process(node, &node->daemon);
+    dismiss_agents(node);
+    proxies_destroy(node->proxies);
+    timer_stop(&node->pause);
+    timer_stop(&node->exit);
+    fd_close(&node->shared_folder);
+    mpirun_request_release(&node->request);
+    free(node->agents);
+    free(node->bin);
+    free(node);
+}
+
+static const struct message_handler MESSAGES[] = {
+    {MSG_START_MPIRUN, handle_start_mpirun}, {MSG_START_DAEMON, handle_start_daemon},
+    {MSG_ALL_STARTED, handle_all_started},   {MSG_MPIRUN_GONE, handle_mpirun_gone},
+    {MSG_RELEASE, handle_release},           {0},
+};
+
+const struct launch_on_node mpirun_on_node = {create, read_request, prepare, MESSAGES,
+                                              greet,  wind_down,    destroy};

@@ -1,79 +1,96 @@
-/* A node's dealings with the proxies of its ranks.
- *
- * What the MPI daemon takes for a rank is a proxy, which asks the rank's own launcher to start it
- * and then waits. It is released when the rank has succeeded. The daemon is not told of a failure
- * while any rank lives: it would kill their MPI runtime under them, in the middle of their grace.
- */
+/* A connection to each proxy, and under Hydra a relay in each rank's PMI connection. */
+#include "launch/mpirun/proxies.h"
+
 #include <poll.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/limits.h"
-#include "node/step.h"
+#include "launch/mpirun/mpirun.h"
+#include "launch/mpirun/pmi_relay.h"
+
+enum { INHERITED_PMI_FD = 20 };
 
 /* MPICH's error codes are far above those that programs give to MPI_Abort, and end in the class. */
 enum { MPICH_LEAST_ERROR_CODE = 1 << 16, MPICH_CLASS_MASK = 0x7f };
 enum { MPICH_ERR_OTHER = 15, MPICH_ERR_IN_STATUS = 17, MPICH_ERR_PROC_FAILED = 101 };
 
-static void dismiss(struct rank *rank)
+struct proxy {
+    struct proxies *proxies; /* NULL until it has called */
+    int rank;
+    struct link *link;
+    struct message request; /* answered at its release */
+    bool is_released;
+    struct pmi_relay *relay; /* or NULL */
+};
+
+struct proxies {
+    const struct step_context *step;
+    struct ranks *ranks;
+    int shared_folder;
+    struct proxy *items;
+    size_t count;
+    bool has_success;
+};
+
+static void hang_up(struct proxy *proxy)
 {
-    channel_destroy(rank->proxy);
-    rank->proxy = NULL;
+    link_destroy(proxy->link);
+    proxy->link = NULL;
 }
 
-static bool proxy_spoke(void *data, int type, struct wire *body)
+static bool on_message(void *data, const struct message *message)
 {
-    (void)body;
-    if (type == MSG_DONE)
-        dismiss(data);
-    return type == MSG_DONE;
+    if (message->type == MSG_PROXY_EXITS)
+        hang_up(data);
+    return message->type == MSG_PROXY_EXITS;
 }
 
-static void proxy_killed(void *data, const char *why)
+static void on_killed(void *data, const char *why)
 {
-    struct rank *rank = data;
-    (void)why;
-    dismiss(rank);
+    struct proxy *proxy = data;
     struct error error;
+    (void)why;
+    hang_up(proxy);
     error_set(&error, "mpirun or its daemon ended rank %d; see whether either was killed",
-              rank->number);
-    if (!rank->task->stopping)
-        task_fail(rank->task, CAUSE_RUNTIME, &error);
+              proxy->rank);
+    if (!ranks_state(proxy->proxies->ranks)->stopping)
+        ranks_fail(proxy->proxies->ranks, CAUSE_RUNTIME, &error);
 }
 
-bool proxy_check(struct rank *rank)
+static void check(struct proxy *proxy)
 {
-    if (rank->proxy && !rank->released) {
-        struct pollfd line = {.fd = channel_socket(rank->proxy), .events = POLLRDHUP};
-        if (poll(&line, 1, 0) > 0)
-            proxy_killed(rank, NULL);
-    }
-    return rank->task->runtime && !rank->proxy;
+    if (proxy->link && !proxy->is_released &&
+        poll(&(struct pollfd){channel_socket(link_channel(proxy->link)), POLLRDHUP}, 1, 0) > 0)
+        on_killed(proxy, NULL);
 }
 
-void proxy_release(struct rank *rank, int status)
+void proxies_check(struct proxies *proxies)
 {
-    pmi_relay_destroy(rank->relay);
-    rank->relay = NULL;
-    if (!rank->released)
-        channel_send_int(rank->proxy, MSG_BYE, status);
-    rank->released = true;
+    for (size_t i = 0; i < proxies->count; i++)
+        check(&proxies->items[i]);
 }
 
-bool proxies_handle_release(struct task *task, struct wire *body)
+static void release(struct proxy *proxy, int status)
 {
-    int number = 0;
-    int status = 0;
-    wire_range(body, &number, -1, MAX_RANKS);
-    wire_range(body, &status, 0, UINT8_MAX);
-    for (size_t i = 0; i < ranks_count(task) && wire_done(body); i++)
-        if (number < 0 || task->ranks[i].number == number)
-            proxy_release(&task->ranks[i], status);
-    return wire_done(body);
+    pmi_relay_destroy(proxy->relay);
+    proxy->relay = NULL;
+    if (!proxy->is_released)
+        link_reply_error(proxy->link, &proxy->request, &(struct error){status});
+    proxy->is_released = true;
 }
 
-static void rank_aborted(void *data, int code)
+void proxies_release(struct proxies *proxies, int rank, int status)
 {
-    struct rank *rank = data;
+    for (size_t i = 0; i < proxies->count; i++)
+        if (rank < 0 || rank == proxies->step->assignment.first_rank + (int)i)
+            release(&proxies->items[i], status);
+}
+
+static void on_abort(void *data, int code)
+{
+    const struct proxy *proxy = data;
     const int status = (unsigned char)code ? (unsigned char)code : 1;
     const int class = code & MPICH_CLASS_MASK;
     const bool is_error = code >= MPICH_LEAST_ERROR_CODE;
@@ -81,38 +98,87 @@ static void rank_aborted(void *data, int code)
         is_error && ((class >= MPICH_ERR_OTHER && class <= MPICH_ERR_IN_STATUS) ||
                      class == MPICH_ERR_PROC_FAILED);
     struct error error;
-    error_set_status(&error, status, "rank %d %s with code %d; see its output", rank->number,
+    error_set_status(&error, status, "rank %d %s with code %d; see its output", proxy->rank,
                      is_error ? "met an MPI error or called MPI_Abort" : "called MPI_Abort", code);
-    if (rank->stopped)
-        return;
-    rank->stopped = true;
-    rank_fail(rank, may_follow_peer ? CAUSE_LOST_PEER : CAUSE_RANK_EXIT, false, &error);
+    ranks_abort(proxy->proxies->ranks, (size_t)(proxy - proxy->proxies->items),
+                may_follow_peer ? CAUSE_LOST_PEER : CAUSE_RANK_EXIT, &error);
 }
 
-bool proxies_greet(struct task *task, struct channel *channel, struct wire *body)
+bool proxies_accept(struct proxies *proxies, struct channel *channel, const struct message *message)
 {
-    static const struct channel_handler handler = {NULL, proxy_spoke, proxy_killed};
-    int number = 0;
+    static const struct link_handler handler = {on_message, on_killed};
+    const int first_rank = proxies->step->assignment.first_rank;
+    int rank = 0;
     AUTO_STRVEC struct strvec changes = {0};
-    wire_range(body, &number, task->assignment.first_rank, MAX_RANKS);
-    wire_strvec(body, &changes);
-    const size_t index = (size_t)(number - task->assignment.first_rank);
-    if (!wire_done(body) || !task->runtime || index >= ranks_count(task) ||
-        task->ranks[index].proxy || task->ranks[index].process.pid)
+    wire_range(message->body, &rank, first_rank, first_rank + (int)proxies->count - 1);
+    wire_strvec(message->body, &changes);
+    if (!wire_done(message->body) || proxies->items[rank - first_rank].proxies)
         return false;
 
-    struct rank *rank = &task->ranks[index];
-    rank->proxy = channel;
-    channel_set_handler(channel, &handler, rank);
-    const int daemon_fd = task->runtime->fd_variable ? channel_take_fd(channel) : -1;
+    struct proxy *proxy = &proxies->items[rank - first_rank];
+    *proxy = (struct proxy){proxies, rank, link_create(channel, 0, &handler, proxy), *message};
+    const char *variable = mpi_runtime_of(proxies->step->resources.install.kind)->fd_variable;
+    const int daemon_fd = variable ? channel_take_fd(channel) : -1;
+    struct rank_launch launch = {&changes, proxies->shared_folder, SHARED_FOLDER_FD};
     AUTO_CLOSE int rank_fd = -1;
     struct error error = {0};
-    if (daemon_fd >= 0)
-        rank->relay =
-            pmi_relay_create(task->node->loop, daemon_fd, &rank_fd, rank_aborted, rank, &error);
+    if (daemon_fd >= 0) {
+        proxy->relay = pmi_relay_create(proxies->step->local->loop, daemon_fd, &rank_fd, on_abort,
+                                        proxy, &error);
+        launch = (struct rank_launch){&changes, rank_fd, INHERITED_PMI_FD};
+        env_setf(&changes, variable, "%d", INHERITED_PMI_FD);
+    }
     if (error.status)
-        task_fail(task, CAUSE_CERTAIN, &error);
+        ranks_fail(proxies->ranks, CAUSE_CERTAIN, &error);
     else
-        rank_start(rank, &changes, rank_fd);
+        ranks_start(proxies->ranks, (size_t)(rank - first_rank), launch);
     return true;
+}
+
+static struct rank_end on_rank_end(void *data, size_t index)
+{
+    struct proxy *proxy = &((struct proxies *)data)->items[index];
+    const bool is_unfinalized = pmi_relay_finish(proxy->relay);
+    check(proxy);
+    return (struct rank_end){is_unfinalized, .has_lost_runtime = !proxy->link};
+}
+
+static void on_success(void *data, size_t index)
+{
+    struct proxies *proxies = data;
+    const struct step_context *step = proxies->step;
+    if (!proxies->has_success)
+        link_send_int(step->head, MSG_FIRST_SUCCESS, step->id, proxies->items[index].rank);
+    proxies->has_success = true;
+    if (!ranks_state(proxies->ranks)->stopping && !step->assignment.keeps_going)
+        release(&proxies->items[index], 0);
+}
+
+static void on_tolerated(void *data, size_t index)
+{
+    pmi_relay_stand_in(((struct proxies *)data)->items[index].relay);
+}
+
+struct proxies *proxies_create(const struct step_context *step, struct ranks *ranks,
+                               int shared_folder)
+{
+    const size_t count = step->assignment.plan.count;
+    struct proxies *proxies = xcalloc(1, sizeof *proxies);
+    *proxies =
+        (struct proxies){step, ranks, shared_folder, xcalloc(count, sizeof(struct proxy)), count};
+    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated},
+                    proxies);
+    return proxies;
+}
+
+void proxies_destroy(struct proxies *proxies)
+{
+    if (!proxies)
+        return;
+    for (size_t i = 0; i < proxies->count; i++) {
+        pmi_relay_destroy(proxies->items[i].relay);
+        link_destroy(proxies->items[i].link);
+    }
+    free(proxies->items);
+    free(proxies);
 }

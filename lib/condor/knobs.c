@@ -1,5 +1,5 @@
 /* Runs condor_config_val, and reads its answer. */
-#include "local/condor_config.h"
+#include "condor/knobs.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "local/log.h"
 
 /* It usually takes milliseconds, but minutes where the host's own name does not resolve. */
 enum { QUERY_SECONDS = 5 };
@@ -26,7 +25,9 @@ static void query_ended(void *data)
 {
     struct knobs *knobs = data;
     if (!knobs->query.ended)
-        say("condor_config_val did not answer within %d s, so HTCondor's OPENMPI_ settings are "
+        error_set(
+            &knobs->error,
+            "condor_config_val did not answer within %d s, so HTCondor's OPENMPI_ settings are "
             "ignored; check that this host's name resolves",
             QUERY_SECONDS);
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", knobs->output);

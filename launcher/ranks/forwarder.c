@@ -1,4 +1,6 @@
-#include "node/output.h"
+/* A pipe or terminal for each stream of each process. The head gives credit for what it has
+ * written, and without credit nothing is read. */
+#include "ranks/forwarder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +14,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "local/log.h"
-#include "proto/messages.h"
+#include "cli/say.h"
 
 enum {
     BLOCK_BYTES = 64 << 10,
@@ -27,7 +28,7 @@ static const double PARTIAL_LINE_SECONDS = 0.25;
 struct stream {
     struct forwarder *forwarder;
     struct watch watch;
-    struct timer patience;
+    struct timer partial_line;
     int number;
     int rank; /* or OUTPUT_OF_RUNTIME */
     struct strbuf unsent;
@@ -35,12 +36,11 @@ struct stream {
 };
 
 struct forwarder {
-    struct loop *loop;
-    struct channel *head;
+    const struct step_context *step;
     LIST_HEAD(, stream) streams;
     size_t rank_stream_count;
     long credit;
-    const char *noise;
+    uint64_t sent_bytes;
     void (*closed)(void *data);
     void *data;
 };
@@ -70,9 +70,10 @@ static void send_first(struct stream *stream, size_t length)
     wire_int(&body, &stream->rank);
     wire_int(&body, &stream->number);
     wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
-    channel_send(stream->forwarder->head, MSG_OUTPUT, &body);
+    link_send(stream->forwarder->step->head, MSG_OUTPUT, stream->forwarder->step->id, &body);
+    stream->forwarder->sent_bytes += length;
     strbuf_consume(&stream->unsent, length);
-    timer_stop(&stream->patience);
+    timer_stop(&stream->partial_line);
     change_credit(stream->forwarder, -(long)length);
 }
 
@@ -88,26 +89,11 @@ static void stream_destroy(struct stream *stream)
 {
     LIST_REMOVE(stream, link);
     stream->forwarder->rank_stream_count -= stream->rank >= 0;
-    timer_stop(&stream->patience);
+    timer_stop(&stream->partial_line);
     watch_set(&stream->watch, 0);
     fd_close(&stream->watch.fd);
     strbuf_release(&stream->unsent);
     free(stream);
-}
-
-/* Returns the length that is left. mpirun writes such a line in one piece. */
-static size_t drop_noise(char *block, size_t length, const char *noise)
-{
-    for (char *found; (found = memmem(block, length, noise, strlen(noise)));) {
-        char *before = memrchr(block, '\n', (size_t)(found - block));
-        char *start = before ? before + 1 : block;
-        const char *end = memchr(found, '\n', length - (size_t)(found - block));
-        if (!end++)
-            break;
-        memmove(start, end, length - (size_t)(end - block));
-        length -= (size_t)(end - start);
-    }
-    return length;
 }
 
 /* Returns the bytes read, 0 if there are none now, or -1 at the end. */
@@ -117,16 +103,15 @@ static ssize_t stream_read(struct stream *stream)
     const ssize_t count = read(stream->watch.fd, block, sizeof block);
     if (count <= 0)
         return count < 0 && errno == EAGAIN ? 0 : -1;
-    const char *noise = stream->rank >= 0 ? NULL : stream->forwarder->noise;
-    const size_t length = noise ? drop_noise(block, (size_t)count, noise) : (size_t)count;
+    const size_t length = (size_t)count;
     strbuf_add(&stream->unsent, block, length);
     const char *newline = memrchr(block, '\n', length);
     if (newline)
         send_first(stream, stream->unsent.length - (size_t)(block + length - newline - 1));
     if (stream->unsent.length >= MAX_LINE_BYTES)
         send_first(stream, stream->unsent.length);
-    if (stream->unsent.length > 0 && !stream->patience.running)
-        timer_start(&stream->patience, PARTIAL_LINE_SECONDS);
+    if (stream->unsent.length > 0 && !stream->partial_line.running)
+        timer_start(&stream->partial_line, PARTIAL_LINE_SECONDS);
     return count;
 }
 
@@ -169,8 +154,13 @@ static int stream_open(struct forwarder *forwarder, int rank, int number, bool t
     struct stream *stream = xcalloc(1, sizeof *stream);
     *stream = (struct stream){
         .forwarder = forwarder,
-        .watch = {.loop = forwarder->loop, .fd = ends[0], .ready = stream_ready, .data = stream},
-        .patience = {.loop = forwarder->loop, .expired = send_partial_line, .data = stream},
+        .watch = {.loop = forwarder->step->local->loop,
+                  .fd = ends[0],
+                  .ready = stream_ready,
+                  .data = stream},
+        .partial_line = {.loop = forwarder->step->local->loop,
+                         .expired = send_partial_line,
+                         .data = stream},
         .number = number,
         .rank = rank,
     };
@@ -180,23 +170,26 @@ static int stream_open(struct forwarder *forwarder, int rank, int number, bool t
     return ends[1];
 }
 
-int forwarder_connect(struct forwarder *forwarder, int rank, bool terminal, int streams[3],
-                      struct error *error)
+int forwarder_start(struct forwarder *forwarder, int rank, struct process *process,
+                    const struct child *child, struct error *error)
 {
-    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
-        streams[number] = stream_open(forwarder, rank, number, terminal && number == STDOUT_FILENO);
-        if (streams[number] < 0)
-            return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
-    }
-    return 0;
+    const bool terminal = rank >= 0 && !forwarder->step->options.no_pty;
+    AUTO_CLOSE int out = stream_open(forwarder, rank, STDOUT_FILENO, terminal);
+    AUTO_CLOSE int err = out < 0 ? -1 : stream_open(forwarder, rank, STDERR_FILENO, false);
+    if (err < 0)
+        return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
+    struct child connected = *child;
+    connected.streams[STDOUT_FILENO] = out;
+    connected.streams[STDERR_FILENO] = err;
+    return process_start(process, &connected, error);
 }
 
-struct forwarder *forwarder_create(struct loop *loop, struct channel *head,
-                                   void (*closed)(void *data), void *data)
+struct forwarder *forwarder_create(const struct step_context *step, void (*closed)(void *data),
+                                   void *data)
 {
     struct forwarder *forwarder = xcalloc(1, sizeof *forwarder);
-    *forwarder = (struct forwarder){
-        .loop = loop, .head = head, .credit = WINDOW_BYTES, .closed = closed, .data = data};
+    *forwarder =
+        (struct forwarder){.step = step, .credit = WINDOW_BYTES, .closed = closed, .data = data};
     return forwarder;
 }
 
@@ -211,16 +204,11 @@ void forwarder_destroy(struct forwarder *forwarder)
     free(forwarder);
 }
 
-void forwarder_ignore(struct forwarder *forwarder, const char *noise)
-{
-    forwarder->noise = noise;
-}
-
-void forwarder_warn(struct forwarder *forwarder, int node, const char *text)
+void forwarder_warn(struct forwarder *forwarder, const char *text)
 {
     struct stream stream = {
         .forwarder = forwarder, .number = STDERR_FILENO, .rank = OUTPUT_OF_LAUNCHER};
-    AUTO_FREE char *placed = xformat("node %d: %s", node, text);
+    AUTO_FREE char *placed = xformat("node %d: %s", forwarder->step->local->identity.number, text);
     say_into(&stream.unsent, placed);
     send_first(&stream, stream.unsent.length);
     strbuf_release(&stream.unsent);
@@ -234,6 +222,11 @@ void forwarder_discard(struct forwarder *forwarder)
 bool forwarder_is_held_up(const struct forwarder *forwarder)
 {
     return forwarder->credit <= 0;
+}
+
+uint64_t forwarder_sent_bytes(const struct forwarder *forwarder)
+{
+    return forwarder->sent_bytes;
 }
 
 void forwarder_credit(struct forwarder *forwarder, int bytes)

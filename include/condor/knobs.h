@@ -1,12 +1,13 @@
 /* HTCondor's settings for Open MPI, which condor_config_val fetches while the meeting goes on. */
-#ifndef LOCAL_CONDOR_CONFIG_H
-#define LOCAL_CONDOR_CONFIG_H
+#ifndef CONDOR_KNOBS_H
+#define CONDOR_KNOBS_H
 
 #include "base/loop.h"
 
 /* Start it as {0}. */
 struct knobs {
     struct strvec values; /* "NAME=value" */
+    struct error error;   /* why there are none, if the query has timed out */
 
     struct process query;
     struct timer limit;

@@ -1,0 +1,43 @@
+/* Writes --help from the table of options: first those that have a line of their own, then the
+ * rest. */
+#include "cli/help.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cli/table.h"
+
+enum { HELP_WIDTH = 80 };
+
+static char *synopsis(const struct option_spec *spec)
+{
+    AUTO_FREE char *flag = option_flag(spec);
+    return xformat("%s%s%s", flag, spec->argument ? " " : "", spec->argument ? spec->argument : "");
+}
+
+void help_write(struct strbuf *help)
+{
+    strbuf_adds(help,
+                "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+                "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
+                "pinned to cores of its own beside its GPU.\n\n"
+                "  htmpirun a.out input.dat             a rank for each CPU\n"
+                "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
+                "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
+    const struct option_spec *spec = option_table;
+    for (; spec->help; spec++) {
+        AUTO_FREE char *text = synopsis(spec);
+        strbuf_addf(help, "  %-31s%s\n", text, spec->help);
+    }
+    for (size_t column = HELP_WIDTH; spec->name; spec++) {
+        AUTO_FREE char *text = synopsis(spec);
+        if (column + strlen(text) + 2 > HELP_WIDTH) {
+            strbuf_addc(help, '\n');
+            column = 0;
+        }
+        strbuf_addf(help, "  %s", text);
+        column += strlen(text) + 2;
+    }
+    strbuf_adds(help,
+                "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
+}

@@ -1,0 +1,10 @@
+/* htmpirun inside --script: it has the head run a step, and waits. */
+#ifndef CLI_STEP_CLIENT_H
+#define CLI_STEP_CLIENT_H
+
+#include "cli/options.h"
+
+/* Returns the step's status. */
+int step_client_main(const struct options *options, const struct strvec *env);
+
+#endif

@@ -1,0 +1,54 @@
+/* The head's list of the job's nodes: it lets them in, keeps watch on them, and sends them home. */
+#ifndef HEAD_NODES_H
+#define HEAD_NODES_H
+
+#include "join/join.h"
+#include "proto/link.h"
+
+/* A node as the head knows it. Before it joins, its identity has a number and at most a host name.
+ */
+struct peer {
+    struct identity identity;
+    struct link *link; /* NULL before it joins, once it is gone, and if it is simulated */
+    char *arrival;     /* the head's address at which it called, or NULL */
+    bool has_joined;
+    bool is_set_up;
+    bool is_simulated; /* for a dry run, in the likeness of node 0 */
+};
+
+struct nodes;
+
+struct nodes_handler {
+    message_fn *message;
+    void (*lost)(void *data, int node, const struct error *error);
+};
+
+struct nodes *nodes_create(const struct join *join, const struct nodes_handler *handler,
+                           void *data);
+void nodes_destroy(struct nodes *nodes);
+
+size_t nodes_count(const struct nodes *nodes);
+const struct peer *nodes_get(const struct nodes *nodes, size_t number);
+
+/* Takes a MSG_JOIN, as a listener's greeting does. */
+bool nodes_admit(struct nodes *nodes, struct channel *channel, const struct message *message);
+
+bool nodes_have_joined(const struct nodes *nodes);
+bool nodes_are_set_up(const struct nodes *nodes);
+
+/* "node 2 (host), node 5 and 7 more": those for which `is_meant`. The caller frees it. */
+char *nodes_name(const struct nodes *nodes,
+                 bool (*is_meant)(const struct peer *peer, const void *data), const void *data);
+
+/* Sends every node a MSG_SIGNAL for all of its steps. `then`, which may be NULL, is called when
+ * this process's own node has acted on it. */
+void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *then, void *data);
+
+/* Gives a node up for lost. */
+void nodes_drop(struct nodes *nodes, int number, const char *why);
+
+/* Tells them that the job is over. They leave soon after. */
+void nodes_dismiss(struct nodes *nodes, int status);
+bool nodes_have_left(const struct nodes *nodes);
+
+#endif

@@ -1,0 +1,37 @@
+/* The job's steps, in the order of their turns: its own, or those that its script asks for. */
+#ifndef HEAD_STEP_QUEUE_H
+#define HEAD_STEP_QUEUE_H
+
+#include "head/step.h"
+
+struct step_queue;
+
+struct step_queue *step_queue_create(struct local *local, struct nodes *nodes);
+
+/* Only once it is empty. */
+void step_queue_destroy(struct step_queue *queue);
+
+/* Adds the step of the job's own command line, whose end will fill in `outcome`. */
+void step_queue_add_own(struct step_queue *queue, struct error *outcome);
+
+/* Takes a MSG_RUN_STEP, as a listener's greeting does. */
+bool step_queue_greet(struct step_queue *queue, struct channel *channel,
+                      const struct message *message);
+
+/* For a node's message about a step. One about a step that has ended is dropped. */
+bool step_queue_deliver(struct step_queue *queue, const struct message *message);
+
+/* Gives the ranks a signal that does not stop them, and that has reached a node's launcher. */
+void step_queue_pass_signal(struct step_queue *queue, int node, struct signal_notice notice);
+
+void step_queue_lose_node(struct step_queue *queue, int node);
+
+/* The job is ending: stops the running step, and refuses all others. */
+void step_queue_close(struct step_queue *queue, const struct stop *stop);
+
+bool step_queue_is_empty(const struct step_queue *queue);
+
+/* Whether a step waits, or runs and has not been told to stop. */
+bool step_queue_has_live_step(const struct step_queue *queue);
+
+#endif

@@ -1,0 +1,54 @@
+/* The ways in which a job's nodes find the head. Each is a file in this folder and a row in join.c.
+ */
+#ifndef JOIN_JOIN_H
+#define JOIN_JOIN_H
+
+#include "local/local.h"
+
+/* The head's side. The method's `open` fills in the middle part. */
+struct join {
+    const struct join_method *method;
+    struct local *local;
+
+    size_t node_count;
+    struct strvec host_names; /* by node; empty where they are not known beforehand */
+    bool includes_self;       /* this process is node 0 */
+    bool is_simulated;        /* a dry run, in which no other node is called */
+    bool has_contact_file;
+    void *state;
+
+    /* The head sets these before it invites. `node` is -1 if the text says which it is about. A
+     * failure of a node that has joined meanwhile means nothing. */
+    void (*failed)(void *data, int node, const struct error *error);
+    void *data;
+};
+
+/* Any but `applies` may be NULL. */
+struct join_method {
+    bool (*applies)(const struct local *local);
+
+    /* On the head. `invite` comes only if there are others to call. `close` ends the gathering,
+     * with the reason if some have not come. `linger` runs the loop for as long as the head's exit
+     * would harm the other nodes, which have left by then; an identity is NULL if that node never
+     * came. */
+    int (*open)(struct join *join, struct error *error);
+    int (*invite)(struct join *join, const struct invitation *invitation, struct error *error);
+    void (*close)(struct join *join, const struct error *why);
+    void (*linger)(struct join *join, const struct identity *const *nodes);
+    void (*release)(struct join *join);
+
+    /* On the other nodes, if they start by themselves. Both run the loop. `await_invitation` may
+     * fail without a text, if the head has called the job off. `give_up` is for a node that cannot
+     * reach the head: it tells whom it can, and returns the status to exit with. */
+    int (*await_invitation)(struct local *local, struct invitation *invitation,
+                            struct error *error);
+    int (*give_up)(struct local *local, const struct error *why);
+};
+
+/* The first that applies. */
+const struct join_method *join_choose(const struct local *local);
+
+/* The contact file that the options or the environment name, or NULL. */
+const char *join_find_contact_file(const struct options *options, const struct strvec *env);
+
+#endif

@@ -1,0 +1,42 @@
+/* The two files in the job's spool by which the nodes of a parallel job meet. These calls block. */
+#ifndef JOIN_SPOOL_H
+#define JOIN_SPOOL_H
+
+#include "condor/chirp.h"
+#include "proto/messages.h"
+
+#define AUTO_SPOOL __attribute__((cleanup(spool_release)))
+
+/* The head's invitation, or why the job is off; and why some node could not reach the head. */
+#define INVITATION_FILE "htmpirun.invitation"
+#define TROUBLE_FILE "htmpirun.trouble"
+
+/* The caller fills in the first two fields. */
+struct spool {
+    const struct strvec *env;
+    double call_seconds;
+    struct chirp *chirp;
+    char *attempt; /* tells this run of the job from earlier ones, whose files may remain */
+};
+
+/* What either file holds: an error, or else an invitation. */
+struct notice {
+    struct error error;
+    struct invitation invitation;
+};
+
+enum chirp_result spool_post(struct spool *spool, const char *name, struct notice *notice,
+                             struct error *error);
+
+/* A file of another attempt counts as missing. One of another version of htmpirun fails. */
+enum chirp_result spool_fetch(struct spool *spool, const char *name, struct notice *notice,
+                              struct error *error);
+
+void spool_remove(struct spool *spool, const char *name);
+
+/* Sets `chirp`, or fails. */
+enum chirp_result spool_connect(struct spool *spool, struct error *error);
+
+void spool_release(struct spool *spool);
+
+#endif

@@ -1,0 +1,71 @@
+/* Each makes one call to a node, and exits with the answer. */
+#include "launch/mpirun/callers.h"
+
+#include <limits.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/text.h"
+#include "cli/say.h"
+#include "launch/mpirun/mpirun.h"
+#include "launch/mpirun/roster.h"
+#include "proto/call.h"
+
+int agent_main(char *const *arguments, const struct strvec *env)
+{
+    AUTO_CALL struct call call = {0};
+    AUTO_STRVEC struct strvec words = {0};
+    AUTO_WIRE struct wire body = {0};
+    strvec_push_array(&words, arguments);
+    wire_strvec(&body, &words);
+    if (call_open(&call, env, ROSTER_VARIABLE) == 0 && call_connect(&call, call.file.socket) == 0)
+        call_ask(&call, MSG_AGENT, &body);
+    return say_error(&call.result);
+}
+
+static const char *find_route(const struct roster *roster, const char *text, int *rank,
+                              struct error *error)
+{
+    for (size_t i = 0; text && i < roster->count; i++) {
+        const struct route *route = &roster->routes[i];
+        if (text_to_int(text, route->first_rank, route->first_rank + route->rank_count - 1, rank))
+            return route->socket;
+    }
+    error_set(
+        error,
+        "mpirun put rank %s on another host than the plan did; remove any setting that maps ranks",
+        text ? text : "?");
+    return NULL;
+}
+
+int proxy_main(const struct strvec *env)
+{
+    AUTO_CALL struct call call = {0};
+    AUTO(roster_release) struct roster roster = {0};
+    if (call_open(&call, env, ROSTER_VARIABLE) < 0)
+        return say_error(&call.result);
+    roster_read(&roster, &call.file.launch);
+    const struct mpi_runtime *runtime = mpi_runtime_of(roster.mpi);
+    int rank = 0;
+    const char *socket = find_route(&roster, runtime ? env_get(env, runtime->rank_variable) : NULL,
+                                    &rank, &call.result);
+    if (!runtime || !socket || call_connect(&call, socket) < 0)
+        return say_error(&call.result);
+
+    const char *fd_text = runtime->fd_variable ? env_get(env, runtime->fd_variable) : NULL;
+    int fd = -1;
+    if (fd_text && text_to_int(fd_text, 0, INT_MAX, &fd))
+        channel_pass_fd(link_channel(call.link), fd);
+
+    /* The rank gets what the daemon has set, except what describes the daemon's own slot. */
+    AUTO_STRVEC struct strvec changes = {0};
+    env_diff(&changes, &call.file.env, env);
+    env_remove_matching(&changes, "PATH|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH|PWD|HOME|TMPDIR|_|"
+                                  "OPAL_PREFIX|PMIX_*PREFIX|PRTE_PREFIX|HTMPI_INTERNAL_*");
+    AUTO_WIRE struct wire body = {0};
+    wire_int(&body, &rank);
+    wire_strvec(&body, &changes);
+    call_ask(&call, MSG_PROXY, &body);
+    link_send(call.link, MSG_PROXY_EXITS, call.file.step, NULL);
+    return say_error(&call.result);
+}

@@ -1,0 +1,93 @@
+/* mpirun_diagnose(), at the end, has the order of precedence. */
+#include "launch/mpirun/diagnose.h"
+
+#include <signal.h>
+
+#include "base/alloc.h"
+
+static struct failure blame_rank(int rank)
+{
+    return (struct failure){.cause = CAUSE_RANK_EXIT, .node = -1, .rank = rank};
+}
+
+/* mpirun's words count only with a status that agrees. A code of 0 does not stick, so a later
+ * failure may have taken its place. */
+static bool reports_abort(const struct mpirun_end *mpirun)
+{
+    const int code = (unsigned char)mpirun->said.abort_code;
+    return mpirun->said.aborting_rank >= 0 && mpirun->status >= 0 &&
+           (mpirun->status == code || code == 0);
+}
+
+/* `rank` may be -1. */
+static struct failure describe_abort(const struct mpirun_end *mpirun, int rank)
+{
+    const bool exact = reports_abort(mpirun);
+    const int status = exact ? (unsigned char)mpirun->said.abort_code : mpirun->status;
+    struct failure failure = blame_rank(exact ? mpirun->said.aborting_rank : rank);
+    AUTO_FREE char *who = rank < 0 ? xstrdup("a rank") : xformat("rank %d", rank);
+    if (exact)
+        error_set(&failure.error, "rank %d called MPI_Abort with code %d; see its output",
+                  failure.rank, mpirun->said.abort_code);
+    else
+        error_set(&failure.error,
+                  "mpirun ended the job with status %d, as it does when %s has called MPI_Abort, "
+                  "met an MPI error or exited without MPI_Finalize; see the messages above",
+                  status, who);
+    failure.error.status = status ? status : 1;
+    return failure;
+}
+
+static struct failure describe_early_exit(int rank)
+{
+    struct failure failure = blame_rank(rank);
+    error_set_status(&failure.error, 1, "rank %d exited without MPI_Finalize; see its output",
+                     rank);
+    return failure;
+}
+
+/* Ranks have aborted because a peer was gone, yet no peer has reported a failure of its own. */
+static struct failure explain_lost_peer(const struct failures *failures,
+                                        const struct mpirun_end *mpirun)
+{
+    const struct failure *late = failures_find(failures, CAUSE_LOST_PEER, mpirun->lost_peer_status);
+    const struct failure *first = failures_find(failures, CAUSE_RANK_EXIT, 0);
+    if (mpirun->first_to_succeed >= 0)
+        return describe_early_exit(mpirun->first_to_succeed);
+    return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
+}
+
+/* mpirun exits with 1 when it is told to stop, too, and with the signal when a proxy is killed. */
+static bool blames_program(const struct failures *failures, const struct mpirun_end *mpirun)
+{
+    const int status = mpirun->status;
+    if (status < 0 || mpirun->said.blames_daemon || status == SIGKILL ||
+        status == STATUS_SIGNAL + SIGKILL || status == STATUS_SIGNAL + SIGTERM)
+        return false;
+    return mpirun->said.blames_program ||
+           (status != 1 && !failures_find(failures, CAUSE_DAEMON_EXIT, 0));
+}
+
+struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)
+{
+    const bool peer_lost = mpirun->status > 0 && mpirun->status == mpirun->lost_peer_status;
+    const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
+    const struct failure *exit =
+        failures_find(failures, CAUSE_RANK_EXIT, peer_lost ? mpirun->status : 0);
+    if (certain)
+        return *certain;
+    if (exit && exit->error.status == mpirun->status &&
+        (reports_abort(mpirun) || mpirun->status > 1))
+        return describe_abort(mpirun, exit->rank);
+    if (exit)
+        return *exit;
+    if (reports_abort(mpirun))
+        return describe_abort(mpirun, -1);
+    if (peer_lost)
+        return explain_lost_peer(failures, mpirun);
+    if (failures->count > 0 && blames_program(failures, mpirun))
+        return mpirun->status <= 1 && mpirun->first_to_succeed >= 0
+                   ? describe_early_exit(mpirun->first_to_succeed)
+                   : describe_abort(mpirun, mpirun->said.blamed_rank);
+    return failures_choose(failures);
+}

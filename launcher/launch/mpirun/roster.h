@@ -1,0 +1,26 @@
+/* Where a daemon's proxies find the launcher of each rank. It travels in the assignment of the node
+ * that runs the daemon, and from there in the callback file. */
+#ifndef LAUNCH_MPIRUN_ROSTER_H
+#define LAUNCH_MPIRUN_ROSTER_H
+
+#include "mpi/install.h"
+
+struct route {
+    int first_rank;
+    int rank_count;
+    char *socket;
+};
+
+struct roster {
+    enum mpi_kind mpi;
+    struct route *routes;
+    size_t count;
+};
+
+void roster_wire(struct wire *wire, struct roster *roster);
+
+/* Only a roster that was read needs releasing. */
+void roster_read(struct roster *roster, const struct strbuf *bytes);
+void roster_release(struct roster *roster);
+
+#endif

@@ -1,0 +1,59 @@
+/* Nodes are on one host if their boot id, network namespace and host name are equal. */
+#include "local/identity.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+
+/* Equal for two processes of one host that see the same thing at `path`. */
+static char *file_identity(const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    return xformat("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+}
+
+/* From the local file alone, since asking a directory service can take long. */
+static char *user_name(void)
+{
+    AUTO_STRBUF struct strbuf passwd = {0};
+    AUTO_STRVEC struct strvec lines = {0};
+    AUTO_FREE char *id = xformat("%ju", (uintmax_t)getuid());
+    file_read("/etc/passwd", 1 << 20, &passwd, &(struct error){0});
+    strvec_split(&lines, strbuf_text(&passwd), "\n");
+    for (size_t i = 0; i < lines.count; i++) {
+        AUTO_STRVEC struct strvec fields = {0};
+        strvec_split(&fields, lines.items[i], ":");
+        if (fields.count > 2 && text_equal(fields.items[2], id))
+            return xstrdup(fields.items[0]);
+    }
+    return xstrdup(id);
+}
+
+void identity_of_self(struct identity *identity, int number, const struct workspace *workspace,
+                      const struct slot *slot)
+{
+    struct utsname system;
+    uname(&system);
+    AUTO_FREE char *boot = file_read_line("/proc/sys/kernel/random/boot_id");
+    AUTO_FREE char *network = file_identity("/proc/self/ns/net");
+    char *directory = getcwd(NULL, 0);
+    *identity = (struct identity){
+        .number = number,
+        .host_id = xformat("%s %s %s", boot ? boot : "", network, system.nodename),
+        .host_name = xstrdup(system.nodename),
+        .user = user_name(),
+        .directory = directory ? directory : xstrdup("."),
+        .socket = random_name("@htmpirun/node-"),
+        .uid = (int)getuid(),
+        .pid_namespace = file_identity("/proc/self/ns/pid"),
+        .dev_shm = file_identity("/dev/shm"),
+    };
+    strvec_extend(&identity->stream_files, &slot->stream_files);
+    strvec_extend(&identity->shared_folders, &workspace->shared_folders);
+}

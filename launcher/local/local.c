@@ -1,0 +1,217 @@
+/* Brings this process into being as a launcher, and takes it down again. */
+#include "local/local.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "cli/say.h"
+#include "local/identity.h"
+#include "local/joblog.h"
+#include "local/setup_script.h"
+
+struct local_private {
+    struct setup *setup;   /* or NULL */
+    struct joblog *joblog; /* or NULL */
+    struct topology *topology;
+    void (*on_setup)(void *data);
+    void *setup_data;
+    void (*on_signal)(void *data, struct signal_notice notice);
+    void *signal_data;
+};
+
+static void check_setup(void *data)
+{
+    struct local *local = data;
+    const struct local_private *private = local->private;
+    const struct setup_result *result = private->setup ? setup_result(private->setup) : NULL;
+    if (result && !local->setup_error.status)
+        local->setup_error = result->error;
+    local->is_set_up =
+        !local->setup_error.status && knobs_are_ready(&local->knobs) && (result || !private->setup);
+    if (local->is_set_up && local->knobs.error.status)
+        local_say(local, local->knobs.error.text);
+    if (local->is_set_up && result) {
+        env_apply(&local->env, &result->env_changes);
+        env_apply(&local->user_env, &result->env_changes);
+        local->limits = result->limits;
+    }
+    if (private->on_setup && (local->is_set_up || local->setup_error.status))
+    private->on_setup(private->setup_data);
+}
+
+static void start_setup(struct local *local)
+{
+    const char *path = env_get(&local->env, "PATH");
+    local->path_before_setup = xstrdup(path ? path : "");
+    knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
+    const struct setup_request request = {local->options->setup, local->workspace.self,
+                                          &local->env,           &local->user_env,
+                                          &local->limits,        local->writer};
+    if (request.file)
+        local->private->setup =
+            setup_start(local->loop, &request, check_setup, local, &local->setup_error);
+    check_setup(local);
+}
+
+bool local_is_suspension(struct signal_notice notice)
+{
+    return !notice.stops &&
+           (notice.signal == SIGTSTP || notice.signal == SIGTTIN || notice.signal == SIGTTOU);
+}
+
+void local_interrupt(struct local *local, int signal)
+{
+    if (local->interrupted)
+        return;
+    local->interrupted = true;
+    local->stop_signal = signal;
+    writer_hurry(local->writer);
+}
+
+static void on_signal(void *data, int signal, bool typed)
+{
+    struct local *local = data;
+    struct signal_notice notice = {signal, .typed = typed};
+    notice.stops = signal == local->slot.soft_kill_signal ||
+                   signal == local->slot.remove_kill_signal ||
+                   (signal != SIGUSR1 && signal != SIGUSR2 && !local_is_suspension(notice));
+    if (notice.stops)
+        local_interrupt(local, signal);
+    if (local->private->on_signal)
+        local->private->on_signal(local->private->signal_data, notice);
+}
+
+/* SIGHUP stays ignored under nohup. */
+static const int *usual_signals(void)
+{
+    static const int signals[] = {SIGHUP, SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, 0};
+    struct sigaction hangup;
+    sigaction(SIGHUP, NULL, &hangup);
+    return hangup.sa_handler == SIG_IGN ? signals + 1 : signals;
+}
+
+void local_catch_suspension(struct local *local)
+{
+    loop_catch(local->loop, (const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0}, on_signal, local);
+}
+
+/* Signals are held from before the first file is made, so that an early one is handled in order. */
+static int start_loop(struct local *local, struct error *error)
+{
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int *signal = usual_signals(); *signal; signal++)
+        sigaddset(&held, *signal);
+    sigprocmask(SIG_BLOCK, &held, NULL);
+    if (workspace_create(&local->workspace, &local->env, error) < 0 ||
+        !(local->loop = loop_create(local->workspace.janitor, error)))
+        return -1;
+    local->writer = writer_create(local->loop, (const int[]){-1, STDOUT_FILENO, STDERR_FILENO});
+    loop_catch(local->loop, usual_signals(), on_signal, local);
+    return 0;
+}
+
+struct local *local_create(const struct options *options, const struct strvec *env,
+                           struct job_position position, const struct error *misuse,
+                           struct error *error)
+{
+    struct local *local = xcalloc(1, sizeof *local);
+    *local = (struct local){options,
+                            position,
+                            .in_job = slot_is_job(env),
+                            .limits = rlimits_of_self(),
+                            .setup_error = *misuse,
+                            .private = xcalloc(1, sizeof *local->private)};
+    strvec_extend(&local->env, env);
+    if (start_loop(local, error) < 0) {
+        local_destroy(local);
+        return NULL;
+    }
+    if (local->in_job && !local->setup_error.status)
+        slot_read(&local->slot, env, &local->setup_error);
+    loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
+    loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
+    identity_of_self(&local->identity, position.number, &local->workspace, &local->slot);
+    strvec_extend(&local->user_env, local->in_job ? &local->slot.user_env : env);
+    if (position.parallel)
+        local->private->joblog = joblog_create(local->loop, job_env_chirp_config(env));
+    if (!local->setup_error.status)
+        start_setup(local);
+    return local;
+}
+
+void local_destroy(struct local *local)
+{
+    if (!local)
+        return;
+    struct local_private *private = local->private;
+    private->on_setup = NULL;
+    private->on_signal = NULL;
+    knobs_release(&local->knobs);
+    setup_stop(private->setup, local->options->grace, &local->interrupted);
+    while (local->loop && (!writer_is_empty(local->writer) || joblog_is_busy(private->joblog)))
+        loop_step(local->loop, NEVER);
+
+    setup_destroy(private->setup);
+    joblog_destroy(private->joblog);
+    writer_destroy(local->writer);
+    workspace_release(&local->workspace);
+    loop_destroy(local->loop);
+    topology_destroy(private->topology);
+    identity_release(&local->identity);
+    slot_release(&local->slot);
+    strvec_release(&local->env);
+    strvec_release(&local->user_env);
+    free(local->path_before_setup);
+    free(private);
+    free(local);
+}
+
+void local_on_setup(struct local *local, void (*changed)(void *data), void *data)
+{
+    local->private->on_setup = changed;
+    local->private->setup_data = data;
+}
+
+void local_on_signal(struct local *local, void (*caught)(void *data, struct signal_notice notice),
+                     void *data)
+{
+    local->private->on_signal = caught;
+    local->private->signal_data = data;
+}
+
+const struct strvec *local_await_knobs(struct local *local)
+{
+    while (!knobs_are_ready(&local->knobs) && !local->interrupted)
+        loop_step(local->loop, NEVER);
+    return &local->knobs.values;
+}
+
+const struct topology *local_topology(struct local *local, struct error *error)
+{
+    if (!local->private->topology)
+        local->private->topology = topology_load(local->options->topology, error);
+    return local->private->topology;
+}
+
+void local_say(const struct local *local, const char *text)
+{
+    struct strbuf line = {0};
+    say_into(&line, text);
+    writer_write(local->writer, STDERR_FILENO, &line, NULL);
+}
+
+void local_log(const struct local *local, const char *text)
+{
+    if (local->private->joblog)
+        joblog_write(local->private->joblog, text);
+}
+
+void local_announce(const struct local *local, const char *text)
+{
+    local_log(local, text);
+    local_say(local, text);
+}

@@ -1,0 +1,73 @@
+/* This process as a launcher: its slot, its environment, its files and its own output. The head and
+ * the node both borrow it, and node 0's process has both. */
+#ifndef LOCAL_LOCAL_H
+#define LOCAL_LOCAL_H
+
+#include "base/writer.h"
+#include "cli/options.h"
+#include "condor/job_env.h"
+#include "condor/knobs.h"
+#include "condor/slot.h"
+#include "local/workspace.h"
+#include "proto/messages.h"
+
+/* Others read these fields. Only the head adds to `env`, before the first step. */
+struct local {
+    const struct options *options; /* from its own command line */
+    struct job_position position;
+    struct loop *loop;
+    struct writer *writer; /* on standard output and error */
+    struct workspace workspace;
+    struct identity identity;
+    bool in_job;
+    struct slot slot;
+
+    /* These change once, when --setup is done. */
+    struct strvec env;
+    struct strvec user_env; /* the part of `env` that the user chose */
+    struct rlimits limits;  /* for ranks and scripts */
+    char *path_before_setup;
+
+    struct knobs knobs;
+    bool is_set_up;
+    struct error setup_error; /* why it can take part in no step */
+    bool interrupted;         /* a signal has asked it to stop */
+    int stop_signal;          /* the first such */
+
+    struct local_private *private;
+};
+
+/* Takes stock of the slot, and starts --setup and the query of HTCondor's knobs. What goes wrong
+ * with those is left in `setup_error`, as is `misuse`, so that the head can be told. */
+struct local *local_create(const struct options *options, const struct strvec *env,
+                           struct job_position position, const struct error *misuse,
+                           struct error *error);
+
+/* Ends what --setup has started, and waits until all lines are written. Accepts NULL. */
+void local_destroy(struct local *local);
+
+/* Each has one listener, which may be NULL. The first is told when `is_set_up` or `setup_error` has
+ * been set. */
+void local_on_setup(struct local *local, void (*changed)(void *data), void *data);
+void local_on_signal(struct local *local, void (*caught)(void *data, struct signal_notice notice),
+                     void *data);
+
+/* For a signal that has reached another of the job's launchers. */
+void local_interrupt(struct local *local, int signal);
+
+/* From now on Ctrl-Z and its like come to the listener too, and this tells them apart. */
+void local_catch_suspension(struct local *local);
+bool local_is_suspension(struct signal_notice notice);
+
+/* Runs the loop until HTCondor's knobs are known, or the process is interrupted. */
+const struct strvec *local_await_knobs(struct local *local);
+
+/* Loaded at the first call. */
+const struct topology *local_topology(struct local *local, struct error *error);
+
+/* A line of the launcher's own: on standard error; in a parallel job's event log; in both. */
+void local_say(const struct local *local, const char *text);
+void local_log(const struct local *local, const char *text);
+void local_announce(const struct local *local, const char *text);
+
+#endif

@@ -1,0 +1,139 @@
+/* These fill in a step's context, and send nothing. */
+#include "node/prepare.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "bind/binding.h"
+
+int prepare_adopt_order(struct step_context *step, const struct step_order *order,
+                        struct error *error)
+{
+    const struct local *local = step->local;
+    step->from_script = order->from_script;
+    if (options_add_words(&step->options, &local->options->words, error) < 0 ||
+        options_add_words(&step->options, &order->options, error) < 0)
+        return -1;
+    strvec_extend(&step->options.program,
+                  order->from_script ? &order->program : &local->options->program);
+    strvec_extend(&step->env, &local->env);
+    strvec_extend(&step->user_env, &local->user_env);
+    env_apply(&step->env, &order->env_changes);
+    env_apply(&step->user_env, &order->env_changes);
+    mpi_forget_outer_launcher(&step->env);
+    step_context_adopt_exports(step);
+    step->limits = local->limits;
+    rlimits_merge(&step->limits, &order->script_limits, &order->limits);
+    return 0;
+}
+
+/* A dry run can do without an MPI, unless an option needs one. */
+int prepare_find_mpi(struct step_context *step, struct error *error)
+{
+    const struct options *options = &step->options;
+    const struct mpi_search search = {
+        .kind = options->mpi,
+        .prefix = options->mpi_prefix,
+        .env = &step->env,
+        .path_before_setup = step->local->path_before_setup,
+        .knob = env_get_nonempty(&step->local->knobs.values, "OPENMPI_INSTALL_PATH"),
+    };
+    struct mpi_install *install = &step->resources.install;
+    if (mpi_install_find(install, &search, error) == 0)
+        return 0;
+    if (!options->dry_run || options->mpi_prefix || options->gpudirect == GPUDIRECT_REQUIRE)
+        return -1;
+    strvec_push(&step->resources.notes, error->text);
+    mpi_install_release(install);
+    *install = (struct mpi_install){.kind = MPI_KIND_NONE};
+    return 0;
+}
+
+void prepare_inspect_command(struct step_context *step, const struct step_order *order,
+                             struct guesses *guesses)
+{
+    const char *origin = step->local->identity.directory;
+    const char *const moves[] = {order->directory, step->options.wdir};
+    step->directory = xstrdup(origin);
+    for (size_t i = 0; i < LENGTH(moves); i++) {
+        if (!moves[i])
+            continue;
+        AUTO_FREE char *from = step->directory;
+        step->directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
+    }
+    guesses_make(guesses, &step->options,
+                 &(struct program_search){step->directory, origin, &step->env},
+                 &step->resources.notes);
+    step->resources.in_container = guesses->in_container;
+    step->binds_threads = guesses->binds_threads;
+}
+
+int prepare_place(const struct step_context *step, const struct host_order *order,
+                  struct claims *claims, struct host_plan *result, struct error *error)
+{
+    const struct topology *topology = local_topology(step->local, error);
+    if (!topology || claims_plan_host(step->options.dry_run ? NULL : claims, topology, order->nodes,
+                                      order->node_count, &result->plan, error) < 0)
+        return -1;
+    plan_choose_ports(&result->plan, topology, order->nodes, order->node_count,
+                      &step->resources.fabric.rdma_ports);
+    result->topology = order->wants_topology ? topology_export(topology) : NULL;
+    result->hides_cpus = !topology_is_local(topology) || topology_is_confined(topology);
+    return 0;
+}
+
+int prepare_find_program(struct step_context *step, struct error *error)
+{
+    if (!file_exists("%s/.", step->directory))
+        return error_set(error,
+                         "cannot enter %s: %s; the working directory must exist on every node",
+                         step->directory, strerror(errno));
+    if (step->options.program.count == 0)
+        return error_set_status(error, STATUS_USAGE, "no program was given; name one");
+    AUTO_STRVEC struct strvec env = {0};
+    step_context_compose_env(step, NULL, &env);
+    const struct program_search search = {step->directory, step->local->identity.directory, &env};
+    step->program = program_find(step->options.program.items[0], &search, error);
+    return step->program ? 0 : -1;
+}
+
+static void remark_on_threads(const struct step_context *step, const struct guesses *guesses,
+                              struct strvec *notes, struct strvec *warnings)
+{
+    const struct plan *plan = &step->assignment.plan;
+    struct plan_node grant = step->resources.grant;
+    grant.ranks = (int)plan->count;
+    grant.threads = step->assignment.threads;
+    char *crowded = binding_warn_threads(&grant, &step->user_env);
+    if (crowded)
+        strvec_push_owned(warnings, crowded);
+    if (plan->count == 0)
+        return;
+    if (guesses->thread_note && plan->ranks[0].pinned &&
+        hwloc_bitmap_weight(plan->ranks[0].cpus) > 1 && !binding_is_users(&step->user_env))
+        strvec_push(notes, guesses->thread_note);
+    char *replaced = step->from_script || step->options.setup
+                         ? binding_note_preset(&grant, &step->user_env, &step->env)
+                         : NULL;
+    if (replaced)
+        strvec_push_owned(notes, replaced);
+}
+
+void prepare_remarks(const struct step_context *step, const struct guesses *guesses,
+                     struct strvec *notes, struct strvec *warnings)
+{
+    const struct plan *plan = &step->assignment.plan;
+    const bool asked = step->options.request.membind != MEMBIND_PREFERRED;
+    for (size_t i = 0; i < plan->count && !step->options.topology; i++)
+        binding_check_memory(&plan->ranks[i], asked ? warnings : notes);
+    remark_on_threads(step, guesses, notes, warnings);
+    const char unreachable = rlimits_find_unreachable(&step->limits);
+    if (unreachable)
+        strvec_pushf(warnings,
+                     "node %d's ranks get less than the step's ulimit -%c, as its hard "
+                     "limit is lower; have it raised there",
+                     step->local->identity.number, unreachable);
+}

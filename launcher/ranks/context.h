@@ -1,0 +1,39 @@
+/* One node's part of one step, as the launch method and the features see it. */
+#ifndef RANKS_CONTEXT_H
+#define RANKS_CONTEXT_H
+
+#include "local/local.h"
+#include "proto/link.h"
+
+struct step_context {
+    struct local *local;
+    struct link *head;
+    const struct secret *secret;
+    int id;
+    bool from_script;
+    struct options options; /* the node's own, and the step's on top */
+    struct strvec env;
+    struct strvec user_env;
+    struct rlimits limits;
+    char *directory; /* in which the ranks run */
+    char *folder;    /* for the step's private files */
+    struct resources resources;
+    bool binds_threads;
+
+    /* From MSG_ASSIGN on. */
+    struct assignment assignment;
+    struct strvec settings; /* the launch method's changes to the environment */
+    char *program;
+};
+
+/* Sets the variables of --mca and -x, and pushes them onto `user_env` too. */
+void step_context_adopt_exports(struct step_context *step);
+
+/* Pushes what the ranks of this node and the MPI's own processes have in common. `changes` may be
+ * NULL; it wins over the user's variables, but not over those that describe this node. */
+void step_context_compose_env(const struct step_context *step, const struct strvec *changes,
+                              struct strvec *env);
+
+void step_context_release(struct step_context *step);
+
+#endif

@@ -1,0 +1,33 @@
+/* How a feature takes part in the life of a rank. Each has a row in the table in features.c. */
+#ifndef RANKS_FEATURES_H
+#define RANKS_FEATURES_H
+
+#include "ranks/context.h"
+
+struct rank_context {
+    const struct step_context *step;
+    const struct rank_plan *plan;
+    size_t index; /* on this node */
+    int number;
+};
+
+/* Any may be NULL. */
+struct feature {
+    /* Before the step is planned. */
+    int (*check)(const struct step_context *step, struct error *error);
+
+    void (*set_env)(const struct rank_context *rank, struct strvec *env);
+
+    /* In the rank's own process, just before the exec. */
+    int (*before_exec)(const struct rank_context *rank, struct error *error);
+};
+
+/* Each calls that hook of every feature, until one fails. */
+int features_check(const struct step_context *step, struct error *error);
+void features_set_env(const struct rank_context *rank, struct strvec *env);
+int features_before_exec(const struct rank_context *rank, struct error *error);
+
+extern const struct feature feature_placement;
+extern const struct feature feature_custom_resources;
+
+#endif

@@ -1,0 +1,47 @@
+/* The feature that puts a rank where the plan says, and tells it where that is. */
+#include "base/alloc.h"
+#include "base/env.h"
+#include "bind/binding.h"
+#include "ranks/features.h"
+#include "topo/cpuset.h"
+
+static void export_gpus(const struct rank_context *rank, struct strvec *env)
+{
+    const struct plan_node *grant = &rank->step->resources.grant;
+    AUTO_FREE int *all = xcalloc(grant->gpus.count, sizeof *all);
+    for (size_t i = 0; i < grant->gpus.count; i++)
+        all[i] = (int)i;
+    if (grant->gpus_by_local_rank)
+        gpu_list_export(&grant->gpus, all, grant->gpus.count, env);
+    else
+        gpu_list_export(&grant->gpus, rank->plan->gpus, rank->plan->gpu_count, env);
+
+    AUTO_STRVEC struct strvec addresses = {0};
+    for (size_t i = 0; i < rank->plan->gpu_count; i++) {
+        const char *pci = grant->gpus.items[rank->plan->gpus[i]].pci;
+        strvec_push(&addresses, pci ? pci : "unknown");
+    }
+    AUTO_FREE char *list = strvec_join(&addresses, ",");
+    env_set(env, "HTMPI_RANK_GPU_PCI", list);
+}
+
+static void export_place(const struct rank_context *rank, struct strvec *env)
+{
+    const struct step_context *step = rank->step;
+    AUTO_FREE char *cpus = cpuset_format(rank->plan->cpus);
+    env_set(env, "PWD", step->directory);
+    env_setf(env, "HTMPI_RANK", "%d", rank->number);
+    env_setf(env, "HTMPI_SIZE", "%d", step->assignment.job_size);
+    env_setf(env, "HTMPI_LOCAL_RANK", "%d", rank->plan->local_rank);
+    env_setf(env, "HTMPI_NODE", "%d", rank->plan->node);
+    env_set(env, "HTMPI_RANK_CPUS", cpus);
+    binding_export_threads(rank->plan, step->binds_threads, &step->user_env, env);
+    export_gpus(rank, env);
+}
+
+static int bind_rank(const struct rank_context *rank, struct error *error)
+{
+    return binding_apply(rank->plan, error);
+}
+
+const struct feature feature_placement = {.set_env = export_place, .before_exec = bind_rank};

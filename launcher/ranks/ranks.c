@@ -1,0 +1,356 @@
+/* The ranks are done when they have ended, and what they left running has delivered its output. */
+#include "ranks/ranks.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/proc.h"
+#include "local/leftovers.h"
+
+struct rank {
+    struct ranks *ranks;
+    struct rank_context context;
+    struct process process;
+    bool is_excused; /* it was well when it was told to stop, or its failure is reported already */
+};
+
+struct ranks {
+    const struct step_context *step;
+    struct ranks_state state;
+    struct rank *items;         /* NULL until they are assigned */
+    struct process **processes; /* theirs */
+    struct forwarder *forwarder;
+    int input;
+    struct rank_hooks hooks;
+    void *data;
+
+    struct timer tick; /* while ranks are being stopped, or their leftovers waited for */
+    double last_tick;
+    double grace_left;
+    struct leftovers leftovers;
+};
+
+static struct family family_of(const struct ranks *ranks)
+{
+    return (struct family){ranks->processes, ranks->state.count};
+}
+
+static void tell_head(const struct ranks *ranks, int type, const struct wire *body)
+{
+    link_send(ranks->step->head, type, ranks->step->id, body);
+}
+
+static void report_done(struct ranks *ranks)
+{
+    timer_stop(&ranks->tick);
+    forwarder_drain(ranks->forwarder);
+    ranks->state.done = true;
+    tell_head(ranks, MSG_DONE, NULL);
+}
+
+static bool all_ended(const struct ranks *ranks)
+{
+    const bool more_to_come = !ranks->items || ranks->state.started < ranks->state.count;
+    return ranks->state.running == 0 && (!more_to_come || ranks->state.stopping);
+}
+
+/* After a success, what has no part in the output is not waited for, and ends with the step. After
+ * a stop, everything gets the grace. */
+static bool has_leftovers(struct ranks *ranks)
+{
+    leftovers_look(&ranks->leftovers, family_of(ranks));
+    return forwarder_has_rank_streams(ranks->forwarder) || ranks->leftovers.has_filter ||
+           (ranks->state.stopping && ranks->leftovers.count > 0);
+}
+
+static void start_ticking(struct ranks *ranks)
+{
+    ranks->last_tick = clock_now();
+    timer_start(&ranks->tick, LEFTOVERS_TICK_SECONDS);
+}
+
+static void check_done(void *data)
+{
+    struct ranks *ranks = data;
+    if (ranks->state.done || !all_ended(ranks))
+        return;
+    if (!forwarder_has_rank_streams(ranks->forwarder) && !has_leftovers(ranks))
+        report_done(ranks);
+    else if (!ranks->tick.running)
+        start_ticking(ranks);
+}
+
+static void kill_all(struct ranks *ranks)
+{
+    ranks->grace_left = 0;
+    family_signal(family_of(ranks), SIGKILL, NULL);
+    if (all_ended(ranks))
+        report_done(ranks);
+}
+
+static void give_up_on_leftovers(struct ranks *ranks)
+{
+    forwarder_drain(ranks->forwarder);
+    forwarder_warn(ranks->forwarder,
+                   "killed what a rank had left running; have the rank wait for it");
+    kill_all(ranks);
+}
+
+/* Neither the grace nor the leftovers' time runs while they wait for the head's reader. */
+static void tick(void *data)
+{
+    struct ranks *ranks = data;
+    const bool is_over = all_ended(ranks) && !has_leftovers(ranks);
+    const bool is_excused =
+        leftovers_are_excused(&ranks->leftovers, forwarder_is_held_up(ranks->forwarder),
+                              forwarder_sent_bytes(ranks->forwarder));
+    if (!is_excused)
+        ranks->grace_left -= clock_now() - ranks->last_tick;
+    start_ticking(ranks);
+    if (is_over)
+        report_done(ranks);
+    else if (is_excused)
+        return;
+    else if (ranks->state.stopping && ranks->grace_left <= 0)
+        kill_all(ranks);
+    else if (!ranks->state.stopping &&
+             leftovers_are_overdue(&ranks->leftovers, ranks->step->options.grace))
+        give_up_on_leftovers(ranks);
+}
+
+static bool has_heard_terminal(const struct relative *relative)
+{
+    return relative->group == getpgrp() || leftovers_is_filter(relative);
+}
+
+static void begin_stopping(struct ranks *ranks)
+{
+    for (struct rank *rank = ranks->items; rank && rank < ranks->items + ranks->state.count; rank++)
+        rank->is_excused |=
+            process_is_running(&rank->process) && !proc_is_exiting(rank->process.pid);
+    ranks->state.stopping = true;
+    ranks->grace_left = ranks->step->options.grace;
+    if (!ranks->state.done)
+        start_ticking(ranks);
+}
+
+void ranks_signal(struct ranks *ranks, struct signal_notice notice)
+{
+    if (notice.stops && ranks->state.stopping && notice.signal != SIGKILL)
+        return;
+    if (notice.stops && !ranks->state.stopping)
+        begin_stopping(ranks);
+    if (ranks->state.done)
+        return;
+    if (notice.signal == SIGKILL) {
+        kill_all(ranks);
+        return;
+    }
+    const bool is_job_control = notice.signal == SIGSTOP || notice.signal == SIGCONT;
+    family_signal(family_of(ranks), notice.signal,
+                  is_job_control ? NULL
+                  : notice.typed ? has_heard_terminal
+                                 : leftovers_is_filter);
+    check_done(ranks);
+}
+
+static void report_failure(struct ranks *ranks, struct failure failure)
+{
+    AUTO_WIRE struct wire body = {0};
+    failure_wire(&body, &failure);
+    forwarder_drain(ranks->forwarder); /* so that the last words come first */
+    tell_head(ranks, MSG_FAILED, &body);
+    if (!failure.tolerated)
+        ranks_signal(ranks, SIGNAL_TERMINATE);
+}
+
+void ranks_fail(struct ranks *ranks, enum cause cause, const struct error *error)
+{
+    report_failure(ranks, (struct failure){cause, .rank = -1, .error = *error});
+}
+
+void ranks_abort(struct ranks *ranks, size_t index, enum cause cause, const struct error *error)
+{
+    struct rank *rank = &ranks->items[index];
+    if (rank->is_excused)
+        return;
+    rank->is_excused = true;
+    report_failure(ranks, (struct failure){cause, .rank = rank->context.number, .error = *error});
+}
+
+static struct failure describe_failure(const struct rank *rank, struct rank_end end)
+{
+    const int status = child_exit_status(rank->process.wait_status);
+    struct failure failure = {CAUSE_RANK_EXIT, .rank = rank->context.number};
+    if (status == 0) {
+        error_set_status(&failure.error, 1, "rank %d exited without MPI_Finalize; see its output",
+                         failure.rank);
+        return failure;
+    }
+    AUTO_FREE char *how = child_describe_end(rank->process.wait_status);
+    const char *advice = "see its output";
+    if (status == STATUS_NOT_FOUND)
+        advice = "a library or command that it needs may be missing on this node";
+    else if (status == STATUS_SIGNAL + SIGKILL)
+        advice = "it may have run out of memory";
+    error_set_status(&failure.error, status, "rank %d (%s) %s; %s", failure.rank,
+                     rank->context.step->options.program.items[0], how, advice);
+
+    /* Losing a peer makes a rank exit, abort or break its pipe, but not crash. */
+    if (status > STATUS_SIGNAL && status < STATUS_SIGNAL + NSIG &&
+        status != STATUS_SIGNAL + SIGABRT && status != STATUS_SIGNAL + SIGPIPE)
+        failure.cause = CAUSE_CERTAIN;
+    else if (end.has_lost_runtime)
+        failure.cause = CAUSE_LOST_PEER;
+    return failure;
+}
+
+static void report_end(const struct rank *rank, struct rank_end end)
+{
+    struct ranks *ranks = rank->ranks;
+    if (rank->process.wait_status == 0 && !end.is_unfinalized) {
+        if (ranks->hooks.succeeded)
+            ranks->hooks.succeeded(ranks->data, rank->context.index);
+        return;
+    }
+    struct failure failure = describe_failure(rank, end);
+    failure.tolerated = ranks->step->assignment.keeps_going && !ranks->state.stopping;
+    if (failure.tolerated)
+        failure.cause = CAUSE_RANK_EXIT;
+    if (failure.tolerated && ranks->hooks.tolerated)
+        ranks->hooks.tolerated(ranks->data, rank->context.index);
+    report_failure(ranks, failure);
+}
+
+static void on_rank_end(void *data)
+{
+    const struct rank *rank = data;
+    struct ranks *ranks = rank->ranks;
+    const struct rank_end end = ranks->hooks.ended
+                                    ? ranks->hooks.ended(ranks->data, rank->context.index)
+                                    : (struct rank_end){0};
+    if (!rank->is_excused)
+        report_end(rank, end);
+    ranks->state.running--;
+    check_done(ranks);
+}
+
+static int before_exec(const void *context, struct error *error)
+{
+    return features_before_exec(context, error);
+}
+
+static int spawn(struct rank *rank, struct rank_launch launch, struct error *error)
+{
+    const struct ranks *ranks = rank->ranks;
+    const struct step_context *step = ranks->step;
+    AUTO_STRVEC struct strvec env = {0};
+    step_context_compose_env(step, launch.env_changes, &env);
+    features_set_env(&rank->context, &env);
+    if (ranks->hooks.set_env)
+        ranks->hooks.set_env(ranks->data, &rank->context, &env);
+    struct child child = {
+        .path = step->program,
+        .argv = &step->options.program,
+        .env = &env,
+        .directory = step->directory,
+        .streams = {rank->context.number == 0 ? ranks->input : -1, -1, -1},
+        .inherited_fd = launch.fd,
+        .inherited_as = launch.fd_as,
+        .limits = &step->limits,
+        .prepare = before_exec,
+        .data = &rank->context,
+    };
+    return forwarder_start(ranks->forwarder, rank->context.number, &rank->process, &child, error);
+}
+
+void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
+{
+    struct error error = {0};
+    if (ranks->state.stopping)
+        return;
+    if (spawn(&ranks->items[index], launch, &error) < 0) {
+        ranks_fail(ranks, CAUSE_CERTAIN, &error);
+        return;
+    }
+    if (ranks->items[index].context.number == 0)
+        fd_close(&ranks->input);
+    ranks->state.running++;
+    if (++ranks->state.started == ranks->state.count)
+        tell_head(ranks, MSG_STARTED, NULL);
+}
+
+struct ranks *ranks_create(const struct step_context *step)
+{
+    struct ranks *ranks = xcalloc(1, sizeof *ranks);
+    *ranks = (struct ranks){step, .forwarder = forwarder_create(step, check_done, ranks),
+                            .input = -1, .tick = {step->local->loop, tick, ranks}};
+    return ranks;
+}
+
+void ranks_set_hooks(struct ranks *ranks, const struct rank_hooks *hooks, void *data)
+{
+    ranks->hooks = *hooks;
+    ranks->data = data;
+}
+
+const struct ranks_state *ranks_state(const struct ranks *ranks)
+{
+    return &ranks->state;
+}
+
+struct forwarder *ranks_forwarder(const struct ranks *ranks)
+{
+    return ranks->forwarder;
+}
+
+int ranks_reserve_descriptors(size_t count, int each, struct error *error)
+{
+    enum { SPARE = 32 };
+    const long limit = fd_limit_raise(2 * (long)count);
+    if (each * (long)count + SPARE <= limit)
+        return 0;
+    return error_set(error,
+                     "%zu ranks need more than the %ld open files that are allowed; raise "
+                     "the hard limit of ulimit -n",
+                     count, limit);
+}
+
+void ranks_assign(struct ranks *ranks, int input)
+{
+    const struct assignment *assignment = &ranks->step->assignment;
+    const size_t count = ranks->state.count = assignment->plan.count;
+    ranks->input = input;
+    ranks->items = xcalloc(count, sizeof *ranks->items);
+    ranks->processes = xcalloc(count, sizeof(struct process *));
+    for (size_t i = 0; i < count; i++) {
+        ranks->items[i] = (struct rank){
+            ranks,
+            {ranks->step, &assignment->plan.ranks[i], i, assignment->first_rank + (int)i},
+            {ranks->step->local->loop, on_rank_end, .data = &ranks->items[i]},
+        };
+        ranks->processes[i] = &ranks->items[i].process;
+    }
+    if (count == 0)
+        tell_head(ranks, MSG_STARTED, NULL);
+    check_done(ranks);
+}
+
+void ranks_destroy(struct ranks *ranks)
+{
+    if (!ranks->state.done || ranks->leftovers.count > 0 || !ranks->leftovers.seen)
+        family_kill(family_of(ranks));
+    for (size_t i = 0; i < ranks->state.count; i++)
+        process_release(&ranks->items[i].process);
+    timer_stop(&ranks->tick);
+    forwarder_drain(ranks->forwarder);
+    forwarder_destroy(ranks->forwarder);
+    fd_close(&ranks->input);
+    free(ranks->processes);
+    free(ranks->items);
+    free(ranks);
+}
