@@ -40,7 +40,7 @@ void family_kill(struct family family);
 enum input_kind {
     INPUT_OTHER,
     INPUT_OPEN_PIPE,
-    INPUT_CLOSED_PIPE, /* nobody writes to it any more, so a filter that reads it is about to end */
+    INPUT_CLOSED_PIPE, /* nobody writes to it any more, or it holds unread bytes */
 };
 
 enum input_kind relative_input(const struct relative *relative);

@@ -27,7 +27,7 @@ struct worker {
 
 void worker_start(struct worker *worker);
 
-/* Kills the copy, if it is running; its children die with it. `done` is not called. */
+/* Kills the copy, if it is running, and all that it has started. `done` is not called. */
 void worker_cancel(struct worker *worker);
 
 #endif

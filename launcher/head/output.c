@@ -39,7 +39,8 @@ void output_destroy(struct output *output)
 static void add_lines(struct strbuf *out, struct open_line *line, const char *prefix, int rank,
                       int stream, const struct strbuf *bytes)
 {
-    bool continues = line->exists && line->rank == rank && line->stream == stream;
+    bool continues =
+        line->exists && line->rank == rank && line->stream == stream && rank != OUTPUT_OF_LAUNCHER;
     if (prefix && line->exists && !continues) {
         strbuf_addc(out, '\n');
         line->exists = false;

@@ -118,10 +118,12 @@ static bool reader_is_behind(void)
 bool script_await_leftovers(struct script *script)
 {
     struct leftovers *left = &script->leftovers;
+    const uint64_t written_before = left->written_bytes;
     leftovers_look(left, FAMILY_OF(&script->process));
     const bool is_excused =
         leftovers_are_excused(left, left->count > 0 && reader_is_behind(), left->written_bytes);
-    const bool is_busy = left->has_filter || left->has_runnable || left->has_launcher;
+    const bool is_busy = left->has_filter || left->has_runnable || left->has_launcher ||
+                         left->written_bytes != written_before;
     if (!is_excused && !is_busy && (left->count == 0 || left->idle_seconds >= STRAGGLER_SECONDS))
         return false;
     if (!is_excused && leftovers_are_overdue(left, script->local->options->grace)) {

@@ -149,11 +149,11 @@ enum input_kind relative_input(const struct relative *relative)
     if (poll(&(struct pollfd){.fd = fd}, 1, 0) > 0)
         return INPUT_CLOSED_PIPE;
 
-    /* A named pipe shows no hang-up to a reader that came after the last writer, but a peek does.
-     */
+    /* A named pipe shows no hang-up to a reader that came after the last writer. A peek does, once
+     * it is empty; until then its reader has work to do in any case. */
     int ends[2] = {-1, -1};
     const bool has_ended =
-        pipe2(ends, O_CLOEXEC) == 0 && tee(fd, ends[1], 1, SPLICE_F_NONBLOCK) == 0;
+        pipe2(ends, O_CLOEXEC) == 0 && tee(fd, ends[1], 1, SPLICE_F_NONBLOCK) >= 0;
     fd_close(&ends[0]);
     fd_close(&ends[1]);
     return has_ended ? INPUT_CLOSED_PIPE : INPUT_OPEN_PIPE;

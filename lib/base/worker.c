@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/family.h"
 #include "base/file.h"
 #include "base/limits.h"
 
@@ -68,6 +69,8 @@ void worker_start(struct worker *worker)
 
 void worker_cancel(struct worker *worker)
 {
+    if (process_is_running(&worker->process))
+        family_kill(FAMILY_OF(&worker->process));
     if (worker->running)
         release(worker);
 }

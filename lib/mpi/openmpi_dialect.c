@@ -98,8 +98,7 @@ static const struct rule parameters[] = {
     {"plm_rsh_no_tree_spawn|plm_ssh_no_tree_spawn|plm_*_disable_*", 0, ACTION_MET, NULL, ON},
     {"hwloc_*_binding_policy", 0, ACTION_MET, NULL, "core|hwthread|core:*|hwthread:*"},
     {"rmaps_base_*|hwloc_base_bind_to_*|orte_xml_output|*_max_restarts|state_base_continuous|"
-     "?rte_allocation_required|ras_base_launch_orted_on_hn|orte_do_not_launch|"
-     "*_set_max_sys_limits",
+     "?rte_allocation_required|ras_base_launch_orted_on_hn|orte_do_not_launch",
      0, ACTION_MET, NULL, OFF},
     {"hwloc_*_binding_policy|hwloc_base_bind_to_*|hwloc_*_cpu_list|hwloc_base_cpu_set|"
      "hwloc_base_slot_list|hwloc_*_topo_file|rmaps_base_cpus_per_*",
@@ -114,7 +113,6 @@ static const struct rule parameters[] = {
     {"orte_xml_*|orte_xterm", 0, ACTION_REFUSE, CURE_OUTPUT},
     {"*_max_restarts|state_base_continuous|state_base_autorestart", 0, ACTION_REFUSE, CURE_RESTART},
     {"orte_do_not_launch", 0, ACTION_REFUSE, "use --dry-run"},
-    {"*_set_max_sys_limits", 0, ACTION_REFUSE, "use ulimit in --setup"},
     {"odls_base_sigkill_timeout", 0, ACTION_REFUSE, "use --grace"},
     {0},
 };

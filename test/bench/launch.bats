@@ -132,7 +132,7 @@ launchers_total() { # HOST FILE FIELD
         sample 'resident memory of the launcher alone, kB' "$node" \
             "$(on "$host" ps -o rss= -C htmpirun | xargs)"
         before=$(launchers_total "$host" status ctxt_switches)
-        sleep 20
-        sample 'their wake-ups in 20 s' "$node" $(($(launchers_total "$host" status ctxt_switches) - before))
+        sleep 120
+        sample 'their wake-ups in 120 s' "$node" $(($(launchers_total "$host" status ctxt_switches) - before))
     done
 }

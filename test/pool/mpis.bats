@@ -205,10 +205,8 @@ other_spellings() {
     other_spellings ompi4
 }
 
-@test "Open MPI's limits, kill timeout and fault tolerance are refused" {
+@test "Open MPI's kill timeout and fault tolerance are refused" {
     use ompi5
-    refuses '--mca opal_set_max_sys_limits stacksize:unlimited'
-    says 'ulimit in --setup'
     refuses '--mca odls_base_sigkill_timeout 5'
     says 'use --grace'
     refuses '--with-ft ulfm'
@@ -267,7 +265,7 @@ PARAMETERS=(rmaps_base_mapping_policy=slot rmaps_default_mapping_policy=node rma
     'plm_rsh_args=-o ConnectTimeout=5' 'plm_ssh_args=-o ConnectTimeout=5' plm=slurm ras=slurm
     plm_rsh_agent=/no orte_rsh_agent=/no plm_rsh_no_tree_spawn=0 plm_rsh_num_concurrent=1
     {o,p}rte_default_hostfile=/no {o,p}rte_launch_agent=/no {o,p}rte_max_vm_size=1 orte_rankfile=/no
-    orte_fork_agent=/no orte_xml_output=1 opal_set_max_sys_limits=openfiles:100 odls_base_sigkill_timeout=100)
+    orte_fork_agent=/no orte_xml_output=1 odls_base_sigkill_timeout=100)
 
 inherits() {
     use "$1"

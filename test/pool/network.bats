@@ -95,6 +95,6 @@ connections_of_job() { # OPTIONS LINE...
     drop ep1 iifname data0
     wait_job
     assert_exit 125
-    assert_has err.0 '^htmpirun: node 1 \(ep2.pool.test\): lost this node: Connection timed out'
+    assert_has err.0 '^htmpirun: node 1 \(ep2.pool.test\): lost this node: (Connection timed out|it has been silent)'
     assert_no_leftovers
 }

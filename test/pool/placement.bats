@@ -12,8 +12,8 @@ setup_file() {
 
 # The CPUs of the ranks are all different, or as evenly shared as this machine's allow.
 assert_even_masks() { # RANKS-FILTER
-    assert_ranks "$1"' | map(.cpus[]) | length as $seats | group_by(.) | map(length) |
-        length == ([$seats, $cpus] | min) and max - min <= 1' --argjson cpus "$(nproc)"
+    assert_ranks "$1"' | map(.cpus[]) | length as $uses | group_by(.) | map(length) |
+        length == ([$uses, $cpus] | min) and max - min <= 1' --argjson cpus "$(nproc)"
 }
 
 @test "two slots of one host, each with four CPUs and GPUs, are placed together" {

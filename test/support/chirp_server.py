@@ -1,10 +1,11 @@
 """A stand-in for the starters' Chirp proxies and the shadow behind them, for jobs of more nodes than
 a test pool has slots. Like the shadow it serves one call at a time.
 
-    chirp_server.py ADDRESS CONFIG_FILE
+    chirp_server.py ADDRESS CONFIG_FILE [busy|silent|newer]
 
 Writes CONFIG_FILE, for _CONDOR_CHIRP_CONFIG, once it listens. On SIGTERM it prints the number of
-calls in all, and the most on one connection.
+calls in all, and the most on one connection. A busy one answers every call about a file with "try
+again", a silent one never answers, and a newer one raises the version in an invitation.
 """
 import asyncio
 import collections
@@ -15,6 +16,8 @@ import sys
 
 files = {}
 calls = collections.Counter()
+mood = sys.argv[3] if len(sys.argv) > 3 else None
+VERSION_AT = 13  # after the attempt, "1", and an empty error
 
 
 async def answer(words, reader, writer):
@@ -23,6 +26,12 @@ async def answer(words, reader, writer):
             return b"1\n1"
         case [b"get_job_attr", _]:
             return b"9\nUNDEFINED"
+        case [b"getfile" | b"putfile", *_] if mood in ("busy", "silent"):
+            open("stalled", "w").close()
+            return b"-11\n" if mood == "busy" else b""
+        case [b"getfile", path] if path in files and mood == "newer":
+            newer = files[path][:VERSION_AT] + b"\1\1\1\1" + files[path][VERSION_AT + 4 :]
+            return b"%d\n%s" % (len(newer), newer)
         case [b"getfile", path] if path in files:
             return b"%d\n%s" % (len(files[path]), files[path])
         case [b"putfile", path, _, size]:
@@ -62,4 +71,4 @@ async def main(address, config):
     print(calls.total(), max(calls.values(), default=0))
 
 
-asyncio.run(main(*sys.argv[1:]))
+asyncio.run(main(*sys.argv[1:3]))

@@ -21,7 +21,7 @@ WRONG = [
 ]
 
 
-def doors(pid):
+def listeners(pid):
     own = set()
     for fd in pathlib.Path(f"/proc/{pid}/fd").iterdir():
         try:
@@ -45,25 +45,25 @@ def call(family, address):
 
 
 def crowd(found):
-    for door in found:
+    for listener in found:
         for words in WRONG:
-            with call(*door) as caller:
+            with call(*listener) as caller:
                 caller.sendall(words)
                 while caller.recv(4096):
                     pass
-    return [call(*door) for door in found for _ in range(300)]
+    return [call(*listener) for listener in found for _ in range(300)]
 
 
 def main(pid, crowded, running, again):
     signal.alarm(60)
-    while len(found := list(doors(pid))) < 3:
+    while len(found := list(listeners(pid))) < 3:
         time.sleep(0.02)
     idle = crowd(found)
     pathlib.Path(crowded).touch()
     while not os.path.exists(running):
         time.sleep(0.02)
     idle.clear()
-    found = list(doors(pid))
+    found = list(listeners(pid))
     assert all(family == socket.AF_UNIX for family, _ in found), "the TCP port is still open"
     crowd(found)
     pathlib.Path(again).touch()

@@ -75,7 +75,7 @@ CONTACT
     CONDOR_CONTACT_FILE=missing htmpirun true
 }
 
-@test "strangers at the head's doors neither get in nor hold up the job" {
+@test "strangers at the head's sockets neither get in nor hold up the job" {
     printf '%s\n' "0 localhost 22 me $PWD" "1 far 22 me $PWD" >contact
     printf '#!/bin/sh\nuntil [ -e crowded ]; do sleep 0.05; done; shift; exec "$@"\n' >rsh
     "$HTMPIRUN" --contact-file contact --rsh ./rsh --cpus 1 --port-range 20140-20160 \

@@ -47,7 +47,8 @@ mpirun_pid() {
         sleep 2
         kill -CONT "$(mpirun_pid)"
         assert_ends_with "$status"
-        assert_has err "^htmpirun: .*rank 1 .*$message"
+        # Open MPI may drop its own message about an abort.
+        assert_has err "^htmpirun: .*(rank 1 .*$message|with status $status, as it does when .* has called MPI_Abort)"
     done
 }
 
@@ -245,6 +246,7 @@ CHILD
 @test "a signal in the first milliseconds leaves nothing" {
     python3 - "$HTMPIRUN" "$((${RACE_ROUNDS:-3} * 20))" <<'PYTHON'
 import os, signal, subprocess, sys, time
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 for n in range(int(sys.argv[2])):
     launcher = subprocess.Popen([sys.argv[1], "-n", "1", "sleep", "600"], stderr=subprocess.DEVNULL)
     time.sleep(n % 20 * 0.0003)

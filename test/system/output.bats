@@ -43,6 +43,14 @@ late() {
     assert_equal "$(cat log)" whole
 }
 
+@test "a filter behind a named pipe, and one that --setup has started, are waited for" {
+    htmpirun -n 1 sh -c 'mkfifo pipe; (sleep 1.5; cat) <pipe >log 2>&1 & echo whole >pipe'
+    assert_equal "$(cat log)" whole
+    echo 'exec > >(sleep 1.5; cat >setup.log); echo all' >setup
+    htmpirun -n 1 --setup setup true
+    assert_equal "$(cat setup.log)" all
+}
+
 @test "a script's tee is waited for too" {
     printf '%s\n' 'exec > >(tee log)' 'seq 20000' >steps
     htmpirun --script steps | late >out
@@ -60,6 +68,17 @@ late() {
     htmpirun -n 1 sh -c 'yes &' >/dev/null 2>err
     assert_has err 'killed what a rank had left running'
     assert_no_leftovers
+}
+
+@test "nor does it behind a slow reader, whether a rank or the script has left it" {
+    echo 'yes &' >steps
+    for command in 'sh steps' '--script steps'; do
+        # shellcheck disable=SC2086 # two words
+        htmpirun -n 1 $command 2>err |
+            python3 -c 'import os, time; [time.sleep(0.01) for _ in iter(lambda: os.read(0, 65536), b"")]'
+        assert_equal "${PIPESTATUS[0]}" 0
+        assert_has err 'killed what .* had left running'
+    done
 }
 
 @test "binary output passes unchanged, on either stream" {
@@ -112,4 +131,19 @@ late() {
     fails_with 125 'cannot write the ranks. output to /dev/full: No space' --rank-output /dev/full echo x
     run -125 htmpirun --rank-output file/%r touch ran
     [[ $output == *'output to file/0: Not a directory'* && ! -e ran ]]
+}
+
+@test "a rank's file is one file under any of its names, and a stream is refused" {
+    echo stale >real
+    ln -s real link
+    printf '%s\n' 'htmpirun --rank-output real echo first' 'htmpirun --rank-output ./link echo second' >steps
+    htmpirun -n 1 --script steps
+    assert_equal "$(xargs <real)" 'first second'
+    mkfifo pipe
+    for name in pipe /dev/stdout /dev/fd/2; do
+        run -125 htmpirun -n 1 --rank-output $name true
+        [[ $output == *"$name: it is a stream, not a file"* ]]
+    done
+    htmpirun -n 1 --rank-output /dev/null echo gone >out
+    assert_empty out
 }

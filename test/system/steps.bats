@@ -198,3 +198,29 @@ SCRIPT
     [[ $output == *'--setup holds for the whole job'* ]]
     run -127 htmpirun --script missing
 }
+
+@test "a step that is cancelled at any moment of its start leaves the job and the next step alone" {
+    printf "%s localhost 22 me $PWD\n" 0 1 >contact
+    cat >steps <<'SCRIPT'
+for ((round = 0; round < $1 * 10; round++)); do
+    htmpirun sleep 600 2>/dev/null &
+    sleep "0.$(printf %03d $((10 + round * 7 % 120)))"
+    kill $!
+    wait $!
+    [[ $? == 143 ]] || exit 9
+done
+htmpirun echo last
+SCRIPT
+    PATIENCE=600 htmpirun --contact-file contact --cpus 1 --script steps "${RACE_ROUNDS:-3}" >out 2>err
+    assert_equal "$(xargs <out)" 'last last'
+    assert_lacks err htmpirun:
+    assert_no_leftovers
+}
+
+@test "a DEBUG trap in --setup, and Windows' line ends in a here-document, do no harm" {
+    printf '%s\n' "trap 'echo traced' DEBUG" 'export MINE=set' >setup
+    printf '#!/bin/bash\ncat >deck <<END\nline\r\nEND\nhtmpirun printenv MINE\n' >steps
+    htmpirun -n 1 --setup setup --script steps >out
+    assert_equal "$(cat out)" set
+    cmp deck <(printf 'line\r\n')
+}

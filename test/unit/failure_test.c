@@ -91,6 +91,8 @@ static const struct row {
     {"an abort with 256, and its victim", {EXIT(14)}, 14, ABORT_4(256), 2, 1, "with code 256"},
     {"words that no status bears out", {{0}}, 0, ABORT_4(3), 0, 0, ""},
     {"an MPI error", {RUNTIME}, 6, MPI_ERROR, NONE, 6, "when rank 2 has called"},
+    {"an MPI error, and its victim", {RUNTIME, EXIT(14)}, 6, MPI_ERROR, NONE, 6, "when rank 2 has"},
+    {"an abort, and its victim", {RUNTIME, EXIT(14)}, 42, ABORT_5(42), NONE, 42, "rank 2 called"},
     {"no MPI_Finalize", {RUNTIME}, 1, NO_FINALIZE, 2, 1, "rank 2 exited without MPI_Finalize"},
     {"no MPI_Finalize, and its victim", {EXIT(14), RUNTIME}, 14, "", 2, 1, "rank 2 exited without"},
     {"mpirun is told to stop", {RUNTIME}, 1, "", 0, 125, "as reported"},

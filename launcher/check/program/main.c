@@ -1,4 +1,4 @@
-/* Runs the checks in turn, and prints from rank 0 a table of ranks, the findings and a verdict. */
+/* Runs the checks in turn, and prints from rank 0 a table of ranks, the findings and the result. */
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -56,7 +56,7 @@ static void give_up(int signal)
     _exit(written < 0 ? 2 : 1);
 }
 
-/* A broken network shows as a hang, which must become a verdict too. */
+/* A broken network shows as a hang, which must become a result too. */
 static void begin(const char *stage, const char *advice)
 {
     alarm(0);

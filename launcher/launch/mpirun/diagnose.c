@@ -72,8 +72,9 @@ struct failure mpirun_diagnose(const struct failures *failures, const struct mpi
 {
     const bool peer_lost = mpirun->status > 0 && mpirun->status == mpirun->lost_peer_status;
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
+    const bool has_victims = peer_lost || (mpirun->status > 0 && blames_program(failures, mpirun));
     const struct failure *exit =
-        failures_find(failures, CAUSE_RANK_EXIT, peer_lost ? mpirun->status : 0);
+        failures_find(failures, CAUSE_RANK_EXIT, has_victims ? mpirun->lost_peer_status : 0);
     if (certain)
         return *certain;
     if (exit && exit->error.status == mpirun->status &&
