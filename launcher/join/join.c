@@ -4,20 +4,14 @@
 #include "join/chirp.h"
 #include "join/rsh.h"
 
-static bool always(const struct local *local)
-{
-    (void)local;
-    return true;
-}
-
 /* This slot or machine is the job's only node. */
-static const struct join_method join_alone = {.applies = always};
+static const struct join_method join_alone = {0};
 
 const struct join_method *join_choose(const struct local *local)
 {
-    static const struct join_method *const methods[] = {&join_rsh, &join_chirp, &join_alone};
-    size_t i = 0;
-    while (!methods[i]->applies(local))
-        i++;
-    return methods[i];
+    static const struct join_method *const methods[] = {&join_rsh, &join_chirp, NULL};
+    for (const struct join_method *const *method = methods; *method; method++)
+        if ((*method)->applies(local))
+            return *method;
+    return &join_alone;
 }

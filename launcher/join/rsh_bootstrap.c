@@ -94,7 +94,7 @@ int bootstrap_read(struct bootstrap *bootstrap, const struct strvec *own_env, st
     const int result = packet_read(&packet, error);
     bootstrap->invitation = packet.invitation;
     bootstrap->number = packet.number;
-    if (result < 0)
+    if (result < 0 || !packet.directory || !packet.head_directory)
         return -1;
     job_env_rebuild(&bootstrap->env, &packet.env, own_env, packet.number, packet.directory);
     options_init(&bootstrap->options);

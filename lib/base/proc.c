@@ -112,7 +112,8 @@ unsigned long long proc_current_tick(void)
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
     const long rate = sysconf(_SC_CLK_TCK);
-    return (unsigned long long)(now.tv_sec * rate + now.tv_nsec / (1000000000 / rate));
+    const long ticks = now.tv_sec * rate + now.tv_nsec / (1000000000 / rate);
+    return (unsigned long long)ticks;
 }
 
 struct proc *proc_list(size_t *count)

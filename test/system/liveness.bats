@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # A job obeys signals at every stage, and ends when one of its processes stands still.
-# shellcheck disable=SC2016 # the dollars of the ranks' shells
+# shellcheck disable=SC2016,SC2030,SC2031 # the dollars of the ranks' shells; each test has its own $LAUNCHER
 
 load helpers
 
