@@ -24,7 +24,8 @@ struct child {
     /* Runs in the child just before the exec. */
     int (*prepare)(const void *data, struct error *error);
 
-    /* Or, unless NULL, runs in place of the exec, and returns the exit status. */
+    /* Or, unless NULL, runs in place of the exec, and returns the exit status. Such a child
+     * leads only a process group, and so keeps /dev/tty. */
     int (*run)(const void *data);
 
     const void *data;

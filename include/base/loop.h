@@ -21,8 +21,8 @@ struct loop;
 struct loop *loop_create(struct janitor *janitor, struct error *error);
 void loop_destroy(struct loop *loop);
 
-/* A wait during which this process was stopped or frozen does not count on clock_now(), so that no
- * deadline passes while a whole job is suspended.
+/* If a deadline passes while this process is stopped or frozen, that whole wait is taken off
+ * clock_now(), so that a suspended job loses nothing by it.
  *
  * Handles the next event. Returns false, having done nothing, once `deadline` has passed. */
 bool loop_step(struct loop *loop, double deadline);

@@ -219,7 +219,7 @@ const struct invitation *job_invite(struct job *job)
         fail(job, join->node_count > 1 ? 0 : -1, &error);
     if (job->is_ending || !join->includes_self)
         return NULL;
-    (void)local_topology(job->local, &(struct error){0}); /* while there is nothing else to do */
+    (void)local_topology(job->local, &(struct error){0}); /* loaded while the others arrive */
     return &job->invitation;
 }
 

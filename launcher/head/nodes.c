@@ -36,7 +36,8 @@ static bool is_remote(const struct entry *entry)
            (entry->peer.identity.number > 0 || !entry->nodes->join->includes_self);
 }
 
-/* A launcher that was only stopped is woken by the hang-up, and finds the job's status. */
+/* If the node was only stopped, its janitor wakes it at the hang-up, and it finds the job's status.
+ */
 static void lose(void *data, const char *why)
 {
     struct entry *entry = data;

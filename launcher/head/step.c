@@ -15,8 +15,7 @@
 #include "head/step_report.h"
 
 static const double HURRIED_SECONDS = 5; /* for a node to answer, once the step is interrupted */
-static const double FINISH_SECONDS =
-    30; /* for an mpirun that hangs, as when spawned processes do not end */
+static const double FINISH_SECONDS = 30; /* for the launch method, once the ranks have ended */
 static const double LEAST_EXCUSE_SECONDS = 0.1;
 
 enum { ANNOUNCED_FAILURES = 20 }; /* of those that --keep-going tolerates */
@@ -177,12 +176,12 @@ static struct error conclude(const struct step *step)
             failure.node = node->identity->number;
     }
     if (failure.cause && failure.node >= 0)
-        error_name_node(&failure.error, &step->nodes[failure.node].peer->identity);
+        error_name_node(&failure.error,
+                        &nodes_get(step->request.nodes, (size_t)failure.node)->identity);
     return failure.error;
 }
 
-/* Messages. While the step ends, the MPI's processes are being killed, and only complain of each
- * other. */
+/* Messages */
 
 static bool handle_progress(void *data, const struct message *message)
 {
@@ -198,7 +197,7 @@ static bool handle_failed(void *data, const struct message *message)
     failure_wire(message->body, &failure);
     if (!wire_done(message->body) || !failure.cause || !failure.error.status)
         return false;
-    if (step->stage >= END)
+    if (step->stage >= END) /* the MPI's processes are being killed, and blame each other */
         return true;
     if (failure.tolerated && step->tolerated_count++ < ANNOUNCED_FAILURES) {
         AUTO_STRBUF struct strbuf line = {0};
@@ -408,18 +407,19 @@ static void flush(struct step *step)
         output_write_aside(step->output, STDERR_FILENO, &(struct strbuf){0});
 }
 
+/* A stage begins with `prepare`, which can fail, or with `enter`. */
 static const struct {
-    int (*prepare)(struct step *step, struct error *error); /* or else: */
+    int (*prepare)(struct step *step, struct error *error);
     void (*enter)(struct step *step);
     enum due awaits;
-    const char *deed; /* it fails unless this is done within --start-timeout */
+    const char *task; /* "node 3 did not ...", if the stage is limited by --start-timeout */
     bool (*read_reply)(struct step_plan *plan, size_t index, struct wire *body);
 } STAGES[] = {
     [SURVEY] = {survey, NULL, DUE_REPLY, "report its CPUs and GPUs", step_plan_read_resources},
     [PLACE] = {place, NULL, DUE_REPLY, "plan its host", step_plan_read_host_plan},
     [ASSIGN] = {assign, NULL, DUE_REPLY, "get ready", step_plan_read_remarks},
     [REPORT] = {report, NULL, DUE_NOTHING, "get written"},
-    [START] = {NULL, start, DUE_STARTED, "get its ranks from mpirun"},
+    [START] = {NULL, start, DUE_STARTED, "start its ranks"},
     [RUN] = {NULL, run, DUE_DONE},
     [STOP] = {NULL, stop, DUE_DONE},
     [KILL] = {NULL, kill_ranks, DUE_DONE},
@@ -456,13 +456,13 @@ static void on_deadline(void *data)
     }
     step->is_overdue = true;
     wake(step);
-    if (!STAGES[step->stage].deed || step->is_stopping)
+    if (!STAGES[step->stage].task || step->is_stopping)
         return;
     AUTO_FREE char *names = nodes_name(step->request.nodes, is_late, step);
     struct error error;
     error_set(&error, "%s did not %s within %d s; see any messages above, or raise --start-timeout",
               step->stage == REPORT ? "the file of --svg or --rankfile-out" : names,
-              STAGES[step->stage].deed, step->options.start_timeout);
+              STAGES[step->stage].task, step->options.start_timeout);
     fail(step, -1, &error);
 }
 
@@ -484,7 +484,7 @@ static void enter(struct step *step, enum stage stage)
     step->stage = stage;
     step->is_overdue = false;
     timer_stop(&step->deadline);
-    if (STAGES[stage].deed)
+    if (STAGES[stage].task)
         set_deadline(step, step->options.start_timeout);
     if (STAGES[stage].enter)
         STAGES[stage].enter(step);
@@ -510,11 +510,11 @@ struct step *step_start(const struct step_request *request)
 {
     static const struct writer_handler handler = {on_write_failed, wake};
     struct local *local = request->local;
-    const size_t count = nodes_count(request->nodes);
+    const size_t count = request->peer_count;
     struct step *step = xcalloc(1, sizeof *step);
     *step = (struct step){
         *request,
-        .nodes = xcalloc(count, sizeof(struct step_node)),
+        .nodes = xcalloc(nodes_count(request->nodes), sizeof(struct step_node)),
         .peers = xcalloc(count, sizeof(struct peer *)),
         .saver = {local->loop, save_reports, on_reports_saved, step},
         .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
@@ -522,8 +522,7 @@ struct step *step_start(const struct step_request *request)
         .wake = {local->loop, advance, step},
         .deadline = {local->loop, on_deadline, step},
     };
-    for (size_t i = 0; i < count; i++)
-        step->peers[i] = nodes_get(request->nodes, i);
+    memcpy(step->peers, request->peers, count * sizeof(struct peer *));
     step->plan = step_plan_create(local, request->order, step->peers, count, &step->launch);
     for (size_t i = 0; i < count; i++)
         *node_at(step, i) = (struct step_node){step, step->peers[i], i};

@@ -12,7 +12,9 @@ struct step;
 struct step_request {
     int id;
     struct local *local;
-    struct nodes *nodes; /* it takes all of them */
+    struct nodes *nodes;
+    const struct peer *const *peers; /* those of them that are the step's; the list is copied */
+    size_t peer_count;
     const struct step_order *order;
     int input;             /* rank 0's; or -1 for its launcher's own */
     struct writer *writer; /* whose handler the step sets while it lasts */

@@ -13,16 +13,20 @@
 static const double ECHO_SECONDS = 5;       /* in which one signal on several nodes is one event */
 static const double SUSPICION_SECONDS = 30; /* until two steps seem to wait for each other */
 
+static const double TURN_SECONDS = 2; /* for a client to take its turn, if others are waiting */
+
 enum { FROM_CLIENT = -1 };
 
 struct entry {
     struct step_queue *queue;
     struct step_order order;
-    struct error
-        *outcome; /* for the job's own step; the rest is for a client, an htmpirun in the script */
+    struct error *outcome; /* only for the job's own step */
+
+    /* Only for a client's. */
     struct link *client;
     struct message request;
     struct step_pipes pipes;
+    bool was_asked; /* for its streams */
     int input;
     struct writer *writer;
     TAILQ_ENTRY(entry) link;
@@ -36,6 +40,7 @@ struct step_queue {
     struct step *step; /* the first entry's, once it runs */
     int step_id;
     struct rank_files files;
+    struct timer turn;
     struct timer suspicion;
     struct error closed; /* why */
     struct {
@@ -50,7 +55,6 @@ static void offer_turn(struct step_queue *queue);
 static void remove_entry(struct entry *entry, const struct error *outcome)
 {
     struct step_queue *queue = entry->queue;
-    const bool was_first = entry == TAILQ_FIRST(&queue->entries);
     if (entry->outcome)
         *entry->outcome = *outcome;
     link_reply_error(entry->client, &entry->request, outcome);
@@ -61,8 +65,7 @@ static void remove_entry(struct entry *entry, const struct error *outcome)
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
     free(entry);
-    if (was_first)
-        offer_turn(queue);
+    offer_turn(queue);
 }
 
 /* What has ended the whole job is for the head to say, and not for a client. */
@@ -83,9 +86,13 @@ static void on_step_end(void *data, const struct error *outcome)
 static void start(struct entry *entry, struct writer *writer)
 {
     struct step_queue *queue = entry->queue;
+    const size_t count = nodes_count(queue->nodes);
+    AUTO_FREE const struct peer **peers = xcalloc(count, sizeof(struct peer *));
+    for (size_t i = 0; i < count; i++)
+        peers[i] = nodes_get(queue->nodes, i);
     queue->step = step_start(&(struct step_request){++queue->step_id, queue->local, queue->nodes,
-                                                    &entry->order, entry->input, writer,
-                                                    &queue->files, on_step_end, entry});
+                                                    peers, count, &entry->order, entry->input,
+                                                    writer, &queue->files, on_step_end, entry});
 }
 
 static bool on_streams(void *data, const struct message *reply)
@@ -98,19 +105,40 @@ static bool on_streams(void *data, const struct message *reply)
     struct error error;
     error_set(&error, "the head could not take this step; see ulimit -n");
     (void)reply;
-    if (err < 0)
+    if (err < 0) {
         remove_entry(entry, &error);
-    else
-        start(entry, entry->writer =
-                         writer_create(entry->queue->local->loop, (const int[]){-1, out, err}));
+        return true;
+    }
+    entry->writer = writer_create(entry->queue->local->loop, (const int[]){-1, out, err});
+    offer_turn(entry->queue);
     return true;
 }
 
 static void offer_turn(struct step_queue *queue)
 {
     struct entry *first = TAILQ_FIRST(&queue->entries);
-    if (first)
+    timer_stop(&queue->turn);
+    if (!first || queue->step || queue->closed.status)
+        return;
+    if (first->writer) {
+        start(first, first->writer);
+        return;
+    }
+    if (!first->was_asked)
         link_ask(first->client, MSG_STREAMS, WHOLE_JOB, NULL, on_streams, first);
+    first->was_asked = true;
+    if (queue->count > 1)
+        timer_start(&queue->turn, TURN_SECONDS);
+}
+
+/* A client that has been stopped goes to the back. */
+static void skip_turn(void *data)
+{
+    struct step_queue *queue = data;
+    struct entry *first = TAILQ_FIRST(&queue->entries);
+    TAILQ_REMOVE(&queue->entries, first, link);
+    TAILQ_INSERT_TAIL(&queue->entries, first, link);
+    offer_turn(queue);
 }
 
 static struct entry *add_entry(struct step_queue *queue)
@@ -172,7 +200,7 @@ static void on_client_gone(void *data, const char *why)
     take_signal(data, SIGNAL_TERMINATE);
 }
 
-/* Either would wait for the other's turn for ever. */
+/* Two steps that are joined by a pipe could never finish, since they take turns. */
 static bool pipes_to_another(const struct entry *entry)
 {
     const struct step_pipes *own = &entry->pipes;
@@ -192,7 +220,7 @@ static bool may_feed(const struct entry *from, const struct entry *to)
            to->pipes.input != job.input;
 }
 
-/* With another command between the two, a pipeline cannot be told from two that are unrelated. */
+/* In `htmpirun a | sort | htmpirun b` the steps share no pipe, so this can only be suspected. */
 static void warn_of_pipeline(void *data)
 {
     const struct step_queue *queue = data;
@@ -223,9 +251,9 @@ bool step_queue_greet(struct step_queue *queue, struct channel *channel,
                          "steps take turns, so one cannot be piped into another; use a file");
     if (error.status)
         remove_entry(entry, &error);
-    else if (queue->count == 1)
-        offer_turn(queue);
     else
+        offer_turn(queue);
+    if (queue->count > 1)
         timer_start(&queue->suspicion, SUSPICION_SECONDS);
     return true;
 }
@@ -267,7 +295,8 @@ bool step_queue_has_live_step(const struct step_queue *queue)
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes)
 {
     struct step_queue *queue = xcalloc(1, sizeof *queue);
-    *queue = (struct step_queue){local, nodes, .suspicion = {local->loop, warn_of_pipeline, queue}};
+    *queue = (struct step_queue){local, nodes, .turn = {local->loop, skip_turn, queue},
+                                 .suspicion = {local->loop, warn_of_pipeline, queue}};
     TAILQ_INIT(&queue->entries);
     return queue;
 }

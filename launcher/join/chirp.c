@@ -12,12 +12,13 @@
 #include "condor/transfer.h"
 #include "join/spool.h"
 
-/* For calls that the job can do without, and that may come when the shadow is gone; and for others.
+/* How long a Chirp call may take. It is brief where the job can do without it, as the shadow may be
+ * gone.
  */
 static const double BRIEF_SECONDS = 1;
 static const double PATIENT_SECONDS = 60;
 
-/* Until a wait for the head is put in the event log. */
+/* After so long a node says in the event log that it waits for the head. */
 static const double QUIET_SECONDS = 10;
 
 enum { TROUBLE_POLL_MILLISECONDS = 1000 };
@@ -62,7 +63,7 @@ static void start_work(struct meeting *meeting, int (*work)(void *, struct wire 
     worker_start(&meeting->worker);
 }
 
-/* Only work that is brief outlasts a signal. */
+/* Waits for the worker. A signal ends the wait, unless the work is brief. */
 static void finish_work(struct meeting *meeting, bool is_brief)
 {
     while (meeting->worker.running && (is_brief || !meeting->local->interrupted))

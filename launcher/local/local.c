@@ -1,4 +1,5 @@
-/* Brings this process into being as a launcher, and takes it down again. */
+/* Sets up the loop, the signals and the slot of this process, runs --setup, and cleans up at the
+ * end. */
 #include "local/local.h"
 
 #include <signal.h>

@@ -13,12 +13,12 @@ struct rank_context {
 
 /* Any may be NULL. */
 struct feature {
-    /* Before the step is planned. */
+    /* Before the step is planned. It may run in a worker, so it can change nothing. */
     int (*check)(const struct step_context *step, struct error *error);
 
     void (*set_env)(const struct rank_context *rank, struct strvec *env);
 
-    /* In the rank's own process, just before the exec. */
+    /* In the rank's own process, before it takes on the step's limits, umask and niceness. */
     int (*before_exec)(const struct rank_context *rank, struct error *error);
 };
 

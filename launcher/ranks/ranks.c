@@ -15,7 +15,8 @@ struct rank {
     struct ranks *ranks;
     struct rank_context context;
     struct process process;
-    bool is_excused; /* it was well when it was told to stop, or its failure is reported already */
+    bool
+        is_blameless; /* it was well when it was told to stop, or its failure is reported already */
 };
 
 struct ranks {
@@ -130,7 +131,7 @@ static bool has_heard_terminal(const struct relative *relative)
 static void begin_stopping(struct ranks *ranks)
 {
     for (struct rank *rank = ranks->items; rank && rank < ranks->items + ranks->state.count; rank++)
-        rank->is_excused |=
+        rank->is_blameless |=
             process_is_running(&rank->process) && !proc_is_exiting(rank->process.pid);
     ranks->state.stopping = true;
     ranks->grace_left = ranks->step->options.grace;
@@ -176,9 +177,9 @@ void ranks_fail(struct ranks *ranks, enum cause cause, const struct error *error
 void ranks_abort(struct ranks *ranks, size_t index, enum cause cause, const struct error *error)
 {
     struct rank *rank = &ranks->items[index];
-    if (rank->is_excused)
+    if (rank->is_blameless)
         return;
-    rank->is_excused = true;
+    rank->is_blameless = true;
     report_failure(ranks, (struct failure){cause, .rank = rank->context.number, .error = *error});
 }
 
@@ -233,7 +234,7 @@ static void on_rank_end(void *data)
     const struct rank_end end = ranks->hooks.ended
                                     ? ranks->hooks.ended(ranks->data, rank->context.index)
                                     : (struct rank_end){0};
-    if (!rank->is_excused)
+    if (!rank->is_blameless)
         report_end(rank, end);
     ranks->state.running--;
     check_done(ranks);

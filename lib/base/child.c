@@ -88,8 +88,9 @@ static void close_as_exec_would(void)
 static int become(const struct child *child, pid_t parent, struct error *error)
 {
     const bool reads_terminal = tcgetpgrp(child->streams[STDIN_FILENO]) > 0;
-    if ((!reads_terminal && setsid() < 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        getppid() != parent || connect_streams(child) < 0)
+    const int detached = child->run ? setpgid(0, 0) : reads_terminal ? 0 : setsid();
+    if (detached < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+        connect_streams(child) < 0)
         return error_set(error, "cannot set up a process: %s", strerror(errno));
     if (child->directory && chdir(child->directory) < 0)
         return error_set(error, "cannot enter %s: %s", child->directory, strerror(errno));

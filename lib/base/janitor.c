@@ -18,6 +18,8 @@
 #include "base/proc.h"
 #include "base/text.h"
 
+static const char NAME[] = "htmpi-janitor";
+
 /* The socket carries pid_t values: a session to watch, its negative to forget it, or 0 for goodbye.
  * A message that brings a descriptor is only about that. */
 struct janitor {
@@ -75,6 +77,14 @@ static bool is_left_over(const struct proc *proc, const struct sessions *session
     return theirs && text_after(theirs, mark);
 }
 
+/* That of another launcher, which this one's owner has started. It has files of its own to remove.
+ */
+static bool is_janitor(const struct proc *proc)
+{
+    AUTO_FREE char *name = file_read_line("/proc/%d/comm", (int)proc->id);
+    return text_equal(name, NAME);
+}
+
 static void kill_leftovers(const struct sessions *sessions, const char *mark)
 {
     size_t count = 0;
@@ -86,7 +96,8 @@ static void kill_leftovers(const struct sessions *sessions, const char *mark)
             if (parent == 0 ? !is_left_over(&proc, sessions, mark)
                             : proc.parent_id != table[parent - 1].id)
                 continue;
-            kill(proc.pid, SIGKILL);
+            if (!is_janitor(&proc))
+                kill(proc.pid, SIGKILL);
             table[i] = table[killed];
             table[killed++] = proc;
         }
@@ -98,7 +109,7 @@ static void kill_leftovers(const struct sessions *sessions, const char *mark)
 static void serve(int line, pid_t owner, const char *mark, const struct strvec *folders)
 {
     enum { ROUNDS = 4, PAUSE_MILLISECONDS = 100 };
-    prctl(PR_SET_NAME, "htmpi-janitor");
+    prctl(PR_SET_NAME, NAME);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     struct sessions sessions = {0};

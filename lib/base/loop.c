@@ -19,6 +19,9 @@
 /* A killed process that is stuck in a driver is left behind after this long. */
 static const double REAP_SECONDS = 2;
 
+/* A stop that is shorter, as from a debugger or cpulimit, is not taken off the clock. */
+static const double SUSPENSION_SECONDS = 1;
+
 enum { BUCKETS = 1024 };
 
 struct loop {
@@ -156,7 +159,8 @@ bool loop_step(struct loop *loop, double deadline)
     struct epoll_event event;
     const int count =
         epoll_wait(loop->epoll, &event, 1, isinf(deadline) ? -1 : clock_ms_until(deadline));
-    if (count < 0) /* no signal has a handler, so only a stop interrupts it */
+    const bool was_stopped = count < 0; /* no signal has a handler, so nothing else interrupts it */
+    if (was_stopped && clock_now() > deadline + SUSPENSION_SECONDS)
         clock_set_back(clock_now() - now);
     if (count == 1) {
         const struct watch *watch = event.data.ptr;

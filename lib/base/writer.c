@@ -118,12 +118,21 @@ static void give_up(void *data)
     flush(writer);
 }
 
+/* epoll takes a descriptor only once, and a script's step may write where the job does. A terminal
+ * may block even though it polls as writable, so it is opened anew, which gives flags of our own.
+ */
+static int copy_stream(int fd)
+{
+    AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
+    const int own = isatty(fd) ? open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    return own >= 0 ? own : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 struct writer *writer_create(struct loop *loop, const int streams[3])
 {
     struct writer *writer = xcalloc(1, sizeof *writer);
     for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
-        /* epoll takes a descriptor only once, and a script's step may write where the job does. */
-        const int copy = fcntl(streams[i], F_DUPFD_CLOEXEC, 0);
+        const int copy = copy_stream(streams[i]);
         writer->streams[i].watch =
             (struct watch){.loop = loop, .fd = copy, .ready = flush, .data = writer};
         fstat(streams[i], &writer->streams[i].file);

@@ -163,3 +163,53 @@ process_called() { # REGEX
     wait $!
     assert_equal "$(xargs <out)" 'ran ran'
 }
+
+@test "brief stops of the head, as under a debugger, do not keep it from pinging" {
+    start_two_nodes
+    for _ in {1..20}; do
+        kill -STOP "$LAUNCHER"
+        kill -CONT "$LAUNCHER"
+        sleep 0.3
+    done
+    touch go
+    assert_ends_with 0
+}
+
+@test "a terminal that stops reading for longer than --peer-timeout loses nothing, and can be written to by name" {
+    printf "%s localhost 22 me $PWD\n" 0 1 >contact
+    python3 - "$HTMPIRUN" --contact-file contact --cpus 1 --peer-timeout 2 --rankfile-out /dev/tty seq 100000 >out <<'PYTHON'
+import contextlib, os, pty, signal, sys, time
+signal.alarm(60)
+pid, terminal = pty.fork()
+if pid == 0:
+    os.execv(sys.argv[1], sys.argv[1:])
+seen = b""
+while len(seen) < 20000:
+    seen += os.read(terminal, 1000)
+time.sleep(6)
+with contextlib.suppress(OSError):
+    while more := os.read(terminal, 65536):
+        seen += more
+print(os.waitpid(pid, 0)[1], seen.count(b"rank "), sum(line.isdigit() for line in seen.splitlines()))
+PYTHON
+    assert_equal "$(cat out)" '0 2 200000'
+}
+
+@test "a waiting step that is stopped lets later ones pass" {
+    cat >steps <<'SCRIPT'
+htmpirun sh -c 'touch first; until [ -e go ]; do sleep 0.05; done' &
+until [ -e first ]; do sleep 0.05; done
+htmpirun echo second & second=$!
+sleep 1; kill -STOP $second; touch go
+htmpirun echo third
+kill -CONT $second; wait
+SCRIPT
+    htmpirun -n 1 --script steps >out
+    assert_equal "$(xargs <out)" 'third second'
+}
+
+@test "a killed head leaves nothing of the nodes that it has started either" {
+    start_two_nodes
+    kill -KILL "$LAUNCHER"
+    assert_ends_with 137
+}

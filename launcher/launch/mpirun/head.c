@@ -171,7 +171,7 @@ static bool handle_mpirun_ended(void *state, const struct message *message)
     struct error error;
     error_set(&error, "mpirun %s%s; see any messages above", end,
               head->all_started ? "" : " before it had started all ranks");
-    if (wait_status == 0) /* only the nodes know by now whether all ranks have started */
+    if (wait_status == 0) /* a MSG_STARTED may be on its way, so each node checks its own ranks */
         send_to(head, NULL, MSG_MPIRUN_GONE, NULL);
     else
         fail(head, WIFSIGNALED(wait_status) && !head->probe_status ? CAUSE_CERTAIN : CAUSE_RUNTIME,
