@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "test/support/dice.h"
 #include "test/support/place_blueprint.h"
 #include "test/support/place_judge.h"
 #include "topo/cpuset.h"
@@ -35,15 +36,6 @@ struct job {
     size_t count;
     hwloc_bitmap_t taken;
 };
-
-/* SplitMix64, so that a seed means the same with every C library. From 0 to `count` - 1. */
-static int roll(uint64_t *dice, int count)
-{
-    uint64_t mix = *dice += 0x9e3779b97f4a7c15U;
-    mix = (mix ^ mix >> 30) * 0xbf58476d1ce4e5b9U;
-    mix = (mix ^ mix >> 27) * 0x94d049bb133111ebU;
-    return (int)((mix ^ mix >> 31) % (uint64_t)count);
-}
 
 static int seed_count(void)
 {
