@@ -65,7 +65,7 @@ int proxy_main(const struct strvec *env)
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
-    call_ask(&call, MSG_PROXY, &body);
+    call_ask(&call, MSG_START_RANK, &body);
     link_send(call.link, MSG_PROXY_EXITS, call.file.step, NULL);
     return say_error(&call.result);
 }

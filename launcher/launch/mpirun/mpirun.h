@@ -26,9 +26,10 @@ enum mpirun_message {
     MSG_MPIRUN_ENDED,  /* int: its wait status */
 
     /* From others on the host to a node. */
-    MSG_AGENT, /* strvec: what mpirun passed, which goes on to the head -> struct error */
-    MSG_PROXY, /* int: its rank; strvec: changes to the environment; any PMI socket -> struct error
-                */
+    MSG_AGENT,      /* strvec: what mpirun passed, which goes on to the head -> struct error */
+    MSG_START_RANK, /* int: its rank; strvec: changes to the environment; any PMI socket -> struct
+                     * error
+                     */
     MSG_PROXY_EXITS,
 };
 

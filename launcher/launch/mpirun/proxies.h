@@ -21,7 +21,7 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
 /* Accepts NULL. */
 void proxies_destroy(struct proxies *proxies);
 
-/* Takes a MSG_PROXY, as a listener's greeting does, and starts the rank. */
+/* Takes a MSG_START_RANK, as a listener's greeting does, and starts the rank. */
 bool proxies_accept(struct proxies *proxies, struct channel *channel,
                     const struct message *message);
 
