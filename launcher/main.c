@@ -15,6 +15,7 @@
 #include "cli/input_file.h"
 #include "cli/say.h"
 #include "cli/step_client.h"
+#include "files/files.h"
 #include "head/job.h"
 #include "join/rsh_bootstrap.h"
 #include "launch/mpirun/callers.h"
@@ -59,6 +60,8 @@ static int run_node(struct local *local, const struct join_method *way,
         else
             local_say(local, error.text);
     }
+    if (!node)
+        files_node_leave(local, NULL, error.status);
     /* The head takes the end of the connection for the sign that this node is gone. */
     AUTO_CLOSE int connection = node_destroy(node);
     local_destroy(local);

@@ -3,7 +3,9 @@
 #define BASE_FILE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include "base/strbuf.h"
 #include "base/strvec.h"
@@ -29,6 +31,13 @@ long fd_limit_raise(long count);
 
 bool file_exists(const char *path_format, ...) PRINTF_LIKE(1);
 bool file_is_program(const char *path);
+bool file_is_same(const char *a, const char *b);
+
+/* Whether `path` is `folder` or lies below it, by their text alone. The empty folder holds all. */
+bool file_is_within(const char *path, const char *folder);
+
+/* One of struct stat's times, in nanoseconds. */
+uint64_t file_time(struct timespec time);
 
 /* Pushes the paths that match a shell pattern, sorted. */
 void file_glob(struct strvec *paths, const char *pattern_format, ...) PRINTF_LIKE(2);

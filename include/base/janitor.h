@@ -25,6 +25,9 @@ const char *janitor_mark(const struct janitor *janitor);
 void janitor_watch(struct janitor *janitor, pid_t session);
 void janitor_forget(struct janitor *janitor, pid_t session);
 
+/* One more to remove. */
+void janitor_add_folder(struct janitor *janitor, const char *path);
+
 /* Has it send SIGCONT to its owner when the peer of `socket` hangs up. A process that has been
  * stopped cannot notice that the others have given it up, and would hold its slot for ever. */
 void janitor_wake_at_hangup(struct janitor *janitor, int socket);

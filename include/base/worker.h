@@ -13,8 +13,8 @@ struct worker {
     /* Runs in the copy. */
     int (*work)(void *data, struct wire *answer, struct error *error);
 
-    /* Comes from the loop, with what `work` wrote, or else with an error whose status is not 0. It
-     * may start the worker again, or free it. May be NULL. */
+    /* Comes from the loop, with what `work` wrote, and an error whose status is 0 unless it failed.
+     * It may start the worker again, or free it. May be NULL. */
     void (*done)(void *data, struct wire *answer, const struct error *error);
 
     void *data;
@@ -26,6 +26,9 @@ struct worker {
 };
 
 void worker_start(struct worker *worker);
+
+/* Sends the copy SIGTERM, if it is running. `done` is called as usual. */
+void worker_interrupt(const struct worker *worker);
 
 /* Kills the copy, if it is running, and all that it has started. `done` is not called. */
 void worker_cancel(struct worker *worker);

@@ -3,21 +3,21 @@
 #define CONDOR_SLOT_H
 
 #include "base/strvec.h"
+#include "condor/outputs.h"
 #include "gpu/gpu.h"
 
 /* Start it as {0}. */
 struct slot {
-    char *name;                 /* "slot1_2@host" */
-    int cpus;                   /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
-    struct gpu_list gpus;       /* with what the machine ad knows of them */
-    struct strvec user_env;     /* the variables that the job set, as against the starter */
-    struct strvec assigned;     /* "TAG=id,id" for each machine resource */
-    int soft_kill_signal;       /* kill_sig, or 0 */
-    int remove_kill_signal;     /* remove_kill_sig, or 0 */
-    bool wait_for_all;          /* ParallelShutdownPolicy */
-    bool transfers_files;       /* it runs in its sandbox, from which output is sent back */
-    struct strvec stream_files; /* what tells apart the files that its streams are sent to */
-    char *moved_from;           /* the executable that a site's transform replaced, or NULL */
+    char *name;             /* "slot1_2@host" */
+    int cpus;               /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
+    struct gpu_list gpus;   /* with what the machine ad knows of them */
+    struct strvec user_env; /* the variables that the job set, as against the starter */
+    struct strvec assigned; /* "TAG=id,id" for each machine resource */
+    int soft_kill_signal;   /* kill_sig, or 0 */
+    int remove_kill_signal; /* remove_kill_sig, or 0 */
+    bool transfers_files;   /* it runs in its sandbox, from which output is sent back */
+    struct outputs outputs;
+    char *moved_from; /* the executable that a site's transform replaced, or NULL */
 };
 
 /* Whether `env` is that of an HTCondor job. */

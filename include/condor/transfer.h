@@ -1,16 +1,19 @@
-/* What node 0 can know about the other nodes' output transfers, which its own exit would abort. */
+/* How node 0 learns that the other nodes' output has arrived, which its own exit would abort. */
 #ifndef CONDOR_TRANSFER_H
 #define CONDOR_TRANSFER_H
 
+#include <stdbool.h>
+
 #include "condor/chirp.h"
-#include "condor/slot.h"
 
-/* Whether node 0, whose slot this is, must outlast the transfer of a node with these
- * `stream_files`. They are NULL for a node that is not known. */
-bool transfer_is_at_risk(const struct slot *slot, const struct strvec *stream_files);
+/* The attribute in which the shadow adds up the finished transfers of all nodes and all runs. */
+#define TRANSFER_STATISTICS "TransferOutputStats"
 
-/* Blocks, for `seconds` at most, until transfers have begun and then fallen quiet. Nothing tells a
- * job that a node is through. */
-void transfer_await_quiet(struct chirp *chirp, double seconds);
+/* The number of files and folders in its value. */
+int transfer_read_count(const char *statistics);
+
+/* Blocks until that number has reached `count`, and no transfer is under way. Returns false if
+ * instead nothing has happened for `idle_seconds`, or the shadow has gone. */
+bool transfer_await(struct chirp *chirp, int count, double idle_seconds);
 
 #endif

@@ -38,6 +38,9 @@ void channel_send(struct channel *channel, int type, const struct wire *body);
 void channel_pass_fd(struct channel *channel, int fd);
 int channel_take_fd(struct channel *channel);
 
+/* Destroys the channel, but hands its socket and its seal to the caller. */
+int channel_detach(struct channel *channel, struct seal *seal);
+
 int channel_socket(const struct channel *channel);
 
 #endif

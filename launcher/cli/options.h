@@ -10,6 +10,8 @@ enum gpu_visibility { VISIBILITY_DEFAULT, VISIBILITY_OWN, VISIBILITY_ALL };
 
 enum container { CONTAINER_AUTO, CONTAINER_YES, CONTAINER_NO };
 
+enum files { FILES_AUTO, FILES_END, FILES_OFF };
+
 struct options {
     struct request request;
     enum gpu_visibility gpu_visibility;
@@ -33,6 +35,7 @@ struct options {
     char *setup;
     char *script;
     char *wdir;
+    enum files files;
     char *network;
     struct port_range ports;
     char *contact_file;

@@ -28,6 +28,7 @@ struct job {
     struct listener *local_listener;
     struct listener *network_listener;
     struct nodes *nodes;
+    struct files_head *files;
     struct step_queue *steps;
     struct script *script; /* or NULL */
 
@@ -48,6 +49,7 @@ static void end(struct job *job, int node, const struct error *error, struct sto
         script_stop(job->script, stop.notice);
     }
     job->is_ending = true;
+    files_stop(job->files, stop.is_interruption);
     step_queue_close(job->steps, &stop);
 }
 
@@ -66,6 +68,21 @@ static void on_node_lost(void *data, int node, const struct error *error)
     const struct job *job = data;
     fail(data, node, error);
     step_queue_lose_node(job->steps, node);
+    files_lose_node(job->files, node);
+}
+
+/* Lost results are worth a line of their own, also after another failure. */
+static void on_files_failed(void *data, const struct error *error)
+{
+    struct job *job = data;
+    if (job->is_ending && strcmp(job->outcome.text, error->text) != 0)
+        local_announce(job->local, error->text);
+    fail(job, -1, error);
+}
+
+static void on_files_moved(void *data)
+{
+    step_queue_resume(((const struct job *)data)->steps);
 }
 
 static void on_join_failed(void *data, int node, const struct error *error)
@@ -161,13 +178,16 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
 struct job *job_create(struct local *local, const struct join_method *way_in)
 {
     static const struct nodes_handler handler = {on_message, on_node_lost};
+    static const struct files_handler files_handler = {on_files_failed, on_files_moved};
     struct job *job = xcalloc(1, sizeof *job);
     struct error error = {0};
     *job = (struct job){
         local, {way_in, local, 1, .includes_self = true, .failed = on_join_failed, .data = job}};
     const bool is_open = !way_in->open || way_in->open(&job->join, &error) == 0;
     job->nodes = nodes_create(&job->join, &handler, job);
-    job->steps = step_queue_create(local, job->nodes);
+    job->files = files_head_create(local, &job->invitation, nodes_list(job->nodes),
+                                   job->join.node_count, &files_handler, job);
+    job->steps = step_queue_create(local, job->nodes, job->files);
     local_on_signal(local, on_signal, job);
     local_catch_suspension(local);
     if (!is_open)
@@ -296,8 +316,23 @@ static void await_steps(struct job *job)
     error_set(&error, "the script ended while a step still ran; end it with 'wait'");
     if (job->script && step_queue_has_live_step(job->steps))
         fail(job, -1, &error);
-    while (!step_queue_is_empty(job->steps))
+    while (!step_queue_is_empty(job->steps) || files_are_moving(job->files))
         loop_step(job->local->loop, NEVER);
+}
+
+static void open_files(struct job *job)
+{
+    files_open(job->files);
+    await_steps(job);
+}
+
+/* A failure here replaces a success or a checkpoint, but no other failure. */
+static void bring_files_home(struct job *job)
+{
+    job->is_ending |=
+        job->outcome.status && job->outcome.status != job->local->slot.outputs.checkpoint_code;
+    files_close(job->files, job->outcome.status);
+    await_steps(job);
 }
 
 /* A step that was put in the background at the last moment may yet make itself known. */
@@ -339,13 +374,8 @@ static void dismiss_nodes(struct job *job)
     while (!nodes_have_left(job->nodes) && loop_step(job->local->loop, deadline))
         continue;
 
-    AUTO_FREE const struct identity **identities =
-        xcalloc(job->join.node_count, sizeof(struct identity *));
-    for (size_t i = 0; i < job->join.node_count; i++)
-        identities[i] =
-            nodes_get(job->nodes, i)->has_joined ? &nodes_get(job->nodes, i)->identity : NULL;
     if (job->join.method->linger)
-        job->join.method->linger(&job->join, identities);
+        job->join.method->linger(&job->join, files_count_returning(job->files));
 }
 
 int job_run(struct job *job)
@@ -356,10 +386,13 @@ int job_run(struct job *job)
         warn_of_variables(job);
     if (!job->is_ending && !job->join.has_contact_file)
         write_contact_file(job);
+    if (!job->is_ending)
+        open_files(job);
     if (!job->is_ending && options->script && !options->dry_run)
         run_script(job);
     else if (!job->is_ending)
         run_program(job);
+    bring_files_home(job);
     dismiss_nodes(job);
     return job->outcome.status;
 }
@@ -369,6 +402,7 @@ void job_destroy(struct job *job)
     local_on_signal(job->local, NULL, NULL);
     listener_destroy(job->local_listener);
     step_queue_destroy(job->steps);
+    files_head_destroy(job->files);
     nodes_destroy(job->nodes);
     if (job->join.method->release)
         job->join.method->release(&job->join);

@@ -20,8 +20,9 @@ struct nodes {
     const struct nodes_handler *handler;
     void *data;
     struct entry *entries;
-    struct identity model; /* node 0's own; in a dry run all identities borrow from it */
-    size_t expected;       /* those that are not simulated */
+    const struct peer **peers; /* theirs */
+    struct identity model;     /* node 0's own; in a dry run all identities borrow from it */
+    size_t expected;           /* those that are not simulated */
     size_t joined;
     size_t set_up;
     size_t remote; /* connected, and in another process */
@@ -139,9 +140,11 @@ struct nodes *nodes_create(const struct join *join, const struct nodes_handler *
                             handler,
                             data,
                             xcalloc(join->node_count, sizeof(struct entry)),
+                            xcalloc(join->node_count, sizeof(struct peer *)),
                             .expected = join->is_simulated ? 1 : join->node_count,
                             .ping = {join->local->loop, ping, nodes}};
     for (size_t i = 0; i < join->node_count; i++) {
+        nodes->peers[i] = &nodes->entries[i].peer;
         char *host = i < join->host_names.count ? join->host_names.items[i] : NULL;
         if (!host && i == 0 && join->node_count > 1)
             host = join->local->identity.host_name;
@@ -162,6 +165,7 @@ void nodes_destroy(struct nodes *nodes)
     }
     timer_stop(&nodes->ping);
     free(nodes->entries);
+    free(nodes->peers);
     free(nodes);
 }
 
@@ -173,6 +177,11 @@ size_t nodes_count(const struct nodes *nodes)
 const struct peer *nodes_get(const struct nodes *nodes, size_t number)
 {
     return &nodes->entries[number].peer;
+}
+
+const struct peer *const *nodes_list(const struct nodes *nodes)
+{
+    return nodes->peers;
 }
 
 bool nodes_have_joined(const struct nodes *nodes)

@@ -3,18 +3,7 @@
 #define HEAD_NODES_H
 
 #include "join/join.h"
-#include "proto/link.h"
-
-/* A node as the head knows it. Before it joins, its identity has a number and at most a host name.
- */
-struct peer {
-    struct identity identity;
-    struct link *link; /* NULL before it joins, once it is gone, and if it is simulated */
-    char *arrival;     /* the head's address at which it called, or NULL */
-    bool has_joined;
-    bool is_set_up;
-    bool is_simulated; /* for a dry run, in the likeness of node 0 */
-};
+#include "proto/peer.h"
 
 struct nodes;
 
@@ -29,6 +18,7 @@ void nodes_destroy(struct nodes *nodes);
 
 size_t nodes_count(const struct nodes *nodes);
 const struct peer *nodes_get(const struct nodes *nodes, size_t number);
+const struct peer *const *nodes_list(const struct nodes *nodes);
 
 /* Takes a MSG_JOIN, as a listener's greeting does. */
 bool nodes_admit(struct nodes *nodes, struct channel *channel, const struct message *message);

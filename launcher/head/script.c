@@ -49,6 +49,8 @@ static int start(struct script *script, const struct invitation *invitation, str
     binding_mark_presets(&env, &local->user_env, strbuf_text(&text));
     env_set_default(&env, "PATH", "/usr/bin:/bin");
     env_prepend_path(&env, "PATH", bin);
+    if (!env_get_nonempty(&env, "HOME")) /* Open MPI 5's mpicc does not start without one */
+        env_set(&env, "HOME", local->workspace.folder);
     env_set(&env, STEP_VARIABLE, path);
     struct callback_file callback = {
         invitation->secret, invitation->socket, WHOLE_JOB, local->identity.directory, env,

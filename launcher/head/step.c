@@ -13,6 +13,7 @@
 #include "cli/say.h"
 #include "head/step_plan.h"
 #include "head/step_report.h"
+#include "mpi/runtime.h"
 
 static const double HURRIED_SECONDS = 5; /* for a node to answer, once the step is interrupted */
 static const double FINISH_SECONDS = 30; /* for the launch method, once the ranks have ended */
@@ -48,7 +49,9 @@ struct step {
     enum stage stage;
     struct timer wake;
     struct timer deadline;
-    double waited; /* for the reader, when the deadline was set */
+    struct timer
+        checkpoint; /* for the other ranks, once one has exited with checkpoint_exit_code */
+    double waited;  /* for the reader, when the deadline was set */
     bool is_overdue;
     bool has_launched;
     bool is_stopping;
@@ -86,6 +89,13 @@ static void send_to(void *data, const struct launch_node *node, int type, const 
     const size_t first = node ? (size_t)(node - step->launch.nodes) : 0;
     for (size_t i = first; i < (node ? first + 1 : step->launch.node_count); i++)
         link_send(step->peers[i]->link, type, step->request.id, body);
+}
+
+static void say(const struct step *step, const char *text)
+{
+    AUTO_STRBUF struct strbuf line = {0};
+    say_into(&line, text);
+    output_write_aside(step->output, STDERR_FILENO, &line);
 }
 
 /* Failures and signals */
@@ -165,11 +175,42 @@ static void on_write_failed(void *data, int stream, int cause)
         fail(step, 0, &error);
 }
 
+static bool is_checkpoint(const struct step *step, const struct failure *failure)
+{
+    return failure->cause &&
+           failure->error.status == step->request.local->slot.outputs.checkpoint_code;
+}
+
+static void on_checkpoint_overdue(void *data)
+{
+    struct step *step = data;
+    if (step->stage > RUN || step->is_stopping)
+        return;
+    say(step, "stopping the ranks that have not followed another's checkpoint exit; raise --grace "
+              "if they were still saving");
+    stop_ranks(step, SIGNAL_TERMINATE);
+}
+
+/* A checkpoint is no failure, and has no message. But it does not count if another rank has failed.
+ */
+static struct failure review_checkpoint(const struct step *step, struct failure failure)
+{
+    const struct mpi_runtime *runtime =
+        step->has_launched ? mpi_runtime_of(step->launch.mpi) : NULL;
+    const struct failure *other =
+        failures_find(&step->failures, CAUSE_RANK_EXIT, failure.error.status);
+    if (other && !(runtime && other->error.status == runtime->lost_peer_status))
+        return *other;
+    return (struct failure){.error.status = failure.error.status};
+}
+
 static struct error conclude(const struct step *step)
 {
     struct failure failure = step->has_launched && step->method->conclude
                                  ? step->method->conclude(step->method_state)
                                  : failures_choose(&step->failures);
+    if (is_checkpoint(step, &failure))
+        failure = review_checkpoint(step, failure);
     for (size_t i = 0; failure.cause && failure.node < 0 && i < step->launch.node_count; i++) {
         const struct launch_node *node = &step->launch.nodes[i];
         if (failure.rank >= node->first_rank && failure.rank < node->first_rank + node->rank_count)
@@ -199,12 +240,13 @@ static bool handle_failed(void *data, const struct message *message)
         return false;
     if (step->stage >= END) /* the MPI's processes are being killed, and blame each other */
         return true;
-    if (failure.tolerated && step->tolerated_count++ < ANNOUNCED_FAILURES) {
-        AUTO_STRBUF struct strbuf line = {0};
+    if (is_checkpoint(step, &failure)) {
+        if (!step->checkpoint.running && !step->options.keep_going)
+            timer_start(&step->checkpoint, step->options.grace);
+    } else if (failure.tolerated && step->tolerated_count++ < ANNOUNCED_FAILURES) {
         AUTO_FREE char *text = xformat("going on, although on node %d (%s) %s", failure.node,
                                        node->peer->identity.host_name, failure.error.text);
-        say_into(&line, text);
-        output_write_aside(step->output, STDERR_FILENO, &line);
+        say(step, text);
     }
     record(step, &failure);
     return true;
@@ -520,6 +562,7 @@ struct step *step_start(const struct step_request *request)
         .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
                    .data = step},
         .wake = {local->loop, advance, step},
+        .checkpoint = {local->loop, on_checkpoint_overdue, step},
         .deadline = {local->loop, on_deadline, step},
     };
     memcpy(step->peers, request->peers, count * sizeof(struct peer *));
@@ -542,6 +585,7 @@ struct step *step_start(const struct step_request *request)
 
 void step_destroy(struct step *step)
 {
+    timer_stop(&step->checkpoint);
     writer_set_handler(step->request.writer, NULL, NULL);
     if (step->method)
         step->method->destroy(step->method_state);

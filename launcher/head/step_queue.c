@@ -1,4 +1,5 @@
-/* Every step takes all nodes, so only the first in the queue runs. */
+/* Every step takes all nodes, so only the first in the queue runs. Its turn begins when the
+ * script's files have been spread, and ends when its own have been collected. */
 #include "head/step_queue.h"
 
 #include <stdlib.h>
@@ -29,6 +30,8 @@ struct entry {
     bool was_asked; /* for its streams */
     int input;
     struct writer *writer;
+    bool has_spread;
+    struct error *result; /* from its step's end on */
     TAILQ_ENTRY(entry) link;
 };
 
@@ -39,7 +42,8 @@ struct step_queue {
     long count;
     struct step *step; /* the first entry's, once it runs */
     int step_id;
-    struct rank_files files;
+    struct rank_files rank_files;
+    struct files_head *files;
     struct timer turn;
     struct timer suspicion;
     struct error closed; /* why */
@@ -64,6 +68,7 @@ static void remove_entry(struct entry *entry, const struct error *outcome)
     step_order_release(&entry->order);
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
+    free(entry->result);
     free(entry);
     offer_turn(queue);
 }
@@ -80,19 +85,18 @@ static void on_step_end(void *data, const struct error *outcome)
         result.text[0] = '\0';
     if (!entry->outcome && result.text[0])
         local_log(queue->local, result.text);
-    remove_entry(entry, &result);
+    entry->result = memcpy(xcalloc(1, sizeof result), &result, sizeof result);
+    if (entry->outcome || !files_collect(queue->files))
+        remove_entry(entry, entry->result);
 }
 
 static void start(struct entry *entry, struct writer *writer)
 {
     struct step_queue *queue = entry->queue;
-    const size_t count = nodes_count(queue->nodes);
-    AUTO_FREE const struct peer **peers = xcalloc(count, sizeof(struct peer *));
-    for (size_t i = 0; i < count; i++)
-        peers[i] = nodes_get(queue->nodes, i);
-    queue->step = step_start(&(struct step_request){++queue->step_id, queue->local, queue->nodes,
-                                                    peers, count, &entry->order, entry->input,
-                                                    writer, &queue->files, on_step_end, entry});
+    queue->step = step_start(
+        &(struct step_request){++queue->step_id, queue->local, queue->nodes,
+                               nodes_list(queue->nodes), nodes_count(queue->nodes), &entry->order,
+                               entry->input, writer, &queue->rank_files, on_step_end, entry});
 }
 
 static bool on_streams(void *data, const struct message *reply)
@@ -118,10 +122,12 @@ static void offer_turn(struct step_queue *queue)
 {
     struct entry *first = TAILQ_FIRST(&queue->entries);
     timer_stop(&queue->turn);
-    if (!first || queue->step || queue->closed.status)
+    if (!first || queue->step || queue->closed.status || files_are_moving(queue->files))
         return;
     if (first->writer) {
-        start(first, first->writer);
+        if (first->has_spread || !files_spread(queue->files))
+            start(first, first->writer);
+        first->has_spread = true;
         return;
     }
     if (!first->was_asked)
@@ -181,7 +187,9 @@ static void take_signal(struct entry *entry, struct signal_notice notice)
     else if (runs)
         step_queue_pass_signal(queue, FROM_CLIENT, notice);
     else if (notice.stops)
-        remove_entry(entry, &(struct error){.status = stop.error.status});
+        remove_entry(entry, entry->result && entry->result->status
+                                ? entry->result
+                                : &(struct error){.status = stop.error.status});
 }
 
 static bool on_client_message(void *data, const struct message *message)
@@ -263,6 +271,15 @@ bool step_queue_deliver(struct step_queue *queue, const struct message *message)
     return !queue->step || message->step != queue->step_id || step_deliver(queue->step, message);
 }
 
+void step_queue_resume(struct step_queue *queue)
+{
+    struct entry *first = TAILQ_FIRST(&queue->entries);
+    if (first && first->result)
+        remove_entry(first, first->result);
+    else
+        offer_turn(queue);
+}
+
 void step_queue_lose_node(struct step_queue *queue, int node)
 {
     if (queue->step)
@@ -289,14 +306,18 @@ bool step_queue_is_empty(const struct step_queue *queue)
 
 bool step_queue_has_live_step(const struct step_queue *queue)
 {
-    return queue->count > (queue->step && step_is_stopping(queue->step));
+    const struct entry *first = TAILQ_FIRST(&queue->entries);
+    return queue->count > (queue->step ? step_is_stopping(queue->step)
+                                       : first && first->result && first->result->status);
 }
 
-struct step_queue *step_queue_create(struct local *local, struct nodes *nodes)
+struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
+                                     struct files_head *files)
 {
     struct step_queue *queue = xcalloc(1, sizeof *queue);
-    *queue = (struct step_queue){local, nodes, .turn = {local->loop, skip_turn, queue},
-                                 .suspicion = {local->loop, warn_of_pipeline, queue}};
+    *queue =
+        (struct step_queue){local, nodes, .files = files, .turn = {local->loop, skip_turn, queue},
+                            .suspicion = {local->loop, warn_of_pipeline, queue}};
     TAILQ_INIT(&queue->entries);
     return queue;
 }
@@ -304,6 +325,6 @@ struct step_queue *step_queue_create(struct local *local, struct nodes *nodes)
 void step_queue_destroy(struct step_queue *queue)
 {
     timer_stop(&queue->suspicion);
-    rank_files_release(&queue->files);
+    rank_files_release(&queue->rank_files);
     free(queue);
 }

@@ -2,11 +2,13 @@
 #ifndef HEAD_STEP_QUEUE_H
 #define HEAD_STEP_QUEUE_H
 
+#include "files/files.h"
 #include "head/step.h"
 
 struct step_queue;
 
-struct step_queue *step_queue_create(struct local *local, struct nodes *nodes);
+struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
+                                     struct files_head *files);
 
 /* Only once it is empty. */
 void step_queue_destroy(struct step_queue *queue);
@@ -23,6 +25,9 @@ bool step_queue_deliver(struct step_queue *queue, const struct message *message)
 
 /* Gives the ranks a signal that does not stop them, and that has reached a node's launcher. */
 void step_queue_pass_signal(struct step_queue *queue, int node, struct signal_notice notice);
+
+/* The files have moved. */
+void step_queue_resume(struct step_queue *queue);
 
 void step_queue_lose_node(struct step_queue *queue, int node);
 

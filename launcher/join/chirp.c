@@ -21,6 +21,8 @@ static const double PATIENT_SECONDS = 60;
 /* After so long a node says in the event log that it waits for the head. */
 static const double QUIET_SECONDS = 10;
 
+static const double WRAPPER_SECONDS = 5;
+
 enum { TROUBLE_POLL_MILLISECONDS = 1000 };
 
 struct meeting {
@@ -28,6 +30,7 @@ struct meeting {
     struct join *join; /* NULL but on the head */
     double start;
     bool has_invited;
+    int file_count;
     struct notice notice; /* to post, or as fetched */
     struct error result;
     struct worker worker;
@@ -112,14 +115,24 @@ static int withdraw(void *data, struct wire *answer, struct error *error)
     return 0;
 }
 
+/* A wrapper script may go on for any time, or wait for node 0, so little patience is had with one.
+ */
 static int await_transfers(void *data, struct wire *answer, struct error *error)
 {
     const struct meeting *meeting = data;
+    const struct outputs *outputs = &meeting->local->slot.outputs;
+    const bool is_wrapped = !outputs_follow_exit(outputs);
     AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     (void)answer;
-    if (spool_connect(&spool, error) == CHIRP_OK)
-        transfer_await_quiet(spool.chirp, meeting->local->options->start_timeout);
-    return 0;
+    if (spool_connect(&spool, error) != CHIRP_OK ||
+        transfer_await(spool.chirp, outputs->earlier_count + meeting->file_count,
+                       is_wrapped ? WRAPPER_SECONDS : meeting->local->options->peer_timeout) ||
+        is_wrapped)
+        return 0;
+    return error_set(
+        error,
+        "HTCondor has not reported all of the other nodes' own output, and will now stop them; "
+        "to be sure of it, add MY.ParallelShutdownPolicy = \"WAIT_FOR_ALL\"");
 }
 
 static bool applies(const struct local *local)
@@ -158,17 +171,16 @@ static void close_meeting(struct join *join, const struct error *why)
         start_work(meeting, withdraw, NULL);
 }
 
-static void linger(struct join *join, const struct identity *const *nodes)
+static void linger(struct join *join, int file_count)
 {
     struct meeting *meeting = join->state;
-    bool at_risk = false;
-    for (size_t i = 1; i < join->node_count; i++)
-        at_risk |=
-            transfer_is_at_risk(&join->local->slot, nodes[i] ? &nodes[i]->stream_files : NULL);
+    meeting->file_count = file_count;
     finish_work(meeting, true);
-    if (at_risk && !join->local->interrupted)
-        start_work(meeting, await_transfers, NULL);
+    if (file_count > 0 && !join->local->slot.outputs.waits_for_all && !join->local->interrupted)
+        start_work(meeting, await_transfers, keep_result);
     finish_work(meeting, false);
+    if (meeting->result.status)
+        local_announce(join->local, meeting->result.text);
 }
 
 static void release(struct join *join)

@@ -28,13 +28,12 @@ struct join_method {
     bool (*applies)(const struct local *local);
 
     /* On the head. `invite` comes only if there are others to call. `close` ends the gathering,
-     * with the reason if some have not come. `linger` runs the loop for as long as the head's exit
-     * would harm the other nodes, which have left by then; an identity is NULL if that node never
-     * came. */
+     * with the reason if some have not come. `linger` runs the loop until the other nodes, which
+     * have left, have sent home so many files, if the head's exit would keep them from it. */
     int (*open)(struct join *join, struct error *error);
     int (*invite)(struct join *join, const struct invitation *invitation, struct error *error);
     void (*close)(struct join *join, const struct error *why);
-    void (*linger)(struct join *join, const struct identity *const *nodes);
+    void (*linger)(struct join *join, int file_count);
     void (*release)(struct join *join);
 
     /* On the other nodes, if they start by themselves. Both run the loop. `await_invitation` may

@@ -35,8 +35,7 @@ static char *user_name(void)
     return xstrdup(id);
 }
 
-void identity_of_self(struct identity *identity, int number, const struct workspace *workspace,
-                      const struct slot *slot)
+void identity_of_self(struct identity *identity, int number, const struct workspace *workspace)
 {
     struct utsname system;
     uname(&system);
@@ -54,6 +53,5 @@ void identity_of_self(struct identity *identity, int number, const struct worksp
         .pid_namespace = file_identity("/proc/self/ns/pid"),
         .dev_shm = file_identity("/dev/shm"),
     };
-    strvec_extend(&identity->stream_files, &slot->stream_files);
     strvec_extend(&identity->shared_folders, &workspace->shared_folders);
 }

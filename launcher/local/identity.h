@@ -2,11 +2,9 @@
 #ifndef LOCAL_IDENTITY_H
 #define LOCAL_IDENTITY_H
 
-#include "condor/slot.h"
 #include "local/workspace.h"
 #include "proto/messages.h"
 
-void identity_of_self(struct identity *identity, int number, const struct workspace *workspace,
-                      const struct slot *slot);
+void identity_of_self(struct identity *identity, int number, const struct workspace *workspace);
 
 #endif

@@ -4,10 +4,13 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/file.h"
+#include "base/proc.h"
 #include "cli/say.h"
 #include "local/identity.h"
 #include "local/joblog.h"
@@ -115,6 +118,20 @@ static int start_loop(struct local *local, struct error *error)
     return 0;
 }
 
+/* Where HTCondor gives a job no /tmp of its own, TMPDIR is the sandbox, whose files all nodes get.
+ */
+static void keep_scratch_private(struct local *local)
+{
+    static const char *const names[] = {"TMPDIR", "TMP", "TEMP"};
+    AUTO_FREE char *scratch = xformat("%s/tmp", local->workspace.folder);
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        const char *value = env_get(&local->env, names[i]);
+        if (value && file_is_same(value, ".") &&
+            (file_exists("%s", scratch) || mkdir(scratch, 0700) == 0))
+            env_set(&local->env, names[i], scratch);
+    }
+}
+
 struct local *local_create(const struct options *options, const struct strvec *env,
                            struct job_position position, const struct error *misuse,
                            struct error *error)
@@ -122,6 +139,7 @@ struct local *local_create(const struct options *options, const struct strvec *e
     struct local *local = xcalloc(1, sizeof *local);
     *local = (struct local){options,
                             position,
+                            proc_start_time(),
                             .in_job = slot_is_job(env),
                             .limits = rlimits_of_self(),
                             .setup_error = *misuse,
@@ -131,11 +149,13 @@ struct local *local_create(const struct options *options, const struct strvec *e
         local_destroy(local);
         return NULL;
     }
-    if (local->in_job && !local->setup_error.status)
-        slot_read(&local->slot, env, &local->setup_error);
+    if (local->in_job)
+        slot_read(&local->slot, env, misuse->status ? &(struct error){0} : &local->setup_error);
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
-    identity_of_self(&local->identity, position.number, &local->workspace, &local->slot);
+    identity_of_self(&local->identity, position.number, &local->workspace);
+    if (position.node_count > 1 && options->files != FILES_OFF)
+        keep_scratch_private(local);
     strvec_extend(&local->user_env, local->in_job ? &local->slot.user_env : env);
     if (position.parallel)
         local->private->joblog = joblog_create(local->loop, job_env_chirp_config(env));

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "files/files.h"
 #include "net/dial.h"
 #include "net/listener.h"
 #include "net/network.h"
@@ -27,6 +28,7 @@ struct node {
     struct secret secret;
     struct link *head;
     struct listener *callers;
+    struct files_node *files;
     LIST_HEAD(, entry) steps;
     struct timer tick;
     int silent_ticks;
@@ -121,6 +123,9 @@ static bool on_message(void *data, const struct message *message)
     const struct node *node = data;
     struct node_step *step = find_step(node, message->step);
     message_fn *handle = message_find(of_job, message->type);
+    message_fn *handle_files = message_find(FILES_NODE_MESSAGES, message->type);
+    if (handle_files)
+        return handle_files(node->files, message);
     if (message->step == WHOLE_JOB)
         return handle && handle(data, message);
     if (message->type == MSG_STEP)
@@ -211,6 +216,7 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
     *node = (struct node){local, invitation->secret, link_create(channel, 0, &handler, node),
                           listener_create(local->loop, fd, &invitation->secret, greet_caller, node),
                           .tick = {local->loop, on_tick, node}};
+    node->files = files_node_create(local, node->head, &node->secret);
     fd = -1;
     socket_tune(channel_socket(channel), local->options->peer_timeout);
 
@@ -256,6 +262,7 @@ void node_serve(struct node *node, struct error *outcome)
         loop_step(local->loop, NEVER);
     local_on_signal(local, NULL, NULL);
     *outcome = node->outcome;
+    files_node_leave(local, node->files, outcome->status);
 }
 
 int node_destroy(struct node *node)
@@ -269,6 +276,7 @@ int node_destroy(struct node *node)
     }
     local_on_setup(node->local, NULL, NULL);
     timer_stop(&node->tick);
+    files_node_destroy(node->files);
     listener_destroy(node->callers);
     link_destroy(node->head);
     free(node);

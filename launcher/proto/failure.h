@@ -23,7 +23,7 @@ struct failure {
     enum cause cause;
     int node;       /* -1 for none, or for that of `rank` */
     int rank;       /* or -1 */
-    bool tolerated; /* under --keep-going: it stops no other rank */
+    bool tolerated; /* under --keep-going, or a checkpoint: it stops no other rank */
     struct error error;
 };
 

@@ -44,7 +44,6 @@ void identity_wire(struct wire *wire, struct identity *identity)
     wire_int(wire, &identity->uid);
     wire_string(wire, &identity->pid_namespace);
     wire_string(wire, &identity->dev_shm);
-    wire_strvec(wire, &identity->stream_files);
     wire_strvec(wire, &identity->shared_folders);
 }
 
@@ -58,7 +57,6 @@ void identity_release(struct identity *identity)
     free(identity->address);
     free(identity->pid_namespace);
     free(identity->dev_shm);
-    strvec_release(&identity->stream_files);
     strvec_release(&identity->shared_folders);
     *identity = (struct identity){0};
 }

@@ -52,6 +52,7 @@ enum message_type {
 
     /* Each launch method numbers its own messages from here. A feature takes the next hundred. */
     MSG_OF_LAUNCH_METHOD = 100,
+    MSG_OF_FILES = 200,
 };
 
 /* In MSG_OUTPUT, in place of a rank. */
@@ -91,7 +92,6 @@ struct identity {
     int uid;
     char *pid_namespace;
     char *dev_shm;                /* equal for nodes that see the same one */
-    struct strvec stream_files;   /* as in struct slot */
     struct strvec shared_folders; /* ways in which other slots might reach a folder of its own */
 };
 

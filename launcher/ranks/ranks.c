@@ -219,7 +219,10 @@ static void report_end(const struct rank *rank, struct rank_end end)
         return;
     }
     struct failure failure = describe_failure(rank, end);
-    failure.tolerated = ranks->step->assignment.keeps_going && !ranks->state.stopping;
+    const bool is_planned =
+        failure.error.status == ranks->step->local->slot.outputs.checkpoint_code;
+    failure.tolerated =
+        (ranks->step->assignment.keeps_going || is_planned) && !ranks->state.stopping;
     if (failure.tolerated)
         failure.cause = CAUSE_RANK_EXIT;
     if (failure.tolerated && ranks->hooks.tolerated)

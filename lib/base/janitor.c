@@ -19,9 +19,10 @@
 #include "base/text.h"
 
 static const char NAME[] = "htmpi-janitor";
+static const pid_t NO_SESSION = -INT_MAX;
 
 /* The socket carries pid_t values: a session to watch, its negative to forget it, or 0 for goodbye.
- * A message that brings a descriptor is only about that. */
+ * A message that brings a descriptor is only about that, and a longer one is a folder's path. */
 struct janitor {
     pid_t pid;
     int line;
@@ -34,7 +35,7 @@ struct sessions {
 };
 
 /* Returns false at the end. */
-static bool receive(struct pollfd watched[2], pid_t owner, pid_t *id)
+static bool receive(struct pollfd watched[2], pid_t owner, pid_t *id, struct strvec *folders)
 {
     while (poll(watched, 2, -1) < 0 || !watched[0].revents) {
         if (watched[1].revents && getppid() == owner)
@@ -43,7 +44,15 @@ static bool receive(struct pollfd watched[2], pid_t owner, pid_t *id)
             fd_close(&watched[1].fd);
     }
     struct fd_queue fds = {0};
-    const bool whole = fd_receive(watched[0].fd, id, sizeof *id, &fds) == (ssize_t)sizeof *id;
+    char message[PATH_MAX + 1] = {0};
+    const ssize_t length = fd_receive(watched[0].fd, message, PATH_MAX, &fds);
+    const bool whole = length >= (ssize_t)sizeof *id;
+    if (length > (ssize_t)sizeof *id) {
+        strvec_push(folders, message);
+        *id = NO_SESSION;
+    } else if (whole) {
+        memcpy(id, message, sizeof *id);
+    }
     if (fds.count > 0 || !whole) {
         fd_close(&watched[1].fd);
         watched[1].fd = fd_queue_take(&fds);
@@ -52,11 +61,11 @@ static bool receive(struct pollfd watched[2], pid_t owner, pid_t *id)
 }
 
 /* Returns whether the owner has said goodbye. */
-static bool read_to_end(int line, pid_t owner, struct sessions *sessions)
+static bool read_to_end(int line, pid_t owner, struct sessions *sessions, struct strvec *folders)
 {
     struct pollfd watched[] = {{line, POLLIN}, {-1, POLLRDHUP}};
     pid_t id = -1;
-    while (receive(watched, owner, &id)) {
+    while (receive(watched, owner, &id, folders)) {
         if (id > 0) {
             sessions->ids = xreallocarray(sessions->ids, sessions->count + 1, sizeof id);
             sessions->ids[sessions->count++] = id;
@@ -106,20 +115,20 @@ static void kill_leftovers(const struct sessions *sessions, const char *mark)
 
 /* After a sudden end it takes several rounds, since a process that was only just starting may fork,
  * or make a folder again, before it dies. */
-static void serve(int line, pid_t owner, const char *mark, const struct strvec *folders)
+static void serve(int line, pid_t owner, const char *mark, struct strvec folders)
 {
     enum { ROUNDS = 4, PAUSE_MILLISECONDS = 100 };
     prctl(PR_SET_NAME, NAME);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         close(fd);
     struct sessions sessions = {0};
-    const bool orderly = read_to_end(line, owner, &sessions);
+    const bool orderly = read_to_end(line, owner, &sessions, &folders);
     for (int round = 0; round < (orderly ? 1 : ROUNDS); round++) {
         poll(NULL, 0, round * PAUSE_MILLISECONDS);
         if (!orderly)
             kill_leftovers(&sessions, mark);
-        for (size_t i = 0; i < folders->count; i++)
-            file_remove_tree(folders->items[i]);
+        for (size_t i = 0; i < folders.count; i++)
+            file_remove_tree(folders.items[i]);
     }
 }
 
@@ -146,7 +155,7 @@ struct janitor *janitor_create(const char *mark, const struct strvec *folders, s
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork_aside();
     if (pid == 0) {
         close(ends[1]);
-        serve(ends[0], owner, mark, folders);
+        serve(ends[0], owner, mark, *folders);
         _exit(0);
     }
     fd_close(&ends[0]);
@@ -176,11 +185,15 @@ void janitor_forget(struct janitor *janitor, pid_t session)
     janitor_watch(janitor, -session);
 }
 
+void janitor_add_folder(struct janitor *janitor, const char *path)
+{
+    (void)fd_write_all(janitor->line, path, strlen(path));
+}
+
 void janitor_wake_at_hangup(struct janitor *janitor, int socket)
 {
-    const pid_t no_session = -INT_MAX;
     if (janitor)
-        (void)fd_send(janitor->line, &no_session, sizeof no_session,
+        (void)fd_send(janitor->line, &NO_SESSION, sizeof NO_SESSION,
                       &(struct fd_queue){{socket}, 1});
 }
 

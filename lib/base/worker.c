@@ -2,13 +2,14 @@
  */
 #include "base/worker.h"
 
+#include <limits.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/family.h"
 #include "base/file.h"
-#include "base/limits.h"
 
 static int run(const void *data)
 {
@@ -43,7 +44,7 @@ static void finish(void *data)
     else if (worker->process.wait_status != 0)
         error_set(&error, "a helper process of the launcher %s", end);
     else
-        file_read(path, MAX_FILE_BYTES, &bytes, &error);
+        file_read(path, SSIZE_MAX, &bytes, &error);
     struct wire answer = wire_reader(bytes.data, bytes.length);
     if (!error.status)
         wire_error(&answer, &error);
@@ -52,10 +53,19 @@ static void finish(void *data)
         worker->done(worker->data, &answer, &error);
 }
 
+/* Its launcher would wait for ever for a copy that alone has been stopped. */
+static void resume(void *data)
+{
+    const struct worker *worker = data;
+    if (worker->process.stopped)
+        kill(worker->process.pid, SIGCONT);
+}
+
 void worker_start(struct worker *worker)
 {
     worker->running = true;
-    worker->process = (struct process){.loop = worker->loop, .on_end = finish, .data = worker};
+    worker->process = (struct process){
+        .loop = worker->loop, .on_end = finish, .on_pause = resume, .data = worker};
     worker->failed_start = (struct timer){.loop = worker->loop, .expired = finish, .data = worker};
     worker->answer_fd = memfd_create("answer", MFD_CLOEXEC);
     const struct child child = {.env = &(struct strvec){0},
@@ -65,6 +75,12 @@ void worker_start(struct worker *worker)
                                 .data = worker};
     if (worker->answer_fd < 0 || process_start(&worker->process, &child, &(struct error){0}) < 0)
         timer_start(&worker->failed_start, 0);
+}
+
+void worker_interrupt(const struct worker *worker)
+{
+    if (process_is_running(&worker->process))
+        kill(worker->process.pid, SIGTERM);
 }
 
 void worker_cancel(struct worker *worker)

@@ -248,27 +248,13 @@ static int read_signal(const struct ad *job, const char *attribute)
     return 0;
 }
 
-/* Where the name has a folder in it, the ad has a stand-in and the real name among the remaps. */
-static void read_stream_file(struct slot *slot, const struct ad *job, const char *stream)
-{
-    AUTO_FREE char *attribute = xformat("Original%s", stream);
-    AUTO_FREE char *name = ad_string(job, ad_find(job, attribute) ? attribute : stream);
-    AUTO_FREE char *remaps = ad_string(job, "TransferOutputRemaps");
-    if (name && !text_equal(name, "/dev/null"))
-        strvec_pushf(&slot->stream_files, "%s;%s", name,
-                     remaps && text_after(name, "_condor_") ? remaps : "");
-}
-
 static void read_job(struct slot *slot, const struct ad *job)
 {
-    AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
-    slot->wait_for_all = text_equal(policy, "WAIT_FOR_ALL");
     slot->soft_kill_signal = read_signal(job, "KillSig");
     slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
     slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
     read_user_env(slot, job);
-    read_stream_file(slot, job, "Out");
-    read_stream_file(slot, job, "Err");
+    outputs_read(&slot->outputs, job);
 }
 
 int slot_read(struct slot *slot, const struct strvec *env, struct error *error)
@@ -312,7 +298,7 @@ void slot_release(struct slot *slot)
     free(slot->name);
     gpu_list_release(&slot->gpus);
     strvec_release(&slot->user_env);
-    strvec_release(&slot->stream_files);
+    outputs_release(&slot->outputs);
     strvec_release(&slot->assigned);
     free(slot->moved_from);
     *slot = (struct slot){0};

@@ -1,59 +1,43 @@
-/* Follows the output transfers through the attributes that the shadow keeps for all nodes together.
- */
+/* Polls the attributes that the shadow keeps for all nodes together. */
 #include "condor/transfer.h"
 
-#include <math.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 
-/* How long the first transfer may take to begin, and a pause between two may last. */
-static const double BEGIN_SECONDS = 5;
-static const double QUIET_SECONDS = 1;
+enum { POLL_MILLISECONDS = 50 };
 
-enum { POLL_MILLISECONDS = 125 };
-
-/* Where nodes name one file for their streams, the last to arrive wins, which has to be node 0's.
- */
-bool transfer_is_at_risk(const struct slot *slot, const struct strvec *stream_files)
+/* There is one such figure for each protocol. */
+int transfer_read_count(const char *statistics)
 {
-    bool at_risk = !slot->wait_for_all || !stream_files;
-    for (size_t i = 0; stream_files && i < stream_files->count; i++)
-        at_risk |= strvec_contains(&slot->stream_files, stream_files->items[i]);
-    return at_risk && slot->transfers_files;
+    static const char name[] = "FilesCountTotal = ";
+    long count = 0;
+    for (const char *at = statistics; (at = strstr(at, name)); at++)
+        count += strtol(at + strlen(name), NULL, 10);
+    return (int)count;
 }
 
-/* Returns false if the shadow does not answer. */
-static bool read_state(struct chirp *chirp, struct strbuf *state)
+bool transfer_await(struct chirp *chirp, int count, double idle_seconds)
 {
-    static const char *const names[] = {"TransferringOutput", "TransferOutFinished",
-                                        "TransferOutputStats"};
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        AUTO_STRBUF struct strbuf value = {0};
-        if (chirp_get_attribute(chirp, names[i], &value, &(struct error){0}) > CHIRP_MISSING)
+    int before = -1;
+    for (double deadline = clock_now() + idle_seconds; clock_now() < deadline;
+         poll(NULL, 0, POLL_MILLISECONDS)) {
+        AUTO_STRBUF struct strbuf statistics = {0};
+        AUTO_STRBUF struct strbuf transferring = {0};
+        struct error error;
+        if (chirp_get_attribute(chirp, TRANSFER_STATISTICS, &statistics, &error) == CHIRP_FAILED ||
+            chirp_get_attribute(chirp, "TransferringOutput", &transferring, &error) == CHIRP_FAILED)
             return false;
-        strbuf_addf(state, "%s\n", strbuf_text(&value));
+        const bool is_busy = text_equal(strbuf_text(&transferring), "true");
+        const int arrived = transfer_read_count(strbuf_text(&statistics));
+        if (arrived >= count && !is_busy)
+            return true;
+        if (is_busy || arrived > before)
+            deadline = clock_now() + idle_seconds;
+        before = arrived > before ? arrived : before;
     }
-    return true;
-}
-
-void transfer_await_quiet(struct chirp *chirp, double seconds)
-{
-    const double limit = clock_now() + seconds;
-    double deadline = clock_now() + BEGIN_SECONDS;
-    AUTO_FREE char *before = NULL;
-    while (clock_now() < fmin(deadline, limit)) {
-        AUTO_STRBUF struct strbuf state = {0};
-        if (!read_state(chirp, &state))
-            return;
-        const bool idle = text_after(state.data, "\n\n");
-        if (text_after(state.data, "true") || (!idle && !text_equal(state.data, before)))
-            deadline = clock_now() + QUIET_SECONDS;
-        free(before);
-        before = strbuf_detach(&state);
-        poll(NULL, 0, POLL_MILLISECONDS);
-    }
+    return false;
 }

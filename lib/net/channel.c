@@ -146,6 +146,17 @@ void channel_destroy(struct channel *channel)
     free(channel);
 }
 
+int channel_detach(struct channel *channel, struct seal *seal)
+{
+    const int fd = channel->watch.fd;
+    watch_set(&channel->watch, 0);
+    channel->watch.fd = -1;
+    *seal = channel->seal;
+    channel->seal = (struct seal){0};
+    channel_destroy(channel);
+    return fd;
+}
+
 void channel_send(struct channel *channel, int type, const struct wire *body)
 {
     if (!channel || channel->closed)

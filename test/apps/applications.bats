@@ -23,6 +23,25 @@ thermodynamics() {
     echo "# $(head -n 1 log.lammps)" >&3
 }
 
+@test "GROMACS gives the same results in sandboxes as in a shared folder, also with -multidir" {
+    PATIENCE=600 run_application gromacs ep1 ep2
+    assert_lacks "mpi.$JOB.0.err" '^htmpirun'
+    assert_has "mpi.$JOB.0.err" 'Using 4 MPI processes'
+    assert_has "mpi.$JOB.0.err" 'Using 2 OpenMP threads per MPI process'
+    install -d -m 777 "$SHARED/gromacs"
+    cp gromacs.sh water.mdp "$SHARED/gromacs"
+    sed -i '/^transfer_.*_files/d; s|^request_cpus.*|&\nshould_transfer_files = no\ninitialdir = /shared/gromacs|' job.sub
+    sed -i 's/^requirements = .*/& \&\& TARGET.FileSystemDomain =!= undefined/' job.sub
+    submit_file job.sub -append "log = /home/user/$BATS_TEST_NUMBER/log"
+    PATIENCE=600 wait_job
+    assert_exit 0
+    for run in whole first second; do
+        assert_equal "$(grep -vc '^[#@]' results/$run.xvg)" 11
+        diff <(grep -v '^#' results/$run.xvg) <(grep -v '^#' "$SHARED/gromacs/results/$run.xvg")
+    done
+    echo "# $(grep -m 1 -o 'GROMACS - gmx mdrun.*[0-9]' "mpi.$JOB.0.err")" >&3
+}
+
 @test "PyTorch reduces over gloo between two hosts, without MPI" {
     need "PyTorch comes from conda-forge, which takes micromamba" on ap test -d /opt/pytorch
     PATIENCE=180 run_application pytorch ep1 ep2

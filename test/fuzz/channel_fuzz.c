@@ -3,6 +3,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "condor/outputs.h"
+#include "files/manifest.h"
 #include "mpi/runtime.h"
 #include "proto/messages.h"
 
@@ -41,5 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     READ_AS(host_plan);
     READ_AS(assignment);
     READ_AS(mpi_map);
+    READ_AS(outputs);
+    READ_AS(manifest);
     return 0;
 }

@@ -24,14 +24,15 @@ job_environment() { # NAME NODES
 }
 
 # One node on each of the blank-separated HOSTS, in the background. $NODES gets their process ids on
-# this machine, and out.N and err.N their output. NODE_ENV may hold more variables.
+# this machine, and out.N and err.N their output. NODE_ENV may hold more variables, and
+# NODE_FOLDER name another working directory than /shared, with NODE for the number.
 start_nodes() { # HOSTS ARGUMENT...
-    local hosts variables number
+    local hosts variables number folder=${NODE_FOLDER:-/shared}
     read -ra hosts <<<"$1"
     read -ra variables < <(job_environment "$RANDOM$RANDOM" "${#hosts[@]}")
     NODES=()
     for number in "${!hosts[@]}"; do
-        pool user "${hosts[number]}" env -u HOME -C /shared "${variables[@]}" "${NODE_ENV[@]}" _CONDOR_PROCNO="$number" \
+        pool user "${hosts[number]}" env -u HOME -C "${folder/NODE/$number}" "${variables[@]}" "${NODE_ENV[@]}" _CONDOR_PROCNO="$number" \
             timeout --foreground --kill-after=5 "${PATIENCE:-60}" htmpirun "${@:2}" \
             >"out.$number" 2>"err.$number" 3>&- &
         NODES+=($!)
@@ -53,4 +54,17 @@ await_nodes() {
 teardown() {
     [[ -n ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || tail -n 20 err.[012]
     run_deferred
+}
+
+# Gives each HOST an empty working directory of its own.
+own_folders() { # HOST...
+    local host
+    for host; do
+        on "$host" sh -c 'rm -rf /work; install -d -o user /work'
+    done
+    NODE_FOLDER=/work
+}
+
+bytes_of() { # HOST rx|tx [INTERFACE]
+    on "$1" ip -json -statistics link show "${3:-eth0}" | jq ".[0].stats64.$2.bytes"
 }

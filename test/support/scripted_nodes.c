@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "files/files.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
 #include "test/support/dice.h"
@@ -555,6 +556,19 @@ static bool handle_ping(void *data, const struct message *message)
     return true;
 }
 
+/* They all share the head's directory. */
+static bool handle_files_claim(void *data, const struct message *message)
+{
+    AUTO_FREE char *staging = NULL;
+    AUTO(outputs_release) struct outputs outputs = {0};
+    wire_optional_string(message->body, &staging);
+    outputs_wire(message->body, &outputs);
+    struct wire *body = post_reply(data, message, AT_NO_MOMENT, LANE_PING);
+    wire_error(body, &(struct error){0});
+    wire_int(body, &(int){0});
+    return true;
+}
+
 static bool handle_bye(void *data, const struct message *message)
 {
     struct node *node = data;
@@ -631,8 +645,11 @@ static bool handle_release(void *data, const struct message *message)
 
 static message_fn *find_handler(const struct node *node, const struct message *message)
 {
-    static const struct message_handler of_job[] = {
-        {MSG_PING, handle_ping}, {MSG_SIGNAL, handle_signal}, {MSG_BYE, handle_bye}, {0}};
+    static const struct message_handler of_job[] = {{MSG_PING, handle_ping},
+                                                    {MSG_SIGNAL, handle_signal},
+                                                    {MSG_BYE, handle_bye},
+                                                    {MSG_FILES_CLAIM, handle_files_claim},
+                                                    {0}};
     static const struct message_handler of_step[] = {
         {MSG_PLACE, handle_place},   {MSG_ASSIGN, handle_assign}, {MSG_CREDIT, handle_credit},
         {MSG_SIGNAL, handle_signal}, {MSG_END, handle_end},       {0}};

@@ -37,9 +37,9 @@ make_here() {
     nm --undefined-only --format=posix "$BUILD"/{libhtmpirun.a,liblauncher.a,launcher/main.o} >called
     assert_has versions '^gettid 30$'
 
-    # Newer headers choose other symbols for stat and strtol and their kin; the source is the same.
+    # Newer headers choose other symbols for stat, mknod and strtol and their kin; the source is the same.
     awk 'NR == FNR { if (!($1 in first) || $2 < first[$1]) first[$1] = $2; next }
-         first[$1] > 28 && $1 !~ /^(__isoc23_.*|[fl]?stat(at)?(64)?)$/ { print $1 }' \
+         first[$1] > 28 && $1 !~ /^(__isoc23_.*|mknod|[fl]?stat(at)?(64)?)$/ { print $1 }' \
         versions called >too-new
     assert_empty too-new
 }

@@ -103,9 +103,19 @@ static bool pass_streams(void *data, const struct message *request)
     return request->type == MSG_STREAMS;
 }
 
+/* The head takes no step before it has started the script. */
+static void call_again(void *data, const char *why)
+{
+    (void)data;
+    (void)why;
+    link_destroy(trial.client);
+    trial.client = NULL;
+    call_for_step();
+}
+
 static void ask_for_step(void *data)
 {
-    static const struct link_handler handler = {pass_streams};
+    static const struct link_handler handler = {pass_streams, call_again};
     AUTO_WIRE struct wire body = {0};
     step_order_wire(&body, &(struct step_order){.from_script = true});
     step_pipes_wire(&body, &(struct step_pipes){0});
@@ -150,9 +160,9 @@ static void close_join(struct join *join, const struct error *why)
 }
 
 /* Gives a node that is still on its way the time to join, and to be sent home. */
-static void linger(struct join *join, const struct identity *const *nodes)
+static void linger(struct join *join, int file_count)
 {
-    (void)nodes;
+    (void)file_count;
     loop_run_until(join->local->loop, clock_now() + 2 * LONGEST_DELAY_SECONDS);
 }
 

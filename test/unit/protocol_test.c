@@ -14,6 +14,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "files/files.h"
+#include "files/scan.h"
+#include "files/session.h"
 #include "join/rsh_bootstrap.h"
 #include "join/spool.h"
 #include "launch/mpirun/mpirun.h"
@@ -29,7 +32,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {3, "c0c6ebc917a70382def531d585535770"};
+} RECORDED = {4, "2ff685ff77ae6449e5f8fae8d8c1cd57"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -83,6 +86,10 @@ static void add_numbers(struct samples *samples)
         MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_OF_LAUNCH_METHOD,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
+        MSG_FILES_CLAIM, MSG_FILES_SCAN, MSG_FILES_MOVE, MSG_FILES_LEAVE,
+        TRANSFER_ENTRIES, TRANSFER_WANTED, TRANSFER_PIECES, TRANSFER_END,
+        SESSION_GIVE, SESSION_TAKE, SESSION_SERVE, SESSION_FETCH, SESSION_DONE, SESSION_BYE,
+        ENTRY_ABSENT, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK,
         WHOLE_JOB, OUTPUT_OF_RUNTIME, OUTPUT_OF_LAUNCHER,
         CAUSE_NONE, CAUSE_LOST_PEER, CAUSE_RUNTIME, CAUSE_DAEMON_EXIT, CAUSE_RANK_EXIT,
         CAUSE_CERTAIN,
@@ -125,7 +132,7 @@ static void add_job_messages(struct samples *samples)
                                 .uid = 7,
                                 .pid_namespace = TEXT("pid_namespace"),
                                 .dev_shm = TEXT("dev_shm"),
-                                .stream_files = WORDS("stream_files"),
+
                                 .shared_folders = WORDS("shared_folders")};
     ADD(samples, invitation, &INVITATION, invitation_release);
     ADD(samples, signal_notice, &notice, KEEP);
@@ -275,6 +282,36 @@ static void add_launch_messages(struct samples *samples)
     plain_on_head.destroy(plain);
 }
 
+static void add_moves(struct samples *samples)
+{
+    struct outputs outputs = {flag(samples, 1), WORDS("names"), WORDS("remaps"),
+                              TEXT("destination"), WORDS("streams")};
+    struct entry entry = {TEXT("path"),
+                          ENTRY_LINK,
+                          0640,
+                          101,
+                          102,
+                          TEXT("target"),
+                          flag(samples, 1),
+                          TEXT("old_path"),
+                          103,
+                          104,
+                          105,
+                          flag(samples, 2),
+                          flag(samples, 3),
+                          flag(samples, 4),
+                          flag(samples, 5),
+                          106,
+                          107};
+    struct manifest manifest = {&entry, 1};
+    struct scan_order order = {108, flag(samples, 1), flag(samples, 2)};
+    struct source source = {WORDS("addresses"), 109};
+    ADD(samples, outputs, &outputs, outputs_release);
+    ADD(samples, manifest, &manifest, manifest_release);
+    ADD(samples, scan_order, &order, KEEP);
+    ADD(samples, source, &source, source_release);
+}
+
 static void read_whole(int fd, struct strbuf *contents)
 {
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", fd);
@@ -346,6 +383,7 @@ static void add_link_header(struct samples *samples)
 static void add_all(struct samples *samples)
 {
     add_numbers(samples);
+    add_moves(samples);
     add_files(samples);
     add_link_header(samples);
     for (samples->round = 0; samples->round < ROUNDS; samples->round++) {

@@ -156,7 +156,7 @@ static void signals_and_policy_come_from_the_job_ad(void **state)
                   "Name = \"slot1_2@host\"", "");
     assert_int_equal(slot.soft_kill_signal, 2);
     assert_int_equal(slot.remove_kill_signal, 3);
-    assert_true(slot.wait_for_all);
+    assert_true(slot.outputs.waits_for_all);
     assert_string_equal(slot.moved_from, "/x/script");
     assert_string_equal(slot.name, "slot1_2@host");
 }

@@ -1,0 +1,65 @@
+/* What HTCondor sends home from a node's sandbox when that node's job exits.
+ *
+ * Every node sends by itself, all to one folder and at the same time, so two different files of one
+ * name can arrive mixed. A node that lacks a named output has the whole job run again, without end.
+ */
+#ifndef CONDOR_OUTPUTS_H
+#define CONDOR_OUTPUTS_H
+
+#include "base/wire.h"
+#include "condor/ad.h"
+
+/* Patterns for the names that HTCondor keeps for itself at the top of a sandbox. */
+#define SANDBOX_OWN_NAMES                                                                          \
+    ".job.ad|.machine.ad|.update.ad*|.execution_overlay.ad|.chirp.config|.condor_*|_condor_*|."    \
+    "docker_*|.starter.log*|condor_exec.exe"
+
+/* Start it as {0}. */
+struct outputs {
+    bool is_named; /* by transfer_output_files; otherwise all new and changed files at the top go */
+    struct strvec names;  /* without "./" and a final "/" */
+    struct strvec remaps; /* "NAME=DESTINATION" */
+    char *destination;
+    struct strvec
+        streams; /* "NAME=DESTINATION", for the standard streams that are sent at the end */
+
+    /* These stay out of messages. */
+    bool waits_for_all;  /* or else node 0's exit aborts the other nodes' transfers */
+    int checkpoint_code; /* checkpoint_exit_code, or 0 */
+    int earlier_count;   /* of the files that the job's earlier runs have sent */
+    char *command;
+};
+
+void outputs_read(struct outputs *outputs, const struct ad *job);
+void outputs_wire(struct wire *wire, struct outputs *outputs);
+void outputs_release(struct outputs *outputs);
+
+/* Whether a new file at `path` would be sent. */
+bool outputs_cover(const struct outputs *outputs, const char *path);
+
+/* Whether two nodes send to one folder, by the same kind of rule. */
+bool outputs_are_alike(const struct outputs *own, const struct outputs *other);
+
+/* Pushes the paths that this node sends to another place than `other` would. */
+void outputs_list_remapped(const struct outputs *own, const struct outputs *other,
+                           struct strvec *paths);
+
+/* Whether the job is over when this process exits, as against a wrapper script that may go on. */
+bool outputs_follow_exit(const struct outputs *outputs);
+
+/* The rest works on the current directory. */
+
+/* Has HTCondor pass over a path, whatever is there, and take that for no error. */
+void outputs_withhold(const char *path);
+
+/* The same for the streams that go where `other`'s do or, if that is NULL, for the empty ones. */
+void outputs_withhold_streams(const struct outputs *own, const struct outputs *other);
+
+/* The same for the named outputs that are missing, which it also pushes. */
+void outputs_withhold_missing(const struct outputs *outputs, struct strvec *missing);
+
+/* How many files and folders will be sent, for a job that began at `start`, as from
+ * proc_start_time(). */
+int outputs_count(const struct outputs *outputs, uint64_t start);
+
+#endif

@@ -1,0 +1,149 @@
+/* A sorted array. */
+#include "files/manifest.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+void entry_wire(struct wire *wire, struct entry *entry)
+{
+    wire_string(wire, &entry->path);
+    WIRE_ENUM(wire, &entry->type, ENTRY_LINK);
+    wire_range(wire, &entry->mode, 0, ALLPERMS);
+    wire_u64(wire, &entry->size);
+    wire_u64(wire, &entry->mtime);
+    wire_optional_string(wire, &entry->target);
+    wire_optional_string(wire, &entry->old_path);
+    wire_int(wire, &entry->old_version);
+    wire_int(wire, &entry->version);
+    wire_int(wire, &entry->author);
+    wire_u64(wire, &entry->ctime);
+    wire_u64(wire, &entry->inode);
+
+    bool *const flags[] = {&entry->is_rooted, &entry->is_pending, &entry->has_new_content,
+                           &entry->is_contested, &entry->is_early};
+    int bits = 0;
+    for (size_t i = 0; i < LENGTH(flags); i++)
+        bits |= *flags[i] << i;
+    wire_int(wire, &bits);
+    for (size_t i = 0; i < LENGTH(flags); i++)
+        *flags[i] = bits & 1 << i;
+}
+
+void entry_set_status(struct entry *entry, const struct stat *status)
+{
+    const mode_t mode = status->st_mode;
+    entry->type = S_ISDIR(mode)   ? ENTRY_FOLDER
+                  : S_ISREG(mode) ? ENTRY_FILE
+                  : S_ISLNK(mode) ? ENTRY_LINK
+                                  : ENTRY_ABSENT;
+    entry->mode = (int)(mode & ALLPERMS);
+    entry->size = S_ISREG(mode) ? (uint64_t)status->st_size : 0;
+    entry->mtime = file_time(status->st_mtim);
+    entry->ctime = file_time(status->st_ctim);
+    entry->inode = status->st_ino;
+}
+
+static void entry_release(struct entry *entry)
+{
+    free(entry->path);
+    free(entry->target);
+    free(entry->old_path);
+}
+
+void entry_assign(struct entry *entry, const struct entry *other)
+{
+    struct entry copy = *other;
+    copy.path = xstrdup(other->path);
+    copy.target = xstrdup(other->target);
+    copy.old_path = xstrdup(other->old_path);
+    entry_release(entry);
+    *entry = copy;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strcmp(((const struct entry *)a)->path, ((const struct entry *)b)->path);
+}
+
+static int has_path(const void *path, const void *entry)
+{
+    return strcmp(path, ((const struct entry *)entry)->path);
+}
+
+struct entry *manifest_find(const struct manifest *manifest, const char *path)
+{
+    return manifest->sorted
+               ? bsearch(path, manifest->items, manifest->sorted, sizeof *manifest->items, has_path)
+               : NULL;
+}
+
+struct entry *manifest_add(struct manifest *manifest, const char *path)
+{
+    if (manifest->count == manifest->capacity) {
+        manifest->capacity = 2 * manifest->capacity + 16;
+        manifest->items =
+            xreallocarray(manifest->items, manifest->capacity, sizeof *manifest->items);
+    }
+    manifest->items[manifest->count] = (struct entry){xstrdup(path)};
+    return &manifest->items[manifest->count++];
+}
+
+struct entry *manifest_add_copy(struct manifest *manifest, const struct entry *entry)
+{
+    struct entry *copy = manifest_add(manifest, NULL);
+    entry_assign(copy, entry);
+    return copy;
+}
+
+void manifest_sort(struct manifest *manifest)
+{
+    if (manifest->sorted < manifest->count)
+        qsort(manifest->items, manifest->count, sizeof *manifest->items, by_path);
+    manifest->sorted = manifest->count;
+}
+
+size_t manifest_count_pending(const struct manifest *manifest)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < manifest->count; i++)
+        count += manifest->items[i].is_pending;
+    return count;
+}
+
+void manifest_copy_pending(const struct manifest *manifest, struct manifest *list)
+{
+    for (size_t i = 0; i < manifest->count; i++)
+        if (manifest->items[i].is_pending)
+            manifest_add_copy(list, &manifest->items[i]);
+    list->sorted = list->count;
+}
+
+void manifest_clear_pending(struct manifest *manifest)
+{
+    for (struct entry *entry = manifest->items; entry < manifest->items + manifest->count;
+         entry++) {
+        entry->is_pending = entry->has_new_content = false;
+        free(entry->old_path);
+        entry->old_path = NULL;
+    }
+}
+
+void manifest_wire(struct wire *wire, struct manifest *manifest)
+{
+    int count = (int)manifest->count;
+    wire_range(wire, &count, 0, INT_MAX);
+    for (int i = 0; i < count && !wire->failed; i++)
+        entry_wire(wire, wire->reading ? manifest_add(manifest, NULL) : &manifest->items[i]);
+}
+
+void manifest_release(struct manifest *manifest)
+{
+    for (size_t i = 0; i < manifest->count; i++)
+        entry_release(&manifest->items[i]);
+    free(manifest->items);
+    *manifest = (struct manifest){0};
+}

@@ -1,0 +1,209 @@
+/* Compares each path's status with the manifest's. It opens no file. */
+#include "files/scan.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+
+struct scan {
+    struct folder *folder;
+    const struct scan_order *order;
+    dev_t device;
+    struct strvec unread; /* folders */
+    struct manifest left; /* files that are no longer at their paths */
+    uint64_t newest_ctime;
+};
+
+void scan_order_wire(struct wire *wire, struct scan_order *order)
+{
+    wire_range(wire, &order->move, 0, INT_MAX);
+    wire_bool(wire, &order->by_script);
+    wire_bool(wire, &order->is_last);
+}
+
+void scan_outlast(uint64_t ctime)
+{
+    enum {
+        MOST_MILLISECONDS = 12
+    }; /* a tick of the kernel's coarse clock; a file server's may be ahead */
+    struct timespec now;
+    for (int i = 0; i < MOST_MILLISECONDS; i++)
+        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && file_time(now) <= ctime)
+            poll(NULL, 0, 1);
+}
+
+static void note_change(struct scan *scan, struct entry *entry, bool of_content)
+{
+    scan->folder->has_changed = true;
+    entry->is_pending = scan->order->move > 0;
+    if (!of_content || !entry->is_pending)
+        return;
+    entry->has_new_content = true;
+    entry->version = scan->order->move;
+    entry->author = scan->folder->author;
+    entry->is_early = false;
+    entry->is_contested &= !scan->order->by_script;
+    free(entry->old_path);
+    entry->old_path = NULL;
+}
+
+static void note_leaving(struct scan *scan, const struct entry *entry)
+{
+    if (entry->type == ENTRY_FILE && !entry->is_contested && !entry->is_early)
+        manifest_add_copy(&scan->left, entry);
+}
+
+static void read_target(const struct scan *scan, struct entry *entry, int parent, const char *name)
+{
+    char target[PATH_MAX + 1] = {0};
+    const char *root = scan->folder->local->identity.directory;
+    const bool is_read =
+        entry->type == ENTRY_LINK && readlinkat(parent, name, target, PATH_MAX) > 0;
+    entry->is_rooted = is_read && file_is_within(target, root);
+    free(entry->target);
+    entry->target = is_read ? xstrdup(target + (entry->is_rooted ? strlen(root) : 0)) : NULL;
+}
+
+/* A new ctime alone counts as new content, since a program may have put the old mtime back. */
+static void compare(struct scan *scan, const char *path, int parent, const char *name,
+                    const struct stat *status)
+{
+    struct manifest *manifest = &scan->folder->manifest;
+    struct entry now = {0};
+    entry_set_status(&now, status);
+    if (now.type == ENTRY_ABSENT) /* a socket, a FIFO or a device */
+        return;
+    struct entry *entry = manifest_find(manifest, path);
+    entry = entry ? entry : manifest_add(manifest, path);
+    entry->is_seen = true;
+    const bool is_same =
+        now.type == entry->type && (now.inode == entry->inode || now.type == ENTRY_FOLDER);
+    const bool looks_same = is_same && now.size == entry->size && now.mtime == entry->mtime;
+    if (looks_same && now.mode == entry->mode &&
+        (now.ctime == entry->ctime || now.type == ENTRY_FOLDER))
+        return;
+    if (!is_same)
+        note_leaving(scan, entry);
+    note_change(scan, entry,
+                now.type == ENTRY_FOLDER ? !is_same : !looks_same || now.mode == entry->mode);
+    entry_set_status(entry, status);
+    read_target(scan, entry, parent, name);
+    entry->is_early |= scan->order->move == 0 && entry->ctime >= scan->folder->local->start_time;
+    scan->newest_ctime = entry->ctime > scan->newest_ctime ? entry->ctime : scan->newest_ctime;
+}
+
+/* Another file system, or another node's working directory. */
+static bool is_foreign(const struct scan *scan, const char *path, const struct stat *status)
+{
+    return status->st_dev != scan->device || file_exists("%s/%s", path, scan->folder->staging);
+}
+
+/* What is in a folder that cannot be read stays as it was. */
+static int keep_unreadable(const struct scan *scan, const char *path, struct error *error)
+{
+    if (errno != EACCES && errno != ENOENT && errno != ENOTDIR)
+        return error_set(error, "cannot read the folder ./%s: %s; remove it, or use --files off",
+                         path, strerror(errno));
+    const struct manifest *manifest = &scan->folder->manifest;
+    for (size_t i = 0; errno == EACCES && i < manifest->count; i++)
+        manifest->items[i].is_seen |= file_is_within(manifest->items[i].path, path);
+    return 0;
+}
+
+static int read_folder(struct scan *scan, const char *path, struct error *error)
+{
+    DIR *folder = opendir(*path ? path : ".");
+    if (!folder)
+        return keep_unreadable(scan, path, error);
+    AUTO_STRBUF struct strbuf child = {0};
+    strbuf_addf(&child, "%s%s", path, *path ? "/" : "");
+    const size_t length = child.length;
+    int result = 0;
+    for (const struct dirent *found; result == 0 && (found = readdir(folder));) {
+        struct stat status;
+        child.length = length;
+        strbuf_adds(&child, found->d_name);
+        if (!folder_admits(scan->folder, child.data))
+            continue;
+        if (fstatat(dirfd(folder), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+            result = keep_unreadable(scan, child.data, error);
+        } else if (!S_ISDIR(status.st_mode) || !is_foreign(scan, child.data, &status)) {
+            compare(scan, child.data, dirfd(folder), found->d_name, &status);
+            if (S_ISDIR(status.st_mode))
+                strvec_push(&scan->unread, child.data);
+        }
+    }
+    closedir(folder);
+    return result;
+}
+
+static int by_inode(const void *a, const void *b)
+{
+    const uint64_t first = ((const struct entry *)a)->inode;
+    const uint64_t second = ((const struct entry *)b)->inode;
+    return (first > second) - (first < second);
+}
+
+/* The other side can then rename its own copy. */
+static void find_renames(struct scan *scan)
+{
+    const struct manifest *manifest = &scan->folder->manifest;
+    struct manifest *left = &scan->left;
+    if (left->count == 0)
+        return;
+    qsort(left->items, left->count, sizeof *left->items, by_inode);
+    for (struct entry *entry = manifest->items; entry < manifest->items + manifest->count;
+         entry++) {
+        if (entry->type != ENTRY_FILE || entry->version != scan->order->move)
+            continue;
+        struct entry *old = bsearch(entry, left->items, left->count, sizeof *old, by_inode);
+        if (!old || !old->path || old->size != entry->size || old->mtime != entry->mtime)
+            continue;
+        entry->old_path = old->path;
+        entry->old_version = old->version;
+        old->path = NULL;
+    }
+}
+
+static void conclude(struct scan *scan, struct entry *entry)
+{
+    const struct slot *slot = &scan->folder->local->slot;
+    if (!entry->is_seen && entry->type != ENTRY_ABSENT) {
+        note_leaving(scan, entry);
+        note_change(scan, entry, true);
+        entry->type = ENTRY_ABSENT;
+    }
+    if (scan->order->is_last && entry->is_early && slot->transfers_files &&
+        outputs_cover(&slot->outputs, entry->path) &&
+        (entry->type != ENTRY_FOLDER || slot->outputs.is_named))
+        note_change(scan, entry, false);
+    entry->is_seen = false;
+}
+
+int scan_folder(struct folder *folder, const struct scan_order *order, struct error *error)
+{
+    struct stat root = {0};
+    stat(".", &root);
+    struct scan scan = {folder, order, root.st_dev};
+    int result = 0;
+    strvec_push(&scan.unread, "");
+    for (size_t i = 0; result == 0 && i < scan.unread.count; i++)
+        result = read_folder(&scan, scan.unread.items[i], error);
+    for (size_t i = 0; result == 0 && i < folder->manifest.count; i++)
+        conclude(&scan, &folder->manifest.items[i]);
+    find_renames(&scan);
+    manifest_sort(&folder->manifest);
+    scan_outlast(scan.newest_ctime);
+    strvec_release(&scan.unread);
+    manifest_release(&scan.left);
+    return result;
+}

@@ -1,0 +1,220 @@
+/* The rules are those of HTCondor's file_transfer.cpp, from 8.8 to 25. */
+#include "condor/outputs.h"
+
+#include <dirent.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "condor/transfer.h"
+
+static bool is_true(const struct ad *job, const char *name)
+{
+    const struct ad_attribute *attribute = ad_find(job, name);
+    return attribute && strcasecmp(attribute->expression, "true") == 0;
+}
+
+static void read_names(struct outputs *outputs, const struct ad *job)
+{
+    AUTO_FREE char *list = ad_string(job, "TransferOutput");
+    AUTO_STRVEC struct strvec names = {0};
+    outputs->is_named = list;
+    strvec_split(&names, list ? list : "", ",");
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_STRVEC struct strvec parts = {0};
+        const char *name = text_trim(names.items[i]);
+        strvec_split(&parts, name, "/");
+        for (size_t j = parts.count; j-- > 0;)
+            if (text_equal(parts.items[j], "."))
+                strvec_remove(&parts, j);
+        if (*name && *name != '/' &&
+            !strvec_contains(&parts, "..")) /* others are outside the sandbox */
+            strvec_push_owned(&outputs->names, strvec_join(&parts, "/"));
+    }
+}
+
+static void read_remaps(struct outputs *outputs, const struct ad *job)
+{
+    AUTO_FREE char *list = ad_string(job, "TransferOutputRemaps");
+    AUTO_STRVEC struct strvec remaps = {0};
+    strvec_split(&remaps, list ? list : "", ";");
+    for (size_t i = 0; i < remaps.count; i++) {
+        char *destination = remaps.items[i];
+        const char *name = text_trim(strsep(&destination, "="));
+        if (destination)
+            strvec_pushf(&outputs->remaps, "%s=%s", name, text_trim(destination));
+    }
+}
+
+/* The file in the sandbox has a name of HTCondor's. Older versions have the real one among the
+ * remaps. */
+static void read_stream(struct outputs *outputs, const struct ad *job, const char *stream)
+{
+    AUTO_FREE char *original = xformat("Original%s", stream);
+    AUTO_FREE char *streamed = xformat("Stream%s", stream);
+    AUTO_FREE char *name = ad_string(job, stream);
+    AUTO_FREE char *destination = ad_string(job, ad_find(job, original) ? original : stream);
+    if (!name || !destination || strchr(name, '/') || is_true(job, streamed))
+        return;
+    AUTO_FREE char *start = xformat("%s=", name);
+    AUTO_FREE char *own = xformat("%s%s", start, destination);
+    const char *pair = own;
+    for (size_t i = 0; i < outputs->remaps.count; i++)
+        if (text_after(outputs->remaps.items[i], start))
+            pair = outputs->remaps.items[i];
+    strvec_push_unique(&outputs->streams, pair);
+}
+
+void outputs_read(struct outputs *outputs, const struct ad *job)
+{
+    AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
+    const struct ad_attribute *statistics = ad_find(job, TRANSFER_STATISTICS);
+    read_names(outputs, job);
+    read_remaps(outputs, job);
+    read_stream(outputs, job, "Out");
+    read_stream(outputs, job, "Err");
+    outputs->destination =
+        ad_string(job, ad_find(job, "OutputDestination") ? "OutputDestination" : "OrigIwd");
+    outputs->waits_for_all = text_equal(policy, "WAIT_FOR_ALL");
+    outputs->earlier_count = statistics ? transfer_read_count(statistics->expression) : 0;
+    outputs->command = ad_string(job, "Cmd");
+    if (is_true(job, "WantFTOnCheckpoint"))
+        (void)ad_int(job, "SuccessCheckpointExitCode", 1, UINT8_MAX, &outputs->checkpoint_code);
+}
+
+void outputs_wire(struct wire *wire, struct outputs *outputs)
+{
+    wire_bool(wire, &outputs->is_named);
+    wire_strvec(wire, &outputs->names);
+    wire_strvec(wire, &outputs->remaps);
+    wire_optional_string(wire, &outputs->destination);
+    wire_strvec(wire, &outputs->streams);
+}
+
+void outputs_release(struct outputs *outputs)
+{
+    strvec_release(&outputs->names);
+    strvec_release(&outputs->remaps);
+    free(outputs->destination);
+    strvec_release(&outputs->streams);
+    free(outputs->command);
+    *outputs = (struct outputs){0};
+}
+
+bool outputs_cover(const struct outputs *outputs, const char *path)
+{
+    for (size_t i = 0; i < outputs->names.count; i++)
+        if (file_is_within(path, outputs->names.items[i]))
+            return true;
+    return !outputs->is_named && !strchr(path, '/');
+}
+
+bool outputs_are_alike(const struct outputs *own, const struct outputs *other)
+{
+    return own->is_named == other->is_named && text_equal(own->destination, other->destination);
+}
+
+static char *name_of(const char *pair)
+{
+    return xstrndup(pair, strcspn(pair, "="));
+}
+
+/* A remap names a file as it arrives, which is without its folders. */
+void outputs_list_remapped(const struct outputs *own, const struct outputs *other,
+                           struct strvec *paths)
+{
+    const struct strvec *sides[] = {&own->remaps, &other->remaps};
+    for (size_t side = 0; side < LENGTH(sides); side++) {
+        for (size_t i = 0; i < sides[side]->count; i++) {
+            if (strvec_contains(sides[!side], sides[side]->items[i]))
+                continue;
+            AUTO_FREE char *name = name_of(sides[side]->items[i]);
+            strvec_push(paths, name);
+            for (size_t j = 0; j < own->names.count; j++)
+                if (text_equal(basename(own->names.items[j]), name))
+                    strvec_push(paths, own->names.items[j]);
+        }
+    }
+}
+
+bool outputs_follow_exit(const struct outputs *outputs)
+{
+    AUTO_FREE char *parent = file_read_line("/proc/%d/comm", (int)getppid());
+    const char *command = outputs->command ? outputs->command : "";
+    return text_equal(parent, "condor_starter") || file_is_same("/proc/self/exe", command) ||
+           file_is_same("/proc/self/exe", basename(command));
+}
+
+/* HTCondor leaves a socket out of a transfer. */
+void outputs_withhold(const char *path)
+{
+    file_remove_tree(path);
+    file_make_parents(path, ACCESSPERMS);
+    (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
+}
+
+void outputs_withhold_streams(const struct outputs *own, const struct outputs *other)
+{
+    for (size_t i = 0; i < own->streams.count; i++) {
+        AUTO_FREE char *name = name_of(own->streams.items[i]);
+        struct stat status;
+        if (stat(name, &status) == 0 &&
+            (other ? strvec_contains(&other->streams, own->streams.items[i]) : status.st_size == 0))
+            outputs_withhold(name);
+    }
+}
+
+void outputs_withhold_missing(const struct outputs *outputs, struct strvec *missing)
+{
+    for (size_t i = 0; i < outputs->names.count; i++) {
+        if (file_exists("./%s", outputs->names.items[i]))
+            continue;
+        outputs_withhold(outputs->names.items[i]);
+        strvec_push(missing, outputs->names.items[i]);
+    }
+}
+
+static int count_tree(const char *path)
+{
+    AUTO_FREE char *top = xformat("./%s", path);
+    FTS *tree = fts_open((char *[]){top, NULL}, FTS_LOGICAL, NULL);
+    int count = 0;
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        count += entry->fts_info == FTS_F || entry->fts_info == FTS_D;
+    if (tree)
+        fts_close(tree);
+    return count;
+}
+
+static int count_changed(uint64_t start)
+{
+    DIR *folder = opendir(".");
+    int count = 0;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct stat status;
+        count += !text_matches(entry->d_name, SANDBOX_OWN_NAMES) &&
+                 stat(entry->d_name, &status) == 0 && S_ISREG(status.st_mode) &&
+                 file_time(status.st_mtim) >= start;
+    }
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+int outputs_count(const struct outputs *outputs, uint64_t start)
+{
+    int count = outputs->is_named ? 0 : count_changed(start);
+    for (size_t i = 0; i < outputs->names.count; i++)
+        count += count_tree(outputs->names.items[i]);
+    for (size_t i = 0; i < outputs->streams.count; i++) {
+        AUTO_FREE char *name = name_of(outputs->streams.items[i]);
+        if (outputs->is_named || text_matches(name, SANDBOX_OWN_NAMES))
+            count += count_tree(name);
+    }
+    return count;
+}
