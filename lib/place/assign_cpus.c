@@ -9,8 +9,9 @@
 
 #include "base/alloc.h"
 #include "candidates.h"
+#include "topo/cpuset.h"
 
-enum { TERMS = 7 };
+enum { TERMS = 8 };
 
 struct choice {
     int index; /* -1 while there is none */
@@ -33,7 +34,18 @@ struct placer {
     struct shortlist shortlist;
     int *waiting; /* the numbers of the requests not yet placed, the largest first */
     int waiting_count;
-    int *wanted; /* for each domain, how many of those have their GPU there */
+    int *wanted;        /* for each domain, how many of those have their GPU there */
+    int *wanted_caches; /* the same for each cache */
+};
+
+/* What a cache is to the next CPUs of a request, the best first. */
+enum fit {
+    FIT_ALL_BESIDE_GPU,
+    FIT_WHOLE_REQUEST,
+    FIT_SOME_BESIDE_GPU,
+    FIT_SOME,
+    FIT_SOME_BESIDE_WAITING_GPU,
+    FIT_NONE,
 };
 
 static void consider(struct choice *best, struct choice choice)
@@ -65,10 +77,33 @@ static const struct zone *package_of(const struct placer *placer, int domain)
     return &placer->candidates.packages[placer->machine->domains[domain].package];
 }
 
+/* Counts a request among those that wait for the CPUs beside their GPUs, or with -1 no longer. */
+static void change_wanted(struct placer *placer, const struct cpu_request *request, int change)
+{
+    placer->wanted[request->gpu_distance->home] += change;
+    CPUSET_FOR_EACH (cache, request->gpu_distance->caches)
+        placer->wanted_caches[cache] += change;
+}
+
+static enum fit fit_of(const struct placer *placer, const struct cpu_request *request, int cache,
+                       int need)
+{
+    const int room = candidates_room(&placer->candidates, &placer->candidates.caches[cache]);
+    if (room == 0)
+        return FIT_NONE;
+    if (cpu_request_is_attached(request, cache))
+        return room >= need ? FIT_ALL_BESIDE_GPU : FIT_SOME_BESIDE_GPU;
+    if (need == request->ncpus && room >= need)
+        return FIT_WHOLE_REQUEST;
+    return placer->wanted_caches[cache] > 0 ? FIT_SOME_BESIDE_WAITING_GPU : FIT_SOME;
+}
+
 /* Chooses the cache for the next `need` CPUs. The tail of a request that is split goes where it
  * fits most tightly, to leave whole caches to others. */
-static int choose_cache(const struct placer *placer, int domain, int need, bool is_tail)
+static int choose_cache(const struct placer *placer, const struct cpu_request *request, int domain,
+                        int need)
 {
+    const bool is_tail = need < request->ncpus;
     const struct candidates *candidates = &placer->candidates;
     const struct machine_domain *place = &placer->machine->domains[domain];
     const int start = placer->group->start_offsets.cache;
@@ -78,7 +113,8 @@ static int choose_cache(const struct placer *placer, int domain, int need, bool 
         const struct zone *zone = &candidates->caches[cache];
         const int room = candidates_room(candidates, zone);
         consider(&best, (struct choice){cache,
-                                        {-MIN(room, need), -MIN(zone->required, need),
+                                        {(int)fit_of(placer, request, cache, need),
+                                         -MIN(room, need), -MIN(zone->required, need),
                                          -candidates_speed(candidates, cache, need),
                                          is_tail ? room : zone->busy}});
     }
@@ -89,8 +125,7 @@ static void take_from_domain(struct placer *placer, int request, int domain, int
 {
     placer->shortlist.known[placer->machine->domains[domain].package] = false;
     while (need > 0) {
-        const int cache =
-            choose_cache(placer, domain, need, need < placer->group->requests[request].ncpus);
+        const int cache = choose_cache(placer, &placer->group->requests[request], domain, need);
         const int count =
             MIN(need, candidates_room(&placer->candidates, &placer->candidates.caches[cache]));
         candidates_reserve(&placer->candidates, cache, request, count);
@@ -98,6 +133,8 @@ static void take_from_domain(struct placer *placer, int request, int domain, int
     }
 }
 
+/* The first term is the distance from the request's GPUs. Of two places in one domain, the cache
+ * that a GPU is attached to is nearer by the smallest step. */
 static struct choice score_domain(const struct placer *placer, const struct cpu_request *request,
                                   int domain)
 {
@@ -105,10 +142,11 @@ static struct choice score_domain(const struct placer *placer, const struct cpu_
     const int count = placer->machine->domain_count;
     if (room_in_domain(placer, domain) < request->ncpus)
         return (struct choice){.index = -1};
-    const int cache = choose_cache(placer, domain, request->ncpus, false);
+    const int cache = choose_cache(placer, request, domain, request->ncpus);
+    const bool attached = fit_of(placer, request, cache, request->ncpus) == FIT_ALL_BESIDE_GPU;
     return (struct choice){
         domain,
-        {request->gpu_distance ? request->gpu_distance->to[domain] : 0,
+        {request->gpu_distance ? 2 * request->gpu_distance->to[domain] + !attached : 0,
          -MIN(candidates->domains[domain].required, request->ncpus),
          candidates_room(candidates, &candidates->caches[cache]) < request->ncpus,
          -candidates_speed(candidates, cache, request->ncpus), candidates->domains[domain].busy,
@@ -134,14 +172,14 @@ static void update_shortlist(struct placer *placer, const struct cpu_request *re
     }
 }
 
-/* The best of the domains that have room for the whole request, or -1. */
-static int choose_whole_domain(struct placer *placer, const struct cpu_request *request)
+/* The best of the domains that have room for the whole request. */
+static struct choice choose_whole_domain(struct placer *placer, const struct cpu_request *request)
 {
     struct choice best = {.index = -1};
     update_shortlist(placer, request);
     for (int i = 0; i < placer->machine->package_count; i++)
         consider(&best, placer->shortlist.best[i]);
-    return best.index;
+    return best;
 }
 
 /* The domain in which a request without GPUs starts if it fits no domain. */
@@ -214,16 +252,19 @@ static int place_within_reach(struct placer *placer, int reach, bool only_close)
     for (int i = 0; i < placer->waiting_count; i++) {
         const int number = placer->waiting[i];
         const struct cpu_request *request = &placer->group->requests[number];
-        const int domain = request->gpu_distance ? choose_whole_domain(placer, request) : -1;
+        const struct choice best = request->gpu_distance ? choose_whole_domain(placer, request)
+                                                         : (struct choice){.index = -1};
+        const int domain = best.index;
+        const int distance = best.terms[0];
         const bool fits = domain >= 0 &&
                           (!only_close || is_close(placer->machine, request->gpu_distance, domain));
-        if (fits && request->gpu_distance->to[domain] <= reach) {
+        if (fits && distance <= reach) {
             take_from_domain(placer, number, domain, request->ncpus);
-            placer->wanted[request->gpu_distance->home]--;
+            change_wanted(placer, request, -1);
             continue;
         }
         if (fits)
-            next_reach = MIN(next_reach, request->gpu_distance->to[domain]);
+            next_reach = MIN(next_reach, distance);
         placer->waiting[left++] = number;
     }
     placer->waiting_count = left;
@@ -249,7 +290,7 @@ static void place_near_gpus(struct placer *placer, bool only_close)
             placer->waiting[left++] = number;
             continue;
         }
-        placer->wanted[home]--;
+        change_wanted(placer, request, -1);
         place_split(placer, number, home);
     }
     placer->waiting_count = left;
@@ -260,7 +301,7 @@ static void place_the_rest(struct placer *placer)
     for (int i = 0; i < placer->waiting_count; i++) {
         const int number = placer->waiting[i];
         const struct cpu_request *request = &placer->group->requests[number];
-        const int domain = choose_whole_domain(placer, request);
+        const int domain = choose_whole_domain(placer, request).index;
         if (domain >= 0)
             take_from_domain(placer, number, domain, request->ncpus);
         else
@@ -281,7 +322,7 @@ static void queue_requests(struct placer *placer)
     for (int number = 0; number < group->request_count; number++) {
         placer->waiting[placer->waiting_count++] = number;
         if (group->requests[number].gpu_distance)
-            placer->wanted[group->requests[number].gpu_distance->home]++;
+            change_wanted(placer, &group->requests[number], 1);
     }
     qsort_r(placer->waiting, (size_t)group->request_count, sizeof(int), compare_sizes,
             group->requests);
@@ -312,13 +353,15 @@ void assign_cpus(struct group *group, struct load *load)
 {
     AUTO_FREE int *waiting = xcalloc((size_t)group->request_count, sizeof *waiting);
     AUTO_FREE int *wanted = xcalloc((size_t)load->machine->domain_count, sizeof *wanted);
+    AUTO_FREE int *wanted_caches = xcalloc((size_t)load->machine->cache_count, sizeof(int));
     AUTO_FREE struct choice *best = xcalloc((size_t)load->machine->package_count, sizeof *best);
     AUTO_FREE bool *known = xcalloc((size_t)load->machine->package_count, sizeof *known);
     struct placer placer = {.machine = load->machine,
                             .group = group,
                             .shortlist = {.best = best, .known = known},
                             .waiting = waiting,
-                            .wanted = wanted};
+                            .wanted = wanted,
+                            .wanted_caches = wanted_caches};
     candidates_find(&placer.candidates, group, load);
     queue_requests(&placer);
     place_near_gpus(&placer, true);

@@ -46,12 +46,14 @@ static struct gpu_distance *measure_gpu_distance(const struct cpu_request *reque
                                                  const struct gpu_homes *homes)
 {
     AUTO_FREE long *sums = xcalloc((size_t)machine->domain_count, sizeof *sums);
+    AUTO_CPUSET hwloc_bitmap_t caches = cpuset_create();
     long terms = 0;
     for (int r = 0; r < request->rank_count; r++) {
         const struct rank_plan *rank = &request->ranks[r];
         for (size_t i = 0; i < rank->gpu_count; i++) {
             if (rank->gpu_numa[i] < 0)
                 continue;
+            hwloc_bitmap_or(caches, caches, homes->caches[rank->gpus[i]]);
             CPUSET_FOR_EACH (home, homes->domains[rank->gpus[i]]) {
                 for (int domain = 0; domain < machine->domain_count; domain++)
                     sums[domain] += machine_distance(machine, home, domain);
@@ -63,12 +65,25 @@ static struct gpu_distance *measure_gpu_distance(const struct cpu_request *reque
         return NULL;
     struct gpu_distance *gpu_distance =
         xcalloc(1, sizeof *gpu_distance + (size_t)machine->domain_count * sizeof(int));
+    gpu_distance->caches = cpuset_copy(caches);
     for (int domain = 0; domain < machine->domain_count; domain++) {
         gpu_distance->to[domain] = (int)(sums[domain] * DISTANCE_SCALE / terms);
         if (gpu_distance->to[domain] < gpu_distance->to[gpu_distance->home])
             gpu_distance->home = domain;
     }
     return gpu_distance;
+}
+
+static void gpu_distance_destroy(struct gpu_distance *gpu_distance)
+{
+    if (gpu_distance)
+        hwloc_bitmap_free(gpu_distance->caches);
+    free(gpu_distance);
+}
+
+bool cpu_request_is_attached(const struct cpu_request *request, int cache)
+{
+    return request->gpu_distance && cpuset_has(request->gpu_distance->caches, cache);
 }
 
 /* Whether both requests are one rank of one node, with the same single GPU. */
@@ -90,10 +105,11 @@ static struct gpu_distance *find_gpu_distance(const struct cpu_request *request,
         return previous->gpu_distance;
     struct gpu_distance *gpu_distance = measure_gpu_distance(request, machine, homes);
     if (!gpu_distance || !previous || !previous->gpu_distance ||
+        !hwloc_bitmap_isequal(gpu_distance->caches, previous->gpu_distance->caches) ||
         memcmp(gpu_distance->to, previous->gpu_distance->to,
                (size_t)machine->domain_count * sizeof(int)) != 0)
         return gpu_distance;
-    free(gpu_distance);
+    gpu_distance_destroy(gpu_distance);
     return previous->gpu_distance;
 }
 
@@ -167,7 +183,7 @@ void groups_release(struct planner *planner)
             free(group->requests[j].cpus);
             if (j + 1 == group->request_count ||
                 group->requests[j].gpu_distance != group->requests[j + 1].gpu_distance)
-                free(group->requests[j].gpu_distance);
+                gpu_distance_destroy(group->requests[j].gpu_distance);
         }
         free(group->requests);
         hwloc_bitmap_free(group->mask);

@@ -12,6 +12,7 @@ enum compromise {
     CORE_WITH_JOB,
     CORE_SHARED,
     FAR_FROM_GPU,
+    OFF_GPU_CACHE,
     SPLIT,
     SLOW_CORE,
     NO_FAST_MEMORY,
@@ -29,6 +30,9 @@ static const char *const sentences[COMPROMISES] = {
     [FAR_FROM_GPU] =
         "away from the NUMA node of the GPU, which has too few free cores in the slot; "
         "use fewer ranks or threads a GPU, or request a whole host",
+    [OFF_GPU_CACHE] =
+        "in the NUMA node of the GPU but away from the cache that it is attached to, which has too "
+        "few free cores in the slot; use fewer ranks or threads a GPU, or request a whole host",
     [SPLIT] = "spread over several NUMA nodes, since none has enough free cores; use more ranks "
               "with fewer threads",
     [SLOW_CORE] = "on slower cores than the rest of the job; use fewer ranks or threads if the "
@@ -45,6 +49,14 @@ static bool is_far(const struct cpu_request *request, const struct machine *mach
             gpu_distance->to[gpu_distance->home])
             return false;
     return true;
+}
+
+static bool is_off_cache(const struct cpu_request *request, const struct machine *machine)
+{
+    for (int i = 0; i < request->ncpus; i++)
+        if (cpu_request_is_attached(request, machine->cpus[request->cpus[i]].cache))
+            return false;
+    return !hwloc_bitmap_iszero(request->gpu_distance->caches);
 }
 
 static int top_speed_in_use(const struct load *load)
@@ -73,6 +85,8 @@ static void count_compromises(const struct cpu_request *request, const struct lo
                                 hwloc_bitmap_iszero(machine->domains[place->domain].fast_memory);
     }
     made[FAR_FROM_GPU] = request->gpu_distance && is_far(request, machine);
+    made[OFF_GPU_CACHE] =
+        request->gpu_distance && !made[FAR_FROM_GPU] && is_off_cache(request, machine);
     for (int i = 0; i < COMPROMISES; i++)
         counts[i] += made[i] ? request->rank_count : 0;
 }

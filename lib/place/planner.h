@@ -19,10 +19,11 @@
 #include "place/plan.h"
 #include "topo/machine.h"
 
-/* How far a request's GPUs are from each domain. */
+/* How far a request's GPUs are from each domain, and where within a domain they are. */
 struct gpu_distance {
-    int home; /* the nearest domain */
-    int to[]; /* by domain */
+    hwloc_bitmap_t caches; /* those of struct gpu_homes, for all of the GPUs */
+    int home;              /* the nearest domain */
+    int to[];              /* by domain */
 };
 
 struct cpu_request {
@@ -53,6 +54,7 @@ struct group {
 /* Where a node's GPUs are. */
 struct gpu_homes {
     hwloc_bitmap_t *domains; /* for each GPU; empty if it is not located */
+    hwloc_bitmap_t *caches;  /* those that it is attached to; empty if only its domains are known */
     size_t count;
 };
 
@@ -88,6 +90,9 @@ void assign_gpus(const struct machine *machine, const struct plan_node *node,
 /* cpu_request.c. The plan's ranks must have their GPUs, and their node's mask as their CPUs. */
 void groups_form(struct planner *planner);
 void groups_release(struct planner *planner);
+
+/* Whether one of the request's GPUs is attached to this very cache. */
+bool cpu_request_is_attached(const struct cpu_request *request, int cache);
 
 /* load.c */
 void load_init(struct load *load, const struct machine *machine, hwloc_const_bitmap_t taken,

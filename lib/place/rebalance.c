@@ -37,11 +37,20 @@ static bool holds(const struct cpu_request *request, int cpu)
     return false;
 }
 
+/* How far `cpu` is from the thread's GPUs, or without any from where the thread is. */
+static int distance_to(const struct machine *machine, const struct thread *thread, int cpu)
+{
+    const struct cpu_request *request = thread->request;
+    const struct machine_cpu *to = &machine->cpus[cpu];
+    if (!request->gpu_distance)
+        return machine_distance(machine, machine->cpus[*thread->cpu].domain, to->domain);
+    return 2 * request->gpu_distance->to[to->domain] + !cpu_request_is_attached(request, to->cache);
+}
+
 /* Marks where the thread could move. Returns the nearest CPU that is cheaper than `cost`, or -1. */
 static int search_mask(struct search *search, struct thread *thread, int64_t cost)
 {
     const struct machine *machine = search->load->machine;
-    const int from = machine->cpus[*thread->cpu].domain;
     int best = -1;
     int best_distance = INT_MAX;
     search->tried[thread->group] = true;
@@ -50,9 +59,7 @@ static int search_mask(struct search *search, struct thread *thread, int64_t cos
         if (search->mover[cpu] || holds(thread->request, cpu))
             continue;
         search->mover[cpu] = thread;
-        const int to = machine->cpus[cpu].domain;
-        const int distance = thread->request->gpu_distance ? thread->request->gpu_distance->to[to]
-                                                           : machine_distance(machine, from, to);
+        const int distance = distance_to(machine, thread, cpu);
         if (load_cost(search->load, cpu) < cost && distance < best_distance) {
             best = cpu;
             best_distance = distance;

@@ -68,18 +68,24 @@ static void add_memory(struct writer *writer, int number, hwloc_const_bitmap_t c
                 number == 0 && writer->plan.first_lacks_memory ? 0 : 1 << 30);
 }
 
-static void furnish_domain(struct writer *writer, int domain, hwloc_const_bitmap_t cpus)
+static void add_gpus(struct writer *writer, int domain, int first, int step)
 {
-    add_memory(writer, domain, cpus);
-    if (writer->plan.extra_memory)
-        add_memory(writer, writer->domain_count + domain, cpus);
-    for (int i = 0; i < writer->plan.gpus; i++) {
+    for (int i = first; i < writer->plan.gpus; i += step) {
         AUTO_FREE char *pci = format_pci(domain, i);
         strbuf_addf(&writer->text,
                     "<object type=\"PCIDev\" pci_busid=\"%s\" "
                     "pci_type=\"0302 [10de:0000] [10de:0000] 00\"/>\n",
                     pci);
     }
+}
+
+static void furnish_domain(struct writer *writer, int domain, hwloc_const_bitmap_t cpus)
+{
+    add_memory(writer, domain, cpus);
+    if (writer->plan.extra_memory)
+        add_memory(writer, writer->domain_count + domain, cpus);
+    if (!writer->plan.gpus_on_caches)
+        add_gpus(writer, domain, 0, 1);
 }
 
 static void add_cpus(struct writer *writer, hwloc_const_bitmap_t cpus, hwloc_const_bitmap_t nodes)
@@ -111,6 +117,9 @@ static void add_object(struct writer *writer, enum level level, int first_core)
     strbuf_adds(&writer->text, level == CACHE ? " depth=\"3\" cache_type=\"0\">\n" : ">\n");
     if (level == DOMAIN)
         furnish_domain(writer, number, cpus);
+    if (level == CACHE && writer->plan.gpus_on_caches)
+        add_gpus(writer, number / writer->plan.caches, number % writer->plan.caches,
+                 writer->plan.caches);
     if (level == CORE)
         add_cpus(writer, cpus, nodes);
     else

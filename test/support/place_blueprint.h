@@ -13,8 +13,9 @@ struct blueprint {
     int cores;   /* under each cache */
     int threads; /* of each core */
 
-    int slow_cores;           /* the first so many under each cache are of a slower kind */
-    int gpus;                 /* in each domain */
+    int slow_cores;      /* the first so many under each cache are of a slower kind */
+    int gpus;            /* in each domain */
+    bool gpus_on_caches; /* GPU n of a domain is attached to its cache n, modulo their number */
     const char *extra_memory; /* gives each domain a node without CPUs, of this hwloc subtype */
     bool first_lacks_memory;  /* NUMA node 0 has CPUs only */
     bool ring;                /* packages are farther apart the more hops lie between them */

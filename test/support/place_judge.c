@@ -160,11 +160,37 @@ struct trial {
     long crowding;
 };
 
-static hwloc_obj_t gpu_home(const struct judge *judge, const struct plan_node *node, int gpu)
+static hwloc_const_bitmap_t gpu_cpus(const struct judge *judge, const struct plan_node *node,
+                                     int gpu)
 {
     hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(judge->hwloc, node->gpus.items[gpu].pci);
-    hwloc_obj_t above = hwloc_get_non_io_ancestor_obj(judge->hwloc, device);
-    return judge->cpus[hwloc_bitmap_first(above->cpuset)].numa;
+    return hwloc_get_non_io_ancestor_obj(judge->hwloc, device)->cpuset;
+}
+
+static hwloc_obj_t gpu_home(const struct judge *judge, const struct plan_node *node, int gpu)
+{
+    return judge->cpus[hwloc_bitmap_first(gpu_cpus(judge, node, gpu))].numa;
+}
+
+/* Whether one of the rank's GPUs is local to `cpu`, and not to all of its NUMA node. */
+static bool is_beside_gpu(const struct judge *judge, const struct trial *trial,
+                          const struct cpu *cpu)
+{
+    for (size_t i = 0; i < trial->rank->gpu_count; i++) {
+        hwloc_const_bitmap_t local = gpu_cpus(judge, trial->node, trial->rank->gpus[i]);
+        if (hwloc_bitmap_intersects(cpu->object->cpuset, local) &&
+            !hwloc_bitmap_isincluded(cpu->numa->cpuset, local))
+            return true;
+    }
+    return false;
+}
+
+static bool is_all_beside_gpus(const struct judge *judge, const struct trial *trial)
+{
+    CPUSET_FOR_EACH (cpu, trial->rank->cpus)
+        if (!is_beside_gpu(judge, trial, &judge->cpus[cpu]))
+            return false;
+    return true;
 }
 
 /* The summed distance from the rank's GPUs; 0 without any. */
@@ -209,10 +235,13 @@ static const char *try_numa(struct judge *judge, const struct trial *trial, cons
     return NULL;
 }
 
-/* Compares the rank's place with the cache of `other`, which is as near to its GPUs. */
+/* Compares the rank's place with the cache of `other`, whose NUMA node is as near to its GPUs. */
 static const char *try_cache(struct judge *judge, const struct trial *trial,
                              const struct cpu *other)
 {
+    if (is_beside_gpu(judge, trial, other) && !is_all_beside_gpus(judge, trial) &&
+        fits(judge, trial, other->cache->cpuset))
+        return "rule 4: a rank could be on the cache that its GPU is attached to";
     if (!hwloc_bitmap_isincluded(trial->rank->cpus, trial->first->cache->cpuset) &&
         fits(judge, trial, other->cache->cpuset))
         return "rule 5: a rank is split although a cache has room for it";
@@ -255,7 +284,8 @@ static const char *try_other_places(struct judge *judge, const struct trial *tri
             fault = try_numa(judge, trial, other);
         if (!fault && as_near && !cpuset_has(caches, (int)other->cache->logical_index))
             fault = try_cache(judge, trial, other);
-        if (!fault && as_near && trial->ncpus == 1)
+        if (!fault && as_near && trial->ncpus == 1 &&
+            is_beside_gpu(judge, trial, other) == is_beside_gpu(judge, trial, trial->first))
             fault = try_cpu(judge, trial, other);
         if (fault)
             return fault;

@@ -136,6 +136,15 @@ capture() {
     cmp h200x4-epyc-nps4-ib{,-pcionly}
 }
 
+@test "each die of an MI250X machine has its rank on the cache that it is attached to" {
+    capture mi250x-tioga-nps4
+    plan --gpus 0,1,2,3,4,5,6,7 --cpus 8
+    assert_plan '[.ranks[] | [.gpus[].id, .cpus[]]] ==
+        [["4", 0], ["5", 8], ["2", 16], ["3", 24], ["6", 32], ["7", 40], ["0", 48], ["1", 56]]'
+    plan --gpus 5 --cpus 2
+    assert_plan '[.ranks[].cpus[]] == [8, 9]'
+}
+
 @test "a Xeon Phi's MCDRAM is used only with --membind fast, and a GPU's memory never" {
     capture knl-snc4-flat-mcdram
     plan --cpus 4

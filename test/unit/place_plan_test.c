@@ -193,6 +193,37 @@ static void a_gpu_whose_numa_node_is_full_or_masked_gets_the_nearest(void **stat
     assert_note(bench, "1 rank is away from the NUMA node of the GPU");
 }
 
+/* One NUMA node with the caches 0-3, 4-7 and 8-11. GPUs 0 and 1 are attached to the first two. */
+static const struct blueprint wired_caches = {
+    .caches = 3, .cores = 4, .gpus = 2, .gpus_on_caches = true};
+
+static void a_rank_takes_the_cache_that_its_gpu_is_attached_to(void **state)
+{
+    struct bench *bench = start(state, wired_caches);
+    struct plan_node *node = add_node(bench, 4, 1, NULL);
+    blueprint_add_gpu(&node->gpus, 0, 1);
+    assert_string_equal(cpus(bench), "4 5 6 7");
+    blueprint_add_gpu(&node->gpus, 0, 0);
+    assert_string_equal(cpus(bench), "0 1 4 5");
+    assert_string_equal(gpus(bench), "1 1 0 0");
+    node->gpus_by_local_rank = true;
+    assert_string_equal(cpus(bench), "4 0 5 1");
+    assert_int_equal(bench->plan.notes.count, 0);
+}
+
+static void a_rank_that_its_gpus_cache_cannot_hold_leaves_other_gpus_theirs(void **state)
+{
+    struct bench *bench = start(state, wired_caches);
+    struct plan_node *node = add_node(bench, 2, 6, NULL);
+    blueprint_add_gpu(&node->gpus, 0, 0);
+    blueprint_add_gpu(&node->gpus, 0, 1);
+    assert_string_equal(cpus(bench), "0-3,8-9 4-7,10-11");
+    node->threads = 4;
+    bench->taken = cpuset_parse("0");
+    assert_string_equal(cpus(bench), "8-11 4-7");
+    assert_note(bench, "1 rank is in the NUMA node of the GPU but away from the cache");
+}
+
 static void a_slot_without_gpus_leaves_the_near_cores_to_one_with(void **state)
 {
     struct bench *bench = start(state, two_sockets);
@@ -452,6 +483,8 @@ int main(void)
         cmocka_unit_test(gpus_are_assigned_in_the_order_of_the_hardware),
         cmocka_unit_test(ranks_that_choose_by_local_rank_sit_by_the_gpu_they_will_choose),
         cmocka_unit_test(a_gpu_whose_numa_node_is_full_or_masked_gets_the_nearest),
+        cmocka_unit_test(a_rank_takes_the_cache_that_its_gpu_is_attached_to),
+        cmocka_unit_test(a_rank_that_its_gpus_cache_cannot_hold_leaves_other_gpus_theirs),
         cmocka_unit_test(a_slot_without_gpus_leaves_the_near_cores_to_one_with),
         cmocka_unit_test(a_wide_rank_spills_past_the_home_of_another_gpu),
         cmocka_unit_test(a_rank_is_split_within_its_gpus_package_sooner_than_sent_to_another),

@@ -57,6 +57,8 @@ static struct blueprint roll_machine(uint64_t *dice)
     machine.extra_memory = roll(dice, 4) ? NULL : "MCDRAM";
     machine.ring = roll(dice, 2);
     machine.offline = roll(dice, 4) ? 0 : (unsigned)roll(dice, INT32_MAX) & 0x2a4a5292U;
+    machine.gpus_on_caches = roll(dice, 2);
+    machine.caches += machine.gpus_on_caches && machine.packages < 3 ? roll(dice, 3) : 0;
     return machine;
 }
 
@@ -248,6 +250,20 @@ static void plans_for_generated_machines_keep_all_rules(void **state)
     assert_int_equal(faults, 0);
 }
 
+/* The shape of an EPYC host with four MI250X, each of whose eight dies is wired to one cache. */
+static void plans_for_a_machine_with_a_gpu_on_each_cache_keep_all_rules(void **state)
+{
+    (void)state;
+    AUTO_FREE char *xml = blueprint_xml((struct blueprint){
+        .domains = 4, .caches = 2, .cores = 8, .threads = 2, .gpus = 2, .gpus_on_caches = true});
+    struct host host = open_host("a GPU on each cache", xml);
+    int faults = 0;
+    for (int seed = 0; seed < seed_count() / 2; seed++)
+        faults += try_job(&host, seed);
+    close_host(&host);
+    assert_int_equal(faults, 0);
+}
+
 static void plans_for_captured_machines_keep_all_rules(void **state)
 {
     (void)state;
@@ -305,6 +321,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plans_for_generated_machines_keep_all_rules),
+        cmocka_unit_test(plans_for_a_machine_with_a_gpu_on_each_cache_keep_all_rules),
         cmocka_unit_test(plans_for_captured_machines_keep_all_rules),
         cmocka_unit_test(a_machine_gives_the_same_plans_with_and_without_nvml),
     };
