@@ -66,13 +66,25 @@ static struct topology *finish(struct topology *topology)
     return NULL;
 }
 
-/* Loads this machine without its devices: topology_cpus_near() asks sysfs about the few that
- * matter. hwloc's x86 component is left out, since it moves the process to every CPU in turn to
- * learn what sysfs has already told. */
+/* Whether hwloc may know better than the kernel where devices are attached. The kernel names whole
+ * NUMA nodes. hwloc (2.9, for one) knows which cache each GPU of one Cray board is wired to, and a
+ * site can tell it the same of other machines. */
+static bool hwloc_knows_devices(void)
+{
+    AUTO_FREE char *board = file_read_line("/sys/class/dmi/id/board_name");
+    return text_equal(board, "HPE CRAY EX235A") || getenv("HWLOC_PCI_LOCALITY");
+}
+
+/* Loads this machine, as a rule without its devices: topology_cpus_near() asks sysfs about the few
+ * that matter. hwloc's x86 component is left out, since it moves the process to every CPU in turn
+ * to learn what sysfs has already told. */
 static struct topology *load_local(struct error *error)
 {
     struct topology *topology = create(true);
     hwloc_topology_set_components(topology->hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+    if (hwloc_knows_devices())
+        hwloc_topology_set_type_filter(topology->hwloc, HWLOC_OBJ_PCI_DEVICE,
+                                       HWLOC_TYPE_FILTER_KEEP_ALL);
     topology = finish(topology);
     if (!topology)
         error_set(error, "cannot read this machine's topology; check that /sys is mounted and that "
@@ -217,11 +229,10 @@ hwloc_bitmap_t topology_cpus_near(const struct topology *topology, const char *p
 {
     if (!pci || pci[strspn(pci, "0123456789abcdef:.")] != '\0')
         return cpuset_create();
-    if (topology->local)
-        return cpus_near_in_sysfs(pci);
     hwloc_obj_t device = hwloc_get_pcidev_by_busidstring(topology->hwloc, pci);
-    return device ? cpuset_copy(hwloc_get_non_io_ancestor_obj(topology->hwloc, device)->cpuset)
-                  : cpuset_create();
+    if (device)
+        return cpuset_copy(hwloc_get_non_io_ancestor_obj(topology->hwloc, device)->cpuset);
+    return topology->local ? cpus_near_in_sysfs(pci) : cpuset_create();
 }
 
 hwloc_bitmap_t topology_allowed_cpus(const struct topology *topology)

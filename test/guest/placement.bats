@@ -73,6 +73,12 @@ assert_ranks() {
     assert_ranks 'map(.cpus + .pages) == [[8, 10, 1], [0, 2, 0]]'
 }
 
+@test "where a site tells hwloc that a GPU is attached elsewhere, that wins over the kernel" {
+    under env 'HWLOC_PCI_LOCALITY=0000:40-42 0xff00'
+    launch --cpus 2 --gpus 0000:41:00.0
+    assert_ranks 'map(.cpus + .pages) == [[8, 1], [10, 1]]'
+}
+
 @test "ranks that do not fit beside their GPU get far cores before sibling threads" {
     launch --cpus 5 --gpus 0000:81:00.0
     assert_ranks 'map(.cpus[]) == [0, 8, 10, 12, 14]'
