@@ -15,9 +15,9 @@ struct claims {
     size_t count;
 };
 
-/* plan_host() around the CPUs that other jobs hold, then claims the plan's own. With `claims`
- * NULL it only looks, and for another machine's topology it does neither. A claim that cannot be
- * had is never a failure. */
+/* plan_host() around the CPUs that other jobs hold and that other programs use, then claims the
+ * plan's own. With `claims` NULL it only looks, and for another machine's topology it does neither.
+ * A claim that cannot be had is never a failure. */
 int claims_plan_host(struct claims *claims, const struct topology *topology,
                      const struct plan_node *nodes, size_t node_count, struct plan *plan,
                      struct error *error);

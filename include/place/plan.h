@@ -58,10 +58,15 @@ struct plan {
 void plan_wire(struct wire *wire, struct plan *plan);
 void plan_release(struct plan *plan);
 
-/* Plans a host, as a pure function. `taken` holds the CPUs of other jobs, and may be NULL. The plan
- * has passed plan_verify(). */
+/* What else runs on a host. Either may be NULL. */
+struct plan_others {
+    hwloc_const_bitmap_t taken; /* the CPUs of other htmpirun jobs */
+    const int *contention;      /* from contention_survey() */
+};
+
+/* Plans a host, as a pure function. `others` may be NULL. The plan has passed plan_verify(). */
 int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
-              hwloc_const_bitmap_t taken, struct plan *plan, struct error *error);
+              const struct plan_others *others, struct plan *plan, struct error *error);
 
 /* The invariant checker: fails if `plan` is no sound answer to these arguments of plan_host(). */
 int plan_verify(const struct topology *topology, const struct plan_node *nodes, size_t node_count,

@@ -30,6 +30,9 @@ char *cpuset_format(hwloc_const_bitmap_t set);
 /* The calling thread's affinity mask. */
 hwloc_bitmap_t cpuset_of_self(void);
 
+/* Any thread's; empty if it is gone. */
+hwloc_bitmap_t cpuset_of_thread(int tid);
+
 void cpuset_wire(struct wire *wire, hwloc_bitmap_t *set);
 
 #endif

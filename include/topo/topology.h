@@ -33,6 +33,10 @@ const struct machine *topology_machine(const struct topology *topology);
 /* False for a topology that came from a file or a text. */
 bool topology_is_local(const struct topology *topology);
 
+/* Whether its CPUs are those that this kernel runs on. hwloc's variables can put a made-up machine
+ * in the place of the local one. */
+bool topology_is_real(const struct topology *topology);
+
 /* The CPUs next to the device at a PCI address; none if `pci` is NULL or names no device. The
  * caller frees the set. */
 hwloc_bitmap_t topology_cpus_near(const struct topology *topology, const char *pci);

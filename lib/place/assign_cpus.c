@@ -116,6 +116,7 @@ static int choose_cache(const struct placer *placer, const struct cpu_request *r
                                         {(int)fit_of(placer, request, cache, need),
                                          -MIN(room, need), -MIN(zone->required, need),
                                          -candidates_speed(candidates, cache, need),
+                                         candidates_contention(candidates, cache, need),
                                          is_tail ? room : zone->busy}});
     }
     return best.index;
@@ -143,14 +144,17 @@ static struct choice score_domain(const struct placer *placer, const struct cpu_
     if (room_in_domain(placer, domain) < request->ncpus)
         return (struct choice){.index = -1};
     const int cache = choose_cache(placer, request, domain, request->ncpus);
+    const bool spills = candidates_room(candidates, &candidates->caches[cache]) < request->ncpus;
+    const int contention = spills ? candidates->domains[domain].contention
+                                  : candidates_contention(candidates, cache, request->ncpus);
     const bool attached = fit_of(placer, request, cache, request->ncpus) == FIT_ALL_BESIDE_GPU;
     return (struct choice){
         domain,
         {request->gpu_distance ? 2 * request->gpu_distance->to[domain] + !attached : 0,
-         -MIN(candidates->domains[domain].required, request->ncpus),
-         candidates_room(candidates, &candidates->caches[cache]) < request->ncpus,
-         -candidates_speed(candidates, cache, request->ncpus), candidates->domains[domain].busy,
-         package_of(placer, domain)->busy, (domain + count - first_domain(placer)) % count}};
+         -MIN(candidates->domains[domain].required, request->ncpus), spills,
+         -candidates_speed(candidates, cache, request->ncpus), contention,
+         candidates->domains[domain].busy, package_of(placer, domain)->busy,
+         (domain + count - first_domain(placer)) % count}};
 }
 
 static void update_shortlist(struct placer *placer, const struct cpu_request *request)
@@ -190,9 +194,11 @@ static int choose_anchor(const struct placer *placer, int ncpus)
     for (int i = 0; i < count; i++) {
         const int domain = (first_domain(placer) + i) % count;
         const struct zone *package = package_of(placer, domain);
-        consider(&best, (struct choice){domain,
-                                        {candidates_room(&placer->candidates, package) < ncpus,
-                                         -room_in_domain(placer, domain), package->busy}});
+        consider(&best,
+                 (struct choice){domain,
+                                 {candidates_room(&placer->candidates, package) < ncpus,
+                                  -room_in_domain(placer, domain), package->contention,
+                                  placer->candidates.domains[domain].contention, package->busy}});
     }
     return best.index;
 }
@@ -215,7 +221,7 @@ static int choose_next_domain(const struct placer *placer, const struct cpu_requ
                           placer->wanted[domain] > 0,
                           request->gpu_distance ? request->gpu_distance->to[domain]
                                                 : machine_distance(machine, anchor, domain),
-                          -MIN(room, need), room}});
+                          -MIN(room, need), placer->candidates.domains[domain].contention, room}});
     }
     return best.index;
 }

@@ -14,6 +14,7 @@ struct candidate {
     int64_t cost;
     bool optional;
     int speed;
+    int contention;
     int position; /* among the cores of its cache, from the group's start offset */
     int request;  /* -1 while it is free */
 };
@@ -35,6 +36,8 @@ static int compare_preference(const void *left, const void *right)
         return a->optional - b->optional;
     if (a->speed != b->speed)
         return b->speed - a->speed;
+    if (a->contention != b->contention)
+        return a->contention - b->contention;
     return a->position != b->position ? a->position - b->position : a->cpu - b->cpu;
 }
 
@@ -47,10 +50,17 @@ static struct candidate make_candidate(const struct load *load, int cpu, int sta
                               .cache = place->cache,
                               .cost = load_cost(load, cpu),
                               .speed = load->machine->cores[place->core].speed,
+                              .contention = load->contention[cpu],
                               .position =
                                   (place->core - cache->first_core + cache->core_count - start) %
                                   cache->core_count,
                               .request = -1};
+}
+
+static bool is_cheaper(const struct load *load, int cpu, int other)
+{
+    const int64_t more = load_cost(load, cpu) - load_cost(load, other);
+    return more != 0 ? more < 0 : load->contention[cpu] < load->contention[other];
 }
 
 /* The cheapest CPU of a core that has uses left to offer, or -1. */
@@ -58,7 +68,7 @@ static int cheapest_cpu(const struct load *load, const struct machine_core *core
 {
     int best = -1;
     for (int cpu = core->first_cpu; cpu < core->first_cpu + core->cpu_count; cpu++)
-        if (offers[cpu] > 0 && (best < 0 || load_cost(load, cpu) < load_cost(load, best)))
+        if (offers[cpu] > 0 && (best < 0 || is_cheaper(load, cpu, best)))
             best = cpu;
     return best;
 }
@@ -128,6 +138,7 @@ static void change_zones(struct candidates *candidates, int cpu, struct zone cha
         zones[i]->required += change.required;
         zones[i]->optional += change.optional;
         zones[i]->busy += change.busy;
+        zones[i]->contention += change.contention;
     }
 }
 
@@ -145,12 +156,14 @@ void candidates_find(struct candidates *candidates, const struct group *group, s
     for (int i = candidates->count - 1; i >= 0; i--) {
         const struct candidate *candidate = &candidates->items[i];
         candidates->next[candidate->cache] = i;
-        change_zones(candidates, candidate->cpu,
-                     (struct zone){!candidate->optional, candidate->optional, 0});
+        change_zones(
+            candidates, candidate->cpu,
+            (struct zone){.required = !candidate->optional, .optional = candidate->optional});
     }
     for (int cpu = 0; cpu < machine->cpu_count; cpu++)
         change_zones(candidates, cpu,
-                     (struct zone){.busy = load->cpu_uses[cpu] + load->cpu_taken[cpu]});
+                     (struct zone){.busy = load->cpu_uses[cpu] + load->cpu_taken[cpu],
+                                   .contention = load->contention[cpu]});
 }
 
 void candidates_release(struct candidates *candidates)
@@ -172,6 +185,16 @@ int candidates_speed(const struct candidates *candidates, int cache, int count)
     return sum;
 }
 
+int candidates_contention(const struct candidates *candidates, int cache, int count)
+{
+    const struct zone *zone = &candidates->caches[cache];
+    int sum = 0;
+    if (zone->contention > 0)
+        for (int i = 0; i < MIN(count, candidates_room(candidates, zone)); i++)
+            sum += candidates->items[candidates->next[cache] + i].contention;
+    return sum;
+}
+
 void candidates_reserve(struct candidates *candidates, int cache, int request, int count)
 {
     for (int i = 0; i < count; i++) {
@@ -179,7 +202,9 @@ void candidates_reserve(struct candidates *candidates, int cache, int request, i
         candidate->request = request;
         candidates->spare -= candidate->optional;
         change_zones(candidates, candidate->cpu,
-                     (struct zone){-!candidate->optional, -candidate->optional, 1});
+                     (struct zone){.required = -!candidate->optional,
+                                   .optional = -candidate->optional,
+                                   .busy = 1});
     }
 }
 

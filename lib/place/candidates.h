@@ -13,7 +13,8 @@
 struct zone {
     int required;
     int optional;
-    int busy; /* CPU uses there, by any job */
+    int busy;       /* CPU uses there, by any job */
+    int contention; /* that of all its CPUs, summed */
 };
 
 struct candidates {
@@ -40,6 +41,9 @@ static inline int candidates_room(const struct candidates *candidates, const str
 
 /* The summed speed of the next `count` candidates of a cache, or of as many as it has. */
 int candidates_speed(const struct candidates *candidates, int cache, int count);
+
+/* The same for their contention. */
+int candidates_contention(const struct candidates *candidates, int cache, int count);
 
 /* Reserves `count` candidates of a cache for the group's request number `request`. */
 void candidates_reserve(struct candidates *candidates, int cache, int request, int count);

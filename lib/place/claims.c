@@ -27,6 +27,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "place/contention.h"
 #include "topo/cpuset.h"
 
 #define PREFIX "htmpirun/cpus/"
@@ -167,11 +168,13 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
 
     AUTO_FREE char *owner = xformat("%016llx", (unsigned long long)random_number());
     AUTO_CPUSET hwloc_bitmap_t taken = cpuset_create();
+    AUTO_FREE int *contention = contention_survey(topology, nodes, node_count);
+    const struct plan_others others = {taken, contention};
     struct error trouble = {0};
     for (int attempt = 1;; attempt++) {
         const double start = clock_now();
         look(owner, taken, &trouble);
-        if (plan_host(topology, nodes, node_count, taken, plan, error) < 0)
+        if (plan_host(topology, nodes, node_count, &others, plan, error) < 0)
             return -1;
         if (!claims || claim(claims, owner, topology, plan, taken, &trouble) || attempt == ATTEMPTS)
             break;

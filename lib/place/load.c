@@ -3,10 +3,24 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "place/contention.h"
 #include "planner.h"
 #include "topo/cpuset.h"
 
-void load_init(struct load *load, const struct machine *machine, hwloc_const_bitmap_t taken,
+/* A core's weight outweighs that of any one of its CPUs. */
+static void weigh_contention(struct load *load, const int *weights)
+{
+    const struct machine *machine = load->machine;
+    for (int cpu = 0; cpu < machine->cpu_count; cpu++) {
+        const struct machine_core *core = &machine->cores[machine->cpus[cpu].core];
+        const int weight = weights[machine->cpus[cpu].os_index];
+        load->contention[cpu] += weight;
+        for (int sibling = core->first_cpu; sibling < core->first_cpu + core->cpu_count; sibling++)
+            load->contention[sibling] += weight * (CONTENTION_PINNED + CONTENTION_BUSY + 1);
+    }
+}
+
+void load_init(struct load *load, const struct machine *machine, const struct plan_others *others,
                bool own_cores)
 {
     *load = (struct load){.machine = machine,
@@ -14,9 +28,12 @@ void load_init(struct load *load, const struct machine *machine, hwloc_const_bit
                           .cpu_uses = xcalloc((size_t)machine->cpu_count, sizeof(int)),
                           .core_uses = xcalloc((size_t)machine->core_count, sizeof(int)),
                           .cpu_taken = xcalloc((size_t)machine->cpu_count, sizeof(bool)),
-                          .core_taken = xcalloc((size_t)machine->core_count, sizeof(int))};
+                          .core_taken = xcalloc((size_t)machine->core_count, sizeof(int)),
+                          .contention = xcalloc((size_t)machine->cpu_count, sizeof(int))};
+    if (others->contention)
+        weigh_contention(load, others->contention);
     for (int cpu = 0; cpu < machine->cpu_count; cpu++) {
-        load->cpu_taken[cpu] = cpuset_has(taken, machine->cpus[cpu].os_index);
+        load->cpu_taken[cpu] = cpuset_has(others->taken, machine->cpus[cpu].os_index);
         load->core_taken[machine->cpus[cpu].core] += load->cpu_taken[cpu];
     }
 }
@@ -27,6 +44,7 @@ void load_release(struct load *load)
     free(load->core_uses);
     free(load->cpu_taken);
     free(load->core_taken);
+    free(load->contention);
 }
 
 void load_add(struct load *load, int cpu, int uses)

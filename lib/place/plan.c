@@ -157,15 +157,17 @@ static bool wants_own_cores(const struct plan_node *nodes, size_t count)
 }
 
 int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
-              hwloc_const_bitmap_t taken, struct plan *plan, struct error *error)
+              const struct plan_others *others, struct plan *plan, struct error *error)
 {
+    static const struct plan_others nobody = {0};
+    others = others ? others : &nobody;
     struct planner planner = {.topology = topology,
                               .machine = topology_machine(topology),
                               .nodes = nodes,
                               .node_count = node_count,
                               .homes = xcalloc(node_count, sizeof(struct gpu_homes)),
                               .plan = plan};
-    load_init(&planner.load, planner.machine, taken, wants_own_cores(nodes, node_count));
+    load_init(&planner.load, planner.machine, others, wants_own_cores(nodes, node_count));
     const int result = make_plan(&planner, error);
     load_release(&planner.load);
     groups_release(&planner);
@@ -173,7 +175,7 @@ int plan_host(const struct topology *topology, const struct plan_node *nodes, si
         gpu_homes_release(&planner.homes[i]);
     free(planner.homes);
 
-    if (result == 0 && plan_verify(topology, nodes, node_count, taken, plan, error) == 0)
+    if (result == 0 && plan_verify(topology, nodes, node_count, others->taken, plan, error) == 0)
         return 0;
     plan_release(plan);
     return -1;

@@ -66,6 +66,7 @@ struct load {
     int *core_uses;  /* the same, summed by core */
     bool *cpu_taken; /* by another job */
     int *core_taken; /* the same, summed by core */
+    int *contention; /* for each CPU, how much other programs want its core, and then itself */
 };
 
 struct planner {
@@ -95,7 +96,7 @@ void groups_release(struct planner *planner);
 bool cpu_request_is_attached(const struct cpu_request *request, int cache);
 
 /* load.c */
-void load_init(struct load *load, const struct machine *machine, hwloc_const_bitmap_t taken,
+void load_init(struct load *load, const struct machine *machine, const struct plan_others *others,
                bool own_cores);
 void load_release(struct load *load);
 void load_add(struct load *load, int cpu, int uses);

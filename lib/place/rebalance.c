@@ -60,7 +60,10 @@ static int search_mask(struct search *search, struct thread *thread, int64_t cos
             continue;
         search->mover[cpu] = thread;
         const int distance = distance_to(machine, thread, cpu);
-        if (load_cost(search->load, cpu) < cost && distance < best_distance) {
+        const bool better = distance < best_distance ||
+                            (distance == best_distance &&
+                             search->load->contention[cpu] < search->load->contention[best]);
+        if (load_cost(search->load, cpu) < cost && better) {
             best = cpu;
             best_distance = distance;
         }

@@ -81,10 +81,15 @@ char *cpuset_format(hwloc_const_bitmap_t set)
 
 hwloc_bitmap_t cpuset_of_self(void)
 {
+    return cpuset_of_thread(0);
+}
+
+hwloc_bitmap_t cpuset_of_thread(int tid)
+{
     hwloc_bitmap_t set = cpuset_create();
     const size_t size = CPU_ALLOC_SIZE(MAX_CPUS);
     AUTO_FREE cpu_set_t *mask = xcalloc(1, size);
-    if (sched_getaffinity(0, size, mask) < 0)
+    if (sched_getaffinity(tid, size, mask) < 0)
         return set;
     for (int cpu = 0, left = CPU_COUNT_S(size, mask); left > 0; cpu++) {
         if (CPU_ISSET_S((size_t)cpu, size, mask)) {

@@ -218,6 +218,11 @@ bool topology_is_local(const struct topology *topology)
     return topology->local;
 }
 
+bool topology_is_real(const struct topology *topology)
+{
+    return topology->local && hwloc_topology_is_thissystem(topology->hwloc);
+}
+
 static hwloc_bitmap_t cpus_near_in_sysfs(const char *pci)
 {
     AUTO_FREE char *list = file_read_line("/sys/bus/pci/devices/%s/local_cpulist", pci);

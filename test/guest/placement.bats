@@ -188,6 +188,16 @@ SLOT
     assert_json after 'map(.cpus) == [[0]]'
 }
 
+@test "a job keeps off the core that another program is pinned to, and takes its idle thread last" {
+    guest bash -ec 'sleep 170 &
+        trap "kill $!" EXIT
+        taskset -cp 0 $! >/dev/null
+        "$HTMPIRUN" --cpus 3 --cpu-list 0-7 "$WHEREABOUTS" >three
+        "$HTMPIRUN" --cpus 4 --cpu-list 0-7 "$WHEREABOUTS" >four'
+    assert_json three 'map(.cpus[]) | sort == [2, 4, 6]'
+    assert_json four 'map(.cpus[]) | sort == [1, 2, 4, 6]'
+}
+
 assert_rankfile_holds() { # OPTION...
     guest "$HTMPIRUN" --dry-run --json --rankfile-out rankfile "$@" true >plan
     guest mpirun -n 2 --rankfile rankfile "$PROGRAMS/whereabouts" >out

@@ -29,6 +29,7 @@ struct judge {
     struct hwloc_distances_s *distances;
     struct cpu cpus[MOST_CPUS];
     hwloc_const_bitmap_t taken;
+    const int *contention;
     bool own_cores;
 };
 
@@ -215,6 +216,15 @@ static int busy_cpus(const struct judge *judge, hwloc_const_bitmap_t region)
     return count;
 }
 
+/* How much other programs want the core of `cpu`, and then `cpu` itself. */
+static long contention(const struct judge *judge, const struct cpu *cpu)
+{
+    long sum = 0;
+    CPUSET_FOR_EACH (sibling, cpu->core->cpuset)
+        sum += judge->contention[sibling];
+    return sum * 1024 + judge->contention[cpu->object->os_index];
+}
+
 static bool in_one_package(const struct judge *judge, hwloc_obj_t a, hwloc_obj_t b)
 {
     hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(judge->hwloc, HWLOC_OBJ_PACKAGE, a);
@@ -248,6 +258,17 @@ static const char *try_cache(struct judge *judge, const struct trial *trial,
     return NULL;
 }
 
+/* Whether the rank may have its CPU in place of a neighbour that could not have gone to `other`:
+ * one on its core, or one in its cache whose GPUs are elsewhere. */
+static bool may_stand_in_for_another(const struct judge *judge, const struct trial *trial,
+                                     const struct cpu *other)
+{
+    const struct cpu *own = trial->first;
+    return busy_cpus(judge, own->core->cpuset) > 0 ||
+           (trial->rank->gpu_count > 0 && other->cache != own->cache &&
+            busy_cpus(judge, own->cache->cpuset) > 0);
+}
+
 /* Compares the place of a rank of one thread with the CPU `other`, which is as near to its GPUs. */
 static const char *try_cpu(struct judge *judge, const struct trial *trial, const struct cpu *other)
 {
@@ -260,6 +281,12 @@ static const char *try_cpu(struct judge *judge, const struct trial *trial, const
         return busy_cpus(judge, own->core->cpuset) > 0
                    ? NULL
                    : "rule 6: a rank is on a slow core although a fast one is free";
+    if (contention(judge, other) > contention(judge, own))
+        return NULL;
+    if (contention(judge, other) < contention(judge, own))
+        return may_stand_in_for_another(judge, trial, other)
+                   ? NULL
+                   : "rule 6: a rank is beside another program although an equal core is free";
     if (trial->rank->gpu_count > 0)
         return NULL;
     if (busy_cpus(judge, other->numa->cpuset) < busy_cpus(judge, own->numa->cpuset))
@@ -367,9 +394,10 @@ static const char *judge_node(struct judge *judge, const struct plan_node *node,
 }
 
 const char *judge_plan(struct judge *judge, const struct plan_node *nodes, size_t node_count,
-                       hwloc_const_bitmap_t taken, const struct plan *plan)
+                       const struct plan_others *others, const struct plan *plan)
 {
-    judge->taken = taken;
+    judge->taken = others->taken;
+    judge->contention = others->contention;
     judge->own_cores = nodes->bind == BIND_CORES;
     for (int cpu = 0; cpu < MOST_CPUS; cpu++)
         judge->cpus[cpu].ranks = 0;

@@ -20,8 +20,9 @@ void judge_list_gpus(const struct judge *judge, struct gpu_list *gpus);
 hwloc_const_bitmap_t judge_core_of(const struct judge *judge, int cpu);
 hwloc_const_bitmap_t judge_numa_of(const struct judge *judge, int cpu);
 
-/* The rule that the plan breaks, or NULL. Every node must pin, and `taken` must not be NULL. */
+/* The rule that the plan breaks, or NULL. Every node must pin, and neither part of `others` may be
+ * NULL. */
 const char *judge_plan(struct judge *judge, const struct plan_node *nodes, size_t node_count,
-                       hwloc_const_bitmap_t taken, const struct plan *plan);
+                       const struct plan_others *others, const struct plan *plan);
 
 #endif

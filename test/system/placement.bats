@@ -98,6 +98,21 @@ capture() {
     assert_refused '64-65' --cpu-list 64-65
 }
 
+# The namespaces hide this machine's other programs, and other jobs' claims.
+@test "a rank leaves its usual CPU to a program that is pinned there" {
+    local alone=(unshare --map-root-user --pid --fork --kill-child --mount-proc --net)
+    need "hiding other programs takes namespaces" "${alone[@]}" true
+    need "a choice takes two CPUs" test "$(nproc)" -ge 2
+    timeout 60 "${alone[@]}" bash -ec '
+        planned_cpu() { htmpirun --dry-run --json --mpi none --cpus 1 true | jq ".ranks[0].cpus[0]"; }
+        planned_cpu >usual
+        sleep 60 &
+        taskset -cp "$(<usual)" $! >/dev/null
+        planned_cpu >beside'
+    assert_has beside '^[0-9]+$'
+    (($(<beside) != $(<usual)))
+}
+
 @test "a file that is no topology is refused by name" {
     echo '<topology version="2.0"><object type="Machine"/></topology>' >broken.xml
     : >empty.xml

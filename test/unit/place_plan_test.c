@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "base/alloc.h"
+#include "place/contention.h"
 #include "test/support/assert_text.h"
 #include "test/support/place_blueprint.h"
 #include "topo/cpuset.h"
@@ -23,6 +24,7 @@ struct bench {
     struct plan_node nodes[4];
     size_t count;
     hwloc_bitmap_t taken;
+    int contention[64];
     struct plan plan;
     struct error error;
     struct strbuf text;
@@ -74,7 +76,8 @@ static const char *cpus(struct bench *bench)
 {
     plan_release(&bench->plan);
     strbuf_release(&bench->text);
-    if (plan_host(bench->topology, bench->nodes, bench->count, bench->taken, &bench->plan,
+    const struct plan_others others = {bench->taken, bench->contention};
+    if (plan_host(bench->topology, bench->nodes, bench->count, &others, &bench->plan,
                   &bench->error) < 0)
         return bench->error.text;
     for (size_t i = 0; i < bench->plan.count; i++)
@@ -276,6 +279,42 @@ static void another_jobs_cores_are_avoided_and_then_its_cpus(void **state)
     assert_string_equal(cpus(bench), "0 2 1 3");
     assert_note(bench, "1 rank is on CPUs that another htmpirun job holds");
     assert_true(bench->plan.shares_cpus);
+}
+
+static void cores_that_other_programs_use_come_last_and_the_least_wanted_first(void **state)
+{
+    struct bench *bench = start(state, two_sockets);
+    struct plan_node *node = add_node(bench, 2, 1, "0-3,8-11");
+    bench->contention[0] = CONTENTION_PINNED;
+    bench->contention[9] = CONTENTION_BUSY;
+    assert_string_equal(cpus(bench), "2 3");
+    node->cpus = node->ranks = 3;
+    assert_string_equal(cpus(bench), "1 2 3");
+    node->cpus = node->ranks = 4;
+    assert_string_equal(cpus(bench), "8 1 2 3");
+    assert_false(bench->plan.shares_cpus);
+}
+
+static void another_program_outweighs_spreading_but_not_a_gpu_or_a_whole_cache(void **state)
+{
+    struct bench *bench = start(state, four_domains);
+    struct plan_node *node = add_node(bench, 2, 1, "0-7");
+    for (int cpu = 0; cpu < 4; cpu++)
+        bench->contention[cpu] = CONTENTION_PINNED;
+    assert_string_equal(cpus(bench), "4 6");
+    blueprint_add_gpu(&node->gpus, 0, 0);
+    assert_string_equal(cpus(bench), "0 2");
+
+    bench = start(state, four_domains);
+    node = add_node(bench, 1, 2, "0-3");
+    bench->contention[0] = CONTENTION_PINNED;
+    bench->contention[2] = CONTENTION_BUSY;
+    assert_string_equal(cpus(bench), "2-3");
+    node->cpus = node->threads = 4;
+    hwloc_bitmap_set_range(node->mask, 0, 15);
+    assert_string_equal(cpus(bench), "4-7");
+    node->cpus = node->threads = 6;
+    assert_string_equal(cpus(bench), "8-13");
 }
 
 static void more_ranks_than_granted_share_the_granted_cpus(void **state)
@@ -490,6 +529,8 @@ int main(void)
         cmocka_unit_test(a_rank_is_split_within_its_gpus_package_sooner_than_sent_to_another),
         cmocka_unit_test(gpus_that_cannot_be_located_or_divided_equally_are_still_assigned),
         cmocka_unit_test(another_jobs_cores_are_avoided_and_then_its_cpus),
+        cmocka_unit_test(cores_that_other_programs_use_come_last_and_the_least_wanted_first),
+        cmocka_unit_test(another_program_outweighs_spreading_but_not_a_gpu_or_a_whole_cache),
         cmocka_unit_test(more_ranks_than_granted_share_the_granted_cpus),
         cmocka_unit_test(a_small_mask_narrows_the_ranks_before_they_share),
         cmocka_unit_test(slots_with_overlapping_masks_make_way_for_each_other),

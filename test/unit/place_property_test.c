@@ -16,10 +16,12 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "place/contention.h"
 #include "test/support/dice.h"
 #include "test/support/place_blueprint.h"
 #include "test/support/place_judge.h"
 #include "topo/cpuset.h"
+#include "topo/machine.h"
 
 enum { MOST_NODES = 5, JOBS_A_MACHINE = 8 };
 
@@ -35,6 +37,7 @@ struct job {
     struct plan_node nodes[MOST_NODES];
     size_t count;
     hwloc_bitmap_t taken;
+    int *contention;
 };
 
 static int seed_count(void)
@@ -105,6 +108,18 @@ static void roll_counts(uint64_t *dice, struct plan_node *node, int node_count)
     node->threads = asked.threads;
 }
 
+/* Every other host has programs that are pinned to some of its CPUs, or keep them busy. */
+static int *roll_contention(uint64_t *dice, const struct host *host)
+{
+    const int count = topology_machine(host->topology)->os_index_count;
+    const int percent = roll(dice, 2) * roll(dice, 60);
+    int *weights = xcalloc((size_t)count, sizeof *weights);
+    for (int cpu = 0; cpu < count; cpu++)
+        if (roll(dice, 100) < percent)
+            weights[cpu] = 1 + roll(dice, CONTENTION_PINNED + CONTENTION_BUSY);
+    return weights;
+}
+
 static void roll_job(uint64_t *dice, const struct host *host, struct job *job)
 {
     *job = (struct job){.count = roll(dice, 2) ? 1 : 1 + (size_t)roll(dice, MOST_NODES)};
@@ -128,6 +143,7 @@ static void roll_job(uint64_t *dice, const struct host *host, struct job *job)
         node->mask = own_masks ? roll_cpus(dice, host) : cpuset_copy(mask);
         roll_counts(dice, node, (int)job->count);
     }
+    job->contention = roll_contention(dice, host);
 }
 
 static void release_job(struct job *job)
@@ -135,6 +151,7 @@ static void release_job(struct job *job)
     for (size_t i = 0; i < job->count; i++)
         plan_node_release(&job->nodes[i]);
     hwloc_bitmap_free(job->taken);
+    free(job->contention);
 }
 
 static void print_job(const struct job *job, const struct plan *plan)
@@ -184,8 +201,9 @@ static int try_job(const struct host *host, int seed)
     struct plan plan = {0};
     struct error error = {0};
     const char *fault = error.text;
-    if (plan_host(host->topology, job.nodes, job.count, job.taken, &plan, &error) == 0)
-        fault = judge_plan(host->judge, job.nodes, job.count, job.taken, &plan);
+    const struct plan_others others = {job.taken, job.contention};
+    if (plan_host(host->topology, job.nodes, job.count, &others, &plan, &error) == 0)
+        fault = judge_plan(host->judge, job.nodes, job.count, &others, &plan);
     else if (job.nodes->bind == BIND_CORES && error.status == STATUS_USAGE &&
              lacks_cores(host, &job))
         fault = NULL;
@@ -289,7 +307,8 @@ static void write_plan(const struct host *host, int seed, struct wire *wire)
     roll_job(&dice, host, &job);
     struct plan plan = {0};
     struct error error;
-    (void)plan_host(host->topology, job.nodes, job.count, job.taken, &plan, &error);
+    (void)plan_host(host->topology, job.nodes, job.count,
+                    &(struct plan_others){job.taken, job.contention}, &plan, &error);
     plan_wire(wire, &plan);
     plan_release(&plan);
     release_job(&job);
