@@ -56,6 +56,11 @@ bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
  * device. */
 int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error *error);
 
+/* Names each NVIDIA device by its whole UUID, where that is known. An index from HTCondor counts
+ * the host's devices, while CUDA counts those that the slot can open; and recent CUDA takes no list
+ * of shortened UUIDs (HTCONDOR-3350). */
+void gpu_list_spell_out(struct gpu_list *list);
+
 /* Sets every device variable in `env` so that a process sees just the `count` devices at these
  * indices of the list. Leaves `env` alone if the list is empty. */
 void gpu_list_export(const struct gpu_list *list, const int *indices, size_t count,

@@ -95,6 +95,8 @@ int resources_survey_devices(struct step_context *step, struct error *error)
     if (survey_gpus(gpus, step->local, &step->options, &step->env, &resources->notes, error) < 0 ||
         gpu_list_rename(gpus, step->options.gpu_ids, error) < 0)
         return -1;
+    if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
+        gpu_list_spell_out(gpus);
     fabric_survey(&resources->fabric, &resources->install, gpus, &step->env, "");
     return 0;
 }

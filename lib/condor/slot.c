@@ -165,13 +165,19 @@ static char *gpu_property(const struct ad *machine, const char *id, const char *
     return value;
 }
 
-/* Recent starters spell short UUIDs out in CUDA_VISIBLE_DEVICES, as recent drivers need. */
-static const char *spelled_out(const char *id, const struct strvec *visible)
+/* The whole UUID that the starter has put in CUDA_VISIBLE_DEVICES for the GPU at `position` among
+ * the `ids`, or NULL. It does so from HTCondor 24.0.14 and 25.0.3, also where the ids are indices;
+ * those can only be paired with the UUIDs in order. */
+static const char *starters_uuid(const struct strvec *ids, size_t position,
+                                 const struct strvec *visible)
 {
+    const char *id = ids->items[position];
     for (size_t i = 0; i < visible->count && text_after(id, "GPU-"); i++)
-        if (text_after(visible->items[i], id))
+        if (text_after(visible->items[i], id) && !text_equal(visible->items[i], id))
             return visible->items[i];
-    return id;
+    const bool pairs = text_after(id, "CUDA") && visible->count == ids->count;
+    return pairs && text_matches(visible->items[position], "GPU-*-*") ? visible->items[position]
+                                                                      : NULL;
 }
 
 static int read_gpus(struct slot *slot, const struct ad *machine, const struct strvec *env,
@@ -190,7 +196,8 @@ static int read_gpus(struct slot *slot, const struct ad *machine, const struct s
     for (size_t i = 0; i < ids.count && !gpu_id_means_none(ids.items[i]); i++) {
         AUTO_FREE char *pci = gpu_property(machine, ids.items[i], "DevicePciBusId");
         AUTO_FREE char *uuid = gpu_property(machine, ids.items[i], "DeviceUuid");
-        gpu_list_add(&slot->gpus, spelled_out(ids.items[i], &visible), pci, uuid);
+        gpu_list_add(&slot->gpus, ids.items[i], pci,
+                     uuid ? uuid : starters_uuid(&ids, i, &visible));
     }
     return 0;
 }

@@ -162,8 +162,9 @@ static const char *uuid_of(const struct gpu *gpu, struct error *error)
 
 static const char *index_of(const struct gpu *gpu, struct error *error)
 {
+    /* The ordinal comes first, since an index from HTCondor also counts devices that are hidden. */
     if (gpu_id_is_index(gpu->id))
-        return gpu->id;
+        return gpu->ordinal ? gpu->ordinal : gpu->id;
     if (text_after(gpu->id, "MIG-"))
         error_set(error,
                   "--gpu-ids index: %s is a MIG instance, which has no index; leave the option out",
@@ -189,6 +190,18 @@ int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error 
         gpu->id = id;
     }
     return 0;
+}
+
+void gpu_list_spell_out(struct gpu_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct gpu *gpu = &list->items[i];
+        if (gpu->vendor != GPU_NVIDIA || !gpu->uuid ||
+            !(gpu_id_is_index(gpu->id) || strncasecmp(gpu->id, gpu->uuid, strlen(gpu->id)) == 0))
+            continue;
+        free(gpu->id);
+        gpu->id = xstrdup(gpu->uuid);
+    }
 }
 
 static void replace_if_set(struct strvec *env, const char *name, const char *value)

@@ -30,8 +30,8 @@ with_stand_in() {
     assert_ranks 'all(.env.OMPI_MCA_opal_cuda_support == null)'
 }
 
-@test "the machine ad gives each GPU's PCI address and full UUID" {
-    run_job 'arguments = --dry-run --json --gpu-ids uuid probe' 'request_cpus = 4' \
+@test "the machine ad gives each GPU's PCI address and full UUID, which names it by default" {
+    run_job 'arguments = --dry-run --json probe' 'request_cpus = 4' \
         'request_gpus = 4' "$(nodes_on ep1)"
     assert_exit 0
     assert_json out.0 '[.[0].ranks[].gpus[]] | length == 4 and any(.pci == "0000:42:00.0" and

@@ -155,6 +155,29 @@ static void an_index_counts_only_the_devices_that_are_not_hidden(void **state)
     assert_list(&list, GPU_C "@0001:af:00.0");
 }
 
+/* One device as a machine ad gives it, located. */
+static struct gpu_list grant(const char *id, const char *pci, const char *uuid)
+{
+    struct gpu_list list = {0};
+    AUTO_STRVEC struct strvec notes = {0};
+    gpu_list_add(&list, id, pci, uuid);
+    gpu_list_locate(&list, &(struct strvec){0}, tree_root(), &notes);
+    return list;
+}
+
+static void htcondors_index_is_not_passed_on_where_other_devices_are_hidden(void **state)
+{
+    (void)state;
+    struct error error = {0};
+    put_three_gpus("H200", true);
+    AUTO_GPUS struct gpu_list by_default = grant("CUDA1", "0000:3B:00.0", NULL);
+    gpu_list_spell_out(&by_default);
+    assert_exports(&by_default, "", "CUDA_VISIBLE_DEVICES=" GPU_B);
+    AUTO_GPUS struct gpu_list by_index = grant("CUDA1", "0000:3B:00.0", NULL);
+    assert_int_equal(gpu_list_rename(&by_index, GPU_IDS_INDEX, &error), 0);
+    assert_exports(&by_index, "", "CUDA_VISIBLE_DEVICES=0 CUDA_DEVICE_ORDER=PCI_BUS_ID");
+}
+
 static void assert_rename_refused(const char *id, enum gpu_naming naming, const char *message)
 {
     struct error error = {0};
@@ -249,6 +272,7 @@ int main(void)
         TREE_TEST(indices_of_unlike_gpus_follow_the_bus_only_if_cuda_is_told_so),
         TREE_TEST(a_wrong_pci_address_is_a_wrong_call),
         TREE_TEST(an_index_counts_only_the_devices_that_are_not_hidden),
+        TREE_TEST(htcondors_index_is_not_passed_on_where_other_devices_are_hidden),
         TREE_TEST(a_name_that_could_be_another_devices_is_refused),
         TREE_TEST(device_variables_agree_and_name_no_device_twice),
         TREE_TEST(amd_devices_get_rocms_variable_and_its_own_names),

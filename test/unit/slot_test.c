@@ -84,6 +84,7 @@ static void assert_gpus(const char *machine, const char *variables, const char *
 {
     AUTO_SLOT struct slot slot = read_slot(NULL, machine, variables);
     AUTO_STRVEC struct strvec gpus = {0};
+    gpu_list_spell_out(&slot.gpus);
     for (size_t i = 0; i < slot.gpus.count; i++) {
         const struct gpu *gpu = &slot.gpus.items[i];
         strvec_pushf(&gpus, "%s@%s", gpu->id, gpu->pci ? gpu->pci : "?");
@@ -115,6 +116,21 @@ static void ids_are_as_long_as_the_starter_made_them(void **state)
                 "GPU-" UUID_A "@? GPU-" UUID_B "@?");
     assert_gpus("AssignedGPUs = \"MIG-" UUID_A "\"", "CUDA_VISIBLE_DEVICES=GPU-MIG-" UUID_A,
                 "MIG-" UUID_A "@?");
+}
+
+static void an_index_or_a_short_id_gives_way_to_the_whole_uuid(void **state)
+{
+    (void)state;
+    assert_gpus("AssignedGPUs = \"CUDA2\"", "CUDA_VISIBLE_DEVICES=GPU-" UUID_A, "GPU-" UUID_A "@?");
+    assert_gpus("AssignedGPUs = \"CUDA2,CUDA3\"\nCUDA2DeviceUuid = \"" UUID_A "\"\n"
+                "GPUs_CUDA3 = [ DeviceUuid = \"" UUID_B "\" ]",
+                "CUDA_VISIBLE_DEVICES=GPU-" UUID_B ",GPU-" UUID_A,
+                "GPU-" UUID_A "@? GPU-" UUID_B "@?");
+    assert_gpus("AssignedGPUs = \"GPU-a0223334,GPU-b1223334\"\nCUDADeviceUuid = \"" UUID_A "\"",
+                "CUDA_VISIBLE_DEVICES=GPU-a0223334,GPU-b1223334",
+                "GPU-" UUID_A "@? GPU-b1223334@?");
+    assert_gpus("AssignedGPUs = \"CUDA2,CUDA3\"", "CUDA_VISIBLE_DEVICES=GPU-" UUID_A, "2@? 3@?");
+    assert_gpus("AssignedGPUs = \"OCL1\"\nOCL1DeviceUuid = \"" UUID_A "\"", "", "1@?");
 }
 
 static void the_machine_ad_decides_whether_there_are_gpus(void **state)
@@ -168,6 +184,7 @@ int main(void)
         TREE_TEST(a_broken_ad_is_named_with_its_line),
         TREE_TEST(each_form_of_ad_gives_the_pci_address),
         TREE_TEST(ids_are_as_long_as_the_starter_made_them),
+        TREE_TEST(an_index_or_a_short_id_gives_way_to_the_whole_uuid),
         TREE_TEST(the_machine_ad_decides_whether_there_are_gpus),
         TREE_TEST(other_resources_are_found_in_any_letter_case),
         TREE_TEST(the_users_variables_are_unquoted),
