@@ -14,9 +14,14 @@ bool gpu_id_is_index(const char *id);
 struct gpu *gpu_inventory_add(struct gpu_list *inventory, enum gpu_vendor vendor, const char *pci,
                               const char *uuid, int ordinal /* or -1 */);
 
+/* amd_uuid.c: ROCm's id, or its start, for HTCondor's "GPU-" and UUID of an AMD device; NULL for
+ * any other `id`. The caller frees it. */
+char *gpu_amd_id_of(const char *id);
+
 /* sysfs.c: the kernel drivers' files, NVIDIA's devices in PCI order and then AMD's. A device
- * that is hidden from the caller has no ordinal. Returns false if NVIDIA's differ in model, since
- * CUDA then numbers them by speed unless told otherwise. */
+ * that is hidden from the caller has no ordinal, and the partitions of one have its address.
+ * Returns false if NVIDIA's differ in model, since CUDA then numbers them by speed unless told
+ * otherwise. */
 bool gpu_inventory_from_files(struct gpu_list *inventory, const char *root);
 
 /* nvidia.c: NVML, which also knows MIG instances but gives no ordinals; and the CUDA driver,

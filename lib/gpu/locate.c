@@ -19,26 +19,47 @@ static bool uuid_matches(const char *id, const char *uuid)
     return uuid && length > strlen("GPU-") && strncasecmp(id, uuid, length) == 0;
 }
 
-static bool matches(const struct gpu *gpu, const struct gpu *known, bool indices_hold)
+/* Whether the GPU's UUID, or without one its index, is that of `known`. */
+static bool is_named(const struct gpu *gpu, const struct gpu *known, bool indices_hold)
 {
-    if (gpu->pci)
-        return text_equal(gpu->pci, known->pci);
     if (gpu_id_is_index(gpu->id) && !gpu->uuid)
         return indices_hold && gpu->vendor == known->vendor && text_equal(gpu->id, known->ordinal);
-    return uuid_matches(gpu->uuid ? gpu->uuid : gpu->id, known->uuid);
+    const char *uuid = gpu->uuid ? gpu->uuid : gpu->id;
+    AUTO_FREE char *for_rocm = known->vendor == GPU_AMD ? gpu_amd_id_of(uuid) : NULL;
+    return uuid_matches(uuid, known->uuid) || (for_rocm && uuid_matches(for_rocm, known->uuid));
+}
+
+static bool is_partition(const struct gpu *known, const struct gpu_list *inventory)
+{
+    for (size_t i = 0; i < inventory->count && known->vendor == GPU_AMD; i++)
+        if (&inventory->items[i] != known && text_equal(inventory->items[i].pci, known->pci))
+            return true;
+    return false;
+}
+
+/* An address is enough, unless it is that of several partitions and the id says which. */
+static bool matches(const struct gpu *gpu, const struct gpu *known,
+                    const struct gpu_list *inventory, bool indices_hold)
+{
+    if (!gpu->pci)
+        return is_named(gpu, known, indices_hold);
+    return text_equal(gpu->pci, known->pci) &&
+           (strchr(gpu->id, ':') || !is_partition(known, inventory) ||
+            is_named(gpu, known, indices_hold));
 }
 
 /* Returns the inventory's entry for a GPU; NULL if there is none, or if the start of a UUID fits
- * two devices. */
+ * two devices or partitions. */
 static const struct gpu *find(const struct gpu *gpu, const struct gpu_list *inventory,
                               bool indices_hold)
 {
     const struct gpu *found = NULL;
     for (size_t i = 0; i < inventory->count; i++) {
         const struct gpu *known = &inventory->items[i];
-        if (!matches(gpu, known, indices_hold))
+        if (!matches(gpu, known, inventory, indices_hold))
             continue;
-        if (found && !text_equal(found->pci, known->pci))
+        if (found && (!text_equal(found->pci, known->pci) ||
+                      (known->vendor == GPU_AMD && !strchr(gpu->id, ':'))))
             return NULL;
         found = found ? found : known;
     }

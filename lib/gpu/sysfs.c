@@ -69,6 +69,29 @@ static unsigned long long number(const struct strvec *lines, const char *label)
     return strtoull(field(lines, label), NULL, 10);
 }
 
+/* Returns the address of a node's device. Linux adds the number of an MI300's partition to its
+ * location_id, where it reads as a PCI function that is no GPU, or does not exist. */
+static char *amd_address(const struct strvec *lines, const char *root)
+{
+    const unsigned long long location = number(lines, "location_id ");
+    AUTO_FREE char *device = xformat("%04llx:%02llx:%02llx", number(lines, "domain "),
+                                     location >> 8, (location >> 3) & 0x1f);
+    const bool is_gpu =
+        file_exists("%s/sys/bus/pci/devices/%s.%llx/drm", root, device, location & 7);
+    return xformat("%s.%llx", device, is_gpu ? location & 7 : 0);
+}
+
+/* Returns ROCm's id for a node; NULL if it has none, or if an earlier partition has the same. */
+static char *amd_uuid(const struct strvec *lines, const struct gpu_list *inventory)
+{
+    const unsigned long long unique_id = number(lines, "unique_id ");
+    AUTO_FREE char *uuid = unique_id ? xformat("GPU-%016llx", unique_id) : NULL;
+    for (size_t i = 0; i < inventory->count; i++)
+        if (text_equal(inventory->items[i].uuid, uuid))
+            return NULL;
+    return xstrdup(uuid);
+}
+
 /* ROCm counts the nodes of this tree that have SIMD units and can be opened, in order. */
 static void read_amd(struct gpu_list *inventory, const char *root)
 {
@@ -81,11 +104,8 @@ static void read_amd(struct gpu_list *inventory, const char *root)
         read_lines(&lines, path);
         if (number(&lines, "simd_count ") == 0)
             continue;
-        const unsigned long long location = number(&lines, "location_id ");
-        const unsigned long long unique_id = number(&lines, "unique_id ");
-        AUTO_FREE char *pci = xformat("%llx:%llx:%llx.%llx", number(&lines, "domain "),
-                                      location >> 8, (location >> 3) & 0x1f, location & 7);
-        AUTO_FREE char *uuid = unique_id ? xformat("GPU-%016llx", unique_id) : NULL;
+        AUTO_FREE char *pci = amd_address(&lines, root);
+        AUTO_FREE char *uuid = amd_uuid(&lines, inventory);
         const bool counts = can_open(root, "dri/renderD", field(&lines, "drm_render_minor "));
         gpu_inventory_add(inventory, GPU_AMD, pci, uuid, counts ? ordinal++ : -1);
     }

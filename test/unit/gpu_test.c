@@ -225,6 +225,65 @@ static void amd_devices_get_rocms_variable_and_its_own_names(void **state)
                    "ROCR_VISIBLE_DEVICES=GPU-00000000000000ff");
 }
 
+/* The kernel's node `node`, counted from 1, which can be opened. */
+static void put_amd_node(int node, int location, unsigned long long unique_id)
+{
+    AUTO_FREE char *path = xformat("sys/class/kfd/kfd/topology/nodes/%d/properties", node);
+    AUTO_FREE char *device = xformat("dev/dri/renderD%d", 127 + node);
+    AUTO_FREE char *text =
+        xformat("simd_count 152\nlocation_id %d\ndomain 0\ndrm_render_minor %d\nunique_id %llu\n",
+                location, 127 + node, unique_id);
+    tree_put("sys/class/kfd/kfd/topology/nodes/0/properties", "simd_count 0\n");
+    tree_put(path, text);
+    tree_put(device, "");
+}
+
+static void assert_granted(const char *id, const char *pci, const char *uuid,
+                           enum gpu_naming naming, const char *expected)
+{
+    struct error error = {0};
+    AUTO_GPUS struct gpu_list list = grant(id, pci, uuid);
+    assert_int_equal(gpu_list_rename(&list, naming, &error), 0);
+    assert_list(&list, expected);
+}
+
+static void a_uuid_that_spells_rocms_id_in_ascii_leads_to_that_amd_device(void **state)
+{
+    (void)state;
+    static const char uuid[] = "31323361-6263-3435-3637-383964656630"; /* "123abc456789def0" */
+    put_amd_node(1, 0xd100, 0x9999999999999999);
+    put_amd_node(2, 0xc100, 0x123abc456789def0);
+    AUTO_GPUS struct gpu_list list = grant("GPU-31323361", NULL, uuid);
+    gpu_list_spell_out(&list);
+    assert_list(&list, "GPU-123abc456789def0@0000:c1:00.0");
+    assert_exports(&list, "CUDA_VISIBLE_DEVICES=GPU-31323361",
+                   "ROCR_VISIBLE_DEVICES=GPU-123abc456789def0");
+    assert_granted("GPU-31323361", NULL, NULL, GPU_IDS_INDEX, "1@0000:c1:00.0");
+    assert_granted("GPU1", NULL, uuid, GPU_IDS_AS_GRANTED, "1@0000:c1:00.0");
+    assert_granted("GPU-31323362", NULL, NULL, GPU_IDS_AS_GRANTED, "GPU-31323362@?");
+}
+
+static void partitions_of_an_amd_device_share_its_address_but_never_a_uuid(void **state)
+{
+    (void)state;
+    struct error error = {0};
+    put_amd_node(1, 0x0200, 0xaa11223344556677);
+    put_amd_node(2, 0x0201, 0xbb11223344556677);
+    put_amd_node(3, 0x0202, 0xaa11223344556677);
+    put_amd_node(4, 0x0301, 0xcc11223344556677);
+    tree_put("sys/bus/pci/devices/0000:03:00.1/drm", "");
+    assert_discovers(NULL, "",
+                     "GPU-aa11223344556677@0000:02:00.0 GPU-bb11223344556677@0000:02:00.0 "
+                     "2@0000:02:00.0 GPU-cc11223344556677@0000:03:00.1");
+    assert_granted("GPU1", "0000:02:00.0", NULL, GPU_IDS_UUID, "GPU-bb11223344556677@0000:02:00.0");
+    assert_granted("GPU1", "0000:02:00.0", NULL, GPU_IDS_INDEX, "1@0000:02:00.0");
+    assert_granted("GPU-bbff74a0", "0000:02:00.0", "bbff74a0-0000-1000-8011-223344556677",
+                   GPU_IDS_AS_GRANTED, "GPU-bb11223344556677@0000:02:00.0");
+    AUTO_GPUS struct gpu_list nameless = grant("GPU2", "0000:02:00.0", NULL);
+    assert_int_equal(gpu_list_rename(&nameless, GPU_IDS_UUID, &error), -1);
+    assert_contains(error.text, "a UUID for GPU 2");
+}
+
 static void a_list_survives_the_wire(void **state)
 {
     (void)state;
@@ -276,6 +335,8 @@ int main(void)
         TREE_TEST(a_name_that_could_be_another_devices_is_refused),
         TREE_TEST(device_variables_agree_and_name_no_device_twice),
         TREE_TEST(amd_devices_get_rocms_variable_and_its_own_names),
+        TREE_TEST(a_uuid_that_spells_rocms_id_in_ascii_leads_to_that_amd_device),
+        TREE_TEST(partitions_of_an_amd_device_share_its_address_but_never_a_uuid),
         TREE_TEST(a_list_survives_the_wire),
         cmocka_unit_test(captured_machines_give_their_gpus_in_the_runtimes_order),
     };
