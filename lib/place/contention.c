@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -22,10 +23,15 @@
 
 /* Fields of a stat file, numbered as in proc(5). */
 enum { STAT_STATE = 3, STAT_FLAGS = 9, STAT_USER_TIME = 14, STAT_SYSTEM_TIME = 15, STAT_CPU = 39 };
-enum { FLAG_KERNEL_THREAD = 0x200000, KTHREADD = 2, PIDS_AT_A_TIME = 1024 };
+enum {
+    FLAG_KERNEL_THREAD = 0x200000,
+    KTHREADD = 2,
+    LINKS_WITH_ONE_THREAD = 3,
+    PIDS_AT_A_TIME = 1024
+};
 
 /* The survey stops, with what it has found, when it has opened or asked about so many. */
-enum { MOST_FILES = 1024, MOST_THREADS = 4096 };
+enum { MOST_FILES = 512, MOST_THREADS = 2048 };
 
 /* A running thread that has used less CPU time than this is taken to be passing through. */
 static const double busy_seconds = 0.2;
@@ -134,6 +140,13 @@ static bool may_go_on(const struct survey *survey)
 static void survey_process(struct survey *survey, int pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/task", pid);
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return;
+    if (status.st_nlink == LINKS_WITH_ONE_THREAD) {
+        survey_thread(survey, pid, pid);
+        return;
+    }
     DIR *threads = opendir(path);
     survey->files_left--;
     for (int tid; (tid = next_id(threads)) && may_go_on(survey);)
