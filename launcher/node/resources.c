@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "mpi/gpu_variables.h"
 #include "topo/cpuset.h"
 
 static int check_stand_ins(const struct local *local, const struct options *options,
@@ -97,6 +98,7 @@ int resources_survey_devices(struct step_context *step, struct error *error)
         return -1;
     if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
         gpu_list_spell_out(gpus);
+    mpi_note_gpu_ids(resources->install.kind, gpus, &step->env, &resources->notes);
     fabric_survey(&resources->fabric, &resources->install, gpus, &step->env, "");
     return 0;
 }

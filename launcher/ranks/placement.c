@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "bind/binding.h"
+#include "mpi/gpu_variables.h"
 #include "ranks/features.h"
 #include "topo/cpuset.h"
 
@@ -15,6 +16,10 @@ static void export_gpus(const struct rank_context *rank, struct strvec *env)
         gpu_list_export(&grant->gpus, all, grant->gpus.count, env);
     else
         gpu_list_export(&grant->gpus, rank->plan->gpus, rank->plan->gpu_count, env);
+
+    /* A host's daemon counts over all of its slots, but the rank sees the GPUs of one. */
+    if (grant->gpus_by_local_rank && grant->gpus.count > 0)
+        mpi_set_local_rank(env, rank->plan->local_rank, (int)rank->step->assignment.plan.count);
 
     AUTO_STRVEC struct strvec addresses = {0};
     for (size_t i = 0; i < rank->plan->gpu_count; i++) {

@@ -12,6 +12,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "gpu/gpu.h"
+#include "mpi/gpu_variables.h"
 #include "test/support/assert_text.h"
 #include "test/support/made_up_tree.h"
 
@@ -284,6 +285,36 @@ static void partitions_of_an_amd_device_share_its_address_but_never_a_uuid(void 
     assert_contains(error.text, "a UUID for GPU 2");
 }
 
+static void
+mpich_gets_a_note_where_its_ipc_protocol_depends_on_ids_that_it_cannot_read(void **state)
+{
+    (void)state;
+    static const struct {
+        enum mpi_kind mpi;
+        const char *ids;
+        const char *protocol;
+        size_t notes;
+    } cases[] = {
+        {MPI_KIND_MPICH, GPU_A "," GPU_B, "write", 1},
+        {MPI_KIND_MPICH, GPU_A "," GPU_B, "auto", 1},
+        {MPI_KIND_MPICH, GPU_A "," GPU_B, "read", 0},
+        {MPI_KIND_MPICH, GPU_A "," GPU_B, "", 0},
+        {MPI_KIND_MPICH, "0,1", "write", 0},
+        {MPI_KIND_MPICH, GPU_A, "write", 0},
+        {MPI_KIND_OPENMPI, GPU_A "," GPU_B, "write", 0},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO_GPUS struct gpu_list list = discover(cases[i].ids, "");
+        AUTO_STRVEC struct strvec env = {0};
+        AUTO_STRVEC struct strvec notes = {0};
+        env_set(&env, "MPIR_CVAR_CH4_IPC_GPU_READ_WRITE_PROTOCOL", cases[i].protocol);
+        mpi_note_gpu_ids(cases[i].mpi, &list, &env, &notes);
+        assert_int_equal(notes.count, cases[i].notes);
+        if (notes.count > 0)
+            assert_contains(notes.items[0], "use --gpu-ids index");
+    }
+}
+
 static void a_list_survives_the_wire(void **state)
 {
     (void)state;
@@ -337,6 +368,7 @@ int main(void)
         TREE_TEST(amd_devices_get_rocms_variable_and_its_own_names),
         TREE_TEST(a_uuid_that_spells_rocms_id_in_ascii_leads_to_that_amd_device),
         TREE_TEST(partitions_of_an_amd_device_share_its_address_but_never_a_uuid),
+        TREE_TEST(mpich_gets_a_note_where_its_ipc_protocol_depends_on_ids_that_it_cannot_read),
         TREE_TEST(a_list_survives_the_wire),
         cmocka_unit_test(captured_machines_give_their_gpus_in_the_runtimes_order),
     };
