@@ -357,8 +357,12 @@ void step_plan_gather_notes(struct step_plan *plan)
                 strvec_push_unique(&plan->layout.hosts[plan->parts[i].host].plan.notes,
                                    lists[list]->items[j]);
     }
-    layout_note_local_ranks(&plan->layout,
-                            plan->step->options->mpi == MPI_KIND_NONE ? &plan->warnings : NULL);
+    const struct mpi_runtime *runtime = mpi_runtime_of(plan->step->mpi);
+    for (size_t h = 0; runtime && h < plan->layout.host_count; h++)
+        plan->layout.hosts[h].is_one_to_mpi =
+            plan->hosts[h].sharing.one_dev_shm || !runtime->needs_one_dev_shm;
+    layout_note_local_ranks(&plan->layout, plan->step->options->mpi == MPI_KIND_NONE,
+                            &plan->warnings);
     strvec_extend(&plan->layout.notes, &plan->transport.notes);
     strvec_extend(&plan->layout.notes, &plan->warnings);
 }

@@ -8,7 +8,8 @@ struct layout_host {
     const char *name;
     struct plan_node *nodes; /* the leader first */
     size_t node_count;
-    int first_rank; /* the rank of plan.ranks[0] */
+    int first_rank;     /* the rank of plan.ranks[0] */
+    bool is_one_to_mpi; /* MPI takes its slots for one host */
     struct plan plan;
     char *topology; /* from topology_export(); NULL unless a picture was asked for */
 };
@@ -23,9 +24,10 @@ struct layout {
     struct strvec notes;   /* about the whole job; each host's plan has its own */
 };
 
-/* Adds a note where MPI's local ranks do not index a rank's GPUs. Where ranks share a LOCAL_RANK it
- * pushes a warning, unless `warnings` is NULL. */
-void layout_note_local_ranks(struct layout *layout, struct strvec *warnings);
+/* Pushes a warning, or adds a note, where a local rank does not index the GPUs that a rank sees.
+ * `has_torchrun_variables` is true under --mpi none. */
+void layout_note_local_ranks(struct layout *layout, bool has_torchrun_variables,
+                             struct strvec *warnings);
 
 /* The hosts' names and what their nodes point to are borrowed. */
 void layout_release(struct layout *layout);

@@ -28,6 +28,40 @@ with_stand_in() {
         (._CONDOR_AssignedGPUs | contains($own[:12])) and .GPU_DEVICE_ORDINAL == $own and
         (.NVIDIA_VISIBLE_DEVICES | startswith($own)))'
     assert_ranks 'all(.env.OMPI_MCA_opal_cuda_support == null)'
+    assert_ranks 'map(.env.OMPI_COMM_WORLD_LOCAL_RANK) == ["0", "1", "2", "3"]'
+    assert_empty err.0
+}
+
+run_on_two_slots_seeing_all() {
+    run_job 'arguments = --gpu-visibility all probe' 'request_cpus = 2' 'request_gpus = 2' \
+        "$(nodes_on ep1 ep1)"
+    assert_exit 0
+    assert_ranks 'all(.env.CUDA_VISIBLE_DEVICES | split(",") | length == 2)'
+}
+
+@test "Open MPI's local-rank variables index the slot's GPUs, with a warning about MPI's own count" {
+    local mpi
+    for mpi in ompi5 ompi4; do
+        use_mpi $mpi
+        run_on_two_slots_seeing_all
+        assert_ranks 'map(.env | [.OMPI_COMM_WORLD_LOCAL_RANK, .OMPI_COMM_WORLD_NODE_RANK,
+            .OMPI_COMM_WORLD_LOCAL_SIZE] | map(tonumber)) == [range(4) | [. % 2, . % 2, 2]]'
+        assert_ranks 'all(.shared_size == 4)'
+        assert_equal "$(grep -c 'MPI_Comm_split_type.*HTMPI_LOCAL_RANK' err.0)" 1
+    done
+}
+
+@test "MPICH's local ranks index the slot's GPUs, with a warning only where its slots are one host" {
+    local variables='map(.env | [.MPI_LOCALRANKID, .MPI_LOCALNRANKS] | map(tonumber))'
+    use_mpi mpich
+    run_on_two_slots_seeing_all
+    assert_ranks "$variables"' == [range(4) | [. % 2, 2]] and all(.shared_size == 2)'
+    assert_empty err.0
+
+    pool_config ep1 'MOUNT_PRIVATE_DEV_SHM = false'
+    run_on_two_slots_seeing_all
+    assert_ranks "$variables"' == [range(4) | [. % 2, 2]] and all(.shared_size == 4)'
+    assert_has err.0 'MPI_Comm_split_type'
 }
 
 @test "the machine ad gives each GPU's PCI address and full UUID, which names it by default" {

@@ -25,6 +25,13 @@ planned_gpus() {
     assert_json out 'map(.env.CUDA_VISIBLE_DEVICES) == ["3,1", "3,1"]'
 }
 
+@test "under MPI, ranks that outnumber the GPUs they see keep their local ranks, with a note" {
+    htmpirun --cpus 3 --gpus 3,1 --gpu-visibility all --report "$PROGRAMS/probe" >out 2>err
+    assert_json out 'sort_by(.rank) | map(.env.OMPI_COMM_WORLD_LOCAL_RANK) == ["0", "1", "2"]'
+    assert_has err 'some local ranks name no GPU'
+    assert_lacks err MPI_Comm_split_type
+}
+
 @test "AMD GPUs are shown through ROCm's variable alone" {
     HIP_VISIBLE_DEVICES=0 htmpirun -n 2 --gpus GPU4,GPU5 "$PROGRAMS/probe" >out
     assert_json out 'map(.env | [.ROCR_VISIBLE_DEVICES, .HIP_VISIBLE_DEVICES]) ==
