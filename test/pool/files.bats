@@ -14,7 +14,7 @@ DEFAULT_POLICY='MY.ParallelShutdownPolicy = "WAIT_FOR_NODE0"'
 # Runs standard input as each rank's script.
 run_ranks() { # LINE...
     cat >rank.sh
-    transfer rank.sh
+    [[ " ${TRANSFERS[*]} " == *rank.sh* ]] || transfer rank.sh
     run_job 'arguments = sh rank.sh' "$@"
 }
 
@@ -36,7 +36,6 @@ rewritten_inputs() { # POLICY
             : >empty.txt
             rm -f result
             give_to_user
-            TRANSFERS=(case empty.txt)
             run_ranks "$1" 'transfer_output_files = case, empty.txt, result' "$(nodes_on ep1 ep2)" <<RANK
 [ \$HTMPI_NODE = $writer ] || exit 0
 yes $round | head -c 20000000 >case/restart

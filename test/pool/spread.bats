@@ -75,6 +75,7 @@ firewall() { # RULE
     chmod +x "$SHARED/htmpirun"
     start_chirp
     defer stop_chirp
+    # shellcheck disable=SC2034 # for start_nodes
     NODE_ENV=(PATH=/shared:/usr/bin)
     start_nodes 'h1 h2' --mpi none --network eth0 --script /shared/steps
     await_nodes

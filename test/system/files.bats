@@ -191,7 +191,7 @@ is_receiving() { # NODE
     wait_for is_receiving 0
     kill -KILL "$(cat ../launcher.1)"
     assert_ends_with 125
-    assert_equal "$(ls -A | xargs) $(cat small)" 'err small whole'
+    assert_equal "$(shopt -s dotglob && echo *) $(cat small)" 'err small whole'
     assert_has err 'node 1 .*lost this node'
     rm ../1/big
 }
