@@ -1,0 +1,21 @@
+/* What an ELF program or library asks of the dynamic loader, read without loading it. */
+#ifndef BASE_ELF_H
+#define BASE_ELF_H
+
+#include "base/strvec.h"
+
+/* Start it as {0}. */
+struct elf_needs {
+    int machine;             /* EM_X86_64 or the like */
+    struct strvec libraries; /* DT_NEEDED, in order */
+    char *run_path;          /* as written, with any $ORIGIN; NULL if there is none */
+    bool is_rpath;           /* the run path is a DT_RPATH, and not a DT_RUNPATH */
+};
+
+/* Returns false, and leaves `needs` empty, unless `path` is an ELF file of this process's word size
+ * and byte order. A static program needs nothing. Any contents are safe to read. */
+bool elf_read_needs(const char *path, struct elf_needs *needs);
+
+void elf_needs_release(struct elf_needs *needs);
+
+#endif
