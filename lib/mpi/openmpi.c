@@ -302,7 +302,7 @@ const struct mpi_descriptor openmpi_descriptor = {
     .layout = &openmpi_layout,
     .transport = &openmpi_transport_hooks,
     .runtime = &mpi_runtime_openmpi,
-    .daemon_names = "orted|prted",
+    .daemon_names = "orted|prted|ompi-prted",
     .rank_variables =
         "PRTE_LAUNCHED|PRTEPROXY_USE_DVM|OMPI_COMM_WORLD_*|OMPI_WORLD_*|OMPI_UNIVERSE_SIZE|"
         "OMPI_COMMAND|OMPI_ARGV|OMPI_APP_CTX_NUM_PROCS|OMPI_NUM_APP_CTX|OMPI_FIRST_RANKS|"

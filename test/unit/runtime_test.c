@@ -29,6 +29,7 @@ static void a_daemons_arguments_are_found_in_every_dialect(void **state)
         "hmpi7| P=/a b:$P ; export P ;  /a b/orted|--daemonize|-mca|key|\"a \"$(b)\"",
         "hmpi7|set path = ( /usr/bin $path ) ; /usr/bin/prted|-mca|key|\"a \"$(b)\"",
         "hmpi7|( test ! -r ./.profile ; . ./.profile;|X=1;/usr/bin/prted|-mca|key|\"a \"$(b)\"|)",
+        "hmpi7|X=1;/opt/bin/ompi-prted|-mca|key|\"a \"$(b)\"",
         "hmpi7|\"/usr/bin/hydra_pmi_proxy\"|-mca|key|a \"$(b)",
     };
     for (size_t i = 0; i < LENGTH(commands); i++) {
