@@ -47,6 +47,11 @@ static const struct rule variables[] = {
     {"HYDRA_LAUNCHER*|HYDRA_BOOTSTRAP*|HYDRA_USE_*", 0, ACTION_REFUSE, CURE_AGENT},
     {"HYDRA_IFACE", 0, ACTION_REFUSE, "use --network"},
     {"HYDRA_ENV", 0, ACTION_MET},
+    /* Intel MPI's names for the same. */
+    {"I_MPI_HYDRA_HOST_FILE|I_MPI_HYDRA_HOSTS_GROUP|I_MPI_HYDRA_RMK", 0, ACTION_REFUSE, CURE_HOSTS},
+    {"I_MPI_HYDRA_BOOTSTRAP*", 0, ACTION_REFUSE, CURE_AGENT},
+    {"I_MPI_HYDRA_IFACE", 0, ACTION_REFUSE, "use --network"},
+    {"I_MPI_PERHOST", 0, ACTION_REFUSE, CURE_MAP},
     {0},
 };
 
