@@ -124,12 +124,27 @@ const struct resources *step_plan_resources(const struct step_plan *plan, size_t
     return &plan->parts[plan->peers[index]->is_simulated ? 0 : index].resources;
 }
 
-static int check_one_mpi(const struct step_plan *plan, struct error *error)
+/* A node without ranks may lack the program, and so have chosen another MPI. That matters only if
+ * it leads a host, whose daemon it runs. */
+static bool uses_mpi(const struct step_plan *plan, const struct request_node *counts, size_t index)
+{
+    const size_t host = plan->parts[index].host;
+    const size_t served =
+        index == plan->hosts[host].first ? plan->layout.hosts[host].node_count : 1;
+    for (size_t i = index; i < index + served; i++)
+        if (counts[i].ranks > 0)
+            return true;
+    return false;
+}
+
+static int check_one_mpi(const struct step_plan *plan, const struct request_node *counts,
+                         struct error *error)
 {
     const struct mpi_install *ours = &plan->parts[0].resources.install;
     for (size_t i = 1; i < plan->step->node_count; i++) {
         const struct mpi_install *theirs = &step_plan_resources(plan, i)->install;
-        if (theirs->kind == ours->kind && theirs->major == ours->major)
+        if ((theirs->kind == ours->kind && theirs->major == ours->major) ||
+            !uses_mpi(plan, counts, i))
             continue;
         error_set(error,
                   "it has %s, but node 0 has %s; choose one that all nodes have with --mpi-prefix "
@@ -155,7 +170,7 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
                                           .gpus = (int)resources->grant.gpus.count,
                                           .request = resources->request};
     }
-    if (check_one_mpi(plan, error) < 0 || request_count(counts, count, error) < 0)
+    if (request_count(counts, count, error) < 0 || check_one_mpi(plan, counts, error) < 0)
         return -1;
     plan->step->mpi = plan->parts[0].resources.install.kind;
     layout->mpi = plan->parts[0].resources.install.description;
