@@ -33,6 +33,9 @@ struct library {
 bool loader_find(struct library *library, const char *object, const char *patterns,
                  const struct loader_search *search);
 
+/* Whether every library that `object` needs would be found. */
+bool loader_finds_all(const char *object, const struct loader_search *search);
+
 void library_release(struct library *library);
 
 #endif

@@ -1,6 +1,7 @@
 /* Follows a command through its wrappers and scripts. */
 #include "node/command.h"
 
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,7 @@
 #include "cli/input_file.h"
 #include "node/shell_text.h"
 
-enum { SCRIPT_BYTES = 256 << 10, MAX_DEPTH = 16, MAX_COMMANDS = 2000 };
+enum { SCRIPT_BYTES = 256 << 10, MAX_DEPTH = 16, MAX_COMMANDS = 2000, MAX_PROGRAMS = 32 };
 
 #define CONTAINER_TOOLS "apptainer|singularity|bwrap|ch-run|enroot|unshare"
 
@@ -82,9 +83,28 @@ static void expand(const struct inspection *inspection, char *const *words, char
     }
 }
 
+/* Takes note of "NAME=value". A search path is expanded at once, as it mostly refers to itself. */
+static void assign(struct inspection *inspection, char *assignment)
+{
+    const char *list = text_after(assignment, "LD_LIBRARY_PATH=");
+    if (!list) {
+        env_apply(&inspection->variables, &(struct strvec){(char *[]){assignment, NULL}, 1});
+        return;
+    }
+    AUTO_STRVEC struct strvec entries = {0};
+    AUTO_STRVEC struct strvec expanded = {0};
+    strvec_split(&entries, list, ":");
+    if (entries.count > 0)
+        expand(inspection, entries.items, (char *[]){NULL}, &expanded);
+    AUTO_FREE char *value = strvec_join(&expanded, ":");
+    if (strlen(value) < SCRIPT_BYTES)
+        env_set(&inspection->variables, "LD_LIBRARY_PATH", value);
+}
+
 static void inspect_shell_text(struct inspection *inspection, const char *text,
                                char *const *arguments)
 {
+    inspection->traits->is_script = true;
     for (int depth = 0; text && inspection->command_count++ < MAX_COMMANDS;) {
         AUTO_STRVEC struct strvec words = {0};
         AUTO_STRVEC struct strvec expanded = {0};
@@ -94,8 +114,7 @@ static void inspect_shell_text(struct inspection *inspection, const char *text,
         for (; first < words.count; first++) {
             const char *word = words.items[first];
             if (text_matches(word, "[A-Za-z_]*=*") && strcspn(word, "=") < strcspn(word, "/"))
-                env_apply(&inspection->variables,
-                          &(struct strvec){(char *[]){words.items[first], NULL}, 1});
+                assign(inspection, words.items[first]);
             else if (!text_matches(word, KEYWORDS))
                 break;
             declares |= text_matches(word, "export|local|readonly|declare");
@@ -141,6 +160,8 @@ static void inspect_wrapped(struct inspection *inspection, char *const *words)
     if (text_equal(words[0], "command") && words[1] && words[1][0] == '-')
         return;
     for (char *const *word = words + 1; *word; word++) {
+        if (text_after(*word, "LD_LIBRARY_PATH="))
+            assign(inspection, *word);
         AUTO_FREE char *path = program_locate(*word, inspection->search, true);
         const bool is_known = !strchr(*word, '=') && !text_equal(*word, "exec") &&
                               text_matches(basename(*word), INTERPRETERS "|" CONTAINER_TOOLS);
@@ -163,13 +184,41 @@ static void inspect_interpreter(struct inspection *inspection, char *const *word
     }
 }
 
+static void add_program(const struct inspection *inspection, const char *path)
+{
+    struct command_traits *traits = inspection->traits;
+    for (size_t i = 0; i < traits->program_count; i++)
+        if (strcmp(traits->programs[i].path, path) == 0)
+            return;
+    if (traits->program_count == MAX_PROGRAMS)
+        return;
+    const char *assigned = env_get(&inspection->variables, "LD_LIBRARY_PATH");
+    traits->programs =
+        xreallocarray(traits->programs, traits->program_count + 1, sizeof *traits->programs);
+    traits->programs[traits->program_count++] = (struct command_program){
+        xstrdup(path),
+        xstrdup(assigned ? assigned : env_get(inspection->search->env, "LD_LIBRARY_PATH"))};
+}
+
+static bool is_compiled(const char *path)
+{
+    AUTO_STRBUF struct strbuf start = {0};
+    file_read_start(path, SELFMAG, &start);
+    return text_equal(strbuf_text(&start), ELFMAG);
+}
+
 static void inspect_file(struct inspection *inspection, char *const *words)
 {
     AUTO_STRBUF struct strbuf text = {0};
     AUTO_STRVEC struct strvec interpreter = {0};
     AUTO_STRVEC struct strvec line = {0};
-    if (!read_start(inspection, words[0], &text))
+    AUTO_FREE char *path = program_locate(words[0], inspection->search, false);
+    if (!path)
         keep_first(&inspection->traits->unknown, words[0]);
+    else if (is_compiled(path))
+        add_program(inspection, path);
+    else
+        file_read_start(path, SCRIPT_BYTES, &text);
     input_file_parse_interpreter(strbuf_text(&text), &interpreter);
     for (size_t i = 0; i < interpreter.count; i++)
         strvec_split(&line, interpreter.items[i], " \t");
@@ -228,4 +277,10 @@ void command_traits_release(struct command_traits *traits)
     free(traits->container_tool);
     free(traits->interpreter);
     free(traits->unknown);
+    for (size_t i = 0; i < traits->program_count; i++) {
+        free(traits->programs[i].path);
+        free(traits->programs[i].library_path);
+    }
+    free(traits->programs);
+    *traits = (struct command_traits){0};
 }

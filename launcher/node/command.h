@@ -6,12 +6,22 @@
 
 #include "node/program.h"
 
+/* A compiled program. */
+struct command_program {
+    char *path;
+    char
+        *library_path; /* LD_LIBRARY_PATH, after what wrappers and scripts have assigned; or NULL */
+};
+
 /* Each string is the first such word, or NULL. Start it as {0}. */
 struct command_traits {
     char *container_tool;
-    char *interpreter; /* of another language than the shell's */
-    char *unknown;     /* a command that could not be found */
-    bool is_wrapped;   /* the program is a wrapper or a shell script */
+    char *interpreter;                /* of another language than the shell's */
+    char *unknown;                    /* a command that could not be found */
+    bool is_wrapped;                  /* the program is a wrapper or a shell script */
+    bool is_script;                   /* a shell decides which of the programs run */
+    struct command_program *programs; /* the first few, each once, and without known wrappers */
+    size_t program_count;
 };
 
 void command_inspect(struct command_traits *traits, const struct strvec *argv,

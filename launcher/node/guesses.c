@@ -6,19 +6,17 @@
 #include "base/alloc.h"
 #include "node/command.h"
 
-static bool guess_container(enum container choice, const char *tool, struct strvec *notes)
+/* NULL if the ranks enter none. */
+static char *explain_container(enum container choice, const char *tool)
 {
     static const char effect[] = "so they do not use single-copy shared memory";
     if (choice == CONTAINER_YES)
-        strvec_pushf(notes, "the ranks enter a container, as --container yes says, %s.", effect);
-    if (choice != CONTAINER_AUTO)
-        return choice == CONTAINER_YES;
-    if (tool)
-        strvec_pushf(notes,
-                     "the ranks seem to enter a container, through %s, %s; --container no "
-                     "overrides that.",
-                     tool, effect);
-    return tool != NULL;
+        return xformat("the ranks enter a container, as --container yes says, %s.", effect);
+    if (choice != CONTAINER_AUTO || !tool)
+        return NULL;
+    return xformat("the ranks seem to enter a container, through %s, %s; --container no "
+                   "overrides that.",
+                   tool, effect);
 }
 
 static char *explain_threads(const struct command_traits *traits)
@@ -35,19 +33,27 @@ static char *explain_threads(const struct command_traits *traits)
     return NULL;
 }
 
-void guesses_make(struct guesses *guesses, const struct options *options,
-                  const struct program_search *search, struct strvec *notes)
+static void forget_command(struct guesses *guesses)
 {
-    AUTO(command_traits_release) struct command_traits traits = {0};
-    command_inspect(&traits, &options->program, search);
-    *guesses = (struct guesses){
-        .in_container = guess_container(options->container, traits.container_tool, notes),
-        .binds_threads = !traits.interpreter && !traits.unknown,
-        .thread_note = explain_threads(&traits),
-    };
+    command_traits_release(&guesses->command);
+    free(guesses->container_note);
+    free(guesses->thread_note);
+}
+
+void guesses_make(struct guesses *guesses, const struct options *options,
+                  const struct program_search *search)
+{
+    const struct command_traits *command = &guesses->command;
+    forget_command(guesses);
+    command_inspect(&guesses->command, &options->program, search);
+    guesses->container_note = explain_container(options->container, command->container_tool);
+    guesses->in_container = guesses->container_note != NULL;
+    guesses->binds_threads = !command->interpreter && !command->unknown;
+    guesses->thread_note = explain_threads(command);
 }
 
 void guesses_release(struct guesses *guesses)
 {
-    free(guesses->thread_note);
+    forget_command(guesses);
+    free(guesses->mismatch.text);
 }

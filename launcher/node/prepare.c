@@ -30,19 +30,33 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
     return 0;
 }
 
+static void inspect_command(struct step_context *step, const struct step_order *order,
+                            struct guesses *guesses)
+{
+    const char *origin = step->local->identity.directory;
+    const char *const moves[] = {order->directory, step->options.wdir};
+    free(step->directory);
+    step->directory = xstrdup(origin);
+    for (size_t i = 0; i < LENGTH(moves); i++) {
+        if (!moves[i])
+            continue;
+        AUTO_FREE char *from = step->directory;
+        step->directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
+    }
+    guesses_make(guesses, &step->options,
+                 &(struct program_search){step->directory, origin, &step->env});
+    step->resources.in_container = guesses->in_container;
+    step->binds_threads = guesses->binds_threads;
+}
+
 /* A dry run can do without an MPI, unless an option needs one. */
-int prepare_find_mpi(struct step_context *step, struct error *error)
+int prepare_find_mpi(struct step_context *step, const struct step_order *order,
+                     struct guesses *guesses, struct error *error)
 {
     const struct options *options = &step->options;
-    const struct mpi_search search = {
-        .kind = options->mpi,
-        .prefix = options->mpi_prefix,
-        .env = &step->env,
-        .path_before_setup = step->local->path_before_setup,
-        .knob = env_get_nonempty(&step->local->knobs.values, "OPENMPI_INSTALL_PATH"),
-    };
     struct mpi_install *install = &step->resources.install;
-    if (mpi_install_find(install, &search, error) == 0)
+    inspect_command(step, order, guesses);
+    if (mpi_choice_make(step, &guesses->command, &guesses->mismatch, error) == 0)
         return 0;
     if (!options->dry_run || options->mpi_prefix || options->gpudirect == GPUDIRECT_REQUIRE)
         return -1;
@@ -52,23 +66,13 @@ int prepare_find_mpi(struct step_context *step, struct error *error)
     return 0;
 }
 
-void prepare_inspect_command(struct step_context *step, const struct step_order *order,
-                             struct guesses *guesses)
+void prepare_settle_guesses(struct step_context *step, const struct step_order *order,
+                            struct guesses *guesses)
 {
-    const char *origin = step->local->identity.directory;
-    const char *const moves[] = {order->directory, step->options.wdir};
-    step->directory = xstrdup(origin);
-    for (size_t i = 0; i < LENGTH(moves); i++) {
-        if (!moves[i])
-            continue;
-        AUTO_FREE char *from = step->directory;
-        step->directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
-    }
-    guesses_make(guesses, &step->options,
-                 &(struct program_search){step->directory, origin, &step->env},
-                 &step->resources.notes);
-    step->resources.in_container = guesses->in_container;
-    step->binds_threads = guesses->binds_threads;
+    if (step->resources.options.count > 0)
+        inspect_command(step, order, guesses);
+    if (guesses->container_note)
+        strvec_push(&step->resources.notes, guesses->container_note);
 }
 
 int prepare_place(const struct step_context *step, const struct host_order *order,
@@ -85,8 +89,11 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
     return 0;
 }
 
-int prepare_find_program(struct step_context *step, struct error *error)
+int prepare_find_program(struct step_context *step, const struct guesses *guesses,
+                         struct error *error)
 {
+    if (guesses->mismatch.is_fatal && step->assignment.job_size > 1)
+        return error_set(error, "%s", guesses->mismatch.text);
     if (!file_exists("%s/.", step->directory))
         return error_set(error,
                          "cannot enter %s: %s; the working directory must exist on every node",
@@ -130,6 +137,8 @@ void prepare_remarks(const struct step_context *step, const struct guesses *gues
     for (size_t i = 0; i < plan->count && !step->options.topology; i++)
         binding_check_memory(&plan->ranks[i], asked ? warnings : notes);
     remark_on_threads(step, guesses, notes, warnings);
+    if (guesses->mismatch.text && step->assignment.job_size > 1)
+        strvec_push(warnings, guesses->mismatch.text);
     const char unreachable = rlimits_find_unreachable(&step->limits);
     if (unreachable)
         strvec_pushf(warnings,

@@ -10,17 +10,21 @@
 int prepare_adopt_order(struct step_context *step, const struct step_order *order,
                         struct error *error);
 
-int prepare_find_mpi(struct step_context *step, struct error *error);
+/* Sets the step's directory, guesses what its command runs, and finds the MPI for that. */
+int prepare_find_mpi(struct step_context *step, const struct step_order *order,
+                     struct guesses *guesses, struct error *error);
 
-/* Sets the step's directory, and guesses what its command runs. */
-void prepare_inspect_command(struct step_context *step, const struct step_order *order,
-                             struct guesses *guesses);
+/* Guesses again if the launch method has added options, and pushes the guesses' notes. */
+void prepare_settle_guesses(struct step_context *step, const struct step_order *order,
+                            struct guesses *guesses);
 
 /* On a host's leader: plans all of the host's nodes, and claims their CPUs. */
 int prepare_place(const struct step_context *step, const struct host_order *order,
                   struct claims *claims, struct host_plan *result, struct error *error);
 
-int prepare_find_program(struct step_context *step, struct error *error);
+/* Also refuses a program that cannot run under the step's MPI. */
+int prepare_find_program(struct step_context *step, const struct guesses *guesses,
+                         struct error *error);
 
 /* Pushes what there is to say about the assignment: in a report, and in any case. */
 void prepare_remarks(const struct step_context *step, const struct guesses *guesses,

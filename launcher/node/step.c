@@ -65,13 +65,14 @@ static void report_resources(void *data, struct wire *answer, const struct error
 static int survey(struct node_step *step, const struct step_order *order, struct error *error)
 {
     struct step_context *context = &step->context;
-    if (prepare_adopt_order(context, order, error) < 0 || prepare_find_mpi(context, error) < 0)
+    if (prepare_adopt_order(context, order, error) < 0 ||
+        prepare_find_mpi(context, order, &step->guesses, error) < 0)
         return -1;
     step->method = launch_method_for(context->resources.install.kind).node;
     step->launch = step->method->create(context, step->ranks);
     if (step->method->survey && step->method->survey(step->launch, error) < 0)
         return -1;
-    prepare_inspect_command(context, order, &step->guesses);
+    prepare_settle_guesses(context, order, &step->guesses);
     if (resources_survey_cpus(context, error) < 0)
         return -1;
     AUTO_WIRE struct wire body = {0};
@@ -145,7 +146,8 @@ static void report_ready(void *data, struct wire *built, const struct error *fai
     struct error error = *failure;
     if (!error.status && built)
         wire_strvec(built, &context->options.program);
-    if (error.status || (runs_ranks(context) && prepare_find_program(context, &error) < 0)) {
+    if (error.status ||
+        (runs_ranks(context) && prepare_find_program(context, &step->guesses, &error) < 0)) {
         ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
         return;
     }

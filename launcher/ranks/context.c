@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/env.h"
+#include "base/text.h"
 #include "mpi/runtime.h"
 
 /* A -x without a value takes node 0's, which comes with the assignment. */
@@ -20,31 +22,63 @@ void step_context_adopt_exports(struct step_context *step)
     env_apply(&step->user_env, &changes);
 }
 
-/* The MPI's folders go first, unless they are on the list already, where the user may have meant
- * something else to come before them. */
-static void add_to_path(struct strvec *env, const char *name, const char *directory)
+#define SYSTEM_BINDIRS                                                                             \
+    "/bin|/sbin|/usr/bin|/usr/sbin|/usr/local/bin|/usr/local/sbin|/usr/games|/usr/local/games|"    \
+    "/snap/bin"
+
+/* Adds `directory` to a search path that lacks it: at the end, but before those last entries that
+ * match `yielding`. Empty entries, which mean the working directory, stay. */
+static void add_to_path(struct strvec *env, const char *name, const char *directory,
+                        const char *yielding)
 {
-    AUTO_STRVEC struct strvec entries = {0};
-    strvec_split(&entries, env_get(env, name) ? env_get(env, name) : "", ":");
-    if (directory && !strvec_contains(&entries, directory))
+    const char *old = env_get_nonempty(env, name);
+    AUTO_FREE char *copy = xstrdup(old);
+    size_t place = 0; /* where the entries that yield begin */
+    for (char *rest = copy, *entry; directory && (entry = strsep(&rest, ":"));) {
+        if (strcmp(entry, directory) == 0)
+            return;
+        if (!yielding || !text_matches(entry, yielding))
+            place = (size_t)(entry - copy) + strlen(entry) + 1;
+    }
+    if (!directory)
+        return;
+    if (!old || place == 0)
         env_prepend_path(env, name, directory);
+    else
+        env_setf(env, name, "%.*s:%s%s", (int)place - 1, old, directory, old + place - 1);
 }
 
-void step_context_compose_env(const struct step_context *step, const struct strvec *changes,
+static void compose_variables(const struct step_context *step, const struct strvec *changes,
                               struct strvec *env)
 {
-    const struct mpi_install *install = &step->resources.install;
     strvec_extend(env, &step->env);
     env_apply(env, &step->assignment.transport);
     if (changes)
         env_apply(env, changes);
-    env_apply(env, &install->env);
+    env_apply(env, &step->resources.install.env);
     env_apply(env, &step->settings);
     env_set_default(env, "PATH", "/usr/bin:/bin");
-    add_to_path(env, "PATH", install->bindir);
-    add_to_path(env, "LD_LIBRARY_PATH", install->libdir);
     if (!env_get_nonempty(env, "HOME")) /* Open MPI 5 and many programs do not start without one */
         env_set(env, "HOME", step->local->workspace.folder);
+}
+
+/* The programs of an MPI that someone chose outrank the system's, but those of a guessed one do
+ * not. */
+void step_context_compose_env(const struct step_context *step, const struct strvec *changes,
+                              struct strvec *env)
+{
+    compose_variables(step, changes, env);
+    add_to_path(env, "PATH", step->resources.install.bindir,
+                step->mpi_is_guessed ? NULL : SYSTEM_BINDIRS);
+    for (size_t i = 0; i < step->library_folders.count; i++)
+        add_to_path(env, "LD_LIBRARY_PATH", step->library_folders.items[i], NULL);
+}
+
+void step_context_compose_mpi_env(const struct step_context *step, struct strvec *env)
+{
+    compose_variables(step, NULL, env);
+    add_to_path(env, "PATH", step->resources.install.bindir, "*");
+    add_to_path(env, "LD_LIBRARY_PATH", step->resources.install.libdir, "*");
 }
 
 void step_context_release(struct step_context *step)
@@ -54,6 +88,7 @@ void step_context_release(struct step_context *step)
     strvec_release(&step->user_env);
     free(step->directory);
     free(step->folder);
+    strvec_release(&step->library_folders);
     resources_release(&step->resources);
     assignment_release(&step->assignment);
     strvec_release(&step->settings);

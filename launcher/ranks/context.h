@@ -19,6 +19,8 @@ struct step_context {
     char *folder;    /* for the step's private files */
     struct resources resources;
     bool binds_threads;
+    bool mpi_is_guessed;           /* from the program's libraries */
+    struct strvec library_folders; /* that the ranks' LD_LIBRARY_PATH needs, after the user's own */
 
     /* From MSG_ASSIGN on. */
     struct assignment assignment;
@@ -29,10 +31,14 @@ struct step_context {
 /* Sets the variables of --mca and -x, and pushes them onto `user_env` too. */
 void step_context_adopt_exports(struct step_context *step);
 
-/* Pushes what the ranks of this node and the MPI's own processes have in common. `changes` may be
- * NULL; it wins over the user's variables, but not over those that describe this node. */
+/* Pushes what the ranks of this node have in common. `changes` may be NULL; it wins over the user's
+ * variables, but not over those that describe this node. The MPI's folders come after the user's.
+ */
 void step_context_compose_env(const struct step_context *step, const struct strvec *changes,
                               struct strvec *env);
+
+/* The same for the MPI's own programs, for which its folders come first. */
+void step_context_compose_mpi_env(const struct step_context *step, struct strvec *env);
 
 void step_context_release(struct step_context *step);
 

@@ -33,6 +33,8 @@ struct walk {
     struct strvec library_path;
     struct strbuf cache;
     bool cache_is_read;
+    bool opens_all; /* the LEAVES too */
+    bool lacks_any;
 };
 
 static char *make_absolute(const struct walk *walk, const char *path)
@@ -176,7 +178,8 @@ static void add_needed(struct walk *walk, size_t asker)
 {
     const struct strvec names = walk->objects[asker].needs.libraries; /* the objects will move */
     for (size_t i = 0; i < names.count && walk->names.count < MAX_OBJECTS; i++) {
-        if (text_matches(names.items[i], LEAVES) || strvec_contains(&walk->names, names.items[i]))
+        if ((!walk->opens_all && text_matches(names.items[i], LEAVES)) ||
+            strvec_contains(&walk->names, names.items[i]))
             continue;
         strvec_push(&walk->names, names.items[i]);
         AUTO(library_release) struct library library = {xstrdup(names.items[i])};
@@ -184,29 +187,47 @@ static void add_needed(struct walk *walk, size_t asker)
         locate(walk, asker, &library, &needs);
         if (library.path)
             add_object(walk, library.path, &needs, asker);
+        walk->lacks_any |= !library.path;
     }
+}
+
+static void walk_start(struct walk *walk, const char *object)
+{
+    struct elf_needs needs = {0};
+    AUTO_FREE char *real = realpath(object, NULL); /* a program's $ORIGIN follows links */
+    if (real && elf_read_needs(real, &needs))
+        add_object(walk, real, &needs, 0);
+}
+
+static void walk_release(struct walk *walk)
+{
+    for (size_t i = 0; i < walk->count; i++) {
+        elf_needs_release(&walk->objects[i].needs);
+        strvec_release(&walk->objects[i].run_path);
+    }
+    free(walk->objects);
+    strvec_release(&walk->names);
+    strvec_release(&walk->library_path);
+    strbuf_release(&walk->cache);
 }
 
 bool loader_find(struct library *library, const char *object, const char *patterns,
                  const struct loader_search *search)
 {
-    struct walk walk = {search};
-    struct elf_needs needs = {0};
-    AUTO_FREE char *real = realpath(object, NULL); /* a program's $ORIGIN follows links */
-    if (real && elf_read_needs(real, &needs))
-        add_object(&walk, real, &needs, 0);
+    AUTO(walk_release) struct walk walk = {search};
+    walk_start(&walk, object);
     for (size_t i = 0; i < walk.count && !find_needed(&walk, i, patterns, library); i++)
         add_needed(&walk, i);
-
-    for (size_t i = 0; i < walk.count; i++) {
-        elf_needs_release(&walk.objects[i].needs);
-        strvec_release(&walk.objects[i].run_path);
-    }
-    free(walk.objects);
-    strvec_release(&walk.names);
-    strvec_release(&walk.library_path);
-    strbuf_release(&walk.cache);
     return library->name;
+}
+
+bool loader_finds_all(const char *object, const struct loader_search *search)
+{
+    AUTO(walk_release) struct walk walk = {search, .opens_all = true};
+    walk_start(&walk, object);
+    for (size_t i = 0; i < walk.count && !walk.lacks_any; i++)
+        add_needed(&walk, i);
+    return !walk.lacks_any;
 }
 
 void library_release(struct library *library)

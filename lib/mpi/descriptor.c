@@ -14,3 +14,9 @@ const struct mpi_descriptor *mpi_descriptor_of(enum mpi_kind kind)
             return mpi_descriptors[i];
     return NULL;
 }
+
+const char *mpi_kind_name(enum mpi_kind kind)
+{
+    const struct mpi_descriptor *mpi = mpi_descriptor_of(kind);
+    return mpi ? mpi->name : "MPI";
+}

@@ -1,8 +1,8 @@
 /* All that differs between MPIs, as one struct for each.
  *
- * The shared files of lib/mpi (install.c, fabric.c, transport*.c, dialect.c, runtime.c) name no
- * MPI: they ask its descriptor. An MPI's own files define the descriptor, and may call only the
- * helpers below them (install_files.h, transport_settings.h, rules.h, suggest.h and
+ * The shared files of lib/mpi (install.c, linkage.c, fabric.c, transport*.c, dialect.c, runtime.c)
+ * name no MPI: they ask its descriptor. An MPI's own files define the descriptor, and may call only
+ * the helpers below them (install_files.h, transport_settings.h, rules.h, suggest.h and
  * mpi_share_name()), none of which looks a descriptor up.
  *
  * A member is required unless its comment says that it may be NULL. */
@@ -24,8 +24,9 @@ struct mpirun_variant {
     const char *marker;  /* a string in that program, for a copy that has lost its links */
     const char *daemon;
 
-    /* Finds a daemon that is not beside mpirun. The caller frees the path. May be NULL. */
-    char *(*find_daemon)(const char *bindir, const struct strvec *env);
+    /* Finds a daemon that need not be that one beside mpirun, whose path has no links. The caller
+     * frees the result. May be NULL. */
+    char *(*find_daemon)(const char *mpirun, const char *bindir, const struct strvec *env);
 };
 
 /* How an MPI is found (install.c), and how its files show what it can do (fabric.c). */
@@ -37,8 +38,14 @@ struct mpi_layout {
     const char *mpicc;           /* Debian's name for it, since plain mpicc may be another MPI's */
     const char *prefix_variable; /* by which a user names the prefix; may be NULL */
 
-    /* Returns the text for install->description. */
-    char *(*describe)(const struct mpi_install *install);
+    /* Patterns of libraries: those that a program is linked with; those that only this MPI's need
+     * in turn; and those with which another MPI's mpirun can start it. The last two may be NULL. */
+    const char *library_names;
+    const char *core_libraries;
+    const char *foreign_clients;
+
+    /* Returns the text for install->description, and may correct its major and mpirun. */
+    char *(*describe)(struct mpi_install *install);
 
     /* Sets install->env for a copy that was moved from where it was built. May be NULL. */
     void (*relocate)(struct mpi_install *install);

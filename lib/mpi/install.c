@@ -11,6 +11,9 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "descriptor.h"
+#include "mpi/linkage.h"
+
+static const char DEFAULT_KNOB[] = "/usr/lib64/openmpi";
 
 /* What an mpirun belongs to. Both are NULL if that is not known. */
 struct identity {
@@ -24,8 +27,10 @@ enum evidence { BY_PROGRAM_NAME, BY_MARKER, BY_DAEMON, EVIDENCE_KINDS };
 struct finder {
     const struct mpi_search *search;
     struct mpi_install *install;
+    enum mpi_kind kind; /* that is wanted */
     struct strvec tried;
     char *obstacle; /* why the first mpirun that was seen is of no use */
+    char *unusable; /* the same, for the first that is not merely another MPI's */
 };
 
 static char *parent_of(const char *path)
@@ -64,16 +69,16 @@ static struct identity identify(const char *real_mpirun, const char *bindir)
     return (struct identity){0};
 }
 
-static char *find_daemon(const struct mpirun_variant *variant, const char *bindir,
-                         const struct strvec *env)
+static char *find_daemon(const struct mpirun_variant *variant, const char *mpirun,
+                         const char *bindir, const struct strvec *env)
 {
-    char *daemon = program_in(bindir, variant->daemon);
-    return daemon || !variant->find_daemon ? daemon : variant->find_daemon(bindir, env);
+    return variant->find_daemon ? variant->find_daemon(mpirun, bindir, env)
+                                : program_in(bindir, variant->daemon);
 }
 
-static bool is_wanted(const struct mpi_search *search, const struct mpi_descriptor *mpi)
+static bool is_wanted(enum mpi_kind kind, const struct mpi_descriptor *mpi)
 {
-    return search->kind == MPI_KIND_AUTO || search->kind == mpi->kind;
+    return kind == MPI_KIND_AUTO || kind == mpi->kind;
 }
 
 static void fill_in(struct mpi_install *install, struct identity identity)
@@ -111,14 +116,16 @@ static bool try_program(struct finder *finder, const char *directory, const char
 {
     AUTO_FREE char *path = program_in(directory, name);
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
-    if (!real)
+    if (!real || text_equal(basename(real), "htmpirun"))
         return false;
     AUTO_FREE char *bindir = parent_of(real);
     const struct identity identity = identify(real, bindir);
-    const bool suits = identity.mpi && is_wanted(finder->search, identity.mpi);
-    char *daemon = suits ? find_daemon(identity.variant, bindir, finder->search->env) : NULL;
+    const bool suits = identity.mpi && is_wanted(finder->kind, identity.mpi);
+    char *daemon = suits ? find_daemon(identity.variant, real, bindir, finder->search->env) : NULL;
     if (!daemon && !finder->obstacle)
         finder->obstacle = describe_obstacle(path, identity, suits);
+    if (!daemon && !finder->unusable && (suits || !identity.mpi))
+        finder->unusable = describe_obstacle(path, identity, suits);
     if (!daemon)
         return false;
 
@@ -189,29 +196,79 @@ static void add_usual_bindirs(struct strvec *directories)
             file_glob(directories, "%s", *bindir);
 }
 
-static bool try_everywhere(struct finder *finder)
+static bool try_setup(struct finder *finder)
+{
+    const char *path = env_get(finder->search->env, "PATH");
+    AUTO_STRVEC struct strvec gained = {0};
+    if (!path || !finder->search->path_before_setup)
+        return false;
+    strvec_split(&gained, path, ":");
+    keep_gained(&gained, finder->search->path_before_setup);
+    for (size_t i = 0; i < gained.count && !finder->unusable; i++)
+        if (try_directory(finder, gained.items[i]))
+            return true;
+    return false;
+}
+
+/* The library is in PREFIX/lib, or one folder further down, as in Debian and in Intel MPI. */
+static bool try_around_library(struct finder *finder)
+{
+    const char *path = finder->search->linkage->library.path;
+    AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+    if (!real)
+        return false;
+    AUTO_FREE char *libdir = parent_of(real);
+    AUTO_FREE char *above = parent_of(libdir);
+    AUTO_FREE char *prefix = text_matches(above, "*/lib|*/lib64") && !file_exists("%s/bin", above)
+                                 ? parent_of(above)
+                                 : xstrdup(above);
+    AUTO_FREE char *bindir = xformat("%s/bin", prefix);
+    return try_directory(finder, bindir);
+}
+
+static bool try_host(struct finder *finder)
 {
     const struct mpi_search *search = finder->search;
     const char *path = env_get(search->env, "PATH");
-    AUTO_STRVEC struct strvec gained = {0};
-    AUTO_STRVEC struct strvec rest = {0};
-    strvec_split(&rest, path ? path : "", ":");
-    if (search->path_before_setup) {
-        strvec_extend(&gained, &rest);
-        keep_gained(&gained, search->path_before_setup);
-    }
-    if (try_directories(finder, &gained) ||
-        (search->knob && *search->knob && try_prefix(finder, search->knob)) ||
-        try_directories(finder, &rest))
+    const bool has_knob = search->knob && *search->knob;
+    const bool knob_leads = search->trusts_default_knob || !text_equal(search->knob, DEFAULT_KNOB);
+    AUTO_STRVEC struct strvec directories = {0};
+    strvec_split(&directories, path ? path : "", ":");
+    if ((has_knob && knob_leads && try_prefix(finder, search->knob)) ||
+        try_directories(finder, &directories) || (has_knob && try_prefix(finder, search->knob)) ||
+        (search->linkage && try_around_library(finder)))
         return true;
-    add_usual_bindirs(&rest);
-    return try_directories(finder, &rest);
+    add_usual_bindirs(&directories);
+    return try_directories(finder, &directories);
+}
+
+/* A library that the system provides is no choice of the program's, and says only which kind it
+ * needs. If there is none of that kind, any is taken, since a single rank runs under any. */
+static bool try_unnamed(struct finder *finder, struct mpi_finding *finding)
+{
+    const struct mpi_linkage *linkage = finder->search->linkage;
+    const bool setup_failed = finder->unusable != NULL;
+    const bool follows =
+        linkage && (finder->kind == MPI_KIND_AUTO || finder->kind == linkage->kind);
+    if (follows) {
+        finder->kind = linkage->kind;
+        finding->source = MPI_FROM_PROGRAM;
+        if (linkage->library.source < LIBRARY_IN_SYSTEM && try_around_library(finder))
+            return true;
+    }
+    finding->source = MPI_FROM_HOST;
+    if (setup_failed || try_host(finder))
+        return !setup_failed;
+    if (finder->kind == finder->search->kind)
+        return false;
+    finder->kind = finder->search->kind;
+    strvec_release(&finder->tried);
+    return try_host(finder);
 }
 
 static int report_failure(const struct finder *finder, const char *named_by, struct error *error)
 {
-    const struct mpi_descriptor *wanted = mpi_descriptor_of(finder->search->kind);
-    const char *name = wanted ? wanted->name : "MPI";
+    const char *name = mpi_kind_name(finder->search->kind);
     AUTO_FREE char *tried = strvec_join(&finder->tried, ", ");
     AUTO_FREE char *obstacle = finder->obstacle ? xformat(" (%s)", finder->obstacle) : xstrdup("");
     if (named_by)
@@ -234,7 +291,7 @@ static const char *find_named_prefix(const struct mpi_search *search, const char
     for (size_t i = 0; mpi_descriptors[i]; i++) {
         const char *variable = mpi_descriptors[i]->layout->prefix_variable;
         const char *prefix = variable ? env_get_nonempty(search->env, variable) : NULL;
-        if (prefix && is_wanted(search, mpi_descriptors[i])) {
+        if (prefix && is_wanted(search->kind, mpi_descriptors[i])) {
             *named_by = variable;
             return prefix;
         }
@@ -242,21 +299,41 @@ static const char *find_named_prefix(const struct mpi_search *search, const char
     return NULL;
 }
 
+static int find(struct finder *finder, struct mpi_finding *finding, struct error *error)
+{
+    const char *named_by = NULL;
+    const char *prefix = find_named_prefix(finder->search, &named_by);
+    finding->source = MPI_FROM_USER;
+    if (prefix)
+        return try_prefix(finder, prefix) ? 0 : report_failure(finder, named_by, error);
+    if (try_setup(finder))
+        return 0;
+    const bool setup_failed = finder->unusable != NULL;
+    if (!try_unnamed(finder, finding))
+        return setup_failed ? error_set(error,
+                                        "cannot use the MPI that --setup has put on PATH, as %s; "
+                                        "name the folder that holds the real bin/mpirun with "
+                                        "--mpi-prefix",
+                                        finder->unusable)
+                            : report_failure(finder, NULL, error);
+    if (finder->unusable && finding->notes)
+        strvec_pushf(finding->notes, "%s, so it was passed over.", finder->unusable);
+    return 0;
+}
+
 int mpi_install_find(struct mpi_install *install, const struct mpi_search *search,
-                     struct error *error)
+                     struct mpi_finding *finding, struct error *error)
 {
     if (search->kind == MPI_KIND_NONE) {
         install->kind = MPI_KIND_NONE;
         return 0;
     }
-    const char *named_by = NULL;
-    const char *prefix = find_named_prefix(search, &named_by);
-
-    struct finder finder = {.search = search, .install = install};
-    const bool found = prefix ? try_prefix(&finder, prefix) : try_everywhere(&finder);
-    const int result = found ? 0 : report_failure(&finder, named_by, error);
+    struct finder finder = {search, install, search->kind};
+    struct mpi_finding unread = {0};
+    const int result = find(&finder, finding ? finding : &unread, error);
     strvec_release(&finder.tried);
     free(finder.obstacle);
+    free(finder.unusable);
     return result;
 }
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "descriptor.h"
+#include "intel.h"
 #include "rules.h"
 #include "suggest.h"
 #include "transport_settings.h"
@@ -17,19 +18,38 @@ static const struct install_place places[] = {
     {0},
 };
 
+static char *find_daemon(const char *mpirun, const char *bindir, const struct strvec *env)
+{
+    (void)mpirun, (void)env;
+    char *intels = file_find_program(INTEL_DAEMON, bindir);
+    return intels ? intels : file_find_program("hydra_pmi_proxy", bindir);
+}
+
 static const struct mpirun_variant variants[] = {
-    {0, "mpiexec.hydra", "hydra_pmi_proxy", "hydra_pmi_proxy", NULL},
+    {0, "mpiexec.hydra", "hydra_pmi_proxy", "hydra_pmi_proxy", find_daemon},
     {0},
 };
 
 static const char *const mpirun_names[] = {"mpiexec.mpich", "mpiexec.hydra", NULL};
 static const char *const usual_bindirs[] = {"/usr/lib64/mpich/bin", NULL};
 
-static char *describe(const struct mpi_install *install)
+/* MVAPICH 4.1's header gives its own version as MPICH_VERSION, and does not have its name. */
+static bool is_mvapich(const struct mpi_install *install)
 {
+    return file_exists("%s/lib/pkgconfig/mvapich.pc", install->prefix) ||
+           file_exists("%s/lib64/pkgconfig/mvapich.pc", install->prefix);
+}
+
+static char *describe(struct mpi_install *install)
+{
+    if (intel_is(install))
+        return intel_describe(install);
     AUTO_FREE char *header = install_header(install, places, "mpi.h");
-    AUTO_FREE char *version = install_macro(header, "MPICH_VERSION");
-    return xformat("MPICH%s%s (%s)", version ? " " : "", version ? version : "", install->mpirun);
+    AUTO_FREE char *own = install_macro(header, "MVAPICH_VERSION");
+    own = own ? own : install_macro(header, "MVAPICH2_VERSION");
+    AUTO_FREE char *version = own ? xstrdup(own) : install_macro(header, "MPICH_VERSION");
+    return xformat("%s%s%s (%s)", own || is_mvapich(install) ? "MVAPICH" : "MPICH",
+                   version ? " " : "", version ? version : "", install->mpirun);
 }
 
 /* MPICH is one library, so what it was built with shows in the names that the library needs. */
@@ -54,6 +74,8 @@ static const struct mpi_layout layout = {
     .usual_bindirs = usual_bindirs,
     .places = places,
     .mpicc = "mpicc.mpich",
+    .library_names = "libmpi.so.0|libmpi.so.12|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
+    .foreign_clients = "libpmix.so*",
     .describe = describe,
     .can_use_ucx = can_use_ucx,
     .is_gpu_aware = is_gpu_aware,
@@ -123,6 +145,8 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
         mpi_suggest(node, changes, "FI_SOCKETS_IFACE", node->interface);
     }
     mpi_suggest_ucx(node, true, changes);
+    if (intel_is(node->install))
+        intel_settings(node, changes);
     if (node->ports.first > 0) {
         AUTO_FREE char *range = xformat("%d:%d", node->ports.first, node->ports.last);
         mpi_suggest(node, changes, "MPIEXEC_PORT_RANGE", range);
@@ -146,7 +170,7 @@ const struct mpi_descriptor mpich_descriptor = {
     .layout = &layout,
     .transport = &transport_hooks,
     .runtime = &mpi_runtime_mpich,
-    .daemon_names = "hydra_pmi_proxy|hydra_bstrap_proxy", /* the second is Intel MPI's */
+    .daemon_names = "hydra_pmi_proxy|" INTEL_DAEMON,
     .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",
     .setting_variables = "MPIR_CVAR_*",
     .read_request = mpich_read_request,

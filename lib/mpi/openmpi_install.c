@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "openmpi.h"
+#include "prrte_install.h"
 
 static const struct install_place places[] = {
     {INSTALL_HEADER, "lib/*-linux-*/openmpi/include"},
@@ -25,19 +26,10 @@ static const struct install_place places[] = {
     {0},
 };
 
-/* Open MPI 5's PRRTE may be a package of its own, beside Open MPI's folders or anywhere on PATH. */
-static char *find_prted(const char *bindir, const struct strvec *env)
-{
-    AUTO_STRVEC struct strvec paths = {0};
-    file_glob(&paths, "%s/../lib/*/prrte*/bin/prted", bindir);
-    file_glob(&paths, "%s/../../prrte*/bin/prted", bindir);
-    return paths.count > 0 ? realpath(paths.items[0], NULL)
-                           : file_find_program("prted", env_get(env, "PATH"));
-}
-
 static const struct mpirun_variant variants[] = {
     {4, "orterun", "orte_submit_init", "orted", NULL},
-    {5, "prte", "OMPI_PRTERUN", "prted", find_prted},
+    {5, "prte", "OMPI_PRTERUN", "prted", prrte_find_daemon},
+    {6, "ompi-prte", "OMPI_PRTERUN", "ompi-prted", prrte_find_daemon},
     {0},
 };
 
@@ -46,12 +38,17 @@ static const char *const mpirun_names[] = {"mpirun.openmpi", NULL};
 static const char *const usual_bindirs[] = {"/usr/lib64/openmpi/bin", "/usr/lib/openmpi/bin",
                                             "/usr/lib64/mpi/gcc/openmpi*/bin", NULL};
 
-static char *describe(const struct mpi_install *install)
+static char *describe(struct mpi_install *install)
 {
     AUTO_FREE char *header = install_header(install, places, "mpi.h");
     AUTO_FREE char *major = install_macro(header, "OMPI_MAJOR_VERSION");
     AUTO_FREE char *minor = install_macro(header, "OMPI_MINOR_VERSION");
     AUTO_FREE char *release = install_macro(header, "OMPI_RELEASE_VERSION");
+    /* The mpirun of 6.0 looks like that of 5.0. */
+    if (install->major == 5 && text_equal(basename(install->daemon), "ompi-prted"))
+        install->major = 6;
+    if (major && install->major >= 5)
+        text_to_int(major, 5, 99, &install->major);
     if (major && minor && release)
         return xformat("Open MPI %s.%s.%s (%s)", major, minor, release, install->mpirun);
     return xformat("Open MPI %d (%s)", install->major, install->mpirun);
@@ -67,6 +64,7 @@ static void relocate(struct mpi_install *install)
     } parts[] = {
         {"libopen-pal.so*", "OPAL_PREFIX"},
         {"libprrte.so*", "PRTE_PREFIX"},
+        {"libompi-prrte.so*", "PRTE_PREFIX"},
         {"libpmix.so*", "PMIX_PREFIX"},
     };
     for (size_t i = 0; i < LENGTH(parts); i++) {
@@ -82,11 +80,14 @@ static bool has_component_file(const struct mpi_install *install, const char *na
     return path != NULL;
 }
 
-/* pml/ucx is either a file of its own or built into libmpi, which then needs UCX's library. */
+/* pml/ucx is either a file of its own or built into libmpi, which then needs UCX's library.
+ * From 6.0 on, the components are in libopen_mpi. */
 static bool can_use_ucx(const struct mpi_install *install)
 {
     return has_component_file(install, "mca_pml_ucx.so") ||
-           install_library_mentions(install, places, "libmpi.so.40", "libmpi.so", "libucp.so");
+           install_library_mentions(install, places, "libmpi.so.40", "libmpi.so", "libucp.so") ||
+           (install->major >= 6 && install_library_mentions(install, places, "libopen_mpi.so",
+                                                            "libopen_mpi.so.*", "libucp.so"));
 }
 
 static bool is_gpu_aware(const struct mpi_install *install, bool amd)
@@ -98,8 +99,9 @@ static bool is_gpu_aware(const struct mpi_install *install, bool amd)
     if (declared)
         return text_equal(declared, "1");
     /* An install without headers is judged by its GPU components, which by default are files of
-     * their own, even in Open MPI 5. */
-    return has_component_file(install, amd ? "mca_accelerator_rocm.so" : "mca_btl_smcuda.so");
+     * their own, even in Open MPI 5. From 6.0 on, smcuda is built for any vendor's GPUs. */
+    const char *cuda = install->major >= 6 ? "mca_accelerator_cuda.so" : "mca_btl_smcuda.so";
+    return has_component_file(install, amd ? "mca_accelerator_rocm.so" : cuda);
 }
 
 const struct mpi_layout openmpi_layout = {
@@ -109,6 +111,8 @@ const struct mpi_layout openmpi_layout = {
     .places = places,
     .mpicc = "mpicc.openmpi",
     .prefix_variable = "OPENMPI_INSTALL_PATH",
+    .library_names = "libmpi.so.[2-9]0|libmpi_mpifh*|libmpi_usempi*|libmpi_cxx.so*|liboshmem.so*",
+    .core_libraries = "libopen-pal*|libopen_mpi.so*",
     .describe = describe,
     .relocate = relocate,
     .can_use_ucx = can_use_ucx,

@@ -10,13 +10,16 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
-#include "mpi/install.h"
+#include "base/file.h"
+#include "lib/mpi/openmpi.h"
+#include "mpi/linkage.h"
 #include "test/support/assert_text.h"
 #include "test/support/made_up_tree.h"
 
 #define AUTO_INSTALL __attribute__((cleanup(mpi_install_release)))
 
 static struct error error;
+static struct strvec notes;
 
 static const char *expand(const char *text)
 {
@@ -34,7 +37,8 @@ static struct mpi_install find(struct mpi_search search, const char *variables)
     search.knob = expand(search.knob);
     search.path_before_setup = expand(search.path_before_setup);
     error = (struct error){0};
-    const int result = mpi_install_find(&install, &search, &error);
+    strvec_release(&notes);
+    const int result = mpi_install_find(&install, &search, &(struct mpi_finding){&notes}, &error);
     assert_int_equal(result < 0, error.status != 0);
     return install;
 }
@@ -153,6 +157,145 @@ static void a_prefix_that_was_asked_for_must_hold_that_mpi(void **state)
                    "no MPICH in @/good/bin (@/good/bin/mpirun is Open MPI's)");
 }
 
+static void an_unusable_mpirun_from_setup_is_not_replaced(void **state)
+{
+    (void)state;
+    put_openmpi4("system");
+    tree_put("sdk/bin/mpirun", "#!/bin/sh\n");
+    const char *path = "PATH=@/sdk/bin:@/system/bin";
+    assert_refused((struct mpi_search){.path_before_setup = "@/system/bin"}, path,
+                   "--setup has put on PATH, as @/sdk/bin/mpirun is neither");
+    assert_finds((struct mpi_search){0}, path, "Open MPI 4 (@/system/bin/mpirun)");
+    assert_int_equal(notes.count, 1);
+    assert_contains(notes.items[0], expand("@/sdk/bin/mpirun is neither"));
+}
+
+static void put_mpich(const char *prefix)
+{
+    put_in(prefix, "bin/mpiexec.hydra", "");
+    put_in(prefix, "bin/hydra_pmi_proxy", "");
+    put_in(prefix, "bin/mpiexec", "->mpiexec.hydra");
+}
+
+/* `library` is below the tree's root. */
+static void assert_program_gets(struct mpi_search search, enum mpi_kind kind, const char *library,
+                                enum library_source source, const char *description)
+{
+    AUTO_FREE char *path = xformat("%s/%s", tree_root(), library);
+    tree_put(library, "");
+    search.linkage = &(struct mpi_linkage){kind, {basename(path), path, source}};
+    assert_finds(search, "PATH=@/path/bin:@/hydra/bin:@/sdk/bin", description);
+}
+
+static void the_programs_library_outranks_all_but_the_users_choice(void **state)
+{
+    (void)state;
+    static const char *const prefixes[] = {"option", "own", "knob", "path"};
+    for (size_t i = 0; i < LENGTH(prefixes); i++)
+        put_openmpi4(prefixes[i]);
+    put_mpich("hydra");
+    put_mpich("deep");
+    const struct mpi_search site = {.knob = "@/knob"};
+    const char *own = "own/lib/libmpi.so.40";
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, LIBRARY_IN_RUNPATH,
+                        "Open MPI 4 (@/own/bin/mpirun)");
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, LIBRARY_IN_SYSTEM,
+                        "Open MPI 4 (@/knob/bin/mpirun)");
+    assert_program_gets(site, MPI_KIND_MPICH, "deep/lib/release/libmpi.so.12", LIBRARY_IN_RPATH,
+                        "MPICH (@/deep/bin/mpiexec)");
+    assert_program_gets(site, MPI_KIND_MPICH, "alone/lib/libmpi.so.12", LIBRARY_IN_RPATH,
+                        "MPICH (@/hydra/bin/mpiexec)");
+    assert_program_gets((struct mpi_search){.prefix = "@/option"}, MPI_KIND_OPENMPI, own,
+                        LIBRARY_IN_RPATH, "Open MPI 4 (@/option/bin/mpirun)");
+    struct mpi_search setup = {.path_before_setup = "@/hydra/bin"};
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, LIBRARY_IN_RPATH,
+                        "Open MPI 4 (@/path/bin/mpirun)");
+
+    tree_put("sdk/bin/mpirun", "#!/bin/sh\n");
+    setup.path_before_setup = "@/path/bin:@/hydra/bin";
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, LIBRARY_IN_RPATH,
+                        "Open MPI 4 (@/own/bin/mpirun)");
+}
+
+static void assert_daemon(const char *prefix, const char *variables, const char *daemon)
+{
+    AUTO_INSTALL struct mpi_install install =
+        find((struct mpi_search){.prefix = prefix}, variables);
+    assert_string_equal(error.text, "");
+    assert_string_equal(install.daemon, expand(daemon));
+}
+
+/* The strings that the launcher looks for in an mpirun that was built for an external PRRTE. */
+static void put_external_mpirun(const char *prefix, const char *compiled_path)
+{
+    static const char strings[] = "\0OMPI_PRTERUN\0%s%sbin%sprterun";
+    AUTO_STRBUF struct strbuf program = {0};
+    AUTO_FREE char *path = xformat("%s/%s/bin/mpirun", tree_root(), prefix);
+    strbuf_add(&program, strings, sizeof strings);
+    strbuf_add(&program, compiled_path, strlen(compiled_path) + 1);
+    put_in(prefix, "bin/mpirun", "");
+    assert_int_equal(file_write(path, 0700, &program, &error), 0);
+}
+
+static void prted_is_the_one_beside_the_prterun_that_mpirun_runs(void **state)
+{
+    (void)state;
+    static const char *const versions[] = {"prrte-3.0", "prrte-3.1", "prrte-4.0", "prrte-4.1",
+                                           "bundled"};
+    for (size_t i = 0; i < LENGTH(versions); i++) {
+        put_in(versions[i], "bin/prte", "");
+        put_in(versions[i], "bin/prted", "");
+        put_in(versions[i], "bin/prterun", "->prte");
+    }
+    put_external_mpirun("searches", "prterun");
+    put_external_mpirun("knows", expand("@/prrte-3.1/bin/prterun"));
+    tree_put("bundled/bin/mpirun", "OMPI_PRTERUN");
+    const char *path = "PATH=@/prrte-4.1/bin";
+    const char *prefix = "PATH=@/prrte-4.1/bin PRTE_PREFIX=@/prrte-4.0";
+    const char *named = "PRTE_PREFIX=@/prrte-4.0 OMPI_PRTERUN=@/prrte-3.0/bin/prterun";
+    assert_daemon("@/searches", path, "@/prrte-4.1/bin/prted");
+    assert_daemon("@/knows", path, "@/prrte-3.1/bin/prted");
+    assert_daemon("@/knows", prefix, "@/prrte-4.0/bin/prted");
+    assert_daemon("@/knows", named, "@/prrte-3.0/bin/prted");
+    assert_daemon("@/bundled", prefix, "@/bundled/bin/prted");
+    assert_daemon("@/bundled", named, "@/prrte-3.0/bin/prted");
+}
+
+static void open_mpi_6_is_known_by_its_own_names(void **state)
+{
+    (void)state;
+    tree_put("six/bin/mpirun", "OMPI_PRTERUN");
+    tree_put("six/bin/ompi-prte", "");
+    tree_put("six/bin/prterun", "->ompi-prte");
+    tree_put("six/bin/ompi-prted", "");
+    tree_put("six/lib/libompi-prrte.so.0", "/where/it/was/built");
+    tree_put("six/lib/openmpi/mca_btl_smcuda.so", "");
+    AUTO_INSTALL struct mpi_install install = find((struct mpi_search){0}, "PATH=@/six/bin");
+    assert_string_equal(install.description, expand("Open MPI 6 (@/six/bin/mpirun)"));
+    assert_string_equal(install.daemon, expand("@/six/bin/ompi-prted"));
+    assert_words(&install.env, expand("PRTE_PREFIX=@/six"));
+    assert_false(openmpi_layout.is_gpu_aware(&install, false));
+    tree_put("six/lib/openmpi/mca_accelerator_cuda.so", "");
+    assert_true(openmpi_layout.is_gpu_aware(&install, false));
+}
+
+static void mpichs_relatives_have_their_own_names(void **state)
+{
+    (void)state;
+    put_mpich("intel");
+    tree_put("intel/bin/mpirun", "#!/bin/sh\n");
+    tree_put("intel/bin/hydra_bstrap_proxy", "");
+    tree_put("intel/include/mpi.h",
+             "#define MPICH_VERSION \"3.4a2\"\n#define I_MPI_VERSION \"2021.17.0\"\n");
+    assert_finds((struct mpi_search){0}, "PATH=@/intel/bin",
+                 "Intel MPI 2021.17.0 (@/intel/bin/mpiexec.hydra)");
+    assert_daemon("@/intel", "", "@/intel/bin/hydra_bstrap_proxy");
+    put_mpich("osu");
+    tree_put("osu/include/mpi.h", "#define MPICH_VERSION \"4.1\"\n");
+    tree_put("osu/lib/pkgconfig/mvapich.pc", "");
+    assert_finds((struct mpi_search){0}, "PATH=@/osu/bin", "MVAPICH 4.1 (@/osu/bin/mpiexec)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +304,11 @@ int main(void)
         TREE_TEST(a_link_on_path_leads_to_the_install),
         TREE_TEST(an_unpacked_copy_is_told_its_new_prefix),
         TREE_TEST(a_prefix_that_was_asked_for_must_hold_that_mpi),
+        TREE_TEST(an_unusable_mpirun_from_setup_is_not_replaced),
+        TREE_TEST(the_programs_library_outranks_all_but_the_users_choice),
+        TREE_TEST(prted_is_the_one_beside_the_prterun_that_mpirun_runs),
+        TREE_TEST(open_mpi_6_is_known_by_its_own_names),
+        TREE_TEST(mpichs_relatives_have_their_own_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -132,7 +132,7 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     AUTO_STRVEC struct strvec env = {0};
     strvec_push(&argv, is_mpirun ? step->resources.install.mpirun : step->resources.install.daemon);
     strvec_extend(&argv, arguments);
-    step_context_compose_env(step, NULL, &env);
+    step_context_compose_mpi_env(step, &env);
     env_apply(&env, &node->request.env);
     env_apply(&env, &step->settings);
     env_apply(&env, changes);
