@@ -2,6 +2,8 @@
 # make install         honours prefix and DESTDIR; `make uninstall` undoes it
 # make check           the tests that need no root: unit and system
 # make check-SUITE     one suite: unit, system, fuzz, guest, pool, compat or apps (see test/run)
+# make check-gpu       the tests that need an NVIDIA GPU, from the bundle (see docs/acceptance.md)
+# make gpu-bundle      packs that bundle, with an MPI from conda-forge, under build/
 # make bench, soak     measurements and the endurance test, on the test pool
 # make dist, deb, rpm  a tarball or a package, under build/; `make distcheck` tries the tarball
 # make lint, format    of every file, or of FILES="..."
@@ -29,7 +31,7 @@ say = $(if $(V),,@printf '  %-6s %s\n' $1 $@;) mkdir -p $(@D);
 
 # Configuration
 
-ifneq ($(filter-out clean distclean format,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out clean distclean format check-gpu,$(or $(MAKECMDGOALS),all)),)
 include config.mk
 endif
 
@@ -125,6 +127,17 @@ check-fuzz: fuzzers
 check-system check-guest check-pool check-compat check-apps: all mpi-programs
 check-unit check-system check-fuzz check-guest check-pool check-compat check-apps: check-%:
 	test/run $*
+
+GPU_BUNDLE = $(BUILD)/htmpirun-gpu.tar.gz
+
+gpu-bundle: all
+	test/gpu/pack $(BUILD)/htmpirun $(GPU_BUNDLE)
+
+# A machine that cannot pack the bundle uses one that was brought there, and builds nothing.
+check-gpu:
+	@if command -v micromamba >/dev/null || [ ! -f $(GPU_BUNDLE) ]; then $(MAKE) gpu-bundle; fi
+	@rm -rf $(BUILD)/htmpirun-gpu && tar -xzf $(GPU_BUNDLE) -C $(BUILD)
+	@$(BUILD)/htmpirun-gpu/accept $(BUILD)/acceptance.log
 
 bench: all benchmarks mpi-programs
 	test/bench/run
@@ -231,6 +244,7 @@ distclean: clean
 	rm -f config.log config.mk config.status
 
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
-    check-system check-fuzz check-guest check-pool check-compat check-apps bench soak lint lint-layers lint-format lint-tidy \
+    check-system check-fuzz check-guest check-pool check-compat check-apps check-gpu gpu-bundle \
+    bench soak lint lint-layers lint-format lint-tidy \
     lint-shell lint-python format install uninstall dist distcheck deb rpm \
     clean distclean

@@ -212,6 +212,12 @@ int cuDeviceGetUuid(unsigned char uuid[16], int device)
     return cudaSuccess;
 }
 
+int cuDeviceGetName(char *text, int size, int device)
+{
+    snprintf(text, (size_t)size, "stand-in for a GPU");
+    return cudaSetDevice(device);
+}
+
 int cuDevicePrimaryCtxRetain(void **context, int device)
 {
     *context = visible(device);
