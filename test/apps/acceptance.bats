@@ -41,6 +41,7 @@ setup() {
 
 teardown() {
     [[ -n ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || tail -n 20 table "$BARE/tmp/log"
+    run_deferred
 }
 
 accept() { # STATUS VARIABLE...
@@ -62,7 +63,7 @@ results() {
 @test "the bundle passes in a bare root, and its table names the stand-in" {
     accept 0 STAND_IN=unified
     assert_has table '^GPUs: 4 x stand-in'
-    assert_equal "$(results)" 'passed passed passed passed passed passed passed skipped skipped'
+    assert_equal "$(results)" 'passed passed passed passed passed passed passed passed skipped skipped'
     sed 's/^/# /' table >&3
 }
 
@@ -79,7 +80,14 @@ results() {
 
 @test "an MPI that touches device memory, and a bad copy between GPUs, fail" {
     accept 1 STAND_IN=corrupt
-    assert_equal "$(results)" 'passed passed passed passed FAILED FAILED FAILED skipped skipped'
+    assert_equal "$(results)" 'passed passed passed passed passed FAILED FAILED FAILED skipped skipped'
+}
+
+@test "without the driver's files, only finding the GPUs fails" {
+    mv "$BARE"/driver/{nvidia,hidden}
+    defer mv "$BARE"/driver/{hidden,nvidia}
+    accept 1 STAND_IN=unified
+    assert_equal "$(results)" 'passed passed FAILED passed passed passed passed passed skipped skipped'
 }
 
 @test "without a GPU nothing passes" {

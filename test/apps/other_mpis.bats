@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # MPICH's relatives, from conda-forge. No job names one: each is found by its program's run path. The
 # hosts and MPIs are real, and HTCondor is a stand-in.
-# shellcheck disable=SC2016 # the dollars of the ranks' shells
+# shellcheck disable=SC2034 # the variables that by_hand.bash reads
 
 load ../pool/helpers
 load ../pool/by_hand
@@ -53,7 +53,7 @@ runs_pinned() { # PREFIX DESCRIPTION
 
 @test "Intel MPI starts despite the settings of another batch system's module" {
     use /opt/impi
-    NODE_ENV=(I_MPI_HYDRA_{BOOTSTRAP,RMK}=slurm I_MPI_HYDRA_{HOST_FILE,BOOTSTRAP_EXEC,IFACE}=/no
+    NODE_ENV=(I_MPI_HYDRA_{BOOTSTRAP,RMK}'=slurm' I_MPI_HYDRA_{HOST_FILE,BOOTSTRAP_EXEC,IFACE}'=/no'
         I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher I_MPI_PERHOST=1 SLURM_JOBID=1)
     expect 0 'ep1 ep2' --ranks-per-node 2 --port-range 50000-50099 probe
     assert_ranks 'length == 4 and all(.size == 4 and .shared_size == 2)'

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Which MPI a program gets, on hosts that have three. The hosts and MPIs are real, and HTCondor is a
 # stand-in.
-# shellcheck disable=SC2016 # the dollars of the ranks' shells
+# shellcheck disable=SC2016,SC2034 # the dollars of the ranks' shells; what by_hand.bash reads
 
 load helpers
 load by_hand
