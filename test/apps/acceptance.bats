@@ -74,7 +74,7 @@ results() {
 }
 
 @test "a rank on the wrong GPU fails" {
-    accept 1 STAND_IN='unified wrong-gpu'
+    accept 1 STAND_IN=unified HTMPI_X=STAND_IN=unified,wrong-gpu
     assert_has table 'planned GPU alone \| FAILED'
 }
 
