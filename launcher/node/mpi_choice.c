@@ -3,6 +3,9 @@
  * choice that does not suit it is reported. */
 #include "node/mpi_choice.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/elf.h"
 #include "base/env.h"

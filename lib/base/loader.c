@@ -5,6 +5,8 @@
 #include "base/loader.h"
 
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/elf.h"

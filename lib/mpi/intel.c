@@ -1,6 +1,9 @@
 /* Intel MPI's version and settings, as of 2021.17. */
 #include "intel.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"

@@ -2,6 +2,9 @@
  * MPI 1.10's, and libmpi.so.0 both MVAPICH 4.1's and that of an Open MPI built from git. */
 #include "mpi/linkage.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/elf.h"
 #include "base/text.h"

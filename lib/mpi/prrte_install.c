@@ -2,6 +2,9 @@
  * since a prted of another version than prterun's cannot join it. */
 #include "prrte_install.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"

@@ -1,5 +1,6 @@
 /* Any bytes as a program whose libraries are read. */
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/alloc.h"
