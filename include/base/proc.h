@@ -7,7 +7,6 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 struct proc {
@@ -27,10 +26,6 @@ pid_t proc_self(void);
 
 /* The clock of `start_tick`. */
 unsigned long long proc_current_tick(void);
-
-/* When this process began, perhaps as another program, in the nanoseconds of file times. Whatever
- * changes a file after the first call gives it a time that is no earlier. */
-uint64_t proc_start_time(void);
 
 /* All that live, in no order. The caller frees the result. */
 struct proc *proc_list(size_t *count);

@@ -47,7 +47,10 @@ void outputs_list_remapped(const struct outputs *own, const struct outputs *othe
 /* Whether the job is over when this process exits, as against a wrapper script that may go on. */
 bool outputs_follow_exit(const struct outputs *outputs);
 
-/* The rest works on the current directory. */
+/* The rest works on the current directory, which must be the sandbox. */
+
+/* When the job began, in the nanoseconds of file times; or, where that cannot be told, now. */
+uint64_t outputs_start_time(const struct outputs *outputs);
 
 /* Has HTCondor pass over a path, whatever is there, and take that for no error. */
 void outputs_withhold(const char *path);
@@ -58,8 +61,7 @@ void outputs_withhold_streams(const struct outputs *own, const struct outputs *o
 /* The same for the named outputs that are missing, which it also pushes. */
 void outputs_withhold_missing(const struct outputs *outputs, struct strvec *missing);
 
-/* How many files and folders will be sent, for a job that began at `start`, as from
- * proc_start_time(). */
+/* How many files and folders will be sent, for a job that began at `start`. */
 int outputs_count(const struct outputs *outputs, uint64_t start);
 
 #endif

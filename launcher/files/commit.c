@@ -24,12 +24,14 @@ struct commit {
 
 enum action commit_plan_replacement(const struct folder *folder, struct entry *change)
 {
-    const struct entry *old = change->type == ENTRY_FILE && change->old_path
-                                  ? manifest_find(&folder->manifest, change->old_path)
-                                  : NULL;
+    struct entry *old = change->type == ENTRY_FILE && change->old_path
+                            ? manifest_find(&folder->manifest, change->old_path)
+                            : NULL;
     if (old && old->type == ENTRY_FILE && old->version == change->old_version &&
-        old->size == change->size && !old->is_contested && !old->is_early)
+        old->size == change->size && !old->is_contested && !old->is_early && !old->is_seen) {
+        old->is_seen = true;
         return ACTION_RENAME;
+    }
     change->is_wanted = change->type == ENTRY_FILE;
     return ACTION_REPLACE;
 }
@@ -146,15 +148,13 @@ static int install(struct commit *commit, size_t index)
         return -1;
     }
     struct entry *own = record(commit, change, action);
-    if (change->type != ENTRY_FOLDER &&
-        fstatat(commit->parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-        entry_set_status(own, &status);
+    if (change->type != ENTRY_FOLDER && entry_read_status(own, commit->parent, name) == 0)
         commit->newest_ctime = own->ctime;
-    }
     return 0;
 }
 
-/* A folder that nobody has announced was made on the way to a file. */
+/* Gives a folder the mode and time that the manifest has. If it had to be made again for a file in
+ * it, the manifest learns of it instead. */
 static void restore_folder(struct commit *commit, const char *path)
 {
     const char *name = NULL;
@@ -167,9 +167,8 @@ static void restore_folder(struct commit *commit, const char *path)
     if (own->type == ENTRY_FOLDER) {
         (void)set_mtime(parent, name, own->mtime);
         (void)fchmodat(parent, name, (mode_t)own->mode, 0);
-        (void)fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW);
     }
-    entry_set_status(own, &status);
+    (void)entry_read_status(own, parent, name);
 }
 
 static const struct entry *apply_all(struct commit *commit)

@@ -10,14 +10,22 @@
 #include "local/local.h"
 #include "proto/peer.h"
 
-/* Requests from the head, all about the whole job. Each reply begins with a struct error. */
+/* Requests from the head, all about the whole job. Each reply is a struct error, an int and a
+ * strvec. */
 enum files_message {
-    MSG_FILES_CLAIM = MSG_OF_FILES, /* the staging folder's name, or NULL; struct outputs -> int: it
-                                       is an owner */
-    MSG_FILES_SCAN,                 /* struct scan_order -> int: its pending changes */
-    MSG_FILES_MOVE,                 /* struct source -> int: 0 */
-    MSG_FILES_LEAVE, /* bool: it keeps its copies; struct outputs -> int: the files that it will
-                        send */
+    MSG_FILES_CLAIM =
+        MSG_OF_FILES, /* the staging folder's name, or NULL; struct outputs -> enum files_role */
+    MSG_FILES_SCAN,   /* struct scan_order -> the number of its pending changes */
+    MSG_FILES_MOVE,   /* struct source; bool: it is the last spread, and no checkpoint */
+    MSG_FILES_LEAVE,  /* bool: it keeps its copies; struct outputs -> the number of files that its
+                         starter will send, and those that node 0's must not */
+};
+
+/* Of the nodes that share a directory, one *owns* it, and moves its files. */
+enum files_role {
+    ROLE_SHARER,
+    ROLE_OWNER,
+    ROLE_OWNER_WITH_OUTPUTS /* named ones that node 0 does not have */
 };
 
 /* The head's side. It does one thing at a time, and calls `done` from the loop at the end of each.

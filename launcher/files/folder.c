@@ -107,5 +107,5 @@ void folder_release(struct folder *folder)
     strvec_release(&folder->private_paths);
     manifest_release(&folder->manifest);
     manifest_release(&folder->set_aside);
-    *folder = (struct folder){0};
+    *folder = (struct folder){folder->local};
 }

@@ -17,7 +17,13 @@ struct folder {
     struct strvec private_paths; /* which never travel */
     struct manifest manifest;
     struct manifest set_aside; /* on the head: the other versions of contested files, in no order */
-    bool has_changed;          /* either of the two */
+
+    /* On a node, in the job's last spread, unless NULL: it takes only what lies under these paths
+     * and, with `updates_copies`, what it has a copy of. */
+    const struct strvec *only_under;
+    bool updates_copies;
+
+    bool has_changed; /* either manifest */
 };
 
 /* Returns whether this launcher owns the directory now. */

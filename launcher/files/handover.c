@@ -9,9 +9,11 @@
 bool handover_is_due(const struct local *local)
 {
     return local->position.parallel && local->slot.transfers_files &&
+           file_is_same(".", job_env_sandbox(&local->env)) &&
            outputs_follow_exit(&local->slot.outputs);
 }
 
+/* Whether the head would send that path too. */
 static bool is_common(const struct outputs *own, const struct outputs *head, const char *path)
 {
     for (size_t i = 0; i < own->names.count; i++)
@@ -23,7 +25,7 @@ static bool is_common(const struct outputs *own, const struct outputs *head, con
 
 /* From the bottom up. A folder that still holds something stays. */
 static void remove_copies(const struct folder *folder, const struct outputs *own,
-                          const struct outputs *head)
+                          const struct outputs *head, struct strvec *kept)
 {
     for (size_t i = 0; i < folder->manifest.count; i++) {
         const struct entry *entry = &folder->manifest.items[i];
@@ -33,26 +35,48 @@ static void remove_copies(const struct folder *folder, const struct outputs *own
     }
     for (size_t i = folder->manifest.count; i-- > 0;) {
         const struct entry *entry = &folder->manifest.items[i];
-        if (entry->type != ENTRY_ABSENT && !entry->is_pending && is_common(own, head, entry->path))
-            (void)(entry->type == ENTRY_FOLDER ? rmdir(entry->path) : unlink(entry->path));
+        if (entry->type == ENTRY_ABSENT || !is_common(own, head, entry->path))
+            continue;
+        if (entry->type == ENTRY_FOLDER)
+            (void)rmdir(entry->path);
+        else if (entry->has_new_content && !entry->is_doubtful)
+            strvec_push(kept, entry->path);
+        else
+            (void)unlink(entry->path);
     }
 }
 
 void handover_withhold(const struct local *local, const struct folder *folder,
-                       const struct outputs *head, bool has_run)
+                       const struct outputs *head, bool has_run, struct strvec *kept)
 {
     const struct outputs *own = &local->slot.outputs;
+    const bool has_manifest = head && folder->manifest.count > 0;
     if (head && !outputs_are_alike(own, head))
         return;
-    if (head && folder->staging)
-        remove_copies(folder, own, head);
+    if (has_manifest)
+        remove_copies(folder, own, head, kept);
     for (size_t i = 0; i < own->names.count; i++) {
         const char *name = own->names.items[i];
-        const bool is_heads = !head || (strvec_contains(&head->names, name) &&
-                                        (!folder->staging || folder_admits(folder, name)));
-        if (*name && is_heads && (!has_run || !file_exists("%s", name)))
+        if (!*name || (head && !strvec_contains(&head->names, name)) ||
+            (has_manifest && !folder_admits(folder, name)))
+            continue;
+        const bool is_behind_link = has_manifest && !manifest_find(&folder->manifest, name);
+        if (!has_run || is_behind_link || !file_exists("%s", name))
             outputs_withhold(name);
+        else if (!has_manifest)
+            strvec_push(kept, name);
     }
+}
+
+/* Under --files off the head's own file goes all the same. */
+void handover_yield(const struct local *local, const struct folder *folder,
+                    const struct strvec *kept)
+{
+    for (size_t i = 0; i < kept->count; i++)
+        if (folder_admits(folder, kept->items[i]) &&
+            outputs_cover(&local->slot.outputs, kept->items[i]) &&
+            (folder->staging || !file_exists("%s", kept->items[i])))
+            outputs_withhold(kept->items[i]);
 }
 
 int handover_check(const struct local *local, struct error *error)

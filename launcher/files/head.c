@@ -22,7 +22,7 @@ static const double LAST_PROGRESS_SECONDS = 96;
 struct files_peer {
     struct files_head *files;
     const struct peer *peer;
-    bool owns_folder;
+    enum files_role role;
     bool takes_part; /* in the next move */
     bool is_asked;
 };
@@ -47,6 +47,7 @@ struct files_head {
     bool is_checkpoint;
     int status;
     int returning;
+    struct strvec kept; /* paths that other nodes will send home themselves */
 
     const struct phase *task; /* or NULL */
     const struct phase *phase;
@@ -82,6 +83,14 @@ static void note_failure(struct files_head *files, const struct error *error,
         worker_interrupt(&files->worker);
 }
 
+/* After a failure or a dry run, a missing output needs no message. */
+static bool is_missing_expected(const struct files_head *files)
+{
+    return files->status || files->local->options->dry_run;
+}
+
+static void leave(struct files_head *files);
+
 static bool on_reply(void *data, const struct message *reply)
 {
     struct files_peer *node = data;
@@ -90,7 +99,9 @@ static bool on_reply(void *data, const struct message *reply)
     int value = 0;
     wire_error(reply->body, &error);
     wire_int(reply->body, &value);
-    note_failure(files, &error, &node->peer->identity);
+    wire_strvec(reply->body, &files->kept);
+    if (files->phase->begin != leave || !is_missing_expected(files))
+        note_failure(files, &error, &node->peer->identity);
     if (files->phase->take_reply)
         files->phase->take_reply(node, value);
     node->is_asked = false;
@@ -148,9 +159,9 @@ static void claim(struct files_head *files)
         ask(&files->nodes[i], MSG_FILES_CLAIM, &body);
 }
 
-static void take_claim(struct files_peer *node, int owns)
+static void take_claim(struct files_peer *node, int role)
 {
-    node->owns_folder = owns;
+    node->role = (enum files_role)role;
 }
 
 static int scan_in_worker(void *data, struct wire *answer, struct error *error)
@@ -173,14 +184,14 @@ static void scan_all(struct files_head *files)
 {
     bool has_owners = false;
     for (size_t i = 0; i < files->count; i++)
-        has_owners |= files->nodes[i].owns_folder;
+        has_owners |= files->nodes[i].role != ROLE_SHARER;
     if (!has_owners && files->scan.move < 0)
         folder_release(&files->folder);
     scan_head(files);
     AUTO_WIRE struct wire body = {0};
     scan_order_wire(&body, &(struct scan_order){files->scan.move, .is_last = files->scan.is_last});
     for (size_t i = 0; files->folder.staging && i < files->count; i++)
-        if (files->nodes[i].owns_folder)
+        if (files->nodes[i].role != ROLE_SHARER)
             ask(&files->nodes[i], MSG_FILES_SCAN, &body);
 }
 
@@ -189,20 +200,28 @@ static void take_scan(struct files_peer *node, int pending)
     node->takes_part = pending > 0;
 }
 
+static int by_node(const void *a, const void *b)
+{
+    return ((const struct caller *)a)->node - ((const struct caller *)b)->node;
+}
+
 static int lead_move(struct files_head *files, struct strvec *contested, struct error *error)
 {
     struct session session;
-    const size_t size = files->count + 1; /* never 1, so callers go by their numbers */
-    AUTO_FREE struct stream **streams = xcalloc(size, sizeof(struct stream *));
-    AUTO_FREE struct participant *nodes = xcalloc(files->count, sizeof *nodes);
-    size_t count = 0;
+    const size_t count = files->participant_count;
+    AUTO_FREE struct caller *callers = xcalloc(count, sizeof *callers);
+    AUTO_FREE struct participant *nodes = xcalloc(count, sizeof *nodes);
     if (session_begin(&session, &files->folder, &files->invitation->secret, error) < 0 ||
-        session_accept(&session, files->listener, streams, size, files->participant_count,
+        session_accept(&session, files->listener, callers, count,
                        files->local->options->peer_timeout, error) < 0)
         return -1;
-    for (size_t i = 0; i < files->count; i++)
-        if (streams[i])
-            nodes[count++] = (struct participant){&files->nodes[i].peer->identity, streams[i]};
+    qsort(callers, count, sizeof *callers, by_node);
+    for (size_t i = 0; i < count; i++) {
+        if ((size_t)callers[i].node >= files->count)
+            return error_set(error, "a node that is not the job's has called");
+        nodes[i] =
+            (struct participant){&files->nodes[callers[i].node].peer->identity, callers[i].stream};
+    }
     return files->collects
                ? lead_collect(&files->folder, nodes, count, files->progress, contested, error)
                : lead_spread(&files->folder, nodes, count, files->progress, error);
@@ -240,7 +259,7 @@ static void move(struct files_head *files, bool collects)
     files->collects = collects;
     files->participant_count = 0;
     for (struct files_peer *node = files->nodes; node < files->nodes + files->count; node++) {
-        node->takes_part = (collects ? node->takes_part : node->owns_folder) && node->peer->link;
+        node->takes_part &= node->peer->link != NULL;
         files->participant_count += node->takes_part;
     }
     if (files->participant_count == 0)
@@ -262,6 +281,7 @@ static void move(struct files_head *files, bool collects)
         strvec_pushl(&source.addresses, node->peer->arrival ? node->peer->arrival : "127.0.0.1",
                      node->peer->arrival ? NULL : "::1", NULL);
         source_wire(&body, &source);
+        wire_bool(&body, &(bool){files->scan.is_last && !files->is_checkpoint});
         if (node->takes_part)
             ask(node, MSG_FILES_MOVE, &body);
         node->takes_part = false;
@@ -273,16 +293,24 @@ static void collect(struct files_head *files)
     move(files, true);
 }
 
+static void spread_to(struct files_head *files, enum files_role least)
+{
+    const bool has_changes = manifest_count_pending(&files->folder.manifest) > 0;
+    for (size_t i = 0; i < files->count; i++)
+        files->nodes[i].takes_part = has_changes && files->nodes[i].role >= least;
+    move(files, false);
+}
+
 static void spread(struct files_head *files)
 {
-    if (manifest_count_pending(&files->folder.manifest) > 0)
-        move(files, false);
+    spread_to(files, ROLE_OWNER);
 }
 
 static int conclude_in_worker(void *data, struct wire *answer, struct error *error)
 {
     struct files_head *files = data;
-    const int result = merge_conclude(&files->folder, files->scan.move, error);
+    const int result =
+        merge_conclude(&files->folder, files->scan.move, files->is_checkpoint, error);
     folder_write_state(&files->folder, answer);
     return result;
 }
@@ -290,33 +318,40 @@ static int conclude_in_worker(void *data, struct wire *answer, struct error *err
 static void conclude(struct files_head *files)
 {
     files->scan.move++;
+    if (files->is_checkpoint && files->folder.set_aside.count > 0)
+        local_announce(
+            files->local,
+            "after this checkpoint every node has the lowest node's version of a file that "
+            "several wrote; if each needs its own, give them different names");
     if (files->folder.staging && (files->folder.set_aside.count > 0 || files->keeps_copies))
         start_work(files, conclude_in_worker);
 }
 
 static void spread_copies(struct files_head *files)
 {
-    if (files->keeps_copies)
-        spread(files);
+    spread_to(files, files->keeps_copies ? ROLE_OWNER : ROLE_OWNER_WITH_OUTPUTS);
 }
 
 /* At a checkpoint the job goes on in the same sandboxes. */
 static void leave(struct files_head *files)
 {
-    struct local *local = files->local;
-    if (files->is_checkpoint || !local->position.parallel)
-        return;
-    struct error error = {0};
-    if (handover_is_due(local) && handover_check(local, &error) < 0 && !files->status &&
-        !local->options->dry_run && !files->error.status)
-        files->error = error;
     AUTO_WIRE struct wire body = {0};
     wire_bool(&body, &files->keeps_copies);
-    outputs_wire(&body, &local->slot.outputs);
-    for (size_t i = 1; i < files->count; i++)
+    outputs_wire(&body, &files->local->slot.outputs);
+    for (size_t i = 1; !files->is_checkpoint && files->local->position.parallel && i < files->count;
+         i++)
         ask(&files->nodes[i], MSG_FILES_LEAVE, &body);
-    files->is_called_off |=
-        files->status || local->options->dry_run; /* so a missing output is no news */
+}
+
+static void check_outputs(struct files_head *files)
+{
+    struct error error = {0};
+    if (files->is_checkpoint || !handover_is_due(files->local))
+        return;
+    handover_yield(files->local, &files->folder, &files->kept);
+    if (handover_check(files->local, &error) < 0 && !is_missing_expected(files) &&
+        !files->error.status)
+        files->error = error;
 }
 
 static void take_count(struct files_peer *node, int count)
@@ -333,6 +368,7 @@ static const struct phase CLOSE[] = {
     {conclude, .is_needed = true},
     {spread_copies},
     {leave, take_count, .is_needed = true},
+    {check_outputs, .is_needed = true},
     {0},
 };
 
@@ -442,7 +478,7 @@ void files_stop(struct files_head *files, bool at_signal)
     if (gives_up || files->task == OPEN || files->task == SPREAD)
         call_off(files);
     for (size_t i = 0; gives_up && i < files->count; i++)
-        files->nodes[i].owns_folder = false;
+        files->nodes[i].role = ROLE_SHARER;
 }
 
 /* The others' results are still wanted, so the last collection begins again. */
@@ -473,6 +509,7 @@ struct files_head *files_head_create(struct local *local, const struct invitatio
                                  count,
                                  handler,
                                  data,
+                                 .folder.local = local,
                                  .scan.move = -1,
                                  .wake = {local->loop, advance, files},
                                  .progress = xcheck(shared == MAP_FAILED ? NULL : shared),
@@ -486,6 +523,7 @@ void files_head_destroy(struct files_head *files)
 {
     timer_stop(&files->wake);
     folder_release(&files->folder);
+    strvec_release(&files->kept);
     munmap(files->progress, sizeof *files->progress);
     free(files->nodes);
     free(files);

@@ -1,9 +1,11 @@
 /* A sorted array. */
 #include "files/manifest.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -22,9 +24,10 @@ void entry_wire(struct wire *wire, struct entry *entry)
     wire_int(wire, &entry->author);
     wire_u64(wire, &entry->ctime);
     wire_u64(wire, &entry->inode);
+    wire_u64(wire, &entry->birth);
 
-    bool *const flags[] = {&entry->is_rooted, &entry->is_pending, &entry->has_new_content,
-                           &entry->is_contested, &entry->is_early};
+    bool *const flags[] = {&entry->is_rooted,    &entry->is_pending,  &entry->has_new_content,
+                           &entry->is_contested, &entry->is_doubtful, &entry->is_early};
     int bits = 0;
     for (size_t i = 0; i < LENGTH(flags); i++)
         bits |= *flags[i] << i;
@@ -33,18 +36,40 @@ void entry_wire(struct wire *wire, struct entry *entry)
         *flags[i] = bits & 1 << i;
 }
 
-void entry_set_status(struct entry *entry, const struct stat *status)
+static uint64_t nanoseconds(struct statx_timestamp time)
 {
-    const mode_t mode = status->st_mode;
+    return file_time((struct timespec){time.tv_sec, time.tv_nsec});
+}
+
+int entry_read_status(struct entry *entry, int parent, const char *name)
+{
+    struct statx status;
+    if (statx(parent, name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &status) < 0)
+        return -1;
+    const mode_t mode = status.stx_mode;
     entry->type = S_ISDIR(mode)   ? ENTRY_FOLDER
                   : S_ISREG(mode) ? ENTRY_FILE
                   : S_ISLNK(mode) ? ENTRY_LINK
                                   : ENTRY_ABSENT;
     entry->mode = (int)(mode & ALLPERMS);
-    entry->size = S_ISREG(mode) ? (uint64_t)status->st_size : 0;
-    entry->mtime = file_time(status->st_mtim);
-    entry->ctime = file_time(status->st_ctim);
-    entry->inode = status->st_ino;
+    entry->size = S_ISREG(mode) ? status.stx_size : 0;
+    entry->mtime = nanoseconds(status.stx_mtime);
+    entry->ctime = nanoseconds(status.stx_ctime);
+    entry->inode = status.stx_ino;
+    entry->birth = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0;
+    entry->device = makedev(status.stx_dev_major, status.stx_dev_minor);
+    return 0;
+}
+
+void entry_copy_status(struct entry *entry, const struct entry *other)
+{
+    entry->type = other->type;
+    entry->mode = other->mode;
+    entry->size = other->size;
+    entry->mtime = other->mtime;
+    entry->ctime = other->ctime;
+    entry->inode = other->inode;
+    entry->birth = other->birth;
 }
 
 static void entry_release(struct entry *entry)

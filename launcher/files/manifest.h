@@ -32,20 +32,25 @@ struct entry {
     bool is_pending;      /* the other side has not been told of it */
     bool has_new_content; /* and more than the mode has changed */
     bool is_contested;    /* other nodes have written something else there */
+    bool is_doubtful;     /* only its ctime is new, so it may well be as it was */
     bool is_early;        /* made by --setup, so it is in no version */
 
     /* Only these mean nothing to another host. */
     uint64_t ctime;
     uint64_t inode;
-    bool is_seen;   /* during a scan */
+    uint64_t birth; /* tells a reused inode from a renamed file; 0 where the file system has none */
+    dev_t device;   /* only from entry_read_status() */
+    bool is_seen;   /* by a scan, or as the source of a rename */
     bool is_wanted; /* in a list that is being received: its content is to come */
     bool is_staged; /* and has come */
 };
 
 void entry_wire(struct wire *wire, struct entry *entry);
 
-/* Takes the type, the mode, the size, the times and the inode. */
-void entry_set_status(struct entry *entry, const struct stat *status);
+/* Reads the type, the mode, the size, the times and the inode of a name in a folder. Returns -1
+ * with errno set. */
+int entry_read_status(struct entry *entry, int parent, const char *name);
+void entry_copy_status(struct entry *entry, const struct entry *other);
 
 /* Start it as {0}. */
 struct manifest {

@@ -13,20 +13,31 @@
 #include "base/text.h"
 #include "files/commit.h"
 
+static bool takes(const struct folder *folder, const struct entry *own, const char *path)
+{
+    bool is_taken =
+        !folder->only_under || (folder->updates_copies && own && own->type != ENTRY_ABSENT);
+    for (size_t i = 0; !is_taken && i < folder->only_under->count; i++)
+        is_taken = file_is_within(path, folder->only_under->items[i]);
+    return is_taken && folder_admits(folder, path);
+}
+
 static enum action plan_on_node(struct folder *folder, struct entry *change)
 {
     struct entry *own = manifest_find(&folder->manifest, change->path);
-    const bool is_alike = own && own->type == change->type;
-    if (!folder_admits(folder, change->path))
+    if (!takes(folder, own, change->path))
         return ACTION_NONE;
     if (change->type == ENTRY_FOLDER)
         return ACTION_REPLACE;
-    if (is_alike && change->is_contested && own->author == folder->author && own->version > 0) {
+    const bool has_own =
+        own && own->type != ENTRY_ABSENT &&
+        (!own->is_doubtful || own->author != folder->author || change->is_doubtful);
+    if (has_own && change->is_contested && own->author == folder->author && own->version > 0) {
         own->is_contested = true;
         return ACTION_NONE;
     }
-    if (is_alike && own->version == change->version && !own->is_contested &&
-        change->type != ENTRY_ABSENT)
+    if (has_own && own->type == change->type && own->version == change->version &&
+        !own->is_contested)
         return own->mode == change->mode ? ACTION_NONE : ACTION_MODE;
     return commit_plan_replacement(folder, change);
 }
@@ -103,6 +114,15 @@ static void forget_aside(const struct folder *folder, size_t index)
     folder->set_aside.items[index].type = ENTRY_ABSENT;
 }
 
+static bool is_set_aside(const struct folder *folder, const char *path)
+{
+    const struct entry *own = manifest_find(&folder->manifest, path);
+    for (size_t i = folder->set_aside.count; own->is_contested && i-- > 0;)
+        if (strcmp(folder->set_aside.items[i].path, path) == 0)
+            return true;
+    return false;
+}
+
 /* A file's content is at `from`. */
 static int set_aside(struct folder *folder, const struct entry *version, const char *from,
                      struct error *error)
@@ -113,6 +133,12 @@ static int set_aside(struct folder *folder, const struct entry *version, const c
                          strerror(errno));
     manifest_add_copy(&folder->set_aside, version);
     return 0;
+}
+
+/* Such a version loses to any other, and is not kept. */
+static bool is_weak(const struct entry *version)
+{
+    return version->is_doubtful || (version->type == ENTRY_FILE && version->size == 0);
 }
 
 static int contest(struct folder *folder, struct entry *change, size_t index, enum action *action,
@@ -133,7 +159,16 @@ static int contest(struct folder *folder, struct entry *change, size_t index, en
         (void)unlink(staged);
         return 0;
     }
-    if (!own->is_contested)
+    if (is_weak(own) != is_weak(change)) {
+        const struct entry *loser = is_weak(own) ? own : change;
+        own->is_contested = change->is_contested = own->is_contested || !loser->is_doubtful;
+        own->is_pending = true;
+        *action = loser == own ? ACTION_REPLACE : ACTION_NONE;
+        if (loser == change)
+            (void)unlink(staged);
+        return 0;
+    }
+    if (!is_set_aside(folder, change->path))
         strvec_push(contested, change->path);
     own->is_contested = own->is_pending = change->is_contested = true;
     if (own->author < change->author)
@@ -205,7 +240,7 @@ static char *choose_name(const struct folder *folder, const struct entry *versio
                       : xformat("%s.node%d", version->path, version->author);
 }
 
-int merge_conclude(struct folder *folder, int move, struct error *error)
+int merge_conclude(struct folder *folder, int move, bool ends_contests, struct error *error)
 {
     AUTO(manifest_release) struct manifest list = {0};
     AUTO_FREE enum action *actions = xcalloc(folder->set_aside.count, sizeof *actions);
@@ -222,13 +257,14 @@ int merge_conclude(struct folder *folder, int move, struct error *error)
         free(change->old_path);
         change->path = choose_name(folder, version);
         change->old_path = NULL;
-        change->is_contested = true; /* so that it gets the new version below */
+        change->is_contested = strcmp(change->path, version->path) == 0;
+        change->version = move;
     }
     const int result = list.count > 0 ? commit_changes(folder, &list, actions, true, error) : 0;
     manifest_release(&folder->set_aside);
     for (size_t i = 0; i < folder->manifest.count; i++) {
         struct entry *own = &folder->manifest.items[i];
-        if (!own->is_contested && !(own->is_early && own->is_pending))
+        if (!(own->is_contested && ends_contests) && !(own->is_early && own->is_pending))
             continue;
         own->is_contested = own->is_early = false;
         own->is_pending = folder->has_changed = true;

@@ -2,7 +2,8 @@
  *
  * A later change replaces an earlier one. But if several nodes have written different contents
  * since they last agreed, the path is *contested*: each of them keeps its own, the head has that of
- * the lowest, and sets the others aside. Only the script ends a contest. Writing beats deleting. */
+ * the lowest, and sets the others aside. Only the script ends a contest. Writing beats deleting,
+ * and content beats none. */
 #ifndef FILES_MERGE_H
 #define FILES_MERGE_H
 
@@ -21,7 +22,7 @@ int merge_from_node(struct folder *folder, struct stream *stream, int node, uint
 void merge_forget_ended(struct folder *folder);
 
 /* On the head, at the end: gives what was set aside the names NAME.nodeN, as changes of this move.
- */
-int merge_conclude(struct folder *folder, int move, struct error *error);
+ * With `ends_contests` the next spread replaces the nodes' own versions. */
+int merge_conclude(struct folder *folder, int move, bool ends_contests, struct error *error);
 
 #endif

@@ -32,9 +32,9 @@ void scan_order_wire(struct wire *wire, struct scan_order *order)
 
 void scan_outlast(uint64_t ctime)
 {
-    enum {
-        MOST_MILLISECONDS = 12
-    }; /* a tick of the kernel's coarse clock; a file server's may be ahead */
+    /* The kernel's coarse clock ticks within this time. A file server's clock may be further ahead.
+     */
+    enum { MOST_MILLISECONDS = 12 };
     struct timespec now;
     for (int i = 0; i < MOST_MILLISECONDS; i++)
         if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && file_time(now) <= ctime)
@@ -50,7 +50,7 @@ static void note_change(struct scan *scan, struct entry *entry, bool of_content)
     entry->has_new_content = true;
     entry->version = scan->order->move;
     entry->author = scan->folder->author;
-    entry->is_early = false;
+    entry->is_early = entry->is_doubtful = false;
     entry->is_contested &= !scan->order->by_script;
     free(entry->old_path);
     entry->old_path = NULL;
@@ -58,7 +58,7 @@ static void note_change(struct scan *scan, struct entry *entry, bool of_content)
 
 static void note_leaving(struct scan *scan, const struct entry *entry)
 {
-    if (entry->type == ENTRY_FILE && !entry->is_contested && !entry->is_early)
+    if (entry->type == ENTRY_FILE && entry->birth && !entry->is_early)
         manifest_add_copy(&scan->left, entry);
 }
 
@@ -73,38 +73,38 @@ static void read_target(const struct scan *scan, struct entry *entry, int parent
     entry->target = is_read ? xstrdup(target + (entry->is_rooted ? strlen(root) : 0)) : NULL;
 }
 
-/* A new ctime alone counts as new content, since a program may have put the old mtime back. */
+/* A new ctime alone is a doubtful change: a program may have put the old mtime back, or only have
+ * set the mode that the file had. That is too little to end a contest. */
 static void compare(struct scan *scan, const char *path, int parent, const char *name,
-                    const struct stat *status)
+                    const struct entry *now)
 {
     struct manifest *manifest = &scan->folder->manifest;
-    struct entry now = {0};
-    entry_set_status(&now, status);
-    if (now.type == ENTRY_ABSENT) /* a socket, a FIFO or a device */
+    if (now->type == ENTRY_ABSENT) /* a socket, a FIFO or a device */
         return;
     struct entry *entry = manifest_find(manifest, path);
     entry = entry ? entry : manifest_add(manifest, path);
     entry->is_seen = true;
-    const bool is_same =
-        now.type == entry->type && (now.inode == entry->inode || now.type == ENTRY_FOLDER);
-    const bool looks_same = is_same && now.size == entry->size && now.mtime == entry->mtime;
-    if (looks_same && now.mode == entry->mode &&
-        (now.ctime == entry->ctime || now.type == ENTRY_FOLDER))
+    const bool is_folder = now->type == ENTRY_FOLDER;
+    const bool is_same = now->type == entry->type &&
+                         (is_folder || (now->inode == entry->inode && now->birth == entry->birth));
+    const bool looks_same = is_same && now->size == entry->size && now->mtime == entry->mtime;
+    if (looks_same && now->mode == entry->mode && (is_folder || now->ctime == entry->ctime))
         return;
     if (!is_same)
         note_leaving(scan, entry);
-    note_change(scan, entry,
-                now.type == ENTRY_FOLDER ? !is_same : !looks_same || now.mode == entry->mode);
-    entry_set_status(entry, status);
+    const bool is_doubtful = looks_same && now->mode == entry->mode && !entry->is_contested;
+    note_change(scan, entry, is_folder ? !is_same : !looks_same || is_doubtful);
+    entry->is_doubtful |= is_doubtful;
+    entry_copy_status(entry, now);
     read_target(scan, entry, parent, name);
     entry->is_early |= scan->order->move == 0 && entry->ctime >= scan->folder->local->start_time;
     scan->newest_ctime = entry->ctime > scan->newest_ctime ? entry->ctime : scan->newest_ctime;
 }
 
 /* Another file system, or another node's working directory. */
-static bool is_foreign(const struct scan *scan, const char *path, const struct stat *status)
+static bool is_foreign(const struct scan *scan, const char *path, const struct entry *status)
 {
-    return status->st_dev != scan->device || file_exists("%s/%s", path, scan->folder->staging);
+    return status->device != scan->device || file_exists("%s/%s", path, scan->folder->staging);
 }
 
 /* What is in a folder that cannot be read stays as it was. */
@@ -129,16 +129,16 @@ static int read_folder(struct scan *scan, const char *path, struct error *error)
     const size_t length = child.length;
     int result = 0;
     for (const struct dirent *found; result == 0 && (found = readdir(folder));) {
-        struct stat status;
+        struct entry status = {0};
         child.length = length;
         strbuf_adds(&child, found->d_name);
         if (!folder_admits(scan->folder, child.data))
             continue;
-        if (fstatat(dirfd(folder), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (entry_read_status(&status, dirfd(folder), found->d_name) < 0) {
             result = keep_unreadable(scan, child.data, error);
-        } else if (!S_ISDIR(status.st_mode) || !is_foreign(scan, child.data, &status)) {
+        } else if (status.type != ENTRY_FOLDER || !is_foreign(scan, child.data, &status)) {
             compare(scan, child.data, dirfd(folder), found->d_name, &status);
-            if (S_ISDIR(status.st_mode))
+            if (status.type == ENTRY_FOLDER)
                 strvec_push(&scan->unread, child.data);
         }
     }
@@ -151,6 +151,20 @@ static int by_inode(const void *a, const void *b)
     const uint64_t first = ((const struct entry *)a)->inode;
     const uint64_t second = ((const struct entry *)b)->inode;
     return (first > second) - (first < second);
+}
+
+/* The versions that were set aside follow a contested file to its new name. */
+static void move_contest(const struct scan *scan, struct entry *entry, const char *old_path)
+{
+    const struct manifest *set_aside = &scan->folder->set_aside;
+    entry->is_contested = true;
+    for (struct entry *other = set_aside->items; other < set_aside->items + set_aside->count;
+         other++) {
+        if (strcmp(other->path, old_path) != 0)
+            continue;
+        free(other->path);
+        other->path = xstrdup(entry->path);
+    }
 }
 
 /* The other side can then rename its own copy. */
@@ -166,7 +180,12 @@ static void find_renames(struct scan *scan)
         if (entry->type != ENTRY_FILE || entry->version != scan->order->move)
             continue;
         struct entry *old = bsearch(entry, left->items, left->count, sizeof *old, by_inode);
-        if (!old || !old->path || old->size != entry->size || old->mtime != entry->mtime)
+        if (!old || !old->path || old->birth != entry->birth || old->size != entry->size ||
+            old->mtime != entry->mtime)
+            continue;
+        if (old->is_contested && scan->order->by_script)
+            move_contest(scan, entry, old->path);
+        if (old->is_contested)
             continue;
         entry->old_path = old->path;
         entry->old_version = old->version;

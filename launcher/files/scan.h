@@ -7,7 +7,7 @@
 struct scan_order {
     int move;       /* 0 for the first scan, which finds no changes */
     bool by_script; /* so a change ends any contest */
-    bool is_last;   /* what --setup has made for output counts now too */
+    bool is_last;   /* so the outputs that --setup has made become pending */
 };
 
 void scan_order_wire(struct wire *wire, struct scan_order *order);

@@ -67,8 +67,7 @@ struct stream *session_call(struct session *session, const struct source *source
 
 struct callers {
     const struct session *session;
-    struct stream **streams;
-    size_t size;
+    struct caller *items;
     size_t count;
 };
 
@@ -77,26 +76,24 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
     struct callers *callers = data;
     int node = 0;
     wire_int(body, &node);
-    const size_t place = callers->size == 1 ? 0 : (size_t)node;
-    if (type != SESSION_DONE || !wire_done(body) || place >= callers->size ||
-        callers->streams[place])
+    if (type != SESSION_DONE || !wire_done(body))
         return false;
-    callers->streams[place] = stream_create(channel, callers->session->stop.fd);
-    callers->count++;
+    callers->items[callers->count++] =
+        (struct caller){node, stream_create(channel, callers->session->stop.fd)};
     return true;
 }
 
-int session_accept(struct session *session, int fd, struct stream **streams, size_t size,
-                   size_t count, double seconds, struct error *error)
+int session_accept(struct session *session, int fd, struct caller *callers, size_t count,
+                   double seconds, struct error *error)
 {
-    struct callers callers = {session, streams, size};
+    struct callers arrived = {session, callers};
     struct listener *listener =
-        listener_create(session->loop, fd, session->secret, greet, &callers);
+        listener_create(session->loop, fd, session->secret, greet, &arrived);
     const double deadline = clock_now() + seconds;
-    while (callers.count < count && !session->is_stopped && loop_step(session->loop, deadline))
+    while (arrived.count < count && !session->is_stopped && loop_step(session->loop, deadline))
         continue;
     listener_destroy(listener);
-    return callers.count == count ? 0
+    return arrived.count == count ? 0
                                   : error_set_status(error, STATUS_BROKEN,
                                                      "not every node has called; choose ports that "
                                                      "the firewall allows with --port-range");
@@ -169,14 +166,13 @@ static int serve(const struct follower *follower, struct wire *order, struct err
     AUTO_WIRE struct wire body = {0};
     source_wire(&body, &source);
     const int result = stream_send(follower->head, SESSION_SERVE, &body, error);
-    struct stream *peer = NULL;
-    if (fd >= 0 &&
-        session_accept(follower->session, fd, &peer, 1, result == 0, PEER_SECONDS, &ignored) == 0 &&
-        peer) {
-        stream_depend_on(peer, follower->head);
-        (void)transfer_send(peer, &follower->list, &(uint64_t){0}, &ignored);
+    struct caller peer = {0};
+    if (fd >= 0 && session_accept(follower->session, fd, &peer, 1, PEER_SECONDS, &ignored) == 0 &&
+        peer.stream) {
+        stream_depend_on(peer.stream, follower->head);
+        (void)transfer_send(peer.stream, &follower->list, &(uint64_t){0}, &ignored);
     }
-    stream_destroy(peer);
+    stream_destroy(peer.stream);
     return result;
 }
 

@@ -28,6 +28,11 @@ struct source {
 void source_wire(struct wire *wire, struct source *source);
 void source_release(struct source *source);
 
+struct caller {
+    int node;
+    struct stream *stream;
+};
+
 struct session {
     struct folder *folder;
     const struct secret *secret;
@@ -43,10 +48,9 @@ int session_begin(struct session *session, struct folder *folder, const struct s
 struct stream *session_call(struct session *session, const struct source *source, double seconds,
                             struct error *error);
 
-/* Takes over the listening socket `fd`, and waits for `count` callers. Each is put into `streams`,
- * which has `size` places, at its node's number; or with a size of 1 at the only one. */
-int session_accept(struct session *session, int fd, struct stream **streams, size_t size,
-                   size_t count, double seconds, struct error *error);
+/* Takes over the listening socket `fd`, and fills `callers` with `count` of them, in no order. */
+int session_accept(struct session *session, int fd, struct caller *callers, size_t count,
+                   double seconds, struct error *error);
 
 /* Receives a message, and fails unless it is of that type. */
 int session_expect(struct stream *stream, int type, struct wire *body, struct error *error);

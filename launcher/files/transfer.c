@@ -61,13 +61,25 @@ static int cannot_read(const char *path, struct error *error)
                      strerror(errno));
 }
 
+/* Also one that its owner has made unreadable. */
+static int open_file(int parent, const char *name)
+{
+    enum { FLAGS = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC };
+    struct stat status;
+    int fd = openat(parent, name, FLAGS);
+    if (fd < 0 && errno == EACCES && fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        fchmodat(parent, name, status.st_mode | S_IRUSR, 0) == 0 &&
+        (fd = openat(parent, name, FLAGS)) >= 0)
+        (void)fchmod(fd, status.st_mode);
+    return fd;
+}
+
 /* The size is that at the start. If the file is still growing, the next scan finds that. */
 static int send_file(struct sender *sender, int index, const char *path, struct error *error)
 {
     const char *name = NULL;
     AUTO_CLOSE int parent = folder_open_parent(path, false, &name);
-    AUTO_CLOSE int fd =
-        parent < 0 ? -1 : openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = parent < 0 ? -1 : open_file(parent, name);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? 0 : cannot_read(path, error);

@@ -186,8 +186,11 @@ static void on_checkpoint_overdue(void *data)
     struct step *step = data;
     if (step->stage > RUN || step->is_stopping)
         return;
-    say(step, "stopping the ranks that have not followed another's checkpoint exit; raise --grace "
-              "if they were still saving");
+    static const char warning[] =
+        "stopping the ranks that have not followed another's checkpoint exit; if they were "
+        "still saving, the checkpoint is incomplete, so raise --grace";
+    say(step, warning);
+    local_log(step->request.local, warning);
     stop_ranks(step, SIGNAL_TERMINATE);
 }
 

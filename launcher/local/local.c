@@ -10,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
-#include "base/proc.h"
 #include "cli/say.h"
 #include "local/identity.h"
 #include "local/joblog.h"
@@ -139,7 +138,6 @@ struct local *local_create(const struct options *options, const struct strvec *e
     struct local *local = xcalloc(1, sizeof *local);
     *local = (struct local){options,
                             position,
-                            proc_start_time(),
                             .in_job = slot_is_job(env),
                             .limits = rlimits_of_self(),
                             .setup_error = *misuse,
@@ -153,6 +151,7 @@ struct local *local_create(const struct options *options, const struct strvec *e
         slot_read(&local->slot, env, misuse->status ? &(struct error){0} : &local->setup_error);
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
+    local->start_time = outputs_start_time(&local->slot.outputs);
     identity_of_self(&local->identity, position.number, &local->workspace);
     if (position.node_count > 1 && options->files != FILES_OFF)
         keep_scratch_private(local);

@@ -15,7 +15,7 @@
 struct local {
     const struct options *options; /* from its own command line */
     struct job_position position;
-    uint64_t start_time; /* as from proc_start_time() */
+    uint64_t start_time; /* as from outputs_start_time() */
     struct loop *loop;
     struct writer *writer; /* on standard output and error */
     struct workspace workspace;

@@ -116,19 +116,6 @@ unsigned long long proc_current_tick(void)
     return (unsigned long long)ticks;
 }
 
-/* The start is known only to a tick, and is rounded up, so that nothing earlier is taken for this
- * process's. */
-uint64_t proc_start_time(void)
-{
-    struct proc self = {0};
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    const uint64_t ticks =
-        read_stat(&self, proc_self()) ? proc_current_tick() - self.start_tick : 0;
-    return file_time(now) -
-           (ticks > 1 ? ticks - 1 : 0) * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
-}
-
 struct proc *proc_list(size_t *count)
 {
     const size_t depth = namespace_depth();

@@ -2,6 +2,7 @@
 #include "condor/outputs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fts.h>
 #include <stdlib.h>
 #include <string.h>
@@ -150,9 +151,31 @@ bool outputs_follow_exit(const struct outputs *outputs)
            file_is_same("/proc/self/exe", basename(command));
 }
 
+/* The starter makes the streams' files after it has fetched the input, and just before it starts
+ * the job. */
+uint64_t outputs_start_time(const struct outputs *outputs)
+{
+    struct statx status;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    for (size_t i = 0; i < outputs->streams.count; i++) {
+        AUTO_FREE char *name = name_of(outputs->streams.items[i]);
+        if (statx(AT_FDCWD, name, 0, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME))
+            return file_time((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
+    }
+    return file_time(now);
+}
+
 /* HTCondor leaves a socket out of a transfer. */
 void outputs_withhold(const char *path)
 {
+    AUTO_FREE char *sandbox = realpath(".", NULL);
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+        AUTO_FREE char *parent = xstrndup(path, (size_t)(slash - path));
+        AUTO_FREE char *real = realpath(parent, NULL);
+        if (!real || !sandbox || !file_is_within(real, sandbox))
+            (void)unlink(parent); /* a link, through which nothing may be removed */
+    }
     file_remove_tree(path);
     file_make_parents(path, ACCESSPERMS);
     (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
@@ -199,7 +222,7 @@ static int count_changed(uint64_t start)
         struct stat status;
         count += !text_matches(entry->d_name, SANDBOX_OWN_NAMES) &&
                  stat(entry->d_name, &status) == 0 && S_ISREG(status.st_mode) &&
-                 file_time(status.st_mtim) >= start;
+                 file_time(status.st_mtim) > start;
     }
     if (folder)
         closedir(folder);

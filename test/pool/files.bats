@@ -125,7 +125,7 @@ RANK
     assert_equal "$(sort all.out | cat - file.* all.err | xargs)" '0 1 0 1'
 }
 
-@test "under a wrapper script every node has every result, and may go on" {
+@test "under a wrapper script the nodes keep equal copies, and may go on" {
     install /dev/stdin wrapper <<'WRAPPER'
 #!/bin/sh
 htmpirun sh -c '[ $HTMPI_NODE = 0 ] || echo first >result'
@@ -183,4 +183,51 @@ RANK
     run_ranks "$(nodes_on ep1 ep2)" <<<'echo $HTMPI_NODE >$TMPDIR/scratch'
     assert_exit 0
     assert_equal "$(echo scratch* && cat err.0)" 'scratch*'
+}
+
+@test "an output is whole if it is unreadable to its owner, named through a link, or the script edits a node's own" {
+    cat >steps.sh <<'SCRIPT'
+mkdir run1; ln -s run1 latest
+htmpirun sh -c 'echo raw >own.$HTMPI_NODE; [ $HTMPI_NODE = 0 ] || {
+    head -c 50000000 /dev/zero >latest/result; echo 1 >lock; chmod 200 lock; mkdir shut; touch shut/in; chmod 500 shut; }'
+echo final >latest/result
+sed -i s/raw/final/ own.*
+SCRIPT
+    transfer steps.sh
+    run_job 'arguments = --script steps.sh' 'transfer_output_files = latest/result, shut, own.$(Node)' \
+        "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
+    assert_exit 0
+    assert_equal "$(stat -c %s result) $(cat own.* | xargs) $(ls shut)" '6 final final in'
+}
+
+@test "a wrapper that leaves the sandbox loses nothing there, and its last word on node 0's file stands" {
+    install -d -m 777 "$SHARED/project/results"
+    printf '%s\n' '#!/bin/sh' 'mkdir results; cd /shared/project; exec htmpirun --no-such-option true' | install /dev/stdin wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = results' "$(nodes_on ep1 ep2)"
+    assert_exit 2
+    [[ -d $SHARED/project/results ]]
+    install /dev/stdin wrapper <<'WRAPPER'
+#!/bin/sh
+htmpirun sh -c '[ $HTMPI_NODE = 1 ] || echo raw >result; echo $HTMPI_NODE >same'
+mv same same.$_CONDOR_PROCNO
+if [ $_CONDOR_PROCNO = 0 ]; then echo final >result; else sleep 2; fi
+WRAPPER
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
+    assert_equal "$(cat result same.0 same.1 | xargs)" 'final 0 1'
+}
+
+@test "a result that node 0 cannot take, or with --files off does not, comes home whole from its node" {
+    head -c 1000000 /dev/urandom >restart
+    give_to_user
+    transfer restart
+    printf '%s\n' '#!/bin/sh' '[ $_CONDOR_PROCNO != 0 ] || ulimit -f 4000; exec htmpirun "$@"' | install /dev/stdin wrapper
+    run_ranks 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = restart' \
+        'environment = HTMPI_MPI=none' "$(nodes_on ep1 ep2)" <<<'[ $HTMPI_NODE = 0 ] || yes | head -c 30000000 >restart'
+    assert_failure 125 'cannot store restart: File too large'
+    cmp restart <(yes | head -c 30000000)
+    run_ranks 'environment = HTMPI_FILES=off' 'transfer_output_files = result' "$(nodes_on ep1 ep2)" \
+        <<<'[ $HTMPI_NODE = 0 ] || echo whole >result'
+    assert_exit 0
+    assert_equal "$(cat result)" whole
+    rm restart
 }

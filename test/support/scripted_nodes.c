@@ -565,7 +565,8 @@ static bool handle_files_claim(void *data, const struct message *message)
     outputs_wire(message->body, &outputs);
     struct wire *body = post_reply(data, message, AT_NO_MOMENT, LANE_PING);
     wire_error(body, &(struct error){0});
-    wire_int(body, &(int){0});
+    wire_int(body, &(int){ROLE_SHARER});
+    wire_strvec(body, &(struct strvec){0});
     return true;
 }
 

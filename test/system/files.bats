@@ -117,6 +117,42 @@ SCRIPT
     assert_equal "$(grep '' left* | xargs)" 'left:1 left.node2:2'
 }
 
+@test "a file that is only opened or touched by chmod does not beat a real write" {
+    tee restart ../1/restart ../2/restart <<<old >/dev/null
+    script <<'SCRIPT'
+on '*' ': >>result; chmod u+w restart; ((HTMPI_NODE != 1)) || echo new | tee result >restart'
+on '*' 'cat restart'
+SCRIPT
+    assert_output 'new new new'
+    assert_equal "$(grep '' ./* | xargs)" './restart:new ./result:new'
+    assert_empty ../err
+}
+
+@test "a node's own version outlasts another's deletion, and the script's chmod and rename" {
+    script <<'SCRIPT'
+on '*' 'echo $HTMPI_NODE | tee mine >out'
+on 0 'rm mine'
+on '[12]' 'cat mine; rm mine'
+chmod u+w out
+mv out run1
+SCRIPT
+    assert_output '1 2'
+    assert_equal "$(grep '' ./* | xargs)" './run1:0 ./run1.node1:1 ./run1.node2:2'
+}
+
+@test "a new file on a reused inode is no rename, and one file may be renamed on two nodes" {
+    script <<'SCRIPT'
+for name in a b c; do
+    echo $name >$name; touch -d 2001-01-01 $name
+    on 2 "cat $name"
+    [ $name = c ] || rm $name
+done
+on '[01]' 'mv c c.$HTMPI_NODE'
+on 2 'cat c.*'
+SCRIPT
+    assert_output 'a b c c c'
+}
+
 @test "--files end only brings results home, and --files off moves nothing" {
     steps='touch made; on "[12]" "test ! -e made; touch result.\$HTMPI_NODE"; test ! -e result.1'
     script --files off <<<"$steps"

@@ -301,8 +301,10 @@ static void add_moves(struct samples *samples)
                           flag(samples, 3),
                           flag(samples, 4),
                           flag(samples, 5),
+                          flag(samples, 6),
                           106,
-                          107};
+                          107,
+                          110};
     struct manifest manifest = {&entry, 1};
     struct scan_order order = {108, flag(samples, 1), flag(samples, 2)};
     struct source source = {WORDS("addresses"), 109};
