@@ -15,6 +15,13 @@ struct rlimits {
 
 struct rlimits rlimits_of_self(void);
 
+/* Raises the calling process's soft limit on locked memory to its hard limit. RDMA adapters need
+ * their queues and buffers locked. */
+void rlimits_raise_locked_memory(void);
+
+/* The soft limit that rlimits_apply() would give a resource. */
+rlim_t rlimits_reachable(const struct rlimits *limits, unsigned resource);
+
 /* Copies into `limits` each value that differs between `before` and `after`. */
 void rlimits_merge(struct rlimits *limits, const struct rlimits *before,
                    const struct rlimits *after);

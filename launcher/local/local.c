@@ -135,6 +135,7 @@ struct local *local_create(const struct options *options, const struct strvec *e
                            struct job_position position, const struct error *misuse,
                            struct error *error)
 {
+    rlimits_raise_locked_memory(); /* before --setup and --script, which may lower it again */
     struct local *local = xcalloc(1, sizeof *local);
     *local = (struct local){options,
                             position,

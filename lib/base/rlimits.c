@@ -14,6 +14,20 @@ struct rlimits rlimits_of_self(void)
     return limits;
 }
 
+void rlimits_raise_locked_memory(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+rlim_t rlimits_reachable(const struct rlimits *limits, unsigned resource)
+{
+    struct rlimit own = {0};
+    getrlimit(resource, &own);
+    return MIN(limits->resources[resource].rlim_cur, own.rlim_max);
+}
+
 void rlimits_merge(struct rlimits *limits, const struct rlimits *before,
                    const struct rlimits *after)
 {
