@@ -17,6 +17,9 @@ void network_offer(struct strvec *offered, const char *wanted);
  * `excluded` networks, which may be NULL. */
 void network_choose(struct strvec *addresses, const struct strvec *offered, const char *excluded);
 
+/* Pushes "address=interface" for each address of this host. */
+void network_list_addresses(struct strvec *addresses);
+
 /* The list of the interfaces that have these addresses, or NULL. The caller frees it. */
 char *network_interfaces_of(const struct strvec *addresses);
 

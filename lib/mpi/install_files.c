@@ -44,13 +44,21 @@ char *install_file(const struct mpi_install *install, const struct install_place
     return paths.count > 0 ? xstrdup(paths.items[0]) : NULL;
 }
 
-bool install_library_mentions(const struct mpi_install *install, const struct install_place *places,
-                              const char *name, const char *other_name, const char *text)
+char *install_find_library_with(const struct mpi_install *install,
+                                const struct install_place *places, const char *name,
+                                const char *other_name, const char *text)
 {
     AUTO_FREE char *path = install_file(install, places, INSTALL_LIBRARY, name);
     if (!path)
         path = install_file(install, places, INSTALL_LIBRARY, other_name);
-    return install_file_mentions(path, text);
+    return install_file_mentions(path, text) ? xstrdup(path) : NULL;
+}
+
+bool install_library_mentions(const struct mpi_install *install, const struct install_place *places,
+                              const char *name, const char *other_name, const char *text)
+{
+    AUTO_FREE char *path = install_find_library_with(install, places, name, other_name, text);
+    return path != NULL;
 }
 
 char *install_header(const struct mpi_install *install, const struct install_place *places,

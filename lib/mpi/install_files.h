@@ -23,6 +23,11 @@ char *install_file(const struct mpi_install *install, const struct install_place
 bool install_library_mentions(const struct mpi_install *install, const struct install_place *places,
                               const char *name, const char *other_name, const char *text);
 
+/* The same, but returns the library's path, which the caller frees, or NULL. */
+char *install_find_library_with(const struct mpi_install *install,
+                                const struct install_place *places, const char *name,
+                                const char *other_name, const char *text);
+
 /* The text of one of its headers, empty if there is none; and the value of a macro in such a text,
  * without quotes, or NULL. The caller frees both. */
 char *install_header(const struct mpi_install *install, const struct install_place *places,

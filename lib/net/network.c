@@ -171,6 +171,14 @@ void network_choose(struct strvec *addresses, const struct strvec *offered, cons
     strvec_extend(addresses, &routed);
 }
 
+void network_list_addresses(struct strvec *addresses)
+{
+    size_t count = 0;
+    AUTO_FREE struct interface *interfaces = interfaces_read(&count);
+    for (size_t i = 0; i < count; i++)
+        strvec_pushf(addresses, "%s=%s", interfaces[i].address, interfaces[i].name);
+}
+
 char *network_interfaces_of(const struct strvec *addresses)
 {
     size_t count = 0;
