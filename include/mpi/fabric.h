@@ -7,27 +7,52 @@
 #include "mpi/install.h"
 
 enum fabric_feature {
-    FABRIC_RDMA = 1 << 0,        /* any RDMA adapter, even one whose ports are down */
-    FABRIC_PSM = 1 << 1,         /* Omni-Path or True Scale */
-    FABRIC_OFI = 1 << 2,         /* any adapter that libfabric could drive */
-    FABRIC_GPU_DRIVER = 1 << 3,  /* of the GPUs' vendor; NVIDIA's on a node without any */
-    FABRIC_PEER_MEMORY = 1 << 4, /* a kernel module that lets adapters reach GPU memory */
-    FABRIC_GPU_PEERS = 1 << 5,   /* the node's GPUs are known to reach each other */
-    FABRIC_MPI_GPU = 1 << 6,     /* the MPI was built for CUDA, or for AMD's GPUs ROCm */
-    FABRIC_UCX = 1 << 7,         /* the MPI can use UCX, and UCX is installed */
-    FABRIC_UCX_GPU = 1 << 8,     /* and that UCX has its module for CUDA, or ROCm */
-    FABRIC_UCX_GRACE = 1 << 9,   /* and it knows UCX_MEM_BISTRO_GRACE_DURATION */
+    /* Adapters, even with their ports down. */
+    FABRIC_RDMA = 1 << 0, /* any that has the verbs interface */
+    FABRIC_PSM = 1 << 1,  /* Omni-Path or True Scale */
+    FABRIC_OFI = 1 << 2,  /* any that libfabric could drive */
+
+    /* Active ports, by their kind. */
+    FABRIC_INFINIBAND = 1 << 3, /* these two are Mellanox's */
+    FABRIC_ROCE = 1 << 4,
+    FABRIC_EFA = 1 << 5,
+    FABRIC_OMNI_PATH = 1 << 6,
+    FABRIC_SLINGSHOT = 1 << 7,
+    FABRIC_OTHER_PORT = 1 << 8, /* mostly of an Ethernet card that can also do RDMA */
+
+    /* GPUs. */
+    FABRIC_GPU_DRIVER = 1 << 9,      /* of the GPUs' vendor; NVIDIA's on a node without any */
+    FABRIC_PEER_MEMORY = 1 << 10,    /* a kernel module that lets adapters reach GPU memory */
+    FABRIC_GPU_PEERS = 1 << 11,      /* the node's GPUs are known to reach each other */
+    FABRIC_HOST_GPUS_OPEN = 1 << 12, /* it can open all of its host's NVIDIA GPUs */
+    FABRIC_HOST_GPU_PEERS = 1 << 13, /* and those are known to reach each other */
+
+    /* Software. */
+    FABRIC_MPI_GPU = 1 << 14,    /* the MPI can take buffers of CUDA, or for AMD's GPUs of ROCm */
+    FABRIC_MPI_OFI = 1 << 15,    /* it was built for libfabric */
+    FABRIC_MPI_PSM2 = 1 << 16,   /* it was built for PSM2 */
+    FABRIC_UCX = 1 << 17,        /* it was built for UCX, and UCX is installed */
+    FABRIC_UCX_GPU = 1 << 18,    /* and that UCX has its module for CUDA, or ROCm */
+    FABRIC_UCX_GRACE = 1 << 19,  /* and it knows UCX_MEM_BISTRO_GRACE_DURATION */
+    FABRIC_UCX_BRIDGE = 1 << 20, /* and it knows UCX_TCP_BRIDGE_ENABLE */
+
+    FABRIC_MELLANOX_PORT = FABRIC_INFINIBAND | FABRIC_ROCE,
+    FABRIC_OFI_PORT = FABRIC_EFA | FABRIC_OMNI_PATH | FABRIC_SLINGSHOT,
+    FABRIC_ANY_PORT = FABRIC_MELLANOX_PORT | FABRIC_OFI_PORT | FABRIC_OTHER_PORT,
 };
 
 /* Start it as {0}. */
 struct fabric {
     int features;             /* enum fabric_feature, or'ed */
+    uint64_t lockable_bytes;  /* a rank's limit on locked memory; fabric_survey() leaves it alone */
     struct strvec rdma_ports; /* the active ones, each "mlx5_0:1=0000:3b:00.0" */
+    struct strvec addresses;  /* each "10.1.0.2=eth0" */
+    struct strvec bridges;    /* the interfaces that are bridges */
     struct strvec site_mca;   /* "OMPI_MCA_key=value" from the install's parameter file */
 
     /* The settings that the launcher must not change: those of the user's parameter files and the
-     * site's override file, and the MPI, UCX, libfabric and NCCL variables of the node's
-     * environment. */
+     * site's override file, NCCL's files, and the MPI, UCX, libfabric and NCCL variables of the
+     * node's environment. */
     struct strvec user_mca;
 };
 

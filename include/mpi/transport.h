@@ -14,6 +14,7 @@ struct transport_node {
     const struct mpi_install *install;
     const struct fabric *fabric;
     const struct gpu_list *gpus;
+    const struct strvec *addresses; /* of its host, on the networks by which the nodes joined */
     bool shares_memory;  /* all slots of its host reach one folder for shared-memory files */
     bool shares_dev_shm; /* and they see the same /dev/shm */
     bool shares_pids;    /* and they have one user and one PID namespace */
@@ -26,11 +27,23 @@ struct transport_request {
     const struct strvec *user_env; /* the head's, with --mca as OMPI_MCA_ variables, and -x */
 };
 
+/* What the report says of the transport, in a few words each. Any is NULL where it has no subject:
+ * all but the network without an MPI, and `gpu_buffers` without GPUs. */
+struct transport_account {
+    char *network;
+    char *host_buffers;
+    char *gpu_buffers;
+    char *reason;
+};
+
 /* Start it as {0}. */
 struct transport {
     struct strvec env; /* for mpirun, daemons and ranks; never one that the user has set */
-    char *summary;     /* a few words for the report; NULL without an MPI */
+    struct transport_account account;
+    char *summary;        /* its two kinds of buffers in one line; NULL without an MPI */
+    struct strvec claims; /* the account as variables, which --check compares with what happens */
     struct strvec notes;
+    struct strvec warnings; /* notes that are worth printing without --report */
 };
 
 int transport_decide(struct transport *transport, const struct transport_request *request,

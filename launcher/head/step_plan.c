@@ -296,6 +296,7 @@ static int choose_transport(struct step_plan *plan, struct error *error)
                 .install = &resources->install,
                 .fabric = &resources->fabric,
                 .gpus = &resources->grant.gpus,
+                .addresses = &plan->hosts[plan->parts[i].host].addresses,
                 .shares_memory = node->sharing->folder != NULL,
                 .shares_dev_shm = node->sharing->one_dev_shm,
                 .shares_pids = node->sharing->one_user && node->sharing->one_pid_namespace,
@@ -303,6 +304,10 @@ static int choose_transport(struct step_plan *plan, struct error *error)
     }
     const int result = transport_decide(&plan->transport, &request, error);
     plan->layout.transport = plan->transport.summary;
+    plan->layout.account = plan->transport.account;
+    strvec_extend(&plan->warnings, &plan->transport.warnings);
+    if (plan->step->options->check)
+        env_apply(&plan->transport.env, &plan->transport.claims);
     return result;
 }
 

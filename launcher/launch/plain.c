@@ -156,7 +156,10 @@ static int prepare(void *state, struct error *error)
     AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
     group_wire(&launch, &node->group);
     if (interface) {
-        env_set_default(&node->step->env, "NCCL_SOCKET_IFNAME", interface);
+        /* Without the "=", NCCL takes the names for prefixes. */
+        if (!env_get(&node->step->resources.fabric.user_mca, "NCCL_SOCKET_IFNAME") &&
+            !env_get(&node->step->env, "NCCL_SOCKET_IFNAME"))
+            env_setf(&node->step->env, "NCCL_SOCKET_IFNAME", "=%s", interface);
         interface[strcspn(interface, ",")] = '\0';
         env_set_default(&node->step->env, "GLOO_SOCKET_IFNAME", interface);
     }

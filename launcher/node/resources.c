@@ -100,6 +100,7 @@ int resources_survey_devices(struct step_context *step, struct error *error)
         gpu_list_spell_out(gpus);
     mpi_note_gpu_ids(resources->install.kind, gpus, &step->env, &resources->notes);
     fabric_survey(&resources->fabric, &resources->install, gpus, &step->env, "");
+    resources->fabric.lockable_bytes = rlimits_reachable(&step->limits, RLIMIT_MEMLOCK);
     return 0;
 }
 

@@ -73,6 +73,10 @@ void report_json(const struct layout *layout, struct strbuf *out)
 {
     add(out, "{\"format\": 1,\n \"mpi\": ", text_json(layout->mpi));
     add(out, ",\n \"transport\": ", text_json(layout->transport));
+    add(out, ",\n \"network\": ", text_json(layout->account.network));
+    add(out, ",\n \"host_buffers\": ", text_json(layout->account.host_buffers));
+    add(out, ",\n \"gpu_buffers\": ", text_json(layout->account.gpu_buffers));
+    add(out, ",\n \"transport_reason\": ", text_json(layout->account.reason));
 
     strbuf_adds(out, ",\n \"ranks\": [");
     size_t written = 0;

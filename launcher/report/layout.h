@@ -2,6 +2,7 @@
 #ifndef REPORT_LAYOUT_H
 #define REPORT_LAYOUT_H
 
+#include "mpi/transport.h"
 #include "place/plan.h"
 
 struct layout_host {
@@ -22,6 +23,7 @@ struct layout {
     const char *mpi;       /* "Open MPI 4.1.6 (/usr/bin/mpirun)", or NULL for none */
     const char *transport; /* a few words, or NULL */
     struct strvec notes;   /* about the whole job; each host's plan has its own */
+    struct transport_account account; /* its texts are borrowed */
 };
 
 /* Pushes a warning, or adds a note, where a local rank does not index the GPUs that a rank sees.

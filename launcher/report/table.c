@@ -203,7 +203,9 @@ static void add_summary(const struct layout *layout, struct strbuf *out)
                 plural(layout->rank_count), nodes, plural(nodes), layout->host_count,
                 plural((long)layout->host_count));
     add_line(out, "MPI", layout->mpi);
+    add_line(out, "network", layout->account.network);
     add_line(out, "transport", layout->transport);
+    add_line(out, "reason", layout->account.reason);
 }
 
 void report_table(const struct layout *layout, struct strbuf *out)

@@ -50,37 +50,39 @@ struct mpi_layout {
     /* Sets install->env for a copy that was moved from where it was built. May be NULL. */
     void (*relocate)(struct mpi_install *install);
 
-    bool (*can_use_ucx)(const struct mpi_install *install);
-
     /* Whether it was built for ROCm if `amd`, and otherwise for CUDA. */
     bool (*is_gpu_aware)(const struct mpi_install *install, bool amd);
 };
 
-/* An MPI's part in transport_decide(), in the order of the calls. Any may be NULL. */
+/* An MPI's part in fabric_survey() and transport_decide(), in the order of the calls. Any may be
+ * NULL. */
 struct mpi_transport_hooks {
+    /* The file of the MPI that calls UCX, or NULL if it was built without. The caller frees it. */
+    char *(*find_ucx_client)(const struct mpi_install *install);
+
+    /* Adds the features that depend on how it was built. `amd` is as for is_gpu_aware(). */
+    void (*survey)(struct fabric *fabric, const struct mpi_install *install, bool amd);
+
     /* Switches off what cannot work between slots that are isolated from each other. */
     void (*isolate)(struct decision *decision, const struct isolation *isolation);
+
+    /* Makes the settings that follow from the hosts' adapters. */
+    void (*choose_network)(struct decision *decision);
+
+    /* Sets decision->gpu_path and the settings for it, in a job with GPUs. Under --gpudirect off,
+     * UCX and NCCL have been told already. */
+    void (*choose_gpu_path)(struct decision *decision);
+
+    /* Makes the settings that only shorten start-up. */
+    void (*shorten_start)(struct decision *decision);
+
+    /* Completes decision->forecast, and sees that decision->reasons has at least one. */
+    void (*forecast)(struct decision *decision);
 
     /* Push what stands in the way of GPUDirect: what one node lacks, and what the user has set. */
     void (*find_missing)(const struct decision *decision, const struct transport_node *node,
                          struct strvec *missing);
     void (*find_obstacles)(const struct decision *decision, struct strvec *obstacles);
-
-    /* Makes the settings that let ranks pass GPU buffers, and returns whether they then can.
-     * Without this hook, they can if the MPI is GPU-aware on every node that has GPUs. */
-    bool (*enable_gpu_buffers)(struct decision *decision);
-
-    /* Sets decision->gpu_path and the settings for it, if ranks can pass GPU buffers. */
-    void (*choose_gpu_path)(struct decision *decision);
-
-    /* Called in place of that for --gpudirect off, after UCX and NCCL have been told. */
-    void (*disable_gpudirect)(struct decision *decision);
-
-    /* Makes the settings that only shorten start-up. */
-    void (*shorten_start)(struct decision *decision);
-
-    /* Returns the user's own choice of transport as "key = value", or NULL. The caller frees it. */
-    char *(*describe_users_choice)(const struct decision *decision);
 };
 
 struct mpi_descriptor {

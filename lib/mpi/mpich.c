@@ -1,12 +1,12 @@
-/* MPICH's descriptor: where it is installed, what its transport needs, and how it is started
- * through Hydra. The descriptor is at the end. What Hydra's options mean is in mpich_dialect.c. */
+/* MPICH's descriptor: where it is installed, and how it is started through Hydra. The descriptor is
+ * at the end. Its other parts are in mpich_dialect.c and mpich_transport.c. */
 #include "base/alloc.h"
 #include "base/file.h"
 #include "descriptor.h"
 #include "intel.h"
+#include "mpich_transport.h"
 #include "rules.h"
 #include "suggest.h"
-#include "transport_settings.h"
 
 static const struct install_place places[] = {
     {INSTALL_HEADER, "include/*-linux-*/mpich"},
@@ -58,11 +58,6 @@ static bool libmpi_mentions(const struct mpi_install *install, const char *text)
     return install_library_mentions(install, places, "libmpich.so.12", "libmpi.so.12", text);
 }
 
-static bool can_use_ucx(const struct mpi_install *install)
-{
-    return libmpi_mentions(install, "libucp.so");
-}
-
 static bool is_gpu_aware(const struct mpi_install *install, bool amd)
 {
     return libmpi_mentions(install, amd ? "hipIpcGetMemHandle" : "cudaIpcGetMemHandle");
@@ -77,37 +72,7 @@ static const struct mpi_layout layout = {
     .library_names = "libmpi.so.0|libmpi.so.12|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
     .foreign_clients = "libpmix.so*",
     .describe = describe,
-    .can_use_ucx = can_use_ucx,
     .is_gpu_aware = is_gpu_aware,
-};
-
-/* MPICH's segments are always in /dev/shm. Slots that each have their own get a Hydra proxy each,
- * and pass for separate hosts. */
-static void isolate(struct decision *decision, const struct isolation *isolation)
-{
-    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->dev_shm;
-    if (isolation->pids)
-        setting_make(decision, "MPIR_CVAR_CH4_CMA_ENABLE", "0");
-    if (isolation->falsely_near)
-        setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
-    if (!apart)
-        return;
-    decision->within_host =
-        isolation->falsely_near ? "no shared memory" : "shared memory within a slot";
-    strvec_pushf(&decision->transport->notes,
-                 "the slots on %s cannot share files in /dev/shm, so MPICH treats them as separate "
-                 "hosts; one larger slot a host would cure that",
-                 apart->host_name);
-}
-
-static void choose_gpu_path(struct decision *decision)
-{
-    decision->gpu_path = "as MPICH sees fit";
-}
-
-static const struct mpi_transport_hooks transport_hooks = {
-    .isolate = isolate,
-    .choose_gpu_path = choose_gpu_path,
 };
 
 static int write_hostfile(const struct mpi_job *job, const char *path, struct error *error)
@@ -139,12 +104,9 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
 
 static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
-    if (node->interface) {
+    if (node->interface)
         mpi_suggest(node, changes, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", node->interface);
-        mpi_suggest(node, changes, "FI_TCP_IFACE", node->interface);
-        mpi_suggest(node, changes, "FI_SOCKETS_IFACE", node->interface);
-    }
-    mpi_suggest_ucx(node, true, changes);
+    mpi_suggest_libraries(node, true, changes);
     if (intel_is(node->install))
         intel_settings(node, changes);
     if (node->ports.first > 0) {
@@ -168,7 +130,7 @@ const struct mpi_descriptor mpich_descriptor = {
     .name = "MPICH",
     .mpirun_title = "Hydra",
     .layout = &layout,
-    .transport = &transport_hooks,
+    .transport = &mpich_transport_hooks,
     .runtime = &mpi_runtime_mpich,
     .daemon_names = "hydra_pmi_proxy|" INTEL_DAEMON,
     .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",

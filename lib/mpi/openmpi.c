@@ -67,6 +67,15 @@ static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
     return true;
 }
 
+/* PRRTE's binding reaches only the proxies, but it is also what tells a rank of Open MPI 5 that it
+ * is bound. One that is not told takes libfabric's adapters in turn instead of the nearest, and
+ * knows no neighbours in its NUMA node. PRRTE fails on a core that its daemon cannot see, so it
+ * binds only where all are seen. */
+static const char *choose_prrte_binding(const struct mpi_map *map)
+{
+    return map->cpus.count > 0 ? "core:overload-allowed:if-supported" : "none";
+}
+
 static int push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error)
 {
     AUTO_STRBUF struct strbuf hosts = {0};
@@ -86,9 +95,7 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
         return -1;
     if (uses_prrte(job->install)) {
-        /* Binding is switched off, since PRRTE would refuse two ranks on a core, and would bind
-         * only proxies. */
-        strvec_pushl(arguments, "--bind-to", "none", "--map-by", NULL);
+        strvec_pushl(arguments, "--bind-to", choose_prrte_binding(job->map), "--map-by", NULL);
         strvec_pushf(arguments, "rankfile:file=%s", rankfile);
     } else {
         strvec_pushl(arguments, "--mca", "rmaps_rank_file_physical", "1", "--rankfile", rankfile,
@@ -117,7 +124,10 @@ static void push_mpirun_settings(const struct mpi_job *job, struct strvec *chang
     set_launcher(job->install, changes, "num_concurrent", all);
     /* The hosts are the hostfile's, even in a glidein that has another batch system around it. */
     strvec_pushf(changes, "%s_MCA_ras=^slurm,tm,pbs,lsf,gridengine", prrte ? "PRTE" : "OMPI");
-    if (!prrte)
+    /* PRRTE 3.0.12 and 4 would otherwise take every host to have the same cores. */
+    if (prrte)
+        strvec_push(changes, "PRTE_MCA_prte_hetero_nodes=1");
+    else
         strvec_push(changes, "OMPI_MCA_opal_if_do_not_resolve=1");
 }
 
@@ -194,6 +204,10 @@ static void suggest_ports(const struct mpi_node_context *node, struct strvec *ch
         mpi_suggest(node, changes, min_name, first);
         mpi_suggest(node, changes, count_name, count);
         mpi_suggest(node, changes, daemon_name, daemon_port);
+        /* PRRTE 4.0 renamed it, and knows no synonym. */
+        AUTO_FREE char *new_name = xformat("PRTE_MCA_prte_dynamic_ipv%d_ports", version);
+        if (uses_prrte(node->install))
+            mpi_suggest(node, changes, new_name, daemon_port);
     }
 }
 
@@ -215,6 +229,19 @@ static void suggest_folders(const struct mpi_node_context *node, struct strvec *
     mpi_suggest(node, changes, "PMIX_MCA_gds", "hash");
 }
 
+/* Whether the launcher, the user or the site has put the job on UCX. Where Open MPI selects UCX
+ * unasked, it does so for an RDMA port, and needs no interface. */
+static bool uses_ucx(const struct mpi_node_context *node)
+{
+    const struct strvec *const sources[] = {node->transport, node->env, &node->fabric->user_mca,
+                                            &node->fabric->site_mca};
+    for (size_t i = 0; i < LENGTH(sources); i++)
+        if (text_equal(env_get(sources[i], "OMPI_MCA_pml"), "ucx") ||
+            env_get(sources[i], "OMPI_MCA_opal_common_ucx_devices"))
+            return true;
+    return false;
+}
+
 static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
     /* Names the agent to daemons too. They start no other daemons, yet fail without one. */
@@ -222,7 +249,7 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
     set_launcher(node->install, changes, "no_tree_spawn", "1");
     suggest_folders(node, changes);
     suggest_network(node, changes);
-    mpi_suggest_ucx(node, text_equal(env_get(node->transport, "OMPI_MCA_pml"), "ucx"), changes);
+    mpi_suggest_libraries(node, uses_ucx(node), changes);
     /* Switches off single-copy transfers, which containers forbid. 4.1 hangs on large messages when
      * it has to find that out by itself. */
     if (!uses_prrte(node->install) && node->in_containers)

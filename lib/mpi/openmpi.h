@@ -3,6 +3,8 @@
  *     openmpi.c            mpirun's command line, each node's settings, mpirun's messages
  *     openmpi_install.c    where it is installed, and what it was built with
  *     openmpi_transport.c  which of its components carry the data
+ *     openmpi_gpu.c        the same for GPU buffers
+ *     openmpi_forecast.c   which components it will select under given settings
  *     openmpi_dialect.c    what the user's options for mpirun mean
  *     parameters.c         its MCA parameters */
 #ifndef MPI_OPENMPI_H

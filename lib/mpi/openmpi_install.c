@@ -80,16 +80,6 @@ static bool has_component_file(const struct mpi_install *install, const char *na
     return path != NULL;
 }
 
-/* pml/ucx is either a file of its own or built into libmpi, which then needs UCX's library.
- * From 6.0 on, the components are in libopen_mpi. */
-static bool can_use_ucx(const struct mpi_install *install)
-{
-    return has_component_file(install, "mca_pml_ucx.so") ||
-           install_library_mentions(install, places, "libmpi.so.40", "libmpi.so", "libucp.so") ||
-           (install->major >= 6 && install_library_mentions(install, places, "libopen_mpi.so",
-                                                            "libopen_mpi.so.*", "libucp.so"));
-}
-
 static bool is_gpu_aware(const struct mpi_install *install, bool amd)
 {
     AUTO_FREE char *header = install_header(
@@ -115,6 +105,5 @@ const struct mpi_layout openmpi_layout = {
     .core_libraries = "libopen-pal*|libopen_mpi.so*",
     .describe = describe,
     .relocate = relocate,
-    .can_use_ucx = can_use_ucx,
     .is_gpu_aware = is_gpu_aware,
 };

@@ -1,11 +1,41 @@
 /* Chooses which of Open MPI's components carry the data, for 4.1 and 5.0. These are the transport
  * hooks of its descriptor, which transport_decide() calls on the head. */
-#include <string.h>
-
 #include "base/alloc.h"
-#include "base/text.h"
 #include "openmpi.h"
-#include "transport_settings.h"
+#include "openmpi_forecast.h"
+#include "openmpi_gpu.h"
+
+/* The file that calls a library: a component is either a file of its own or built into libmpi. */
+static char *find_client(const struct mpi_install *install, const char *file, const char *library)
+{
+    const struct install_place *places = openmpi_layout.places;
+    char *component = install_file(install, places, INSTALL_COMPONENT, file);
+    return component
+               ? component
+               : install_find_library_with(install, places, "libmpi.so.40", "libmpi.so", library);
+}
+
+static char *find_ucx_client(const struct mpi_install *install)
+{
+    return find_client(install, "mca_pml_ucx.so", "libucp.so");
+}
+
+static bool has_mtl(const struct mpi_install *install, const char *file, const char *library)
+{
+    AUTO_FREE char *client = find_client(install, file, library);
+    return client != NULL;
+}
+
+static void survey(struct fabric *fabric, const struct mpi_install *install, bool amd)
+{
+    if (has_mtl(install, "mca_mtl_ofi.so", "libfabric.so"))
+        fabric->features |= FABRIC_MPI_OFI;
+    if ((fabric->features & FABRIC_PSM) && has_mtl(install, "mca_mtl_psm2.so", "libpsm2.so"))
+        fabric->features |= FABRIC_MPI_PSM2;
+    /* 4.1 has no ROCm support to be built with, but passes ROCm's buffers on to UCX. */
+    if (amd && install->major == 4 && (fabric->features & FABRIC_UCX_GPU))
+        fabric->features |= FABRIC_MPI_GPU;
+}
 
 /* Excludes every component that maps a file, since each waits for ever on a peer that cannot open
  * it. MPI windows then need a one-sided component that works over any network: pt2pt in 4, and ucx
@@ -37,148 +67,12 @@ static void isolate(struct decision *decision, const struct isolation *isolation
     if (!apart)
         return;
     forgo_shared_memory(decision);
-    decision->within_host = "no shared memory";
     strvec_pushf(&decision->transport->notes,
                  "the slots on %s %s, so ranks talk over the network even there, and cannot make "
                  "shared windows; one larger slot a host would cure that",
                  apart->host_name,
                  isolation->memory ? "have no folder in common for shared memory"
                                    : "differ in user or PID namespace");
-}
-
-static bool is_false(const char *value)
-{
-    return value && (text_equal(value, "0") || strcasecmp(value, "false") == 0 ||
-                     strcasecmp(value, "no") == 0);
-}
-
-/* Whether the user's UCX_TLS keeps the GPU copy transport, without which UCX takes a device pointer
- * for host memory. */
-static bool ucx_tls_allows_gpus(const struct decision *decision)
-{
-    const char *list = setting_of_user(decision, "UCX_TLS");
-    const char *all = decision->amd ? "rocm" : "cuda";
-    const char *copy = decision->amd ? "rocm_copy" : "cuda_copy";
-    if (!list || text_equal(list, "all"))
-        return true;
-    const bool by_alias = setting_allows(decision, "UCX_TLS", all);
-    const bool by_name = setting_allows(decision, "UCX_TLS", copy);
-    return *list == '^' ? by_alias && by_name : by_alias || by_name;
-}
-
-/* What keeps the job off UCX although it is installed, or NULL. A list of btls is a choice of the
- * ob1 pml, which alone uses them. */
-static const char *choice_against_ucx(const struct decision *decision)
-{
-    const char *btl = setting_of_user(decision, "OMPI_MCA_btl");
-    if (!ucx_tls_allows_gpus(decision))
-        return "UCX_TLS leaves out the GPU transports";
-    if (!setting_is_open(decision, "OMPI_MCA_pml"))
-        return setting_allows(decision, "OMPI_MCA_pml", "ucx")
-                   ? NULL
-                   : "the MCA parameter pml leaves out UCX";
-    return btl && *btl && *btl != '^' ? "the MCA parameter btl leaves out UCX" : NULL;
-}
-
-static bool can_use_ucx(const struct decision *decision)
-{
-    const int needed = FABRIC_UCX | FABRIC_UCX_GPU | FABRIC_GPU_DRIVER;
-    return (decision->everywhere & needed) == needed && !choice_against_ucx(decision);
-}
-
-/* Forces pml/ucx, and widens its lists of transports and devices. Left alone, it outranks ob1 only
- * on Mellanox adapters; forced, it aborts on any other unless both lists are widened. */
-static void prefer_ucx(struct decision *decision)
-{
-    if (setting_is_open(decision, "OMPI_MCA_pml"))
-        setting_make(decision, "OMPI_MCA_pml", "ucx");
-    if (setting_is_open(decision, "OMPI_MCA_osc"))
-        setting_admit(decision, "OMPI_MCA_osc", "ucx");
-    if (!setting_is_mentioned(decision, "OMPI_MCA_*_ucx_tls"))
-        setting_make(decision, "OMPI_MCA_opal_common_ucx_tls", "any");
-    if (!setting_is_mentioned(decision, "OMPI_MCA_*_ucx_devices"))
-        setting_make(decision, "OMPI_MCA_opal_common_ucx_devices", "any");
-    decision->needs_ucx = true;
-    decision->gpu_path = "through UCX";
-}
-
-/* Whether smcuda's CUDA IPC is sure to work; smcuda aborts if it fails. Its own test of whether two
- * ranks' devices are peers goes by their indices, and is skipped when those are equal, as they are
- * when each rank sees only its own. */
-static bool smcuda_ipc_is_safe(const struct decision *decision)
-{
-    return !decision->split_host && !gpu_node_lacking(decision, FABRIC_GPU_PEERS);
-}
-
-static bool uses_smcuda_ipc(const struct decision *decision)
-{
-    const char *choice = setting_of_user(decision, "OMPI_MCA_btl_smcuda_use_cuda_ipc");
-    return !decision->amd && setting_allows(decision, "OMPI_MCA_btl", "smcuda") &&
-           (choice ? !is_false(choice) : smcuda_ipc_is_safe(decision));
-}
-
-static void use_smcuda(struct decision *decision)
-{
-    const bool direct = uses_smcuda_ipc(decision);
-    if (!direct)
-        setting_make(decision, "OMPI_MCA_btl_smcuda_use_cuda_ipc", "0");
-    decision->gpu_path = direct ? "by CUDA IPC within a host" : "through host memory";
-}
-
-static void switch_cuda_on(struct decision *decision)
-{
-    setting_make(decision, "OMPI_MCA_opal_cuda_support", "1");
-    if (!(decision->everywhere & FABRIC_GPU_DRIVER))
-        setting_make(decision, "OMPI_MCA_opal_warn_on_missing_libcuda", "0");
-}
-
-static bool enable_gpu_buffers(struct decision *decision)
-{
-    if (decision->amd)
-        return !gpu_node_lacking(decision, FABRIC_MPI_GPU);
-    /* Switching CUDA on is fatal to a build without it, even on a node that has no GPU. */
-    if (!(decision->everywhere & FABRIC_MPI_GPU) ||
-        is_false(setting_of_user(decision, "OMPI_MCA_opal_cuda_support")))
-        return false;
-    switch_cuda_on(decision);
-    return true;
-}
-
-static void choose_gpu_path(struct decision *decision)
-{
-    if (can_use_ucx(decision))
-        prefer_ucx(decision);
-    else
-        use_smcuda(decision);
-}
-
-static void disable_gpudirect(struct decision *decision)
-{
-    if (decision->somewhere & FABRIC_MPI_GPU)
-        setting_make(decision, "OMPI_MCA_btl_smcuda_use_cuda_ipc", "0");
-}
-
-static void find_missing(const struct decision *decision, const struct transport_node *node,
-                         struct strvec *missing)
-{
-    if (node_has(node, FABRIC_UCX_GPU))
-        return;
-    if (decision->spans_hosts || decision->amd)
-        strvec_pushf(missing, "no UCX with %s support is installed", decision->toolkit);
-    else if (node_has(node, FABRIC_MPI_GPU) && !uses_smcuda_ipc(decision))
-        strvec_pushf(missing, "no UCX with CUDA support is installed, and %s",
-                     decision->split_host               ? "the GPUs are in separate slots"
-                     : node_has(node, FABRIC_GPU_PEERS) ? "smcuda's IPC is switched off"
-                                                        : "the GPUs are not known to be peers");
-}
-
-static void find_obstacles(const struct decision *decision, struct strvec *obstacles)
-{
-    if (is_false(setting_of_user(decision, "OMPI_MCA_opal_cuda_support")))
-        strvec_push(obstacles, "the MCA parameter opal_cuda_support is off");
-    if ((decision->everywhere & FABRIC_UCX_GPU) && choice_against_ucx(decision) &&
-        (decision->spans_hosts || !uses_smcuda_ipc(decision)))
-        strvec_push(obstacles, choice_against_ucx(decision));
 }
 
 static void skip_probe(struct decision *decision, const char *name, const char *components)
@@ -203,6 +97,36 @@ static void skip_absent_fabrics(struct decision *decision)
     }
 }
 
+static bool has_mellanox_everywhere(const struct decision *decision)
+{
+    for (size_t i = 0; i < decision->request->node_count; i++)
+        if (!node_has(&decision->request->nodes[i], FABRIC_MELLANOX_PORT))
+            return false;
+    return true;
+}
+
+/* Keeps all ranks on one pml, and on the best network. Each rank selects for itself, and the job
+ * aborts if they differ, so a network that only some hosts have is left unused. And UCX would
+ * outrank libfabric for the sake of any Mellanox card, even one that is there for Ethernet. */
+static void choose_network(struct decision *decision)
+{
+    const int patchy = decision->somewhere & ~decision->everywhere;
+    skip_absent_fabrics(decision);
+    if (!setting_is_open(decision, "OMPI_MCA_pml"))
+        return;
+    if (!decision->network && (patchy & FABRIC_OFI_PORT) &&
+        (decision->somewhere & (FABRIC_MPI_OFI | FABRIC_MPI_PSM2)))
+        setting_exclude(decision, "OMPI_MCA_pml", "cm");
+    if (!(decision->somewhere & FABRIC_UCX) || setting_is_mentioned(decision, "OMPI_MCA_*_ucx_*"))
+        return;
+    const bool is_mellanox_patchy =
+        (patchy & FABRIC_MELLANOX_PORT) && !has_mellanox_everywhere(decision);
+    const bool prefers_libfabric = (decision->network & FABRIC_OFI_PORT) &&
+                                   (decision->everywhere & (FABRIC_MPI_OFI | FABRIC_MPI_PSM2));
+    if (openmpi_may_select_ucx(decision) && (is_mellanox_patchy || prefers_libfabric))
+        setting_exclude(decision, "OMPI_MCA_pml", "ucx");
+}
+
 /* Excludes pml/ucx and osc/ucx where no node has an RDMA adapter. Each would start UCX only to find
  * that out. */
 static void skip_idle_ucx(struct decision *decision)
@@ -215,26 +139,14 @@ static void skip_idle_ucx(struct decision *decision)
     skip_probe(decision, "OMPI_MCA_osc", "ucx");
 }
 
-static void shorten_start(struct decision *decision)
-{
-    skip_absent_fabrics(decision);
-    skip_idle_ucx(decision);
-}
-
-static char *describe_users_choice(const struct decision *decision)
-{
-    const char *pml = setting_of_user(decision, "OMPI_MCA_pml");
-    const char *btl = setting_of_user(decision, "OMPI_MCA_btl");
-    return pml || btl ? xformat("%s = %s", pml ? "pml" : "btl", pml ? pml : btl) : NULL;
-}
-
 const struct mpi_transport_hooks openmpi_transport_hooks = {
+    .find_ucx_client = find_ucx_client,
+    .survey = survey,
     .isolate = isolate,
-    .find_missing = find_missing,
-    .find_obstacles = find_obstacles,
-    .enable_gpu_buffers = enable_gpu_buffers,
-    .choose_gpu_path = choose_gpu_path,
-    .disable_gpudirect = disable_gpudirect,
-    .shorten_start = shorten_start,
-    .describe_users_choice = describe_users_choice,
+    .choose_network = choose_network,
+    .choose_gpu_path = openmpi_choose_gpu_path,
+    .shorten_start = skip_idle_ucx,
+    .forecast = openmpi_forecast,
+    .find_missing = openmpi_find_missing,
+    .find_obstacles = openmpi_find_obstacles,
 };

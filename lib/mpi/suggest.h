@@ -12,7 +12,9 @@ bool mpi_is_set(const struct mpi_node_context *node, const char *name);
 void mpi_suggest(const struct mpi_node_context *node, struct strvec *changes, const char *name,
                  const char *value);
 
-/* Suggests the settings of UCX, on which any MPI may run. `in_use` says that this one will. */
-void mpi_suggest_ucx(const struct mpi_node_context *node, bool in_use, struct strvec *changes);
+/* Suggests the settings of UCX and libfabric, on which any MPI may run, and of NCCL, which any MPI
+ * program may call. `uses_ucx` says that this MPI may open UCX. */
+void mpi_suggest_libraries(const struct mpi_node_context *node, bool uses_ucx,
+                           struct strvec *changes);
 
 #endif

@@ -1,25 +1,46 @@
-/* Decides how ranks exchange data: what the slots of one host can share, the path for GPU buffers
- * (transport_gpu.c), and which probes at start-up can be skipped. The settings of UCX and NCCL are
- * made here, and an MPI's own by the hooks of its descriptor. */
+/* Decides how ranks exchange data: what the slots of one host can share, which network serves, the
+ * path for GPU buffers, and which probes at start-up can be skipped. It then forecasts what the MPI
+ * will do under those settings, and that alone goes into the report. The settings of UCX and NCCL
+ * are made here, and an MPI's own by the hooks of its descriptor. */
 #include "mpi/transport.h"
 
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "descriptor.h"
-#include "transport_settings.h"
+#include "transport_steps.h"
 
-/* The first node whose host has GPUs in an earlier slot too, or NULL. */
-static const struct transport_node *find_split_host(const struct transport_request *request)
+static bool reaches_other_slots_gpus(const struct transport_node *node)
+{
+    return node_has(node, FABRIC_HOST_GPUS_OPEN) && node->shares_dev_shm && node->shares_pids;
+}
+
+/* Looks at each two slots of one host that both have GPUs. */
+static void find_split_hosts(struct decision *decision)
 {
     const struct transport_node *previous = NULL;
-    for (size_t i = 0; i < request->node_count; i++) {
-        const struct transport_node *node = &request->nodes[i];
-        if (node->gpus->count > 0 && previous && previous->host == node->host)
-            return node;
-        previous = node->gpus->count > 0 ? node : previous;
+    for (size_t i = 0; i < decision->request->node_count && !decision->shut_slot; i++) {
+        const struct transport_node *node = &decision->request->nodes[i];
+        if (node->gpus->count == 0)
+            continue;
+        if (previous && previous->host == node->host) {
+            decision->split_host = node;
+            if (!reaches_other_slots_gpus(previous) || !reaches_other_slots_gpus(node))
+                decision->shut_slot = node;
+        }
+        previous = node;
     }
-    return NULL;
+}
+
+/* RoCE comes after the special networks, whose hosts often have a Mellanox card for Ethernet. */
+static int choose_network(int everywhere)
+{
+    static const int best_first[] = {FABRIC_INFINIBAND, FABRIC_SLINGSHOT, FABRIC_OMNI_PATH,
+                                     FABRIC_EFA,        FABRIC_ROCE,      FABRIC_OTHER_PORT};
+    for (size_t i = 0; i < LENGTH(best_first); i++)
+        if (everywhere & best_first[i])
+            return best_first[i];
+    return 0;
 }
 
 static struct decision gather(struct transport *transport, const struct transport_request *request)
@@ -31,8 +52,6 @@ static struct decision gather(struct transport *transport, const struct transpor
                                 .install = request->nodes[0].install,
                                 .mpi = mpi,
                                 .hooks = mpi ? mpi->transport : &no_hooks,
-                                .split_host = find_split_host(request),
-                                .within_host = "shared memory within a host",
                                 .everywhere = request->nodes[0].fabric->features};
     for (size_t i = 0; i < request->node_count; i++) {
         const struct transport_node *node = &request->nodes[i];
@@ -44,6 +63,8 @@ static struct decision gather(struct transport *transport, const struct transpor
         decision.spans_hosts |= node->host != request->nodes[0].host;
     }
     decision.toolkit = decision.amd ? "ROCm" : "CUDA";
+    decision.network = choose_network(decision.everywhere);
+    find_split_hosts(&decision);
     return decision;
 }
 
@@ -95,42 +116,46 @@ static void shorten_ucx_start(struct decision *decision)
         setting_make(decision, "UCX_MEM_BISTRO_GRACE_DURATION", "5ms");
 }
 
-static char *summarize(const struct decision *decision)
+static void make_settings(struct decision *decision)
 {
-    if (!decision->mpi)
-        return NULL;
-    struct strbuf summary = {0};
-    AUTO_FREE char *choice = decision->hooks->describe_users_choice
-                                 ? decision->hooks->describe_users_choice(decision)
-                                 : NULL;
-    if (choice)
-        strbuf_addf(&summary, "as set by the user (%s)", choice);
-    else
-        strbuf_addf(&summary, "%s%s", decision->within_host,
-                    decision->spans_hosts ? ", MPI's choice of network between hosts" : "");
-    if (decision->gpu_path)
-        strbuf_addf(&summary, "; GPU buffers %s", decision->gpu_path);
-    return strbuf_detach(&summary);
+    const struct mpi_transport_hooks *hooks = decision->hooks;
+    isolate(decision);
+    if (hooks->choose_network)
+        hooks->choose_network(decision);
+    transport_choose_gpu_path(decision);
+    if (hooks->shorten_start)
+        hooks->shorten_start(decision);
+    shorten_ucx_start(decision);
 }
 
 int transport_decide(struct transport *transport, const struct transport_request *request,
                      struct error *error)
 {
     struct decision decision = gather(transport, request);
-    isolate(&decision);
-    if (transport_decide_gpus(&decision, error) < 0)
-        return -1;
-    if (decision.hooks->shorten_start)
-        decision.hooks->shorten_start(&decision);
-    shorten_ucx_start(&decision);
-    transport->summary = summarize(&decision);
-    return 0;
+    make_settings(&decision);
+    if (decision.hooks->forecast)
+        decision.hooks->forecast(&decision);
+    if (decision.gpu_refusal)
+        strvec_push(&decision.reasons, decision.gpu_refusal);
+    const int result = transport_judge_gpu_path(&decision, error);
+    if (result == 0) {
+        transport_judge_memlock(&decision);
+        transport_write_account(&decision);
+    }
+    strvec_release(&decision.reasons);
+    return result;
 }
 
 void transport_release(struct transport *transport)
 {
     strvec_release(&transport->env);
-    strvec_release(&transport->notes);
+    free(transport->account.network);
+    free(transport->account.host_buffers);
+    free(transport->account.gpu_buffers);
+    free(transport->account.reason);
     free(transport->summary);
+    strvec_release(&transport->claims);
+    strvec_release(&transport->notes);
+    strvec_release(&transport->warnings);
     *transport = (struct transport){0};
 }

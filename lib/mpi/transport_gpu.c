@@ -1,12 +1,13 @@
-/* Chooses the path that GPU buffers take, and names what is missing for a direct one. This is one
- * step of transport_decide(); the MPI's hooks make its own settings. */
+/* Chooses the path that GPU buffers take, and names what is missing for a direct one. These are
+ * steps of transport_decide(); the MPI's hooks make its own settings. */
 #include "base/alloc.h"
 #include "descriptor.h"
-#include "transport_settings.h"
+#include "transport_steps.h"
 
 enum { MAX_NODES_NAMED = 8 };
 
-/* Carries out --gpudirect off. Device pointers still work, by way of host memory. */
+/* Carries out --gpudirect off in NCCL and UCX. Device pointers still work, by way of host memory.
+ */
 static void switch_direct_paths_off(struct decision *decision)
 {
     setting_make(decision, "NCCL_P2P_DISABLE", "1");
@@ -15,22 +16,16 @@ static void switch_direct_paths_off(struct decision *decision)
         setting_exclude_from_ucx(decision, decision->amd ? "rocm_ipc" : "cuda_ipc");
     if ((decision->somewhere & FABRIC_UCX_GPU) && (decision->somewhere & FABRIC_RDMA))
         setting_make(decision, "UCX_IB_GPU_DIRECT_RDMA", "no");
-    if (decision->hooks->disable_gpudirect)
-        decision->hooks->disable_gpudirect(decision);
-    decision->gpu_path = "through host memory (--gpudirect off)";
 }
 
-static void choose_path(struct decision *decision)
+void transport_choose_gpu_path(struct decision *decision)
 {
-    const struct mpi_transport_hooks *hooks = decision->hooks;
-    const bool aware = hooks->enable_gpu_buffers ? hooks->enable_gpu_buffers(decision)
-                                                 : !gpu_node_lacking(decision, FABRIC_MPI_GPU);
+    if (!decision->has_gpus)
+        return;
     if (decision->request->gpudirect == GPUDIRECT_OFF)
         switch_direct_paths_off(decision);
-    else if (aware && hooks->choose_gpu_path)
-        hooks->choose_gpu_path(decision);
-    if (!aware)
-        decision->gpu_path = "cannot be passed to this MPI";
+    if (decision->hooks->choose_gpu_path)
+        decision->hooks->choose_gpu_path(decision);
 }
 
 static void find_missing_on_node(const struct decision *decision, const struct transport_node *node,
@@ -46,6 +41,9 @@ static void find_missing_on_node(const struct decision *decision, const struct t
         strvec_pushf(missing, "no %s driver is loaded", decision->amd ? "AMD" : "NVIDIA");
     if (decision->spans_hosts && node->fabric->rdma_ports.count == 0)
         strvec_push(missing, "no RDMA port is active");
+    char *low_memlock = transport_find_low_memlock(decision, node);
+    if (low_memlock && decision->request->gpudirect == GPUDIRECT_REQUIRE)
+        strvec_push_owned(missing, low_memlock); /* otherwise it gets a warning of its own */
     if (decision->hooks->find_missing)
         decision->hooks->find_missing(decision, node, missing);
 }
@@ -93,17 +91,19 @@ static bool has_several_gpus(const struct transport_request *request)
 static void write_notes(const struct decision *decision)
 {
     struct strvec *notes = &decision->transport->notes;
-    const struct transport_node *split = decision->split_host;
+    const struct transport_node *shut = decision->shut_slot;
     const struct transport_node *unsure = gpu_node_lacking(decision, FABRIC_PEER_MEMORY);
     AUTO_STRVEC struct strvec obstacles = {0};
     find_missing(decision, &obstacles);
 
-    if (split && !decision->amd)
+    if (shut && !decision->amd)
         strvec_pushf(notes,
-                     "the job's GPUs on %s are in separate slots, which HTCondor hides from each "
-                     "other, so copies between them may pass through host memory; ask for fewer, "
-                     "larger slots",
-                     split->host_name);
+                     "the job's GPUs on %s are in separate slots, which %s, so copies between them "
+                     "may pass through host memory; ask for fewer, larger slots",
+                     shut->host_name,
+                     !shut->shares_dev_shm ? "each have their own /dev/shm"
+                     : !shut->shares_pids  ? "differ in user or PID namespace"
+                                           : "cannot open each other's GPUs");
     if (obstacles.count > 0 && has_several_gpus(decision->request))
         strvec_pushf(notes, "no GPUDirect, since %s; --gpudirect require lists all that is missing",
                      obstacles.items[0]);
@@ -114,15 +114,12 @@ static void write_notes(const struct decision *decision)
                      unsure->host_name);
 }
 
-int transport_decide_gpus(struct decision *decision, struct error *error)
+int transport_judge_gpu_path(struct decision *decision, struct error *error)
 {
     const enum gpudirect mode = decision->request->gpudirect;
     if (mode == GPUDIRECT_REQUIRE && require_direct_path(decision, error) < 0)
         return -1;
-    if (!decision->has_gpus)
-        return 0;
-    choose_path(decision);
-    if (mode != GPUDIRECT_OFF)
+    if (decision->has_gpus && mode != GPUDIRECT_OFF)
         write_notes(decision);
     return 0;
 }

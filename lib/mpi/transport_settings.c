@@ -17,6 +17,8 @@ struct selection {
     struct strvec names;
 };
 
+const char NO_GPU_PATH[] = "cannot be passed to this MPI";
+
 const struct transport_node *gpu_node_lacking(const struct decision *decision, int feature)
 {
     for (size_t i = 0; i < decision->request->node_count; i++) {
@@ -67,13 +69,25 @@ static const char *site_value(const struct decision *decision, size_t node, cons
     return env_get_nonempty(&decision->request->nodes[node].fabric->site_mca, name);
 }
 
+const char *setting_chosen_by_user(const struct decision *decision, const char *name)
+{
+    const char *value = setting_of_user(decision, name);
+    return value && *value && *value != '^' ? value : NULL;
+}
+
+bool setting_is_uniform(const struct decision *decision, const char *name)
+{
+    for (size_t i = 1; i < decision->request->node_count; i++)
+        if (!text_equal(site_value(decision, 0, name), site_value(decision, i, name)))
+            return setting_of_user(decision, name) != NULL;
+    return true;
+}
+
 bool setting_is_open(const struct decision *decision, const char *name)
 {
     const char *value = site_value(decision, 0, name);
-    for (size_t i = 1; i < decision->request->node_count; i++)
-        if (!text_equal(value, site_value(decision, i, name)))
-            return false;
-    return (!value || *value == '^') && !setting_of_user(decision, name);
+    return (!value || *value == '^') && !setting_of_user(decision, name) &&
+           setting_is_uniform(decision, name);
 }
 
 static struct selection selection_in_force(const struct decision *decision, const char *name)
@@ -143,4 +157,43 @@ void setting_exclude_from_ucx(struct decision *decision, const char *transports)
     setting_exclude(decision, "UCX_TLS", transports);
     if (env_get(&decision->transport->env, "UCX_TLS"))
         setting_make(decision, "UCX_WARN_INVALID_CONFIG", "n");
+}
+
+const char *port_kind_name(int feature)
+{
+    switch (feature) {
+    case FABRIC_INFINIBAND:
+        return "InfiniBand";
+    case FABRIC_ROCE:
+        return "RoCE";
+    case FABRIC_EFA:
+        return "EFA";
+    case FABRIC_OMNI_PATH:
+        return "Omni-Path";
+    case FABRIC_SLINGSHOT:
+        return "Slingshot";
+    default:
+        return "RDMA";
+    }
+}
+
+void forecast_ucx_between_hosts(struct decision *decision)
+{
+    struct forecast *forecast = &decision->forecast;
+    const bool has_own_transports = setting_of_user(decision, "UCX_TLS") != NULL;
+    forecast->has_chosen_interface = setting_of_user(decision, "UCX_NET_DEVICES") != NULL;
+    if (!(decision->somewhere & FABRIC_ANY_PORT) ||
+        (!has_own_transports && !setting_allows(decision, "UCX_TLS", "ib")))
+        forecast->between_hosts = CARRIER_TCP;
+    else if ((decision->network & FABRIC_MELLANOX_PORT) && !has_own_transports &&
+             !forecast->has_chosen_interface)
+        forecast->between_hosts = CARRIER_RDMA;
+}
+
+void forecast_ucx_within_host(struct decision *decision)
+{
+    struct forecast *forecast = &decision->forecast;
+    const bool shares =
+        !setting_of_user(decision, "UCX_TLS") && setting_allows(decision, "UCX_TLS", "sysv");
+    forecast->within_slot = forecast->between_slots = shares ? CARRIER_MEMORY : CARRIER_UNKNOWN;
 }

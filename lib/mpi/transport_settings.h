@@ -5,6 +5,23 @@
 
 #include "mpi/transport.h"
 
+/* How bytes travel between two ranks. Where the MPI has a choice that its files and settings do not
+ * determine, that is unknown, and the report does not guess. */
+enum carrier { CARRIER_UNKNOWN, CARRIER_MEMORY, CARRIER_TCP, CARRIER_RDMA };
+
+/* What the MPI will do under the settings that have been made. */
+struct forecast {
+    const char *layer; /* "UCX", for the report; or NULL */
+    const char *pml;   /* Open MPI's components; NULL where unknown or unused */
+    const char *mtl;
+    const char *btl; /* one that the path for GPU buffers relies on */
+    enum carrier within_slot;
+    enum carrier between_slots;
+    enum carrier between_hosts; /* for a job on one host, what it would be */
+    bool opens_adapters;        /* even for a job on one host */
+    bool has_chosen_interface;  /* the user or the site has, so TCP may take any */
+};
+
 struct decision {
     const struct transport_request *request;
     struct transport *transport;
@@ -17,11 +34,18 @@ struct decision {
     bool amd;                                /* the GPUs are AMD's */
     const char *toolkit;                     /* "ROCm" or "CUDA", for messages */
     const struct transport_node *split_host; /* a node whose host has GPUs in another slot too */
+    const struct transport_node *shut_slot;  /* such a node that may not reach those GPUs */
     bool spans_hosts;
-    bool needs_ucx;          /* an earlier choice relies on UCX */
-    const char *within_host; /* these two are for the summary */
+    int network;    /* the best kind of active port that every node has, as its feature; or 0 */
+    bool needs_ucx; /* an earlier choice relies on UCX */
     const char *gpu_path;    /* NULL if the job has no GPUs */
+    const char *gpu_refusal; /* why the MPI takes no GPU buffers at all; or NULL */
+    struct forecast forecast;
+    struct strvec reasons;
 };
+
+/* The `gpu_path` of a job whose ranks must copy to host memory themselves. */
+extern const char NO_GPU_PATH[];
 
 /* For each kind of sharing between the slots of a host, the first node that lacks it, or NULL. */
 struct isolation {
@@ -55,11 +79,22 @@ void setting_exclude(struct decision *decision, const char *name, const char *co
 void setting_admit(struct decision *decision, const char *name, const char *component);
 void setting_exclude_from_ucx(struct decision *decision, const char *transports);
 
+/* The list, if the user has set one that names what to use; or NULL. */
+const char *setting_chosen_by_user(const struct decision *decision, const char *name);
+
+/* Whether all nodes' site files agree on it, or the user's value hides theirs. */
+bool setting_is_uniform(const struct decision *decision, const char *name);
+
 /* Whether the list is the launcher's to tune: the user set none, and the sites' files agree on it
  * and at most exclude things. */
 bool setting_is_open(const struct decision *decision, const char *name);
 
-/* The step of transport_decide() that is in transport_gpu.c; not for an MPI's hooks. */
-int transport_decide_gpus(struct decision *decision, struct error *error);
+/* The name of one kind of active port, such as "InfiniBand". */
+const char *port_kind_name(int feature);
+
+/* Set the forecast's carriers for an MPI that runs on UCX: between hosts, and where UCX also serves
+ * the ranks of one host, within it. */
+void forecast_ucx_between_hosts(struct decision *decision);
+void forecast_ucx_within_host(struct decision *decision);
 
 #endif

@@ -85,6 +85,8 @@ static void the_json_keeps_format_1(void **state)
     struct job *job = start(state, 1, 2, 2);
     job->layout.mpi = "Open MPI 5.0.7 (/usr/bin/mpirun)";
     job->layout.hosts->plan.ranks[1].rdma_port = xstrdup("mlx5_0:1");
+    job->layout.account = (struct transport_account){(char[]){"eth0"}, (char[]){"through UCX"},
+                                                     NULL, (char[]){"a reason"}};
     strvec_push(&job->layout.notes, "a note");
     report_json(&job->layout, &job->out);
     assert_string_equal(
@@ -92,6 +94,10 @@ static void the_json_keeps_format_1(void **state)
         "{\"format\": 1,\n"
         " \"mpi\": \"Open MPI 5.0.7 (/usr/bin/mpirun)\",\n"
         " \"transport\": null,\n"
+        " \"network\": \"eth0\",\n"
+        " \"host_buffers\": \"through UCX\",\n"
+        " \"gpu_buffers\": null,\n"
+        " \"transport_reason\": \"a reason\",\n"
         " \"ranks\": [\n"
         "  {\"rank\": 0, \"node\": 0, \"host\": \"host0\", \"slot\": \"slot1_1@host0\", "
         "\"local_rank\": 0, \"threads\": 2, \"pinned\": true, \"cpus\": [0, 1], \"numa\": [0], "

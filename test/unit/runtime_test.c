@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -165,6 +166,111 @@ static void an_interface_is_named_only_where_nobody_has_chosen(void **state)
     }
 }
 
+/* One node's settings. `expected` has "NAME=value", or "NAME" for one that must not be set. */
+struct node_example {
+    enum mpi_kind kind;
+    int features;
+    const char *interface;
+    const char *user;
+    const char *transport;
+    const char *expected;
+};
+
+/* The node has the bridge br0, and its ranks run in containers, on the ports 50000 to 50099. */
+static void assert_node_example(const struct node_example *example)
+{
+    AUTO_STRVEC struct strvec env = {0};
+    AUTO_STRVEC struct strvec transport = {0};
+    AUTO_STRVEC struct strvec changes = {0};
+    AUTO_STRVEC struct strvec expected = {0};
+    AUTO(fabric_release) struct fabric fabric = {.features = example->features};
+    strvec_split(&env, example->user, " ");
+    strvec_split(&transport, example->transport, " ");
+    strvec_split(&expected, example->expected, " ");
+    strvec_push(&fabric.bridges, "br0");
+    const struct mpi_node_context node = {.install = &(struct mpi_install){.major = 5},
+                                          .fabric = &fabric,
+                                          .env = &env,
+                                          .transport = &transport,
+                                          .agent = "/agent",
+                                          .interface = example->interface,
+                                          .ports = {50000, 50099},
+                                          .in_containers = true};
+    mpi_runtime_of(example->kind)->settings(&node, &changes);
+    env_apply(&env, &transport);
+    env_apply(&env, &changes);
+    AUTO_FREE char *actual = strvec_join(&env, " ");
+    for (size_t i = 0; i < expected.count; i++) {
+        const char *entry = expected.items[i];
+        if (strchr(entry, '=') ? !strvec_contains(&env, entry) : env_get(&env, entry) != NULL)
+            fail_msg("wrong about %s in: %s", entry, actual);
+    }
+}
+
+#define ON_UCX "OMPI_MCA_pml=ucx"
+
+static void ucx_is_given_the_interface_and_leave_to_use_a_bridge(void **state)
+{
+    (void)state;
+    static const struct node_example examples[] = {
+        {MPI_KIND_OPENMPI, FABRIC_UCX_BRIDGE, "br0", "", ON_UCX,
+         "UCX_NET_DEVICES=br0 UCX_TCP_BRIDGE_ENABLE=y"},
+        {MPI_KIND_OPENMPI, FABRIC_UCX_BRIDGE, "br0", ON_UCX, "",
+         "UCX_NET_DEVICES=br0 UCX_TCP_BRIDGE_ENABLE=y"},
+        {MPI_KIND_MPICH, FABRIC_UCX_BRIDGE, "eth0", "UCX_NET_DEVICES=br0", "",
+         "UCX_TCP_BRIDGE_ENABLE=y"},
+        {MPI_KIND_MPICH, FABRIC_UCX_BRIDGE, "eth0", "", "",
+         "UCX_NET_DEVICES=eth0 UCX_TCP_BRIDGE_ENABLE"},
+        {MPI_KIND_MPICH, 0, "br0", "", "", "UCX_NET_DEVICES=br0 UCX_TCP_BRIDGE_ENABLE"},
+        {MPI_KIND_OPENMPI, FABRIC_ROCE, "eth0", "", ON_UCX, "UCX_NET_DEVICES"},
+        {MPI_KIND_OPENMPI, FABRIC_OTHER_PORT, "eth0", "", ON_UCX " UCX_TLS=^ib",
+         "UCX_NET_DEVICES=eth0"},
+    };
+    for (size_t i = 0; i < LENGTH(examples); i++)
+        assert_node_example(&examples[i]);
+}
+
+static void a_containers_exclusions_from_ucx_add_to_the_transports(void **state)
+{
+    (void)state;
+    static const struct node_example examples[] = {
+        {MPI_KIND_OPENMPI, 0, NULL, "", "", "UCX_TLS=^posix,cma"},
+        {MPI_KIND_OPENMPI, 0, NULL, "", "UCX_TLS=^cuda_ipc", "UCX_TLS=^cuda_ipc,posix,cma"},
+        {MPI_KIND_MPICH, 0, NULL, "UCX_TLS=all", "", "UCX_TLS=all"},
+    };
+    for (size_t i = 0; i < LENGTH(examples); i++)
+        assert_node_example(&examples[i]);
+}
+
+static void libfabric_and_nccl_follow_the_network_and_the_ports(void **state)
+{
+    (void)state;
+    static const struct node_example examples[] = {
+        {MPI_KIND_MPICH, 0, "eth1,eth2", "", "",
+         "FI_TCP_PORT_LOW_RANGE=50000 FI_TCP_PORT_HIGH_RANGE=50099 FI_TCP_IFACE=eth1 "
+         "NCCL_SOCKET_IFNAME==eth1,eth2"},
+        {MPI_KIND_OPENMPI, 0, "eth1", "NCCL_SOCKET_IFNAME=ib", "",
+         "FI_TCP_PORT_LOW_RANGE=50000 NCCL_SOCKET_IFNAME=ib"},
+        {MPI_KIND_OPENMPI, 0, "lo", "", "", "NCCL_SOCKET_IFNAME"},
+    };
+    for (size_t i = 0; i < LENGTH(examples); i++)
+        assert_node_example(&examples[i]);
+}
+
+static void a_daemons_port_is_set_under_the_names_of_prrte_3_and_4(void **state)
+{
+    (void)state;
+    AUTO_STRVEC struct strvec changes = {0};
+    const struct strvec none = {0};
+    mpi_runtime_openmpi.settings(&(struct mpi_node_context){&(struct mpi_install){.major = 5},
+                                                            &(struct fabric){0}, &none, &none,
+                                                            "/agent", .ports = {50123, 50123}},
+                                 &changes);
+    assert_true(strvec_contains(&changes, "PRTE_MCA_oob_tcp_dynamic_ipv4_ports=50123"));
+    assert_true(strvec_contains(&changes, "PRTE_MCA_prte_dynamic_ipv4_ports=50123"));
+    assert_true(strvec_contains(&changes, "PRTE_MCA_prte_dynamic_ipv6_ports=50123"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +282,10 @@ int main(void)
         cmocka_unit_test(each_version_gets_a_rankfile_in_its_own_numbers),
         cmocka_unit_test(a_plan_that_no_rankfile_can_express_is_mapped_by_slot),
         cmocka_unit_test(an_interface_is_named_only_where_nobody_has_chosen),
+        cmocka_unit_test(ucx_is_given_the_interface_and_leave_to_use_a_bridge),
+        cmocka_unit_test(a_containers_exclusions_from_ucx_add_to_the_transports),
+        cmocka_unit_test(libfabric_and_nccl_follow_the_network_and_the_ports),
+        cmocka_unit_test(a_daemons_port_is_set_under_the_names_of_prrte_3_and_4),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

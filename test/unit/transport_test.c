@@ -20,19 +20,37 @@
 #define SITE_FILE "mpi/etc/openmpi-mca-params.conf"
 #define CUDA_HEADER "mpi/include/openmpi/mpiext/mpiext_cuda_c.h"
 #define ADAPTER "sys/class/infiniband/mlx5_0/"
+#define VERBS "sys/class/infiniband/"
 #define FULL "gpu gpu cuda conda ucx ucx-cuda driver"
+
+/* An Open MPI 5 with every network layer and no parameter file, and hosts with GPUs for it. */
+#define PLAIN "ucx ofi psm2"
+#define NVIDIA "gpu cuda driver " PLAIN
+#define AMD "amd-gpu rocm kfd " PLAIN
 
 enum { MOST_NODES = 12 };
 
 /* Traits that are files. Others: gpu, amd-gpu, same-host, peers, ompi4, mpich, no-mpi, and
- * apart-memory, apart-shm and apart-pids. */
+ * apart-memory, apart-shm and apart-pids; host-peers; and low-memlock. */
 static const char *const trait_files[][3] = {
     {"cuda", CUDA_HEADER, "#define MPIX_CUDA_AWARE_SUPPORT 1\n"},
     {"no-cuda", CUDA_HEADER, "#define MPIX_CUDA_AWARE_SUPPORT 0\n"},
     {"cuda-no-headers", "mpi/lib/openmpi/mca_btl_smcuda.so", ""},
     {"rocm", "mpi/lib/openmpi/mca_accelerator_rocm.so", ""},
-    {"rocm", "mpi/lib/ucx/libuct_rocm.so.0", ""},
-    {"rocm", "dev/kfd", ""},
+    {"ucx-rocm", "mpi/lib/ucx/libuct_rocm.so.0", ""},
+    {"kfd", "dev/kfd", ""},
+    {"ofi", "mpi/lib/openmpi/mca_mtl_ofi.so", ""},
+    {"psm2", "mpi/lib/openmpi/mca_mtl_psm2.so", ""},
+    {"mpich-ofi", "mpi/lib/libmpi.so.12", "...libfabric.so.1..."},
+    {"mpich-cuda", "mpi/lib/libmpich.so.12", "...libucp.so.0...cudaIpcGetMemHandle..."},
+    {"nccl-file", "etc/nccl.conf", "# a site's\nNCCL_P2P_DISABLE=0\n"},
+    {"open-gpus", "proc/driver/nvidia/gpus/0000:41:00.0/information", ""},
+    {"open-gpus", "dev/nvidia0", ""},
+    {"hidden-gpu", "proc/driver/nvidia/gpus/0000:42:00.0/information", ""},
+    {"hidden-gpu", "dev/nvidia1", "->what-cannot-be-opened"},
+    {"bridge", "sys/class/net/br0/bridge/bridge_id", ""},
+    {"bridge", "sys/class/net/eth0/mtu", ""},
+    {"new-ucx", "mpi/lib/libuct.so.0", "...BRIDGE_ENABLE..."},
     {"conda", SITE_FILE, "opal_cuda_support = 0\npml = ^ucx\nosc = ^ucx\n"},
     {"debian", SITE_FILE,
      "# btl = tcp\nmtl = ^ofi\nbtl = ^uct,openib,ofi\npml = ^ucx # why\nosc = ^ucx,pt2pt\n"},
@@ -51,6 +69,17 @@ static const char *const trait_files[][3] = {
     {"ib", ADAPTER "device", "->../../../devices/0000:3b:00.0"},
     {"ib-down", ADAPTER "ports/1/state", "1: DOWN\n"},
     {"omni-path", "sys/class/infiniband/hfi1_0/ports/1/state", "4: ACTIVE\n"},
+    {"roce", VERBS "rocep59s0/ports/1/state", "4: ACTIVE\n"},
+    {"roce", VERBS "rocep59s0/ports/1/link_layer", "Ethernet\n"},
+    {"roce", "sys/drivers/mlx5_core/bind", ""},
+    {"roce", VERBS "rocep59s0/device/driver", "->../../../../drivers/mlx5_core"},
+    {"efa", VERBS "rdmap0s6/ports/1/state", "4: ACTIVE\n"},
+    {"efa", "sys/drivers/efa/bind", ""},
+    {"efa", VERBS "rdmap0s6/device/driver", "->../../../../drivers/efa"},
+    {"idle-rdma", VERBS "rocep24s0/ports/1/state", "4: ACTIVE\n"},
+    {"idle-rdma", VERBS "rocep24s0/ports/1/link_layer", "Ethernet\n"},
+    {"idle-rdma", "sys/drivers/ice/bind", ""},
+    {"idle-rdma", VERBS "rocep24s0/device/driver", "->../../../../drivers/ice"},
     {"slingshot", "sys/class/cxi/cxi0/dev", ""},
 };
 
@@ -58,11 +87,12 @@ struct node {
     struct mpi_install install;
     struct fabric fabric;
     struct gpu_list gpus;
+    struct strvec addresses;
     char name[16];
 };
 
 /* `expected` lists variables, without any "OMPI_MCA_": "name=value", or "!name" for one that must
- * not be set. `said` is part of the notes and summary or of the error; "!text" is no part. */
+ * not be set. `said` is part of the report or of the error; "!text" is no part. */
 struct example {
     const char *nodes;
     const char *user;
@@ -94,6 +124,12 @@ static void survey(struct node *node, const struct strvec *traits)
     env_set(&env, "HOME", tree_expand("@/home"));
     fabric_survey(&surveyed, &node->install, &node->gpus, &env, tree_root());
     surveyed.features |= strvec_contains(traits, "peers") ? FABRIC_GPU_PEERS : 0;
+    surveyed.features |= strvec_contains(traits, "host-peers") ? FABRIC_HOST_GPU_PEERS : 0;
+    surveyed.lockable_bytes = strvec_contains(traits, "low-memlock") ? 8 << 20 : 128 << 20;
+    strvec_release(&surveyed.addresses); /* they are this machine's */
+    strvec_push(&surveyed.addresses,
+                strvec_contains(traits, "bridge") ? "10.0.0.1=br0" : "10.0.0.1=eth0");
+    strvec_push(&node->addresses, "10.0.0.1");
     fabric_wire(&out, &surveyed);
     struct wire in = wire_reader(out.written.data, out.written.length);
     fabric_wire(&in, &node->fabric);
@@ -106,6 +142,7 @@ static void release(struct node *node)
     mpi_install_release(&node->install);
     fabric_release(&node->fabric);
     gpu_list_release(&node->gpus);
+    strvec_release(&node->addresses);
 }
 
 static struct transport_node describe(struct node *node, int number, int *host, const char *text)
@@ -122,6 +159,7 @@ static struct transport_node describe(struct node *node, int number, int *host, 
         .install = &node->install,
         .fabric = &node->fabric,
         .gpus = &node->gpus,
+        .addresses = &node->addresses,
         .shares_memory = !strvec_contains(&traits, "apart-memory"),
         .shares_dev_shm = !strvec_contains(&traits, "apart-shm"),
         .shares_pids = !strvec_contains(&traits, "apart-pids"),
@@ -155,6 +193,22 @@ static void assert_outcome(const struct example *example, const struct transport
         fail_msg("%s: expected \"%s\" of: %s", example->nodes, example->said, said);
 }
 
+static char *format_report(const struct transport *transport)
+{
+    const struct transport_account *account = &transport->account;
+    const char *const parts[] = {account->network, account->host_buffers, account->gpu_buffers};
+    struct strbuf text = {0};
+    for (size_t i = 0; i < LENGTH(parts); i++)
+        strbuf_addf(&text, "| %s ", parts[i] ? parts[i] : "-");
+    strbuf_addf(&text, "| %s | %s", account->reason ? account->reason : "-",
+                transport->summary ? transport->summary : "-");
+    for (size_t i = 0; i < transport->notes.count; i++)
+        strbuf_addf(&text, " note: %s", transport->notes.items[i]);
+    for (size_t i = 0; i < transport->warnings.count; i++)
+        strbuf_addf(&text, " warning: %s", transport->warnings.items[i]);
+    return strbuf_detach(&text);
+}
+
 static void assert_example(const struct example *example, enum gpudirect wish, int status)
 {
     struct node nodes[MOST_NODES] = {0};
@@ -170,9 +224,7 @@ static void assert_example(const struct example *example, enum gpudirect wish, i
     struct error error = {0};
     transport_decide(&transport, &(struct transport_request){wish, described, texts.count, &user},
                      &error);
-    AUTO_FREE char *notes = strvec_join(&transport.notes, " ");
-    AUTO_FREE char *said =
-        xformat("%s%s %s", error.text, notes, transport.summary ? transport.summary : "");
+    AUTO_FREE char *said = error.status ? xstrdup(error.text) : format_report(&transport);
     assert_outcome(example, &transport, said);
     assert_int_equal(error.status, status);
     for (size_t i = 0; i < user.count; i++)
@@ -221,7 +273,8 @@ static void ucx_is_preferred_where_every_host_can_use_it_for_gpus(void **state)
         {FULL " ib peermem;" FULL " ib peermem", "", "pml=ucx", "!GPUDirect"},
         {FULL ";" FULL, "", "pml=ucx", "no RDMA port is active"},
         {FULL "; same-host " FULL, "", "pml=ucx", "ask for fewer, larger slots"},
-        {"amd-gpu rocm ucx debian", "", "pml=ucx osc=^pt2pt !opal_cuda_support", "through UCX"},
+        {"amd-gpu rocm kfd ucx ucx-rocm debian", "", "pml=ucx osc=^pt2pt !opal_cuda_support",
+         "through UCX"},
         {FULL "; gpu cuda conda ucx ucx-cuda", "", "!pml", "through host memory"},
         {FULL "; gpu cuda conda ucx driver", "", "!pml", "through host memory"},
     };
@@ -250,6 +303,11 @@ static void a_choice_of_the_user_or_the_site_stands(void **state)
         {FULL, "btl=self,smcuda", "!pml", "btl leaves out UCX"},
         {FULL, "UCX_TLS=rc,sm", "!pml", "UCX_TLS leaves out"},
         {FULL, "UCX_TLS=rc,cuda", "pml=ucx", ""},
+        {FULL " ofi", "mtl=ofi FI_PROVIDER=efa", "!pml !opal_common_ucx_tls", "mtl leaves out UCX"},
+        {FULL " ofi", "FI_PROVIDER=tcp", "!pml", "a provider of libfabric has been chosen"},
+        {FULL " ofi", "FI_PROVIDER=^psm3", "pml=ucx", ""},
+        {FULL " efa ofi;" FULL " efa ofi", "pml=ucx", "opal_common_ucx_devices=any !UCX_TLS",
+         "GPU buffers through UCX"},
         {FULL, "pml_ucx_tls=rc_mlx5", "pml=ucx !opal_common_ucx_tls", ""},
         {"gpu gpu cuda driver", "btl_smcuda_use_cuda_ipc=1", "", "by CUDA IPC"},
         {FULL ";" FULL " user-file", "", "!pml !mtl", ""},
@@ -272,6 +330,11 @@ static void require_names_each_node_and_all_that_it_lacks(void **state)
         {FULL, "opal_cuda_support=false", "", "opal_cuda_support is off"},
         {FULL "; same-host cuda conda driver", "", "", "no UCX with CUDA support"},
         {"gpu no-mpi driver; gpu no-mpi driver ib", "", "", "node 0 (host0) no RDMA port"},
+        {FULL " ib;" FULL " ib low-memlock", "", "",
+         "node 1 (host1) locked memory (ulimit -l) is limited to 8 MiB"},
+        {FULL " idle-rdma;" FULL " idle-rdma", "", "", "UCX is not forced on adapters other than"},
+        {AMD " ucx-rocm idle-rdma;" AMD " ucx-rocm idle-rdma", "", "", "UCX is kept off adapters"},
+        {NVIDIA " gpu peers ib", "pml=ucx", "", "no UCX with CUDA support"},
         {"gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu", "", "", "10 nodes in all"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_REQUIRE, STATUS_LAUNCHER);
@@ -283,6 +346,7 @@ static void require_accepts_what_cannot_be_known_without_trying(void **state)
     static const struct example examples[] = {
         {FULL " ib peermem;" FULL " ib", "", "pml=ucx", "works on host1 is unknown"},
         {FULL, "", "pml=ucx", "!unknown"},
+        {NVIDIA " slingshot;" NVIDIA " slingshot", "", "pml=^ucx", "GPU buffers through libfabric"},
         {"gpu gpu cuda driver peers", "", "", "by CUDA IPC"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_REQUIRE, 0);
@@ -297,6 +361,12 @@ static void off_keeps_device_pointers_working_through_host_memory(void **state)
          "UCX_IB_GPU_DIRECT_RDMA=no NCCL_P2P_DISABLE=1",
          "--gpudirect off"},
         {FULL, "NCCL_P2P_DISABLE=0 UCX_TLS=all", "", ""},
+        {FULL " nccl-file", "", "!NCCL_P2P_DISABLE NCCL_NET_GDR_LEVEL=LOC", ""},
+        {NVIDIA " ib", "", "pml=^ucx,cm osc=^ucx", "through host memory (--gpudirect off)"},
+        {"gpu mpich mpich-cuda", "", "", "| as MPICH sees fit |"},
+        {"gpu mpich mpich-cuda", "", "", "not MPICH's own copies"},
+        {NVIDIA " efa", "", "", "| through libfabric | through libfabric |"},
+        {NVIDIA " efa", "", "", "does not reach libfabric"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_OFF, 0);
 }
@@ -330,15 +400,198 @@ static void slots_share_only_what_they_can(void **state)
         {"ucx debian; same-host ucx debian apart-pids", "",
          "btl=^uct,openib,ofi,sm,smcuda osc=^pt2pt,sm,rdma", "PID namespace"},
         {"ucx; same-host ucx apart-memory", "", "osc=^sm,rdma UCX_TLS=^posix,sysv,cma,knem,xpmem",
-         "no shared memory"},
+         "| through UCX | - |"},
         {"site-lists; same-host site-lists apart-memory", "", "btl=self,tcp", ""},
         {"mpich apart-shm; same-host mpich apart-shm", "", "!MPIR_CVAR_NOLOCAL", "separate hosts"},
         {"mpich ucx; same-host mpich ucx apart-pids", "",
          "MPIR_CVAR_CH4_CMA_ENABLE=0 UCX_TLS=^posix,sysv,cma,knem,xpmem", "!separate hosts"},
         {"gpu mpich; same-host mpich apart-memory", "", "MPIR_CVAR_NOLOCAL=1 NCCL_SHM_DISABLE=1",
-         "no shared memory"},
+         "!shared memory"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+/* The first columns of a report, between hosts: the network, host buffers, GPU buffers. */
+#define BY_UCX(network, carrier)                                                                   \
+    "| " network " | through UCX (shared memory within a host, " carrier " between hosts) | "
+#define BY_OB1(network, carrier)                                                                   \
+    "| " network " | through Open MPI's ob1 (shared memory within a host, " carrier                \
+    " between hosts) | "
+#define BY_OFI(network) "| " network " | through libfabric (RDMA between hosts) | "
+#define BY_PSM2 "| Omni-Path | through PSM2 (RDMA between hosts) | "
+#define IDLE_PORT "eth0; MPI leaves the RDMA ports unused"
+#define FORCED "pml=ucx opal_common_ucx_devices=any"
+#define LEFT_ALONE "!pml !opal_common_ucx_devices"
+#define STAGED "through host memory |"
+
+/* A kind of host, and the settings and report of a job on two of them: without GPUs; then with GPUs
+ * and a UCX that has no GPU support; with NVIDIA's and one that has; with AMD's and one that has.
+ */
+static const struct site {
+    const char *hardware;
+    const char *outcomes[4][2];
+} SITES[] = {
+    {"ib",
+     {{LEFT_ALONE, BY_UCX("InfiniBand", "RDMA") "- |"},
+      {"pml=^ucx,cm osc=^ucx", BY_OB1("eth0, or the InfiniBand ports", "its own choice") STAGED},
+      {FORCED " !UCX_TLS", BY_UCX("InfiniBand", "RDMA") "through UCX |"},
+      {FORCED " !UCX_TLS", BY_UCX("InfiniBand", "RDMA") "through UCX |"}}},
+    {"roce",
+     {{LEFT_ALONE, BY_UCX("RoCE", "RDMA") "- |"},
+      {"pml=^ucx,cm osc=^ucx", BY_OB1("eth0, or the RoCE ports", "its own choice") STAGED},
+      {FORCED " !UCX_TLS", BY_UCX("RoCE", "RDMA") "through UCX |"},
+      {FORCED " !UCX_TLS", BY_UCX("RoCE", "RDMA") "through UCX |"}}},
+    {"efa",
+     {{LEFT_ALONE, BY_OFI("EFA") "- |"},
+      {LEFT_ALONE, BY_OFI("EFA") "through libfabric |"},
+      {LEFT_ALONE, BY_OFI("EFA") "through libfabric |"},
+      {LEFT_ALONE, BY_OFI("EFA") "through libfabric |"}}},
+    {"omni-path",
+     {{LEFT_ALONE, BY_PSM2 "- |"},
+      {LEFT_ALONE, BY_PSM2 "through PSM2"},
+      {LEFT_ALONE, BY_PSM2 "through PSM2"},
+      {LEFT_ALONE, BY_PSM2 "through PSM2"}}},
+    {"slingshot",
+     {{"pml=^ucx", BY_OFI("Slingshot") "- |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"}}},
+    {"slingshot roce",
+     {{"pml=^ucx", BY_OFI("Slingshot") "- |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"},
+      {"pml=^ucx", BY_OFI("Slingshot") "through libfabric |"}}},
+    {"idle-rdma",
+     {{LEFT_ALONE, "| eth0, or the RDMA ports | through the MPI's own choice | - |"},
+      {"pml=^cm", BY_OB1(IDLE_PORT, "TCP") STAGED},
+      {"pml=^cm !opal_common_ucx_devices", BY_OB1(IDLE_PORT, "TCP") STAGED},
+      {FORCED " UCX_TLS=^ib", BY_UCX(IDLE_PORT, "TCP") "through UCX |"}}},
+    {"bridge",
+     {{"pml=^ucx", BY_OB1("br0", "TCP") "- |"},
+      {"pml=^ucx", BY_OB1("br0", "TCP") STAGED},
+      {FORCED, BY_UCX("br0", "TCP") "through UCX |"},
+      {FORCED, BY_UCX("br0", "TCP") "through UCX |"}}},
+    {"",
+     {{"pml=^ucx", BY_OB1("eth0", "TCP") "- |"},
+      {"pml=^ucx", BY_OB1("eth0", "TCP") STAGED},
+      {FORCED, BY_UCX("eth0", "TCP") "through UCX |"},
+      {FORCED, BY_UCX("eth0", "TCP") "through UCX |"}}},
+};
+
+static void each_kind_of_site_gets_its_own_transport_and_a_report_of_it(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *traits;
+        size_t outcome;
+    } jobs[] = {
+        {PLAIN, 0}, {NVIDIA, 1}, {AMD, 1}, {NVIDIA " ucx-cuda", 2}, {AMD " ucx-rocm", 3},
+    };
+    for (const struct site *site = SITES; site < SITES + LENGTH(SITES); site++) {
+        for (size_t i = 0; i < LENGTH(jobs); i++) {
+            const char *const *outcome = site->outcomes[jobs[i].outcome];
+            AUTO_FREE char *host = xformat("%s %s", jobs[i].traits, site->hardware);
+            AUTO_FREE char *hosts = xformat("%s;%s", host, host);
+            assert_example(&(struct example){hosts, "", outcome[0], outcome[1]}, GPUDIRECT_AUTO, 0);
+        }
+    }
+}
+
+static void a_network_that_cannot_be_used_is_reported_with_the_reason(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {"ucx debian ib; ucx debian ib", "", "!pml",
+         BY_OB1("eth0; MPI leaves the InfiniBand ports unused",
+                "TCP") "- | the MPI's settings leave out UCX"},
+        {"ib; ib", "", "!pml", "this MPI has no UCX, which InfiniBand needs"},
+        {"ofi debian efa; ofi debian efa", "", "!pml", "settings leave out libfabric"},
+        {"ucx ib; ucx", "", "pml=^ucx", "the hosts have no kind of RDMA port in common"},
+        {"ofi efa; ofi", "", "pml=^cm", BY_OB1("eth0", "TCP")},
+        {"ucx; ucx", "btl_tcp_if_include=ib0", "",
+         "| the interfaces that the user or the site has set |"},
+        {"ucx ib; ucx ib", "UCX_TLS=tcp", "", "| through the MPI's own choice |"},
+        {"mpich ucx ib; mpich ucx ib", "", "", "| InfiniBand | through MPICH over UCX ("},
+        {"mpich mpich-ofi; mpich mpich-ofi", "", "",
+         "over libfabric (shared memory within a host, TCP"},
+        {"no-mpi; no-mpi", "", "", "| eth0 | - | - | - |"},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+static void a_ucx_without_gpu_support_never_gets_a_device_pointer(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {NVIDIA " gpu peers ib", "", "pml=^ucx,cm osc=^ucx", "| by CUDA IPC within a host |"},
+        {NVIDIA " ib", "", "", "!warning"},
+        {NVIDIA " ib;" NVIDIA " ib", "", "", "warning: some host has no UCX with CUDA support"},
+        {NVIDIA " ucx-cuda ib", "UCX_TLS=rc,sm", "pml=^ucx,cm", STAGED},
+        {NVIDIA " ib", "pml=ucx", "", "| cannot be passed to this MPI |"},
+        {NVIDIA " ucx-cuda ib", "btl=self,smcuda", "!pml", "| through UCX |"},
+        {NVIDIA ";same-host apart-pids " NVIDIA, "", "pml=^ucx", STAGED},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+static void open_mpi_4_takes_rocm_buffers_only_through_ucx(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {"ompi4 amd-gpu kfd ucx ucx-rocm debian", "", "pml=ucx", "| through UCX |"},
+        {"ompi4 amd-gpu kfd ucx ucx-rocm", "pml=ob1", "", "| cannot be passed to this MPI |"},
+        {"ompi4 amd-gpu kfd ucx", "", "pml=^ucx", "this MPI has no ROCm support"},
+        {"amd-gpu kfd ucx ucx-rocm", "", "pml=^ucx", "| cannot be passed to this MPI |"},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+    assert_example(&examples[0], GPUDIRECT_REQUIRE, 0);
+}
+
+#define TWO_SLOTS(traits) "gpu cuda driver " traits "; same-host gpu cuda driver " traits
+
+static void gpus_in_separate_slots_keep_ipc_where_nothing_hides_them(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {TWO_SLOTS("open-gpus host-peers"), "", "!btl_smcuda_use_cuda_ipc", "!larger slots"},
+        {TWO_SLOTS("open-gpus peers"), "", "btl_smcuda_use_cuda_ipc=0", "!larger slots"},
+        {TWO_SLOTS("open-gpus hidden-gpu host-peers"), "", "btl_smcuda_use_cuda_ipc=0",
+         "which cannot open each other's GPUs"},
+        {TWO_SLOTS("open-gpus host-peers apart-shm"), "", "btl_smcuda_use_cuda_ipc=0",
+         "which each have their own /dev/shm"},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+static void little_locked_memory_is_a_warning_only_where_an_adapter_may_be_opened(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {"ucx ib; ucx ib low-memlock; ucx ib low-memlock", "", "",
+         "warning: on node 1 (host1) and 1 more, locked memory (ulimit -l) is limited to 8 MiB"},
+        {"ucx ib low-memlock", "", "", "warning: on node 0 (host0), locked memory"},
+        {"ofi idle-rdma low-memlock", "pml=cm", "", "warning: on node 0 (host0), locked memory"},
+        {"ofi idle-rdma low-memlock", "", "", "!warning"},
+        {"gpu no-mpi ib; gpu no-mpi ib low-memlock", "", "", "warning: on node 1"},
+        {"ucx debian ib low-memlock; ucx debian ib", "", "",
+         "note: on node 0 (host0), locked memory"},
+        {"ucx ib; ucx ib", "", "", "!locked"},
+        {"ucx ib-down low-memlock", "", "", "!locked"},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+static void bridges_are_listed_with_whether_ucx_can_be_told_to_use_them(void **state)
+{
+    (void)state;
+    struct node nodes[2] = {0};
+    describe(&nodes[0], 0, &(int){0}, "bridge ucx new-ucx");
+    describe(&nodes[1], 0, &(int){0}, "bridge ucx");
+    assert_words(&nodes[0].fabric.bridges, "br0");
+    assert_true(nodes[0].fabric.features & FABRIC_UCX_BRIDGE);
+    assert_false(nodes[1].fabric.features & FABRIC_UCX_BRIDGE);
+    release(&nodes[0]);
+    release(&nodes[1]);
 }
 
 int main(void)
@@ -354,6 +607,13 @@ int main(void)
         cmocka_unit_test(off_keeps_device_pointers_working_through_host_memory),
         cmocka_unit_test(only_fabrics_that_no_host_has_are_skipped),
         cmocka_unit_test(slots_share_only_what_they_can),
+        cmocka_unit_test(each_kind_of_site_gets_its_own_transport_and_a_report_of_it),
+        cmocka_unit_test(a_network_that_cannot_be_used_is_reported_with_the_reason),
+        cmocka_unit_test(a_ucx_without_gpu_support_never_gets_a_device_pointer),
+        cmocka_unit_test(open_mpi_4_takes_rocm_buffers_only_through_ucx),
+        cmocka_unit_test(gpus_in_separate_slots_keep_ipc_where_nothing_hides_them),
+        cmocka_unit_test(little_locked_memory_is_a_warning_only_where_an_adapter_may_be_opened),
+        cmocka_unit_test(bridges_are_listed_with_whether_ucx_can_be_told_to_use_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,90 @@
+/* The transport hooks of MPICH's descriptor. MPICH's network layer is fixed when it is built, so
+ * there is little to choose, and these mostly forecast. */
+#include "mpich_transport.h"
+
+#include "base/alloc.h"
+#include "transport_settings.h"
+
+/* MPICH's segments are always in /dev/shm. Slots that each have their own get a Hydra proxy each,
+ * and pass for separate hosts. */
+static void isolate(struct decision *decision, const struct isolation *isolation)
+{
+    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->dev_shm;
+    if (isolation->pids)
+        setting_make(decision, "MPIR_CVAR_CH4_CMA_ENABLE", "0");
+    if (isolation->falsely_near)
+        setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
+    if (!isolation->falsely_near && !setting_is_mentioned(decision, "MPIR_CVAR_NO*LOCAL") &&
+        !setting_is_mentioned(decision, "MPIR_CVAR_*_CLIQUES") &&
+        !setting_is_mentioned(decision, "I_MPI_FABRICS") && !setting_of_user(decision, "UCX_TLS")) {
+        decision->forecast.within_slot = CARRIER_MEMORY;
+        decision->forecast.between_slots = apart ? CARRIER_UNKNOWN : CARRIER_MEMORY;
+    }
+    if (apart)
+        strvec_pushf(&decision->transport->notes,
+                     "the slots on %s cannot share files in /dev/shm, so MPICH treats them as "
+                     "separate hosts; one larger slot a host would cure that",
+                     apart->host_name);
+}
+
+static void choose_gpu_path(struct decision *decision)
+{
+    if (gpu_node_lacking(decision, FABRIC_MPI_GPU)) {
+        decision->gpu_path = NO_GPU_PATH;
+        decision->gpu_refusal =
+            decision->amd ? "this MPI has no ROCm support" : "this MPI has no CUDA support";
+        return;
+    }
+    decision->gpu_path = "as MPICH sees fit";
+    if (decision->request->gpudirect == GPUDIRECT_OFF)
+        strvec_push(
+            &decision->transport->notes,
+            "--gpudirect off reaches UCX and NCCL, but not MPICH's own copies between GPUs, "
+            "nor libfabric's");
+}
+
+/* MPICH is one library, so what it was built with shows in the names that the library needs. */
+static char *find_libmpi_with(const struct mpi_install *install, const char *text)
+{
+    return install_find_library_with(install, mpich_descriptor.layout->places, "libmpich.so.12",
+                                     "libmpi.so.12", text);
+}
+
+static char *find_ucx_client(const struct mpi_install *install)
+{
+    return find_libmpi_with(install, "libucp.so");
+}
+
+static void survey(struct fabric *fabric, const struct mpi_install *install, bool amd)
+{
+    (void)amd;
+    AUTO_FREE char *ofi_client = find_libmpi_with(install, "libfabric.so");
+    if (ofi_client)
+        fabric->features |= FABRIC_MPI_OFI;
+}
+
+static void forecast(struct decision *decision)
+{
+    struct forecast *result = &decision->forecast;
+    const int layers = decision->somewhere & (FABRIC_UCX | FABRIC_MPI_OFI);
+    if (layers == FABRIC_UCX)
+        forecast_ucx_between_hosts(decision);
+    else if (!(decision->somewhere & FABRIC_ANY_PORT) &&
+             !setting_is_mentioned(decision, "*FI_*PROVIDER"))
+        result->between_hosts = CARRIER_TCP;
+    result->has_chosen_interface = setting_is_mentioned(decision, "FI_*_IFACE") ||
+                                   setting_is_mentioned(decision, "MPIR_CVAR_*_IFACE") ||
+                                   setting_is_mentioned(decision, "UCX_NET_DEVICES");
+    result->layer = layers == FABRIC_UCX       ? "MPICH over UCX"
+                    : layers == FABRIC_MPI_OFI ? "MPICH over libfabric"
+                                               : "MPICH";
+    strvec_push(&decision->reasons, "MPICH uses the network layer that it was built with");
+}
+
+const struct mpi_transport_hooks mpich_transport_hooks = {
+    .find_ucx_client = find_ucx_client,
+    .survey = survey,
+    .isolate = isolate,
+    .choose_gpu_path = choose_gpu_path,
+    .forecast = forecast,
+};
