@@ -22,15 +22,20 @@ CARRY(carried_host, "launcher/check/program/host.c");
 CARRY(carried_links, "launcher/check/program/links.c");
 CARRY(carried_cuda, "launcher/check/program/cuda.c");
 CARRY(carried_gpu, "launcher/check/program/gpu.c");
+CARRY(carried_sockets, "launcher/check/program/sockets.c");
+CARRY(carried_claims, "launcher/check/program/claims.c");
+CARRY(carried_memlock, "launcher/check/program/memlock.c");
 
 static const struct {
     const char *name;
     const char *text;
     bool compiled;
 } sources[] = {
-    {"parts.h", carried_header, false}, {"main.c", carried_main, true},
-    {"host.c", carried_host, true},     {"links.c", carried_links, true},
-    {"cuda.c", carried_cuda, true},     {"gpu.c", carried_gpu, true},
+    {"parts.h", carried_header, false},   {"main.c", carried_main, true},
+    {"host.c", carried_host, true},       {"links.c", carried_links, true},
+    {"cuda.c", carried_cuda, true},       {"gpu.c", carried_gpu, true},
+    {"sockets.c", carried_sockets, true}, {"claims.c", carried_claims, true},
+    {"memlock.c", carried_memlock, true},
 };
 
 static int unpack(const char *directory, struct strvec *command, struct error *error)

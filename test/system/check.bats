@@ -35,6 +35,37 @@ C
     [[ $output == *"FAILED: rank 0"*"but the plan has"*"FAIL: 1 failure"* ]]
 }
 
+@test "the check shows the components that the MPI chose, and how messages went" {
+    htmpirun --check --report -n 2 >out 2>err
+    assert_has err "^transport: host buffers through Open MPI's ob1 \(shared memory within a host\)$"
+    assert_has out '^components: pml ob1; btl .*(vader|sm)'
+    assert_has out '^messages within a slot: .*, without TCP$'
+    htmpirun --check --report -n 2 --mca btl self,tcp >out 2>err
+    assert_has err '^transport: .*\(TCP within a host\)$'
+    assert_has out '^messages within a slot: .*, over TCP on lo$'
+}
+
+# Builds a library that sets variables as a rank starts, where the launcher cannot see them.
+hidden_settings() { # NAME=VALUE...
+    {
+        echo '#include <stdlib.h>'
+        echo '__attribute__((constructor)) static void set(void) { if (getenv("HTMPI_RANK")) {'
+        printf 'putenv("%s");\n' "$@"
+        echo '}}'
+    } | cc -D_GNU_SOURCE -shared -fPIC -o hidden.so -x c -
+    echo "LD_PRELOAD=$PWD/hidden.so"
+}
+
+@test "the check fails when messages do not go as the report says" {
+    run -1 htmpirun --check -n 2 -x "$(hidden_settings OMPI_MCA_btl=self,tcp)"
+    [[ $output == *"the report has shared memory within a slot, but messages went over TCP"* ]]
+}
+
+@test "the check fails when the MPI takes another pml than the report says" {
+    run -1 htmpirun --check -n 2 --mca pml ucx -x "$(hidden_settings OMPI_MCA_pml=ob1)"
+    [[ $output == *"FAILED: rank 0"*"the report has Open MPI use the pml ucx, but it chose ob1"* ]]
+}
+
 @test "the check sees each rank's GPU, reads its neighbour's and verifies an exchange" {
     local library
     for library in libcudart.so.12 libcuda.so.1; do

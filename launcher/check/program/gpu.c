@@ -185,7 +185,7 @@ static bool pass_round_the_ring(const struct job *job, bool direct)
 void check_gpu_exchange(const struct job *job)
 {
     const bool has_gpu = job->members[job->rank].has_gpu;
-    int direct = !has_gpu || mpi_takes_device_pointers();
+    int direct = !has_gpu || check_gpu_claim(mpi_takes_device_pointers());
     MPI_Allreduce(MPI_IN_PLACE, &direct, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (has_gpu) {
         /* The test of peer access has left a neighbour's pattern there. */
@@ -194,7 +194,7 @@ void check_gpu_exchange(const struct job *job)
     }
     if (has_gpu && !direct)
         find(WARNING, "this MPI takes no device pointers, so programs must copy through host "
-                      "memory; see that it was built with CUDA, and that opal_cuda_support is on");
+                      "memory; --report says why");
 
     int counts[2] = {has_gpu, has_gpu && pass_round_the_ring(job, direct)};
     MPI_Allreduce(MPI_IN_PLACE, counts, 2, MPI_INT, MPI_SUM, MPI_COMM_WORLD);

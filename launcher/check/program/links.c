@@ -8,14 +8,16 @@
 
 #define SECONDS_PER_FIGURE 0.05
 
-enum link { WITHIN_SLOT, BETWEEN_SLOTS, BETWEEN_HOSTS, LINK_KINDS };
 enum { SMALL_BYTES = 8, TAG_MORE = 1, TAG_STOP = 2 };
+
+const char *const LINK_NAMES[LINK_KINDS] = {"within a slot", "between slots", "between hosts"};
 
 /* Held by the lower rank of a pair; `partner` is 0 on all others. */
 struct result {
     int partner;
     double latency;
     double bandwidth;
+    char tcp_interface[NAME_BYTES]; /* empty if the messages did not go over TCP */
 };
 
 static bool same_host(const struct job *job, int a, int b)
@@ -85,15 +87,27 @@ static double time_message(void *buffer, int bytes, int partner)
     return best;
 }
 
+static struct result measure_pair(enum link kind, void *buffer, int partner, bool on_gpus)
+{
+    struct result result = {partner, time_message(buffer, SMALL_BYTES, partner)};
+    const struct traffic before = count_tcp_traffic();
+    result.bandwidth = LARGE_BYTES / time_message(buffer, LARGE_BYTES, partner);
+    const struct traffic after = count_tcp_traffic();
+    const bool by_tcp = after.bytes >= before.bytes + LARGE_BYTES;
+    if (by_tcp)
+        memcpy(result.tcp_interface, after.interface, NAME_BYTES);
+    if (!on_gpus)
+        check_carrier(kind, by_tcp ? after.interface : NULL);
+    return result;
+}
+
 static struct result measure(const struct job *job, enum link kind, void *buffer, bool on_gpus)
 {
     struct result result = {0};
     for (int turn = 0; turn < 2; turn++) {
         const int partner = find_partner(job, kind, turn, on_gpus);
         if (partner > job->rank) {
-            result.partner = partner;
-            result.latency = time_message(buffer, SMALL_BYTES, partner);
-            result.bandwidth = LARGE_BYTES / time_message(buffer, LARGE_BYTES, partner);
+            result = measure_pair(kind, buffer, partner, on_gpus);
         } else if (partner >= 0) {
             echo(buffer, SMALL_BYTES, partner);
             echo(buffer, LARGE_BYTES, partner);
@@ -106,7 +120,6 @@ static struct result measure(const struct job *job, enum link kind, void *buffer
 static void print_slowest(const struct job *job, const struct result *results, enum link kind,
                           bool on_gpus)
 {
-    static const char *const names[] = {"within a slot", "between slots", "between hosts"};
     int slowest = -1;
     int pairs = 0;
     for (int i = 0; i < job->size; i++) {
@@ -119,11 +132,12 @@ static void print_slowest(const struct job *job, const struct result *results, e
         return;
     const struct result *result = &results[slowest];
     printf("%s %s: latency %.2f us, bandwidth %.2f GB/s (ranks %d and %d",
-           on_gpus ? "GPU buffers" : "messages", names[kind], result->latency * 1e6,
+           on_gpus ? "GPU buffers" : "messages", LINK_NAMES[kind], result->latency * 1e6,
            result->bandwidth / 1e9, slowest, result->partner);
     if (pairs > 1)
         printf(", the slowest of %d pairs", pairs);
-    printf(")\n");
+    printf("), %s%s\n", *result->tcp_interface ? "over TCP on " : "without TCP",
+           result->tcp_interface);
     fflush(stdout);
 }
 

@@ -206,6 +206,10 @@ int main(int argc, char **argv)
     check_peer_access(&job);
     print_table(&job);
 
+    check_components(&job);
+    check_locked_memory(&job);
+    fflush(stdout);
+
     begin("the exchange of messages", network_advice);
     measure_links(&job, buffer, false);
     begin("the exchange of GPU buffers", gpu_advice);

@@ -1,5 +1,6 @@
 /* The program behind --check. It is built on each node with the job's own mpicc, so it uses nothing
- * but MPI and libc. Every function here but the cuda_ ones is called by all ranks together. */
+ * but MPI and libc. All ranks call a function together, unless it is a cuda_ one or its comment
+ * says otherwise. */
 #ifndef CHECK_PARTS_H
 #define CHECK_PARTS_H
 
@@ -8,6 +9,8 @@
 #include <stddef.h>
 
 enum { LARGE_BYTES = 1 << 20, NAME_BYTES = 80 };
+
+enum link { WITHIN_SLOT, BETWEEN_SLOTS, BETWEEN_HOSTS, LINK_KINDS };
 
 /* What all ranks know about each. */
 struct member {
@@ -41,7 +44,25 @@ void check_binding(struct job *job);
 void check_shared_memory(struct job *job);
 
 /* links.c. `buffer` has LARGE_BYTES; `on_gpus` limits the pairs to ranks that have one. */
+extern const char *const LINK_NAMES[LINK_KINDS];
 void measure_links(const struct job *job, void *buffer, bool on_gpus);
+
+/* sockets.c, which one rank may call alone. Counts the bytes that this process's TCP connections
+ * have received, and names the interface of the busiest. */
+struct traffic {
+    unsigned long long bytes;
+    char interface[NAME_BYTES];
+};
+struct traffic count_tcp_traffic(void);
+
+/* claims.c, which one rank may call alone too. They compare what the launcher has reported with
+ * what happens. `tcp_interface` is NULL where the messages did not go over TCP. */
+void check_components(const struct job *job);
+void check_carrier(enum link kind, const char *tcp_interface);
+bool check_gpu_claim(bool takes_device_pointers); /* returns whether any may be passed to MPI */
+
+/* memlock.c */
+void check_locked_memory(const struct job *job);
 
 /* gpu.c */
 bool check_device(struct job *job); /* returns whether this rank has a working one */

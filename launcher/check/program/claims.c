@@ -1,0 +1,112 @@
+/* Compares what --report says of the transport with what the MPI does. The launcher passes each
+ * statement as a variable HTMPI_CLAIM_SUBJECT, and sets none where it has made no statement. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "parts.h"
+
+enum { LIST_BYTES = 200 };
+
+static const char ADVICE[] = "look for a setting that the launcher cannot see, or an adapter that "
+                             "the MPI cannot open (ibv_devinfo, ulimit -l)";
+
+static bool is_in_list(const char *list, const char *name)
+{
+    const size_t length = strlen(name);
+    for (const char *item = list; item; item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL)
+        if (strncmp(item, name, length) == 0 && (item[length] == ',' || item[length] == '\0'))
+            return true;
+    return false;
+}
+
+/* Lists the components of one of Open MPI's frameworks that are still open. Each has a control
+ * variable FRAMEWORK_COMPONENT_major_version, which goes when the component loses the selection. */
+static void list_components(const char *framework, char list[LIST_BYTES])
+{
+    int count = 0;
+    MPI_T_cvar_get_num(&count);
+    for (int i = 0; i < count; i++) {
+        char name[LIST_BYTES] = "";
+        MPI_Datatype type;
+        MPI_T_enum values;
+        if (MPI_T_cvar_get_info(i, name, &(int){sizeof name}, &(int){0}, &type, &values, NULL,
+                                &(int){0}, &(int){0}, &(int){0}) != MPI_SUCCESS)
+            continue;
+        const char *component = name + strlen(framework) + 1;
+        const char *end = strstr(name, "_major_version");
+        const size_t used = strlen(list);
+        if (strncmp(name, framework, strlen(framework)) == 0 && end && end > component)
+            snprintf(list + used, LIST_BYTES - used, "%s%.*s", used > 0 ? "," : "",
+                     (int)(end - component), component);
+    }
+}
+
+static void compare_component(const char *framework, const char *variable, const char *list)
+{
+    const char *claim = getenv(variable);
+    if (claim && !is_in_list(list, claim))
+        find(FAILURE, "the report has Open MPI use the %s %.20s, but it chose %.60s; %s", framework,
+             claim, *list ? list : "none", ADVICE);
+}
+
+void check_components(const struct job *job)
+{
+    char pmls[LIST_BYTES] = "";
+    char mtls[LIST_BYTES] = "";
+    char btls[LIST_BYTES] = "";
+    if (MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0}) == MPI_SUCCESS) {
+        list_components("pml", pmls);
+        /* A framework that the pml does not use was never opened, so it lists all that it has. */
+        if (is_in_list(pmls, "cm"))
+            list_components("mtl", mtls);
+        if (is_in_list(pmls, "ob1"))
+            list_components("btl", btls);
+        MPI_T_finalize();
+    }
+    if (!*pmls) {
+        if (getenv("HTMPI_CLAIM_PML"))
+            find(LEFT_OUT, "the comparison of components, since the MPI does not list them");
+        return;
+    }
+    if (job->rank == 0)
+        printf("components: pml %s%s%s%s%s\n", pmls, *mtls ? "; mtl " : "", mtls,
+               *btls ? "; btl " : "", btls);
+    compare_component("pml", "HTMPI_CLAIM_PML", pmls);
+    compare_component("mtl", "HTMPI_CLAIM_MTL", mtls);
+    /* smcuda closes itself in a rank that is alone on its host, or in which CUDA does not work. */
+    const char *gpu_btl = getenv("HTMPI_CLAIM_BTL");
+    int local_size = 0;
+    MPI_Comm_size(job->host, &local_size);
+    if (gpu_btl && local_size > 1 && job->members[job->rank].has_gpu && !is_in_list(btls, gpu_btl))
+        find(WARNING, "the report has GPU buffers go by CUDA IPC, but Open MPI did not open %.20s",
+             gpu_btl);
+}
+
+void check_carrier(enum link kind, const char *tcp_interface)
+{
+    static const char *const variables[LINK_KINDS] = {
+        "HTMPI_CLAIM_WITHIN_SLOT", "HTMPI_CLAIM_BETWEEN_SLOTS", "HTMPI_CLAIM_BETWEEN_HOSTS"};
+    const char *claim = getenv(variables[kind]);
+    const char *interfaces = getenv("HTMPI_CLAIM_INTERFACES");
+    if (!claim)
+        return;
+    if ((strcmp(claim, "TCP") == 0) != (tcp_interface != NULL))
+        find(FAILURE, "the report has %.20s %s, but messages went %s TCP; %s", claim,
+             LINK_NAMES[kind], tcp_interface ? "over" : "without", ADVICE);
+    else if (kind == BETWEEN_HOSTS && tcp_interface && interfaces &&
+             !is_in_list(interfaces, tcp_interface))
+        find(FAILURE, "the report has the network %.60s, but messages went over %s; %s", interfaces,
+             tcp_interface, ADVICE);
+}
+
+/* Open MPI answers for itself, not for the UCX below it. So the launcher's "no" stands, since a
+ * trial would crash. */
+bool check_gpu_claim(bool takes_device_pointers)
+{
+    const char *claim = getenv("HTMPI_CLAIM_GPU_BUFFERS");
+    if (claim && strcmp(claim, "yes") == 0 && !takes_device_pointers)
+        find(WARNING, "the report has a path for GPU buffers, but the MPI says that it takes none; "
+                      "see that it can load CUDA's driver");
+    return takes_device_pointers && !(claim && strcmp(claim, "no") == 0);
+}
