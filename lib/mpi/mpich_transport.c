@@ -16,7 +16,7 @@ static void isolate(struct decision *decision, const struct isolation *isolation
         setting_make(decision, "MPIR_CVAR_NOLOCAL", "1");
     if (!isolation->falsely_near && !setting_is_mentioned(decision, "MPIR_CVAR_NO*LOCAL") &&
         !setting_is_mentioned(decision, "MPIR_CVAR_*_CLIQUES") &&
-        !setting_is_mentioned(decision, "I_MPI_FABRICS") && !setting_of_user(decision, "UCX_TLS")) {
+        !setting_is_mentioned(decision, "I_MPI_FABRICS")) {
         decision->forecast.within_slot = CARRIER_MEMORY;
         decision->forecast.between_slots = apart ? CARRIER_UNKNOWN : CARRIER_MEMORY;
     }
@@ -67,6 +67,9 @@ static void forecast(struct decision *decision)
 {
     struct forecast *result = &decision->forecast;
     const int layers = decision->somewhere & (FABRIC_UCX | FABRIC_MPI_OFI);
+    /* A build for UCX may have no shared memory of its own, as Debian's 4.2 has not. */
+    if ((layers & FABRIC_UCX) && !ucx_shares_memory(decision))
+        result->within_slot = result->between_slots = CARRIER_UNKNOWN;
     if (layers == FABRIC_UCX)
         forecast_ucx_between_hosts(decision);
     else if (!(decision->somewhere & FABRIC_ANY_PORT) &&

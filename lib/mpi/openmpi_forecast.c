@@ -200,7 +200,8 @@ void openmpi_forecast(struct decision *decision)
         forecast_ob1(decision);
     } else if (pml == PML_UCX) {
         forecast_ucx_between_hosts(decision);
-        forecast_ucx_within_host(decision);
+        if (ucx_shares_memory(decision))
+            forecast->within_slot = forecast->between_slots = CARRIER_MEMORY;
     } else if (pml == PML_PSM2 || (pml == PML_OFI && (decision->network & FABRIC_OFI_PORT) &&
                                    !has_chosen_provider(decision))) {
         forecast->between_hosts = CARRIER_RDMA;

@@ -190,10 +190,7 @@ void forecast_ucx_between_hosts(struct decision *decision)
         forecast->between_hosts = CARRIER_RDMA;
 }
 
-void forecast_ucx_within_host(struct decision *decision)
+bool ucx_shares_memory(const struct decision *decision)
 {
-    struct forecast *forecast = &decision->forecast;
-    const bool shares =
-        !setting_of_user(decision, "UCX_TLS") && setting_allows(decision, "UCX_TLS", "sysv");
-    forecast->within_slot = forecast->between_slots = shares ? CARRIER_MEMORY : CARRIER_UNKNOWN;
+    return !setting_of_user(decision, "UCX_TLS") && setting_allows(decision, "UCX_TLS", "sysv");
 }

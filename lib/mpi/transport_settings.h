@@ -92,9 +92,10 @@ bool setting_is_open(const struct decision *decision, const char *name);
 /* The name of one kind of active port, such as "InfiniBand". */
 const char *port_kind_name(int feature);
 
-/* Set the forecast's carriers for an MPI that runs on UCX: between hosts, and where UCX also serves
- * the ranks of one host, within it. */
+/* Sets the forecast between hosts for an MPI that runs on UCX. */
 void forecast_ucx_between_hosts(struct decision *decision);
-void forecast_ucx_within_host(struct decision *decision);
+
+/* Whether UCX is sure to keep a transport for shared memory. */
+bool ucx_shares_memory(const struct decision *decision);
 
 #endif

@@ -514,6 +514,7 @@ static void a_network_that_cannot_be_used_is_reported_with_the_reason(void **sta
         {"mpich ucx ib; mpich ucx ib", "", "", "| InfiniBand | through MPICH over UCX ("},
         {"mpich mpich-ofi; mpich mpich-ofi", "", "",
          "over libfabric (shared memory within a host, TCP"},
+        {"mpich ucx; same-host mpich ucx apart-pids", "", "", "| through MPICH over UCX |"},
         {"no-mpi; no-mpi", "", "", "| eth0 | - | - | - |"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
