@@ -17,8 +17,9 @@ setup_file() {
 address flush dev data0
 link add br0 up type bridge
 link set data0 master br0
-address add 10.88.0.$((number++))/24 dev br0
+address add 10.88.0.$number/24 dev br0
 IP
+        number=$((number + 1))
     done
     pool_start
 }

@@ -6,14 +6,15 @@
 load helpers
 
 can_mount() {
-    unshare --mount mount -t tmpfs none /sys/class
+    unshare --mount --net mount -t tmpfs none /sys/class
 }
 
 # with_adapter NAME COMMAND...: runs it where the host has that adapter, with one active port.
 with_adapter() {
     need "a made-up adapter takes a mount namespace, and so root" can_mount
-    unshare --mount sh -ec 'mount -t tmpfs none /sys/class
-        mkdir -p "/sys/class/infiniband/$0/ports/1"
+    unshare --mount --net sh -ec 'ip link set lo up
+        mount -t tmpfs none /sys/class
+        mkdir -p /sys/class/net "/sys/class/infiniband/$0/ports/1"
         echo "4: ACTIVE" >"/sys/class/infiniband/$0/ports/1/state"
         exec timeout 60 "$@"' "$@"
 }
@@ -28,6 +29,13 @@ with_adapter() {
     ulimit -l 64
     with_adapter mlx5_0 "$HTMPIRUN" -n 1 --mca pml ucx true 2>err
     assert_has err '^htmpirun: .*locked memory \(ulimit -l\) is limited to 64 KiB.*LimitMEMLOCK=infinity'
+}
+
+@test "--check fails where the report has RDMA and the memory for it cannot be locked" {
+    ulimit -l 64
+    run -1 with_adapter mlx5_0 setpriv --bounding-set -ipc_lock "$HTMPIRUN" --check -n 1 \
+        --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any
+    [[ $output == *"locked memory: 64 KiB a rank"*"FAILED: rank 0 "*"cannot lock the 128 MiB"* ]]
 }
 
 @test "UCX is judged where the MPI's run path finds it, and not in the MPI's own folder" {
