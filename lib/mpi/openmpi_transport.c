@@ -10,6 +10,9 @@ static char *find_client(const struct mpi_install *install, const char *file, co
 {
     const struct install_place *places = openmpi_layout.places;
     char *component = install_file(install, places, INSTALL_COMPONENT, file);
+    if (!component && install->major >= 6) /* libmpi no longer has the components */
+        component = install_find_library_with(install, places, "libopen_mpi.so", "libopen_mpi.so.*",
+                                              library);
     return component
                ? component
                : install_find_library_with(install, places, "libmpi.so.40", "libmpi.so", library);

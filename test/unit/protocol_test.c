@@ -32,7 +32,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {4, "2ff685ff77ae6449e5f8fae8d8c1cd57"};
+} RECORDED = {4, "2c1df01aba6bdbc9db0eee4344e963d9"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -90,6 +90,7 @@ static void add_numbers(struct samples *samples)
         TRANSFER_ENTRIES, TRANSFER_WANTED, TRANSFER_PIECES, TRANSFER_END,
         SESSION_GIVE, SESSION_TAKE, SESSION_SERVE, SESSION_FETCH, SESSION_DONE, SESSION_BYE,
         ENTRY_ABSENT, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK,
+        ROLE_SHARER, ROLE_OWNER, ROLE_OWNER_WITH_OUTPUTS,
         WHOLE_JOB, OUTPUT_OF_RUNTIME, OUTPUT_OF_LAUNCHER,
         CAUSE_NONE, CAUSE_LOST_PEER, CAUSE_RUNTIME, CAUSE_DAEMON_EXIT, CAUSE_RANK_EXIT,
         CAUSE_CERTAIN,
@@ -203,6 +204,9 @@ static void add_resources(struct samples *samples)
                     .prefix = TEXT("prefix"),
                     .env = WORDS("env")},
         .fabric = {.features = 25,
+                   .lockable_bytes = 111,
+                   .addresses = WORDS("addresses"),
+                   .bridges = WORDS("bridges"),
                    .rdma_ports = WORDS("rdma_ports"),
                    .site_mca = WORDS("site_mca"),
                    .user_mca = WORDS("user_mca")},
