@@ -12,6 +12,7 @@ setup_file() {
     micromamba create --quiet --yes --no-deps --prefix "$BATS_FILE_TMPDIR/utils" \
         --channel conda-forge htcondor-utils >/dev/null
     install "$BATS_FILE_TMPDIR/utils/etc/examples/condor/openmpiscript" "$SHARED"
+    [[ -z ${BENCH_OTHER:-} ]] || install "$BENCH_OTHER" "$SHARED/other"
     for host in ep1 ep2; do
         install "$BATS_FILE_TMPDIR"/utils/libexec/condor/*orted*.sh "$(pool root "$host")/usr/libexec/condor"
     done
@@ -74,11 +75,11 @@ start_and_end() { # MPI LAUNCHER...
 }
 
 @test "start and end under Open MPI 4.1" {
-    start_and_end ompi4 /usr/bin/htmpirun /shared/openmpiscript
+    start_and_end ompi4 /usr/bin/htmpirun ${BENCH_OTHER:+/shared/other} /shared/openmpiscript
 }
 
 @test "start and end under Open MPI 5" {
-    start_and_end ompi5 /usr/bin/htmpirun
+    start_and_end ompi5 /usr/bin/htmpirun ${BENCH_OTHER:+/shared/other}
 }
 
 sample_speed() { # CONTENDER
