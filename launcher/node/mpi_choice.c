@@ -10,6 +10,7 @@
 #include "base/elf.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "mpi/linkage.h"
 
 /* The first of a command's programs that needs an MPI. */
@@ -30,6 +31,12 @@ static struct loader_search loader_search_of(const struct step_context *step,
     return (struct loader_search){program->library_path, step->directory};
 }
 
+static bool is_in_system_folder(const char *path)
+{
+    AUTO_FREE char *folder = xstrndup(path, (size_t)(basename(path) - path - 1));
+    return text_matches(folder, SYSTEM_LIBDIRS);
+}
+
 /* Finds none where the files here may not be what the ranks load: in a container, behind a library
  * that translates between MPIs, or in a script that has programs for several. */
 static void find_own_mpi(struct own_mpi *own, const struct step_context *step,
@@ -44,6 +51,9 @@ static void find_own_mpi(struct own_mpi *own, const struct step_context *step,
         struct own_mpi next = {&command->programs[i]};
         if (!mpi_linkage_read(&next.linkage, next.program->path, &search))
             continue;
+        struct library *library = &next.linkage.library;
+        if (library->source == LIBRARY_IN_LIBRARY_PATH && is_in_system_folder(library->path))
+            library->source = LIBRARY_IN_SYSTEM;
         if (!own->program) {
             *own = next;
             continue;
@@ -122,7 +132,7 @@ static bool loads_unaided(const struct step_context *step, const struct command_
 {
     const struct mpi_install *install = &step->resources.install;
     const bool is_moved = install->env.count > 0;
-    if (!own->program || is_moved || command->interpreter || command->unknown ||
+    if (!step->mpi_is_guessed || is_moved || command->interpreter || command->unknown ||
         !mpi_linkage_is_within(&own->linkage, install))
         return false;
     for (size_t i = 0; i < command->program_count; i++) {
@@ -153,7 +163,8 @@ static void keep_run_path_ahead(struct step_context *step, const struct own_mpi 
     }
 }
 
-/* An MPI's folder may hold much else, such as conda's libstdc++, so ranks get it only if needed. */
+/* An MPI's folder may hold much else, such as conda's libstdc++, so that of a guessed one is left
+ * out where the program does without it. */
 static void choose_library_folders(struct step_context *step, const struct command_traits *command,
                                    const struct own_mpi *own)
 {
@@ -174,7 +185,8 @@ int mpi_choice_make(struct step_context *step, const struct command_traits *comm
         .prefix = step->options.mpi_prefix,
         .env = &step->env,
         .path_before_setup = step->local->path_before_setup,
-        .linkage = own.program ? &own.linkage : NULL,
+        /* Beside an interpreter, whose modules cannot be seen, the program may be only a helper. */
+        .linkage = own.program && !command->interpreter ? &own.linkage : NULL,
         .knob = env_get_nonempty(&step->local->knobs.values, "OPENMPI_INSTALL_PATH"),
         .trusts_default_knob = step->local->slot.moved_from != NULL,
     };
@@ -184,7 +196,7 @@ int mpi_choice_make(struct step_context *step, const struct command_traits *comm
     step->mpi_is_guessed = finding.source == MPI_FROM_PROGRAM;
     if (own.program)
         judge(step, command, &own, finding.source == MPI_FROM_USER, mismatch);
-    if (own.program && finding.source != MPI_FROM_USER)
+    if (search.linkage && finding.source != MPI_FROM_USER)
         note_guess(step, &own, search);
     choose_library_folders(step, command, &own);
     return 0;

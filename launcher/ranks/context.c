@@ -26,18 +26,20 @@ void step_context_adopt_exports(struct step_context *step)
     "/bin|/sbin|/usr/bin|/usr/sbin|/usr/local/bin|/usr/local/sbin|/usr/games|/usr/local/games|"    \
     "/snap/bin"
 
-/* Adds `directory` to a search path that lacks it: at the end, but before those last entries that
- * match `yielding`. Empty entries, which mean the working directory, stay. */
+/* Adds `directory` to a search path that lacks it: before the first entry that matches `yielding`,
+ * or else at the end. Empty entries, which mean the working directory, stay. */
 static void add_to_path(struct strvec *env, const char *name, const char *directory,
                         const char *yielding)
 {
     const char *old = env_get_nonempty(env, name);
     AUTO_FREE char *copy = xstrdup(old);
-    size_t place = 0; /* where the entries that yield begin */
+    size_t place = 0; /* of the first entry that yields */
+    bool has_yielded = false;
     for (char *rest = copy, *entry; directory && (entry = strsep(&rest, ":"));) {
         if (strcmp(entry, directory) == 0)
             return;
-        if (!yielding || !text_matches(entry, yielding))
+        has_yielded |= yielding && text_matches(entry, yielding);
+        if (!has_yielded)
             place = (size_t)(entry - copy) + strlen(entry) + 1;
     }
     if (!directory)
@@ -71,7 +73,7 @@ void step_context_compose_env(const struct step_context *step, const struct strv
     add_to_path(env, "PATH", step->resources.install.bindir,
                 step->mpi_is_guessed ? NULL : SYSTEM_BINDIRS);
     for (size_t i = 0; i < step->library_folders.count; i++)
-        add_to_path(env, "LD_LIBRARY_PATH", step->library_folders.items[i], NULL);
+        add_to_path(env, "LD_LIBRARY_PATH", step->library_folders.items[i], SYSTEM_LIBDIRS);
 }
 
 void step_context_compose_mpi_env(const struct step_context *step, struct strvec *env)

@@ -5,6 +5,9 @@
 #include "local/local.h"
 #include "proto/link.h"
 
+/* Having one of these in LD_LIBRARY_PATH is no choice of a library. */
+#define SYSTEM_LIBDIRS "/lib|/lib64|/usr/lib|/usr/lib64|/lib/*-linux-gnu|/usr/lib/*-linux-gnu"
+
 struct step_context {
     struct local *local;
     struct link *head;

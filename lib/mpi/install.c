@@ -207,6 +207,14 @@ static bool try_setup(struct finder *finder)
     for (size_t i = 0; i < gained.count && !finder->unusable; i++)
         if (try_directory(finder, gained.items[i]))
             return true;
+
+    /* An mpirun that another on PATH comes before was not meant. */
+    AUTO_FREE char *first = finder->unusable ? file_find_program("mpirun", path) : NULL;
+    AUTO_FREE char *first_folder = first ? parent_of(first) : NULL;
+    if (first_folder && !strvec_contains(&gained, first_folder)) {
+        free(finder->unusable);
+        finder->unusable = NULL;
+    }
     return false;
 }
 

@@ -170,13 +170,20 @@ static char *explain(const struct decision *decision, enum pml pml)
 static void give_reasons(struct decision *decision, enum pml pml)
 {
     static const char *const frameworks[] = {"pml", "mtl", "btl"};
+    static const char *const users[] = {NULL, "cm", "ob1"};
+    size_t unused = 0;
     for (size_t i = 0; i < LENGTH(frameworks); i++) {
         AUTO_FREE char *name = xformat("OMPI_MCA_%s", frameworks[i]);
         const char *value = setting_of_user(decision, name);
-        if (value)
+        const bool is_unused = value && users[i] && pml == PML_UCX;
+        if (is_unused)
+            strvec_pushf(&decision->reasons, "the user has set %s = %s, which only %s uses",
+                         frameworks[i], value, users[i]);
+        else if (value)
             strvec_pushf(&decision->reasons, "%s = %s, as set by the user", frameworks[i], value);
+        unused += is_unused;
     }
-    if (decision->reasons.count == 0 || pml == PML_UNKNOWN)
+    if (decision->reasons.count == unused || pml == PML_UNKNOWN)
         strvec_push_owned(&decision->reasons, explain(decision, pml));
 }
 

@@ -146,7 +146,7 @@ static void steer_pml(struct decision *decision)
     const char *defect = find_ucx_defect(decision);
     if (!against && (!is_off(decision) || has_only_ucx_for_gpus(decision)))
         force_ucx(decision);
-    else if (defect && !has_only_ucx_for_gpus(decision))
+    else if (defect && !has_only_ucx_for_gpus(decision) && ucx_tls_allows_gpus(decision))
         avoid_ucx(decision, defect);
     avoid_chance_of_cm(decision);
     const enum pml pml = openmpi_forecast_pml(decision);
@@ -185,6 +185,8 @@ static const char *name_path(struct decision *decision)
     const enum pml pml = openmpi_forecast_pml(decision);
     if (openmpi_may_select_ucx(decision) && find_ucx_defect(decision))
         return NO_GPU_PATH;
+    if (pml == PML_UCX && is_off(decision) && setting_of_user(decision, "UCX_IB_GPU_DIRECT_RDMA"))
+        return "through UCX, as UCX_IB_GPU_DIRECT_RDMA says";
     if (pml == PML_UCX && is_off(decision))
         return setting_of_user(decision, "UCX_TLS") ? "through UCX, as UCX_TLS says"
                                                     : "through host memory (--gpudirect off)";

@@ -122,6 +122,24 @@ C
     assert_equal "$(xargs <out.0)" '/usr/bin/mpicc unset'
 }
 
+@test "a named MPI outranks the system's folders wherever they stand, and its lib is there for plugins" {
+    build '$CC4 -o bare $HELLO'
+    runs_under 'Open MPI 4' --mpi-prefix /opt/ompi4 -x LD_LIBRARY_PATH="/usr/lib/$(uname -m)-linux-gnu" ./bare
+    assert_lacks err.0 'not part of'
+    expect 0 --mpi-prefix /opt/ompi4 -n 1 -x PATH=/usr/bin:/shared sh -c \
+        './hello.ompi4 >/dev/null; command -v mpicc; echo $LD_LIBRARY_PATH'
+    assert_equal "$(xargs <out.0)" '/opt/ompi4/bin/mpicc /opt/ompi4/lib'
+}
+
+@test "neither a helper beside an interpreter nor an mpirun at the end of PATH chooses the MPI" {
+    script wrapper './hello.mpich >/dev/null' 'exec python3 -c pass'
+    expect 0 --dry-run ./wrapper
+    assert_has out.0 '^MPI: +Open MPI 5'
+    script tools/mpirun 'exit 9'
+    echo 'PATH=$PATH:/shared/tools' >"$SHARED/setup"
+    runs_under 'Open MPI 5' --setup setup ./hello.ompi5
+}
+
 @test "HTCondor's built-in OPENMPI_INSTALL_PATH yields to PATH, but not in a moved job" {
     local host
     for host in ep1 ep2; do

@@ -54,6 +54,8 @@ static struct failure explain_lost_peer(const struct failures *failures,
     const struct failure *first = failures_find(failures, CAUSE_RANK_EXIT, 0);
     if (mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
+    if (!late && first && first->rank != mpirun->said.blamed_rank)
+        return *first;
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
 
