@@ -9,8 +9,7 @@
 bool handover_is_due(const struct local *local)
 {
     return local->position.parallel && local->slot.transfers_files &&
-           file_is_same(".", job_env_sandbox(&local->env)) &&
-           outputs_follow_exit(&local->slot.outputs);
+           file_is_same(".", job_env_sandbox(&local->env)) && local->ends_job;
 }
 
 /* Whether the head would send that path too. */

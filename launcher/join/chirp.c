@@ -121,7 +121,7 @@ static int await_transfers(void *data, struct wire *answer, struct error *error)
 {
     const struct meeting *meeting = data;
     const struct outputs *outputs = &meeting->local->slot.outputs;
-    const bool is_wrapped = !outputs_follow_exit(outputs);
+    const bool is_wrapped = !meeting->local->ends_job;
     AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     (void)answer;
     if (spool_connect(&spool, error) != CHIRP_OK ||

@@ -21,6 +21,7 @@ struct local {
     struct workspace workspace;
     struct identity identity;
     bool in_job;
+    bool ends_job; /* its exit ends this node's job, as no wrapper script goes on */
     struct slot slot;
 
     /* These change once, when --setup is done. */

@@ -41,9 +41,9 @@ static void find_missing_on_node(const struct decision *decision, const struct t
         strvec_pushf(missing, "no %s driver is loaded", decision->amd ? "AMD" : "NVIDIA");
     if (decision->spans_hosts && node->fabric->rdma_ports.count == 0)
         strvec_push(missing, "no RDMA port is active");
-    char *low_memlock = transport_find_low_memlock(decision, node);
+    AUTO_FREE char *low_memlock = transport_find_low_memlock(decision, node);
     if (low_memlock && decision->request->gpudirect == GPUDIRECT_REQUIRE)
-        strvec_push_owned(missing, low_memlock); /* otherwise it gets a warning of its own */
+        strvec_push(missing, low_memlock); /* otherwise it gets a warning of its own */
     if (decision->hooks->find_missing)
         decision->hooks->find_missing(decision, node, missing);
 }

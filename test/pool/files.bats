@@ -192,12 +192,13 @@ htmpirun sh -c 'echo raw >own.$HTMPI_NODE; [ $HTMPI_NODE = 0 ] || {
     head -c 50000000 /dev/zero >latest/result; echo 1 >lock; chmod 200 lock; mkdir shut; touch shut/in; chmod 500 shut; }'
 echo final >latest/result
 sed -i s/raw/final/ own.*
+htmpirun stat -c %a lock shut shut/in
 SCRIPT
     transfer steps.sh
-    run_job 'arguments = --script steps.sh' 'transfer_output_files = latest/result, shut, own.$(Node)' \
+    run_job 'arguments = --script steps.sh' 'transfer_output_files = latest/result, own.$(Node)' \
         "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_equal "$(stat -c %s result) $(cat own.* | xargs) $(ls shut)" '6 final final in'
+    assert_equal "$(stat -c %s result) $(cat own.* | xargs) $(sort out.0 | xargs)" '6 final final 200 200 500 500 644 644'
 }
 
 @test "a wrapper that leaves the sandbox loses nothing there, and its last word on node 0's file stands" {
@@ -223,7 +224,7 @@ WRAPPER
     printf '%s\n' '#!/bin/sh' '[ $_CONDOR_PROCNO != 0 ] || ulimit -f 4000; exec htmpirun "$@"' | install /dev/stdin wrapper
     run_ranks 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = restart' \
         'environment = HTMPI_MPI=none' "$(nodes_on ep1 ep2)" <<<'[ $HTMPI_NODE = 0 ] || yes | head -c 30000000 >restart'
-    assert_failure 125 'cannot store restart: File too large'
+    assert_failure 125 'node 0 .*cannot store restart: File too large'
     cmp restart <(yes | head -c 30000000)
     run_ranks 'environment = HTMPI_FILES=off' 'transfer_output_files = result' "$(nodes_on ep1 ep2)" \
         <<<'[ $HTMPI_NODE = 0 ] || echo whole >result'
