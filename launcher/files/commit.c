@@ -169,6 +169,7 @@ static void restore_folder(struct commit *commit, const char *path)
         (void)fchmodat(parent, name, (mode_t)own->mode, 0);
     }
     (void)entry_read_status(own, parent, name);
+    own->ctime = 0; /* so that the next scan reads it, in case a script has added to it meanwhile */
 }
 
 static const struct entry *apply_all(struct commit *commit)

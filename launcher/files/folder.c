@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -28,6 +29,9 @@ bool folder_claim(struct folder *folder, const struct local *local, const char *
     if (mkdir(staging, 0700) < 0)
         return false;
     folder->staging = xstrdup(staging);
+    folder->inotify = -1;
+    if (local->options->script && local->options->files == FILES_AUTO)
+        folder->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     AUTO_FREE char *absolute = xformat("%s/%s", local->identity.directory, staging);
     janitor_add_folder(local->workspace.janitor, absolute);
 
@@ -79,6 +83,8 @@ char *folder_staged_path(const struct folder *folder, size_t index)
 void folder_write_state(struct folder *folder, struct wire *answer)
 {
     manifest_sort(&folder->manifest);
+    wire_bool(answer, &folder->is_watched);
+    wire_u64(answer, &folder->root_ctime);
     wire_bool(answer, &folder->has_changed);
     if (!folder->has_changed)
         return;
@@ -89,6 +95,8 @@ void folder_write_state(struct folder *folder, struct wire *answer)
 void folder_read_state(struct folder *folder, struct wire *answer)
 {
     bool has_changed = false;
+    wire_bool(answer, &folder->is_watched);
+    wire_u64(answer, &folder->root_ctime);
     wire_bool(answer, &has_changed);
     if (!has_changed)
         return;
@@ -101,8 +109,10 @@ void folder_read_state(struct folder *folder, struct wire *answer)
 
 void folder_release(struct folder *folder)
 {
-    if (folder->staging)
+    if (folder->staging) {
         (void)rmdir(folder->staging); /* or else the janitor empties it */
+        fd_close(&folder->inotify);
+    }
     free(folder->staging);
     strvec_release(&folder->private_paths);
     manifest_release(&folder->manifest);

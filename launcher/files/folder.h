@@ -16,6 +16,9 @@ struct folder {
     int author;
     struct strvec private_paths; /* which never travel */
     struct manifest manifest;
+    int inotify; /* if it is owned; may be -1 */
+    bool is_watched;
+    uint64_t root_ctime;       /* at the last scan */
     struct manifest set_aside; /* on the head: the other versions of contested files, in no order */
 
     /* On a node, in the job's last spread, unless NULL: it takes only what lies under these paths

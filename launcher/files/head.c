@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/worker.h"
+#include "files/activity.h"
 #include "files/files.h"
 #include "files/handover.h"
 #include "files/lead.h"
@@ -141,7 +142,7 @@ static void on_work_done(void *data, struct wire *answer, const struct error *er
 static void start_work(struct files_head *files, int (*work)(void *, struct wire *, struct error *))
 {
     files->worker = (struct worker){files->local->loop, work, on_work_done, files};
-    worker_start(&files->worker);
+    activity_start_worker(&files->folder, &files->worker);
 }
 
 /* The phases */
@@ -462,6 +463,7 @@ int files_count_returning(const struct files_head *files)
 static void call_off(struct files_head *files)
 {
     files->is_called_off = true;
+    files->folder.is_watched = false; /* a scan may end after it has read the events */
     worker_interrupt(&files->worker);
     for (struct files_peer *node = files->nodes; node < files->nodes + files->count; node++) {
         link_forget(node->peer->link, node);

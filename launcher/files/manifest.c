@@ -94,15 +94,24 @@ static int by_path(const void *a, const void *b)
     return strcmp(((const struct entry *)a)->path, ((const struct entry *)b)->path);
 }
 
-static int has_path(const void *path, const void *entry)
+size_t manifest_seek(const struct manifest *manifest, const char *path)
 {
-    return strcmp(path, ((const struct entry *)entry)->path);
+    size_t low = 0;
+    for (size_t high = manifest->sorted; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (strcmp(manifest->items[middle].path, path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 struct entry *manifest_find(const struct manifest *manifest, const char *path)
 {
-    return manifest->sorted
-               ? bsearch(path, manifest->items, manifest->sorted, sizeof *manifest->items, has_path)
+    const size_t index = manifest_seek(manifest, path);
+    return index < manifest->sorted && strcmp(manifest->items[index].path, path) == 0
+               ? &manifest->items[index]
                : NULL;
 }
 

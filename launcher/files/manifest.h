@@ -64,6 +64,9 @@ struct manifest {
 /* Finds only what has been sorted. */
 struct entry *manifest_find(const struct manifest *manifest, const char *path);
 
+/* The index of the first that does not come before `path`. */
+size_t manifest_seek(const struct manifest *manifest, const char *path);
+
 /* Both append, which moves the others. The first gives an absent entry. */
 struct entry *manifest_add(struct manifest *manifest, const char *path);
 struct entry *manifest_add_copy(struct manifest *manifest, const struct entry *entry);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/worker.h"
+#include "files/activity.h"
 #include "files/files.h"
 #include "files/handover.h"
 #include "files/scan.h"
@@ -75,6 +76,7 @@ static bool handle_claim(void *data, const struct message *message)
 static void withhold(struct files_node *files, const struct outputs *head, struct strvec *kept)
 {
     const struct scan_order order = {files->move + 1};
+    files->folder.is_watched = false;
     if (files->move < 0 || scan_folder(&files->folder, &order, &(struct error){0}) < 0)
         manifest_release(&files->folder.manifest);
     handover_withhold(files->local, &files->folder, head, files->is_open, kept);
@@ -152,7 +154,7 @@ static void start_next(struct files_node *files)
     files->next = (struct order){0};
     files->has_left |= files->current.message.type == MSG_FILES_LEAVE;
     if (files->current.message.request)
-        worker_start(&files->worker);
+        activity_start_worker(&files->folder, &files->worker);
 }
 
 static void on_work_done(void *data, struct wire *answer, const struct error *error)

@@ -8,17 +8,20 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "files/activity.h"
 
 struct scan {
     struct folder *folder;
     const struct scan_order *order;
     dev_t device;
     struct strvec unread; /* folders */
+    struct strvec unchanged;
     struct manifest left; /* files that are no longer at their paths */
     uint64_t newest_ctime;
 };
@@ -75,21 +78,22 @@ static void read_target(const struct scan *scan, struct entry *entry, int parent
 
 /* A new ctime alone is a doubtful change: a program may have put the old mtime back, or only have
  * set the mode that the file had. That is too little to end a contest. */
-static void compare(struct scan *scan, const char *path, int parent, const char *name,
+static void compare(struct scan *scan, struct entry *entry, int parent, const char *name,
                     const struct entry *now)
 {
-    struct manifest *manifest = &scan->folder->manifest;
-    if (now->type == ENTRY_ABSENT) /* a socket, a FIFO or a device */
-        return;
-    struct entry *entry = manifest_find(manifest, path);
-    entry = entry ? entry : manifest_add(manifest, path);
     entry->is_seen = true;
     const bool is_folder = now->type == ENTRY_FOLDER;
     const bool is_same = now->type == entry->type &&
                          (is_folder || (now->inode == entry->inode && now->birth == entry->birth));
     const bool looks_same = is_same && now->size == entry->size && now->mtime == entry->mtime;
-    if (looks_same && now->mode == entry->mode && (is_folder || now->ctime == entry->ctime))
+    if (looks_same && now->mode == entry->mode && now->ctime == entry->ctime)
         return;
+    if (looks_same && now->mode == entry->mode && is_folder) {
+        scan->folder->has_changed = true;
+        entry_copy_status(entry, now);
+        scan->newest_ctime = MAX(scan->newest_ctime, now->ctime);
+        return;
+    }
     if (!is_same)
         note_leaving(scan, entry);
     const bool is_doubtful = looks_same && now->mode == entry->mode && !entry->is_contested;
@@ -98,7 +102,7 @@ static void compare(struct scan *scan, const char *path, int parent, const char 
     entry_copy_status(entry, now);
     read_target(scan, entry, parent, name);
     entry->is_early |= scan->order->move == 0 && entry->ctime >= scan->folder->local->start_time;
-    scan->newest_ctime = entry->ctime > scan->newest_ctime ? entry->ctime : scan->newest_ctime;
+    scan->newest_ctime = MAX(scan->newest_ctime, now->ctime);
 }
 
 /* Another file system, or another node's working directory. */
@@ -119,6 +123,28 @@ static int keep_unreadable(const struct scan *scan, const char *path, struct err
     return 0;
 }
 
+/* `entry` is the manifest's for that path, or NULL. */
+static int visit(struct scan *scan, struct entry *entry, int parent, const char *path,
+                 struct error *error)
+{
+    struct entry now = {0};
+    if (entry_read_status(&now, parent, basename(path)) < 0)
+        return keep_unreadable(scan, path, error);
+    if (now.type == ENTRY_ABSENT || (now.type == ENTRY_FOLDER && is_foreign(scan, path, &now)))
+        return 0; /* the first is a socket, a FIFO or a device */
+    entry = entry ? entry : manifest_add(&scan->folder->manifest, path);
+    if (now.type == ENTRY_FOLDER) {
+        activity_watch(scan->folder, path);
+        (void)entry_read_status(&now, parent,
+                                basename(path)); /* with what has happened before the watch */
+        const bool has_same_names =
+            entry->type == ENTRY_FOLDER && entry->inode == now.inode && entry->ctime == now.ctime;
+        strvec_push(has_same_names ? &scan->unchanged : &scan->unread, entry->path);
+    }
+    compare(scan, entry, parent, basename(path), &now);
+    return 0;
+}
+
 static int read_folder(struct scan *scan, const char *path, struct error *error)
 {
     DIR *folder = opendir(*path ? path : ".");
@@ -129,20 +155,50 @@ static int read_folder(struct scan *scan, const char *path, struct error *error)
     const size_t length = child.length;
     int result = 0;
     for (const struct dirent *found; result == 0 && (found = readdir(folder));) {
-        struct entry status = {0};
         child.length = length;
         strbuf_adds(&child, found->d_name);
-        if (!folder_admits(scan->folder, child.data))
-            continue;
-        if (entry_read_status(&status, dirfd(folder), found->d_name) < 0) {
-            result = keep_unreadable(scan, child.data, error);
-        } else if (status.type != ENTRY_FOLDER || !is_foreign(scan, child.data, &status)) {
-            compare(scan, child.data, dirfd(folder), found->d_name, &status);
-            if (status.type == ENTRY_FOLDER)
-                strvec_push(&scan->unread, child.data);
-        }
+        if (folder_admits(scan->folder, child.data))
+            result = visit(scan, manifest_find(&scan->folder->manifest, child.data), dirfd(folder),
+                           child.data, error);
     }
     closedir(folder);
+    return result;
+}
+
+/* A folder with its old ctime has its old names, so the manifest can list them, which saves a third
+ * of the time. */
+static int revisit_folder(struct scan *scan, const char *path, struct error *error)
+{
+    const struct manifest *manifest = &scan->folder->manifest;
+    AUTO_CLOSE int folder = open(*path ? path : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *prefix = xformat("%s%s", path, *path ? "/" : "");
+    if (folder < 0)
+        return keep_unreadable(scan, path, error);
+    const char *name = NULL;
+    for (size_t i = manifest_seek(manifest, prefix);
+         i < manifest->sorted && (name = text_after(manifest->items[i].path, prefix)); i++)
+        if (manifest->items[i].type != ENTRY_ABSENT && !strchr(name, '/') &&
+            visit(scan, &manifest->items[i], folder, manifest->items[i].path, error) < 0)
+            return -1;
+    return 0;
+}
+
+static int walk(struct scan *scan, struct error *error)
+{
+    struct entry root = {0};
+    activity_watch(scan->folder, "");
+    (void)entry_read_status(&root, AT_FDCWD, ".");
+    const bool has_same_names = root.ctime == scan->folder->root_ctime;
+    strvec_push(has_same_names ? &scan->unchanged : &scan->unread, "");
+    scan->device = root.device;
+    scan->newest_ctime = has_same_names ? 0 : root.ctime;
+    int result = 0;
+    for (size_t read = 0, revisited = 0;
+         result == 0 && read + revisited < scan->unread.count + scan->unchanged.count;)
+        result = read < scan->unread.count
+                     ? read_folder(scan, scan->unread.items[read++], error)
+                     : revisit_folder(scan, scan->unchanged.items[revisited++], error);
+    scan->folder->root_ctime = root.ctime;
     return result;
 }
 
@@ -210,19 +266,18 @@ static void conclude(struct scan *scan, struct entry *entry)
 
 int scan_folder(struct folder *folder, const struct scan_order *order, struct error *error)
 {
-    struct stat root = {0};
-    stat(".", &root);
-    struct scan scan = {folder, order, root.st_dev};
-    int result = 0;
-    strvec_push(&scan.unread, "");
-    for (size_t i = 0; result == 0 && i < scan.unread.count; i++)
-        result = read_folder(&scan, scan.unread.items[i], error);
+    if (activity_is_none(folder) && !order->is_last)
+        return 0;
+    struct scan scan = {folder, order};
+    const int result = walk(&scan, error);
     for (size_t i = 0; result == 0 && i < folder->manifest.count; i++)
         conclude(&scan, &folder->manifest.items[i]);
+    folder->is_watched &= result == 0;
     find_renames(&scan);
     manifest_sort(&folder->manifest);
     scan_outlast(scan.newest_ctime);
     strvec_release(&scan.unread);
+    strvec_release(&scan.unchanged);
     manifest_release(&scan.left);
     return result;
 }

@@ -55,10 +55,12 @@ small_files() { # COUNT
     against_tar 'a file of 1 GB' 'head -c 1000000000 /dev/zero >big'
     own_folders h1 h2
     time_step 'h1 h2' 'head -c 1000000000 /dev/zero >big' 3>&- &
-    while kill -0 $! 2>/dev/null; do
-        ps -o rss= -C htmpirun
+    local step=$!
+    while kill -0 "$step" 2>/dev/null; do
+        ps -o rss= -C htmpirun || true
         sleep 0.1
-    done | sort -n | tail -n 1 >resident
+    done >sizes
+    sort -n sizes | tail -n 1 >resident
     sample 'the largest launcher or worker meanwhile, kB resident' htmpirun "$(xargs <resident)"
 }
 
@@ -79,6 +81,8 @@ small_files() { # COUNT
                 time_step 'h1 h2' 'htmpirun true' --files $mode
                 sample "a step among $count unchanged files, ms" "--files $mode" "$TAKEN"
             done
+            time_step 'h1 h2' 'htmpirun true; date >changed'
+            sample "a step among $count unchanged files, ms" 'with one changed' "$TAKEN"
         done
     done
     pool user h1 sh -c "cd /shared; $(small_files 10000)"

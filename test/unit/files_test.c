@@ -71,7 +71,7 @@ static void no_name_from_a_node_reaches_outside_the_directory(void **state)
                 chdir("sandbox") == 0);
     assert_int_equal(file_write("../precious", 0600, &(struct strbuf){0}, &(struct error){0}), 0);
     const struct local local = {.in_job = true, .identity.directory = top};
-    struct folder folder = {&local, xstrdup(".htmpirun-files")};
+    struct folder folder = {&local, xstrdup(".htmpirun-files"), .inotify = -1};
     assert_int_equal(mkdir(folder.staging, 0700), 0);
 
     AUTO_FREE char *absolute = xformat("%s/made", top);
