@@ -25,6 +25,7 @@ struct outputs {
 
     /* These stay out of messages. */
     bool waits_for_all;  /* or else node 0's exit aborts the other nodes' transfers */
+    bool saves_at_evict; /* when_to_transfer_output = on_exit_or_evict */
     int checkpoint_code; /* checkpoint_exit_code, or 0 */
     int earlier_count;   /* of the files that the job's earlier runs have sent */
     char *command;

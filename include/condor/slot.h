@@ -9,6 +9,7 @@
 /* Start it as {0}. */
 struct slot {
     char *name;             /* "slot1_2@host" */
+    int proc;               /* ProcId; each `queue` line of a parallel job has its own */
     int cpus;               /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
     struct gpu_list gpus;   /* with what the machine ad knows of them */
     struct strvec user_env; /* the variables that the job set, as against the starter */

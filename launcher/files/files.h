@@ -55,8 +55,8 @@ bool files_collect(struct files_head *files);
 /* At the end of a job with that status, whether or not it was opened. */
 void files_close(struct files_head *files, int status);
 
-/* Afterwards: how many files the other nodes' starters are going to send home. */
-int files_count_returning(const struct files_head *files);
+/* Afterwards: how many files another node's starter is going to send home. */
+int files_count_returning(const struct files_head *files, size_t node);
 
 /* The job is ending. A spread is called off, and at a signal also a collection whose files would
  * outlast the job. */

@@ -26,6 +26,7 @@ struct files_peer {
     enum files_role role;
     bool takes_part; /* in the next move */
     bool is_asked;
+    int returning;
 };
 
 struct phase {
@@ -47,7 +48,6 @@ struct files_head {
     bool keeps_copies; /* at the end, every node gets everything */
     bool is_checkpoint;
     int status;
-    int returning;
     struct strvec kept; /* paths that other nodes will send home themselves */
 
     const struct phase *task; /* or NULL */
@@ -357,7 +357,7 @@ static void check_outputs(struct files_head *files)
 
 static void take_count(struct files_peer *node, int count)
 {
-    node->files->returning += count;
+    node->returning = count;
 }
 
 static const struct phase OPEN[] = {{claim, take_claim}, {scan_all}, {0}};
@@ -442,6 +442,18 @@ bool files_collect(struct files_head *files)
     return follows_steps(files) && begin(files, COLLECT, false);
 }
 
+/* A node of another proc would not resume from what node 0 saves at an eviction. */
+static bool saves_to_several_spools(const struct files_head *files)
+{
+    const struct local *local = files->local;
+    for (size_t i = 1; local->interrupted && local->slot.outputs.saves_at_evict && i < files->count;
+         i++)
+        if (files->nodes[i].peer->has_joined &&
+            files->nodes[i].peer->identity.proc != local->slot.proc)
+            return true;
+    return false;
+}
+
 /* Where something may still use the nodes' sandboxes, they cannot be emptied. HTCondor then gets
  * equal copies. */
 void files_close(struct files_head *files, int status)
@@ -450,14 +462,15 @@ void files_close(struct files_head *files, int status)
     files->status = status;
     files->is_checkpoint = status && status == local->slot.outputs.checkpoint_code;
     files->keeps_copies =
-        local->slot.transfers_files && (files->is_checkpoint || !handover_is_due(local));
+        local->slot.transfers_files &&
+        (files->is_checkpoint || !handover_is_due(local) || saves_to_several_spools(files));
     files->scan.is_last = true;
     begin(files, CLOSE, local->options->script && follows_steps(files));
 }
 
-int files_count_returning(const struct files_head *files)
+int files_count_returning(const struct files_head *files, size_t node)
 {
-    return files->returning;
+    return files->nodes[node].returning;
 }
 
 static void call_off(struct files_head *files)

@@ -94,6 +94,8 @@ static int leave(struct files_node *files, struct wire *body, int *count, struct
     if (!keeps_copies && handover_is_due(local)) {
         withhold(files, &head, kept);
         result = handover_check(local, error);
+    } else if (handover_is_due(local)) {
+        (void)handover_check(local, &(struct error){0});
     }
     if (!local->position.parallel || !local->slot.transfers_files ||
         chdir(job_env_sandbox(&local->env)) < 0)

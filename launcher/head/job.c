@@ -33,6 +33,7 @@ struct job {
     struct script *script; /* or NULL */
 
     struct error outcome;
+    size_t dismissed_count; /* of the nodes, from 0 on */
     bool is_ending;
     bool was_interrupted;
     int suspending_signal;
@@ -363,19 +364,59 @@ static void run_program(struct job *job)
     await_steps(job);
 }
 
+static void dismiss(void *data)
+{
+    const struct job *job = data;
+    nodes_dismiss(job->nodes, job->dismissed_count, job->outcome.status);
+    const double deadline = clock_now() + FAREWELL_SECONDS;
+    while (!nodes_have_left(job->nodes) && loop_step(job->local->loop, deadline))
+        continue;
+}
+
+static bool needs_turns(const struct job *job)
+{
+    const struct local *local = job->local;
+    const struct outputs *outputs = &local->slot.outputs;
+    const bool is_checkpoint =
+        job->outcome.status && job->outcome.status == outputs->checkpoint_code;
+    return job->join.method->take_turn && job->join.node_count > 1 && local->ends_job &&
+           local->slot.transfers_files && nodes_have_joined(job->nodes) &&
+           (is_checkpoint || (local->interrupted && outputs->saves_at_evict));
+}
+
+/* Once a turn has shown no transfer, all that are left share the last. */
+static void dismiss_in_turns(struct job *job)
+{
+    const size_t count = job->join.node_count;
+    int total = 0;
+    bool is_seen = true;
+    for (size_t next = 1; next < count;) {
+        const struct identity *first = &nodes_get(job->nodes, next)->identity;
+        const int before = total;
+        job->dismissed_count = is_seen ? next + 1 : count;
+        while (next < job->dismissed_count)
+            total += files_count_returning(job->files, next++);
+        is_seen = job->join.method->take_turn(
+            &job->join, &(struct turn){first, total > before ? total : 0, dismiss, job});
+    }
+}
+
 /* The head goes last, since its exit ends the job. */
 static void dismiss_nodes(struct job *job)
 {
     job->is_ending = true; /* a later signal does not change the outcome */
-    nodes_dismiss(job->nodes, job->outcome.status);
     if (job->outcome.text[0])
         local_announce(job->local, job->outcome.text);
-    const double deadline = clock_now() + FAREWELL_SECONDS;
-    while (!nodes_have_left(job->nodes) && loop_step(job->local->loop, deadline))
-        continue;
-
+    int returning = 0;
+    if (needs_turns(job)) {
+        dismiss_in_turns(job);
+    } else {
+        while (job->dismissed_count < job->join.node_count)
+            returning += files_count_returning(job->files, job->dismissed_count++);
+        dismiss(job);
+    }
     if (job->join.method->linger)
-        job->join.method->linger(&job->join, files_count_returning(job->files));
+        job->join.method->linger(&job->join, returning);
 }
 
 int job_run(struct job *job)

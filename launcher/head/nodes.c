@@ -27,6 +27,7 @@ struct nodes {
     size_t set_up;
     size_t remote; /* connected, and in another process */
     struct timer ping;
+    size_t dismissed_count;
     bool is_dismissed;
     int status;
 };
@@ -226,16 +227,20 @@ void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *
         then(data, NULL);
 }
 
-void nodes_dismiss(struct nodes *nodes, int status)
+void nodes_dismiss(struct nodes *nodes, size_t end, int status)
 {
     nodes->is_dismissed = true;
     nodes->status = status;
-    timer_stop(&nodes->ping);
-    for (size_t i = 0; i < nodes->expected; i++)
-        link_send_int(nodes->entries[i].peer.link, MSG_BYE, WHOLE_JOB, status);
+    if (end >= nodes->expected)
+        timer_stop(&nodes->ping);
+    for (; nodes->dismissed_count < end && nodes->dismissed_count < nodes->expected;
+         nodes->dismissed_count++)
+        link_send_int(nodes->entries[nodes->dismissed_count].peer.link, MSG_BYE, WHOLE_JOB, status);
 }
 
 bool nodes_have_left(const struct nodes *nodes)
 {
-    return nodes->remote == 0;
+    return nodes->dismissed_count == nodes->expected
+               ? nodes->remote == 0
+               : !is_remote(&nodes->entries[nodes->dismissed_count - 1]);
 }

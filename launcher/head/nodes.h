@@ -37,8 +37,8 @@ void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *
 /* Gives a node up for lost. */
 void nodes_drop(struct nodes *nodes, int number, const char *why);
 
-/* Tells them that the job is over. They leave soon after. */
-void nodes_dismiss(struct nodes *nodes, int status);
+/* Tells those numbered below `end` that the job is over. They leave soon after. */
+void nodes_dismiss(struct nodes *nodes, size_t end, int status);
 bool nodes_have_left(const struct nodes *nodes);
 
 #endif

@@ -3,12 +3,14 @@
  */
 #include "join/chirp.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/worker.h"
+#include "condor/job_env.h"
 #include "condor/transfer.h"
 #include "join/spool.h"
 
@@ -21,7 +23,8 @@ static const double PATIENT_SECONDS = 60;
 /* After so long a node says in the event log that it waits for the head. */
 static const double QUIET_SECONDS = 10;
 
-static const double WRAPPER_SECONDS = 5;
+/* For a transfer that may never come, or cannot be told from earlier ones. */
+static const double DOUBTFUL_SECONDS = 5;
 
 enum { TROUBLE_POLL_MILLISECONDS = 1000 };
 
@@ -31,7 +34,8 @@ struct meeting {
     double start;
     bool has_invited;
     int file_count;
-    struct notice notice; /* to post, or as fetched */
+    const char *turn_spool; /* during a turn */
+    struct notice notice;   /* to post, or as fetched */
     struct error result;
     struct worker worker;
 };
@@ -115,19 +119,53 @@ static int withdraw(void *data, struct wire *answer, struct error *error)
     return 0;
 }
 
+static int expected_count(const struct meeting *meeting)
+{
+    const struct outputs *outputs = &meeting->local->slot.outputs;
+    return outputs->checkpoint_code || meeting->file_count == 0
+               ? INT_MAX
+               : outputs->earlier_count + meeting->file_count;
+}
+
+static int begin_turn(void *data, struct wire *answer, struct error *error)
+{
+    const struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, DOUBTFUL_SECONDS};
+    (void)answer;
+    return spool_connect(&spool, error) == CHIRP_OK &&
+                   transfer_set_mark(spool.chirp, meeting->turn_spool, error) == CHIRP_OK
+               ? 0
+               : -1;
+}
+
+/* A node whose own host has not vacated sends its files home instead, where they are counted. */
+static int await_turn(void *data, struct wire *answer, struct error *error)
+{
+    const struct meeting *meeting = data;
+    AUTO_SPOOL struct spool spool = {&meeting->local->env, DOUBTFUL_SECONDS};
+    (void)answer;
+    if (spool_connect(&spool, error) != CHIRP_OK)
+        return -1;
+    const char *folder = meeting->turn_spool;
+    const bool is_over =
+        transfer_await(spool.chirp, expected_count(meeting), folder, DOUBTFUL_SECONDS);
+    transfer_remove_mark(spool.chirp, folder);
+    return is_over ? 0 : error_set(error, "no transfer was seen");
+}
+
 /* A wrapper script may go on for any time, or wait for node 0, so little patience is had with one.
- */
+ * In a job with checkpoints, the count includes what each node has sent for the last. */
 static int await_transfers(void *data, struct wire *answer, struct error *error)
 {
     const struct meeting *meeting = data;
     const struct outputs *outputs = &meeting->local->slot.outputs;
-    const bool is_wrapped = !meeting->local->ends_job;
+    const bool is_doubtful = !meeting->local->ends_job || outputs->checkpoint_code;
     AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     (void)answer;
     if (spool_connect(&spool, error) != CHIRP_OK ||
-        transfer_await(spool.chirp, outputs->earlier_count + meeting->file_count,
-                       is_wrapped ? WRAPPER_SECONDS : meeting->local->options->peer_timeout) ||
-        is_wrapped)
+        transfer_await(spool.chirp, expected_count(meeting), NULL,
+                       is_doubtful ? DOUBTFUL_SECONDS : meeting->local->options->peer_timeout) ||
+        is_doubtful)
         return 0;
     return error_set(
         error,
@@ -169,6 +207,31 @@ static void close_meeting(struct join *join, const struct error *why)
         meeting->notice.error = *why;
     if (meeting->has_invited || (why && join->node_count > 1))
         start_work(meeting, withdraw, NULL);
+}
+
+static bool run_to_end(struct meeting *meeting, int (*work)(void *, struct wire *, struct error *))
+{
+    start_work(meeting, work, keep_result);
+    while (meeting->worker.running)
+        loop_step(meeting->local->loop, NEVER);
+    const bool has_succeeded = !meeting->result.status;
+    meeting->result.status = 0;
+    return has_succeeded;
+}
+
+static bool take_turn(struct join *join, const struct turn *turn)
+{
+    struct meeting *meeting = join->state;
+    AUTO_FREE char *spool =
+        transfer_spool_of(job_env_spool(&join->local->env, &(struct error){0}), turn->first->proc);
+    finish_work(meeting, true);
+    meeting->file_count = turn->file_count;
+    meeting->turn_spool = spool;
+    const bool is_marked = run_to_end(meeting, begin_turn);
+    turn->dismiss(turn->data);
+    const bool is_seen = is_marked && run_to_end(meeting, await_turn);
+    meeting->turn_spool = NULL;
+    return is_seen;
 }
 
 static void linger(struct join *join, int file_count)
@@ -263,5 +326,6 @@ static int give_up(struct local *local, const struct error *why)
 }
 
 const struct join_method join_chirp = {
-    applies, open_meeting, invite, close_meeting, linger, release, await_invitation, give_up,
+    applies, open_meeting,     invite,  close_meeting, linger,
+    release, await_invitation, give_up, take_turn,
 };

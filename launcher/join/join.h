@@ -23,6 +23,14 @@ struct join {
     void *data;
 };
 
+/* Some nodes that are to leave. */
+struct turn {
+    const struct identity *first;
+    int file_count; /* 0 if they have no file to send; otherwise with those of earlier turns */
+    void (*dismiss)(void *data);
+    void *data;
+};
+
 /* Any but `applies` may be NULL. */
 struct join_method {
     bool (*applies)(const struct local *local);
@@ -42,6 +50,11 @@ struct join_method {
     int (*await_invitation)(struct local *local, struct invitation *invitation,
                             struct error *error);
     int (*give_up)(struct local *local, const struct error *why);
+
+    /* On the head, where nodes save their files at a checkpoint or an eviction; may be NULL. It has
+     * the nodes of a turn leave, and runs the loop until their transfer is over. Returns false if
+     * none was seen. */
+    bool (*take_turn)(struct join *join, const struct turn *turn);
 };
 
 /* The first that applies. */

@@ -224,6 +224,7 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
     AUTO_WIRE struct wire body = {0};
     struct identity identity = local->identity;
     identity.address = address;
+    identity.proc = local->slot.proc;
     identity_wire(&body, &identity);
     link_send(node->head, MSG_JOIN, WHOLE_JOB, &body);
     local_on_setup(local, report_setup, node);

@@ -42,6 +42,7 @@ void identity_wire(struct wire *wire, struct identity *identity)
     wire_string(wire, &identity->socket);
     wire_optional_string(wire, &identity->address);
     wire_int(wire, &identity->uid);
+    wire_int(wire, &identity->proc);
     wire_string(wire, &identity->pid_namespace);
     wire_string(wire, &identity->dev_shm);
     wire_strvec(wire, &identity->shared_folders);

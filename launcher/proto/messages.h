@@ -90,6 +90,7 @@ struct identity {
     char *socket;  /* where the other processes of its host reach it */
     char *address; /* from which it reached the head; NULL from the head's own host */
     int uid;
+    int proc; /* as in struct slot */
     char *pid_namespace;
     char *dev_shm;                /* equal for nodes that see the same one */
     struct strvec shared_folders; /* ways in which other slots might reach a folder of its own */

@@ -74,6 +74,7 @@ static void read_stream(struct outputs *outputs, const struct ad *job, const cha
 void outputs_read(struct outputs *outputs, const struct ad *job)
 {
     AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
+    AUTO_FREE char *when = ad_string(job, "WhenToTransferOutput");
     const struct ad_attribute *statistics = ad_find(job, TRANSFER_STATISTICS);
     read_names(outputs, job);
     read_remaps(outputs, job);
@@ -82,6 +83,7 @@ void outputs_read(struct outputs *outputs, const struct ad *job)
     outputs->destination =
         ad_string(job, ad_find(job, "OutputDestination") ? "OutputDestination" : "OrigIwd");
     outputs->waits_for_all = text_equal(policy, "WAIT_FOR_ALL");
+    outputs->saves_at_evict = text_equal(when, "ON_EXIT_OR_EVICT");
     outputs->earlier_count = statistics ? transfer_read_count(statistics->expression) : 0;
     outputs->command = ad_string(job, "Cmd");
     if (is_true(job, "WantFTOnCheckpoint"))

@@ -260,6 +260,7 @@ static void read_job(struct slot *slot, const struct ad *job)
     slot->soft_kill_signal = read_signal(job, "KillSig");
     slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
     slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
+    (void)ad_int(job, "ProcId", 0, INT_MAX, &slot->proc);
     read_user_env(slot, job);
     outputs_read(&slot->outputs, job);
 }

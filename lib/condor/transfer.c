@@ -5,8 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+
+#define MARK "htmpirun.turn"
 
 enum { POLL_MILLISECONDS = 50 };
 
@@ -20,7 +23,40 @@ int transfer_read_count(const char *statistics)
     return (int)count;
 }
 
-bool transfer_await(struct chirp *chirp, int count, double idle_seconds)
+/* A spool is SPOOL/CLUSTER%10000/PROC%10000/clusterCLUSTER.procPROC.subproc0. */
+char *transfer_spool_of(const char *spool, int proc)
+{
+    if (!text_matches(spool, "*/*/cluster*.proc*.subproc0"))
+        return xstrdup(spool);
+    const char *name = strrchr(spool, '/');
+    const char *parent = memrchr(spool, '/', (size_t)(name - spool));
+    return xformat("%.*s/%d%.*s.proc%d.subproc0", (int)(parent - spool), spool, proc % 10000,
+                   (int)strcspn(name, "."), name, proc);
+}
+
+enum chirp_result transfer_set_mark(struct chirp *chirp, const char *spool, struct error *error)
+{
+    AUTO_FREE char *path = xformat("%s.tmp/" MARK, spool);
+    return chirp_put_file(chirp, path, &(struct strbuf){0}, error);
+}
+
+void transfer_remove_mark(struct chirp *chirp, const char *spool)
+{
+    AUTO_FREE char *unmoved = xformat("%s.tmp/" MARK, spool);
+    AUTO_FREE char *moved = xformat("%s/" MARK, spool);
+    struct error ignored;
+    if (chirp_remove_file(chirp, moved, &ignored) == CHIRP_MISSING)
+        chirp_remove_file(chirp, unmoved, &ignored);
+}
+
+static bool is_mark_gone(struct chirp *chirp, const char *spool)
+{
+    AUTO_FREE char *path = xformat("%s.tmp/" MARK, spool);
+    AUTO_STRBUF struct strbuf contents = {0};
+    return chirp_get_file(chirp, path, &contents, &(struct error){0}) == CHIRP_MISSING;
+}
+
+bool transfer_await(struct chirp *chirp, int count, const char *spool, double idle_seconds)
 {
     int before = -1;
     for (double deadline = clock_now() + idle_seconds; clock_now() < deadline;
@@ -28,12 +64,13 @@ bool transfer_await(struct chirp *chirp, int count, double idle_seconds)
         AUTO_STRBUF struct strbuf statistics = {0};
         AUTO_STRBUF struct strbuf transferring = {0};
         struct error error;
+        const bool is_moved = spool && is_mark_gone(chirp, spool);
         if (chirp_get_attribute(chirp, TRANSFER_STATISTICS, &statistics, &error) == CHIRP_FAILED ||
             chirp_get_attribute(chirp, "TransferringOutput", &transferring, &error) == CHIRP_FAILED)
             return false;
         const bool is_busy = text_equal(strbuf_text(&transferring), "true");
         const int arrived = transfer_read_count(strbuf_text(&statistics));
-        if (arrived >= count && !is_busy)
+        if ((is_moved || arrived >= count) && !is_busy)
             return true;
         if (is_busy || arrived > before)
             deadline = clock_now() + idle_seconds;

@@ -159,7 +159,26 @@ RANK
     assert_lacks <(cat log err.0) 'status 85'
 }
 
-@test "when the hosts vacate, a named folder is saved whole, under the default policy" {
+shadow_failures() {
+    grep -ac 'File transfer failed' "$POOL_STATE/hosts/ap/log/ShadowLog" || true
+}
+
+@test "large checkpoints of three nodes do not break each other on the way to the spool" {
+    local before
+    before=$(shadow_failures)
+    run_ranks 'checkpoint_exit_code = 85' 'request_disk = 200MB' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2 ep2)" <<'RANK'
+count=$(cat count 2>/dev/null || echo 0)
+[ $count != 4 ] || exit 0
+head -c $((10000000 + count)) /dev/zero >state.$HTMPI_NODE
+echo $((count + 1)) >count
+exit 85
+RANK
+    assert_exit 0
+    assert_equal "$(stat -c %s state.* | xargs) $(shadow_failures)" "10000003 10000003 10000003 $before"
+    [[ ! -e htmpirun.turn ]]
+}
+
+vacates() { # LINE...
     cat >rank.sh <<'RANK'
 mkdir -p saved
 [ ! -e saved/1 ] || exit 0
@@ -167,15 +186,26 @@ trap 'head -c 20000000 /dev/zero >saved/$HTMPI_NODE; exit' TERM
 echo waits; while :; do sleep 0.1; done
 RANK
     transfer rank.sh
-    submit 'arguments = sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' 'transfer_output_files = saved' \
-        'request_disk = 200MB' "$(nodes_on ep1 ep2)"
-    wait_for has_printed waits 2
-    on ep1 condor_vacate
-    on ep2 condor_vacate
-    wait_event 004
-    wait_job
-    assert_exit 0
-    assert_equal "$(stat -c %s saved/* | xargs)" '20000000 20000000'
+    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
+        rm -rf saved
+        submit 'arguments = sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' 'transfer_output_files = saved' \
+            'request_disk = 200MB' "$@"
+        wait_for has_printed waits 3
+        on "ep$((1 + round % 2))" condor_vacate
+        on "ep$((2 - round % 2))" condor_vacate || true # it may have no claim
+        wait_event 004
+        wait_job
+        assert_exit 0
+        assert_equal "$(stat -c %s saved/* | xargs)" '20000000 20000000 20000000'
+    done
+}
+
+@test "when the hosts vacate, a named folder is saved whole, and every queue line resumes from it" {
+    vacates "$(nodes_on ep1 ep2 ep2)"
+}
+
+@test "when the hosts vacate, a named folder is saved whole, under WAIT_FOR_ALL, and if no node has a file of its own" {
+    vacates "$WAIT_FOR_ALL" 'output = out.0' 'error = err.0' 'machine_count = 3'
 }
 
 @test "where TMPDIR would be the sandbox, it is still private" {

@@ -32,7 +32,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {4, "2c1df01aba6bdbc9db0eee4344e963d9"};
+} RECORDED = {5, "3d9980d4fd61283e7fbd7e4c0515e786"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -131,6 +131,7 @@ static void add_job_messages(struct samples *samples)
                                 .socket = TEXT("socket"),
                                 .address = flag(samples, 1) ? TEXT("address") : NULL,
                                 .uid = 7,
+                                .proc = 112,
                                 .pid_namespace = TEXT("pid_namespace"),
                                 .dev_shm = TEXT("dev_shm"),
 
