@@ -298,17 +298,15 @@ enum chirp_result chirp_get_file(struct chirp *chirp, const char *path, struct s
 enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
                                  const struct strbuf *contents, struct error *error)
 {
-    AUTO_FREE char *draft = xformat("%s.new", path);
     AUTO_FREE char *size = xformat("%zu", contents->length);
-    const struct request put = {"putfile", {draft, "384" /* 0600 */, size}, FILE_SWITCHES};
-    const struct request publish = {"rename", {draft, path}, FILE_SWITCHES};
+    const struct request put = {"putfile", {path, "384" /* 0600 */, size}, FILE_SWITCHES};
     int reply = 0;
     enum chirp_result result = call(chirp, &put, &reply, error);
     if (result == CHIRP_OK && contents->length > 0)
         result = exchange(chirp, &put, contents, &reply, error);
     if (result == CHIRP_OK && contents->length > 0 && (size_t)reply != contents->length)
         result = describe_refusal(&put, REPLY_NO_SPACE, error);
-    return result == CHIRP_OK ? call(chirp, &publish, &reply, error) : result;
+    return result;
 }
 
 enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struct error *error)

@@ -38,8 +38,6 @@ async def answer(words, reader, writer):
             writer.write(b"0\n")
             files[path] = await reader.readexactly(int(size))
             return size + b"\n"
-        case [b"rename", old, new]:
-            files[new] = files.pop(old)
         case [b"unlink", path] if path in files:
             del files[path]
         case [b"getfile" | b"unlink" | b"stat", _]:

@@ -32,20 +32,19 @@ static void stop_having_heard(const char *requests)
     strbuf_release(&script.heard);
 }
 
-static void a_file_is_written_privately_and_then_renamed(void **state)
+static void a_file_is_written_privately_under_its_own_name(void **state)
 {
     (void)state;
     AUTO_STRBUF struct strbuf contents = {0};
     strbuf_adds(&contents, "abc");
-    assert_int_equal(chirp_put_file(start("0\n7\n3\n0\n", false), "/a b\\c", &contents, &error),
+    assert_int_equal(chirp_put_file(start("0\n7\n3\n", false), "/a b\\c", &contents, &error),
                      CHIRP_OK);
-    stop_having_heard("cookie secret\nputfile /a\\ b\\\\c.new 384 3\nabc"
-                      "rename /a\\ b\\\\c.new /a\\ b\\\\c\n");
+    stop_having_heard("cookie secret\nputfile /a\\ b\\\\c 384 3\nabc");
 
     assert_int_equal(chirp_put_file(start("0\n7\n2\n", false), "/f", &contents, &error),
                      CHIRP_FAILED);
     assert_contains(error.text, "no space");
-    stop_having_heard("cookie secret\nputfile /f.new 384 3\nabc");
+    stop_having_heard("cookie secret\nputfile /f 384 3\nabc");
 }
 
 static void calls_share_one_connection(void **state)
@@ -128,7 +127,7 @@ static void a_job_without_chirp_is_told_the_knobs(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_file_is_written_privately_and_then_renamed),
+        cmocka_unit_test(a_file_is_written_privately_under_its_own_name),
         cmocka_unit_test(calls_share_one_connection),
         cmocka_unit_test(each_reply_has_its_meaning),
         cmocka_unit_test(a_silent_proxy_is_given_up_on),
