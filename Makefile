@@ -65,7 +65,9 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$1)
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 
 LIBRARY_SOURCES = $(wildcard lib/*/*.c)
-LAUNCHER_SOURCES = $(wildcard launcher/*/*.c launcher/launch/*/*.c)
+PMIX_SOURCES = $(wildcard launcher/launch/pmix/openpmix/*.c)
+LAUNCHER_SOURCES = $(filter-out $(if $(HAVE_PMIX),%/pmix/absent.c), \
+    $(wildcard launcher/*/*.c launcher/launch/*/*.c)) $(if $(HAVE_PMIX),$(PMIX_SOURCES))
 ARCHIVES = $(BUILD)/liblauncher.a $(BUILD)/libhtmpirun.a
 
 all: $(BUILD)/htmpirun
@@ -85,7 +87,8 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 # The compiler does not report what .incbin reads.
 $(BUILD)/launcher/check/build.o: $(wildcard launcher/check/program/*)
 
--include $(wildcard $(addprefix $(BUILD)/,launcher/*.d launcher/*/*.d launcher/*/*/*.d lib/*/*.d test/*/*.d))
+-include $(wildcard $(addprefix $(BUILD)/,launcher/*.d launcher/*/*.d launcher/*/*/*.d \
+    launcher/*/*/*/*.d lib/*/*.d test/*/*.d))
 
 # Programs for the tests. Those in C link the launcher's code and test/support; those in
 # test/programs and examples stand alone, on MPI.

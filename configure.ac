@@ -6,8 +6,9 @@ AC_CONFIG_SRCDIR([lib/base/alloc.c])
 
 AC_ARG_WITH([static-libs],
     [AS_HELP_STRING([--without-static-libs],
-        [link hwloc, libnuma, libsodium and Jansson as shared libraries])],
+        [link hwloc, libnuma, libsodium and Jansson as shared libraries, and load PMIx at run time])],
     [], [with_static_libs=yes])
+AC_ARG_WITH([pmix], [AS_HELP_STRING([--without-pmix], [leave out the PMIx server])])
 AC_ARG_VAR([PKG_CONFIG], [the pkg-config program])
 
 AC_PROG_CC
@@ -61,6 +62,29 @@ AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <hwloc.h>],
     [AC_MSG_ERROR([see config.log; install what it names (often libudev's development package),
 or use --without-static-libs])])
 
+# PMIx's headers are enough for a launcher that loads the library at run time. An archive of 5.x is
+# linked in, with the archives of what it needs, so that a node needs no PMIx of its own.
+AC_MSG_CHECKING([for PMIx 4.2 to 5.x])
+pmix_use='no; Open MPI will need its mpirun'
+AS_IF([test "$with_pmix" != no && $PKG_CONFIG --exists 'pmix >= 4.2 pmix < 6'], [
+    HAVE_PMIX=yes pmix_use='loaded at run time'
+    for flag in $($PKG_CONFIG --cflags-only-I pmix); do
+        test "$flag" = -I/usr/include || CPPFLAGS="$CPPFLAGS -idirafter ${flag#-I}"
+    done
+    archive=$($PKG_CONFIG --variable=libdir pmix)/libpmix.a
+    AS_IF([test "$with_static_libs" != no && test -f "$archive" && $PKG_CONFIG --exists 'pmix >= 5'], [
+        given_libs=$LIBS
+        for extra in '' -lz '-lz -lmunge'; do
+            LIBS="$archive -Wl,-Bstatic -levent_core -levent_pthreads $extra -Wl,-Bdynamic $given_libs -pthread"
+            AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <pmix_server.h>],
+                    [return PMIx_server_init(0, 0, 0);])],
+                [pmix_use=static CPPFLAGS="$CPPFLAGS -DPMIX_IS_LINKED"; break], [LIBS=$given_libs])
+        done
+    ])
+])
+AC_MSG_RESULT([$pmix_use])
+
+AC_SUBST([HAVE_PMIX])
 AC_SUBST([WARNINGS])
 AC_CONFIG_FILES([config.mk:packaging/config.mk.in])
 AC_OUTPUT

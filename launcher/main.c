@@ -19,6 +19,7 @@
 #include "head/job.h"
 #include "join/rsh_bootstrap.h"
 #include "launch/mpirun/callers.h"
+#include "launch/pmix/helper.h"
 #include "local/setup_script.h"
 #include "node/node.h"
 #include "proto/callback_file.h"
@@ -163,6 +164,8 @@ int main(int argc, char **argv)
     char *const *arguments = argc > 0 ? argv + 1 : argv;
     if (text_equal(*arguments, ROLE_PROXY))
         return proxy_main(&env);
+    if (text_equal(*arguments, ROLE_PMIX))
+        return pmix_helper_main(&env);
     if (text_equal(*arguments, ROLE_NODE))
         return run_started_node(&env);
     if (text_equal(*arguments, ROLE_ENVIRONMENT))

@@ -47,6 +47,8 @@ enum input_kind relative_input(const struct relative *relative);
 
 unsigned long long relative_written_bytes(const struct relative *relative);
 
+bool relative_holds_socket(const struct relative *relative, unsigned long inode);
+
 /* Whether it runs the same executable as this process. */
 bool relative_is_launcher(const struct relative *relative);
 

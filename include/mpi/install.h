@@ -5,8 +5,15 @@
 #include "base/strvec.h"
 #include "base/wire.h"
 
-/* Each kind between AUTO and NONE has a descriptor in lib/mpi. */
-enum mpi_kind { MPI_KIND_AUTO, MPI_KIND_OPENMPI, MPI_KIND_MPICH, MPI_KIND_NONE };
+/* Each kind between AUTO and NONE has a descriptor in lib/mpi. UNKNOWN is whichever the program
+ * brings, to a node that has no mpirun for it. */
+enum mpi_kind {
+    MPI_KIND_AUTO,
+    MPI_KIND_OPENMPI,
+    MPI_KIND_MPICH,
+    MPI_KIND_NONE,
+    MPI_KIND_UNKNOWN,
+};
 
 struct mpi_linkage;
 
@@ -31,9 +38,10 @@ struct mpi_search {
 struct mpi_finding {
     struct strvec *notes; /* borrowed; gets one if an mpirun of no use was passed over */
     enum { MPI_FROM_USER, MPI_FROM_PROGRAM, MPI_FROM_HOST } source;
+    bool is_absent; /* it has failed, but nobody had named an MPI */
 };
 
-/* Start it as {0}. For MPI_KIND_NONE only `kind` is set. */
+/* Start it as {0}. For MPI_KIND_NONE and MPI_KIND_UNKNOWN only `kind` is set. */
 struct mpi_install {
     enum mpi_kind kind;
     int major;         /* for Open MPI: 4 runs on ORTE, later ones on PRRTE */

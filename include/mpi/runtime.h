@@ -1,4 +1,4 @@
-/* How each MPI is started.
+/* How each MPI is started through its mpirun; mpi/direct.h has the other way.
  *
  * All go the same way. mpirun calls an agent, in place of ssh, for each daemon that it wants, and
  * each daemon starts a proxy, in place of the program, for each of its ranks. What differs is
@@ -94,7 +94,7 @@ struct mpi_runtime {
     void (*read_errors)(const struct strbuf *output, struct mpi_diagnosis *diagnosis);
 };
 
-/* NULL for MPI_KIND_NONE and MPI_KIND_AUTO. */
+/* NULL for MPI_KIND_AUTO, MPI_KIND_NONE and MPI_KIND_UNKNOWN. */
 const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind);
 
 /* The made-up host name under which mpirun knows a daemon group. The caller frees it. */

@@ -39,6 +39,7 @@ struct transport_account {
 /* Start it as {0}. */
 struct transport {
     struct strvec env; /* for mpirun, daemons and ranks; never one that the user has set */
+    bool has_devices;  /* some node has a GPU or a fabric, which its ranks must be able to find */
     struct transport_account account;
     char *summary;        /* its two kinds of buffers in one line; NULL without an MPI */
     struct strvec claims; /* the account as variables, which --check compares with what happens */

@@ -18,6 +18,7 @@ struct port_range {
 /* Reads "A-B". */
 bool port_range_parse(const char *text, struct port_range *range);
 
+/* At a local address, or on any port of one of the loopback's. */
 int socket_listen_local(const char *address, struct error *error);
 
 /* On every address of this host. */

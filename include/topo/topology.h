@@ -25,6 +25,15 @@ int topology_read_xml(const char *xml_path, struct strbuf *xml, struct error *er
 char *topology_export(const struct topology *topology);
 struct topology *topology_import(const char *text, struct error *error);
 
+/* The same for the ranks of this host, in which every CPU is allowed, since they may be in another
+ * slot's cpuset. NULL unless topology_is_real(). */
+char *topology_export_for_ranks(const struct topology *topology);
+
+/* The indexes, by hwloc's logical numbers, of the objects of a type that have any of `cpus`. The
+ * caller frees the set. */
+hwloc_bitmap_t topology_objects_with(const struct topology *topology, hwloc_obj_type_t type,
+                                     hwloc_const_bitmap_t cpus);
+
 void topology_destroy(struct topology *topology);
 
 /* Lives as long as the topology. */

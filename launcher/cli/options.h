@@ -10,6 +10,8 @@ enum gpu_visibility { VISIBILITY_DEFAULT, VISIBILITY_OWN, VISIBILITY_ALL };
 
 enum container { CONTAINER_AUTO, CONTAINER_YES, CONTAINER_NO };
 
+enum launch { LAUNCH_AUTO, LAUNCH_MPIRUN, LAUNCH_DIRECT };
+
 enum files { FILES_AUTO, FILES_END, FILES_OFF };
 
 struct options {
@@ -21,6 +23,7 @@ struct options {
 
     enum mpi_kind mpi;
     char *mpi_prefix;
+    enum launch launch;
     struct strvec mca;     /* "KEY=VALUE" */
     struct strvec exports; /* "NAME" or "NAME=VALUE" */
     struct strvec mpirun_arguments;

@@ -62,6 +62,7 @@ const struct option_spec option_table[] = {
     {"gpudirect", "auto|require|off", NULL, CHOICE(gpudirect, GPUDIRECT_AUTO)},
     {"resource", "TAG=VARIABLE", NULL, LIST(resources), .accepts = is_one_pair},
     {"mpi-prefix", "DIR", NULL, TEXT(mpi_prefix)},
+    {"launch", "auto|mpirun|direct", NULL, CHOICE(launch, LAUNCH_AUTO)},
     {"mca", "KEY VALUE", NULL, .kind = OPTION_PAIR, AT(mca), .accepts = begins_with_name},
     {"x", "NAME[=VALUE]", NULL, LIST(exports), .accepts = begins_with_name},
     {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments), .accepts = is_anything},

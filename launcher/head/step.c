@@ -343,7 +343,7 @@ static int place(struct step *step, struct error *error)
 
 static int assign(struct step *step, struct error *error)
 {
-    const struct launch_on_head *method = launch_method_for(step->launch.mpi).head;
+    const struct launch_on_head *method = launch_method_of(step->launch.method).head;
     if (step_plan_complete(step->plan, error) < 0 ||
         !(step->method_state = method->create(&step->launch, error)))
         return -1;

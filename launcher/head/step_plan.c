@@ -143,7 +143,10 @@ static int check_one_mpi(const struct step_plan *plan, const struct request_node
     const struct mpi_install *ours = &plan->parts[0].resources.install;
     for (size_t i = 1; i < plan->step->node_count; i++) {
         const struct mpi_install *theirs = &step_plan_resources(plan, i)->install;
-        if ((theirs->kind == ours->kind && theirs->major == ours->major) ||
+        const bool is_in_image =
+            plan->parts[0].resources.in_container &&
+            (theirs->kind == MPI_KIND_UNKNOWN || ours->kind == MPI_KIND_UNKNOWN);
+        if ((theirs->kind == ours->kind && theirs->major == ours->major) || is_in_image ||
             !uses_mpi(plan, counts, i))
             continue;
         error_set(error,
@@ -154,6 +157,25 @@ static int check_one_mpi(const struct step_plan *plan, const struct request_node
         return error_name_node(error, plan->nodes[i].identity);
     }
     return 0;
+}
+
+static void choose_method(struct step_plan *plan, const struct request_node *counts)
+{
+    struct launch_step *step = plan->step;
+    AUTO_FREE const struct resources **users =
+        xcalloc(step->node_count, sizeof(struct resources *));
+    size_t count = 0;
+    for (size_t i = 0; i < step->node_count; i++) {
+        if (i > 0 && !uses_mpi(plan, counts, i))
+            continue;
+        users[count] = step_plan_resources(plan, i);
+        step->protocols |= users[count++]->protocols;
+    }
+    step->mpi = users[0]->install.kind;
+    step->method =
+        launch_method_choose(step->options->launch, users, count, &plan->layout.launch_reason);
+    plan->layout.launch = launch_method_name(step->method);
+    plan->layout.mpi = users[0]->install.description;
 }
 
 /* The layout's nodes are shallow copies of the grants. */
@@ -172,8 +194,7 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
     }
     if (request_count(counts, count, error) < 0 || check_one_mpi(plan, counts, error) < 0)
         return -1;
-    plan->step->mpi = plan->parts[0].resources.install.kind;
-    layout->mpi = plan->parts[0].resources.install.description;
+    choose_method(plan, counts);
     for (size_t i = 0; i < count; i++) {
         struct layout_host *host = &layout->hosts[plan->parts[i].host];
         if (!host->nodes) {
@@ -332,10 +353,12 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index,
     const struct strvec *masters = &plan->hosts[0].addresses;
     AUTO_FREE char *master = xstrdup(masters->count > 0 ? masters->items[0] : LOOPBACK);
     struct assignment assignment = {
+        .method = plan->step->method,
         .job_size = plan->layout.rank_count,
         .first_rank = node->first_rank,
         .threads = placed->nodes[index - host->first].threads,
         .keeps_going = plan->step->options->keep_going,
+        .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count
                               ? placed->plan.ranks + (node->first_rank - placed->first_rank)
                               : NULL,
@@ -378,9 +401,9 @@ void step_plan_gather_notes(struct step_plan *plan)
                                    lists[list]->items[j]);
     }
     const struct mpi_runtime *runtime = mpi_runtime_of(plan->step->mpi);
-    for (size_t h = 0; runtime && h < plan->layout.host_count; h++)
+    for (size_t h = 0; plan->step->method != METHOD_PLAIN && h < plan->layout.host_count; h++)
         plan->layout.hosts[h].is_one_to_mpi =
-            plan->hosts[h].sharing.one_dev_shm || !runtime->needs_one_dev_shm;
+            plan->hosts[h].sharing.one_dev_shm || !runtime || !runtime->needs_one_dev_shm;
     layout_note_local_ranks(&plan->layout, plan->step->options->mpi == MPI_KIND_NONE,
                             &plan->warnings);
     strvec_extend(&plan->layout.notes, &plan->transport.notes);

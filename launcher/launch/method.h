@@ -20,6 +20,8 @@ struct launch_step {
     const struct options *options;
     const struct layout *layout;
     enum mpi_kind mpi;
+    enum method method;
+    int protocols;                   /* as in struct resources, over all nodes */
     const struct launch_node *nodes; /* in the order of their ranks */
     size_t node_count;
     const struct failures *failures;
@@ -57,14 +59,10 @@ struct launch_on_head {
     void (*destroy)(void *state);
 };
 
-/* In the order of their calls. `survey`, `greet` and `wind_down` may be NULL. */
+/* In the order of their calls. `greet` and `wind_down` may be NULL. */
 struct launch_on_node {
+    /* Both come when the assignment has; a dry run has only the first. */
     void *(*create)(struct step_context *step, struct ranks *ranks);
-
-    /* May add to the step's options and resources, before the head is told of them. */
-    int (*survey)(void *state, struct error *error);
-
-    /* The assignment has come. */
     int (*prepare)(void *state, struct error *error);
 
     const struct message_handler *messages;
@@ -83,6 +81,14 @@ struct launch_method {
     const struct launch_on_node *node;
 };
 
-struct launch_method launch_method_for(enum mpi_kind mpi);
+struct launch_method launch_method_of(enum method method);
+
+/* Chooses for a step, from the resources of the nodes that take part in it, the first node's first.
+ * `reason` completes "since ...", and is NULL without an MPI. The caller frees it. */
+enum method launch_method_choose(enum launch option, const struct resources *const *nodes,
+                                 size_t count, char **reason);
+
+/* "plain", "mpirun" or "direct". */
+const char *launch_method_name(enum method method);
 
 #endif

@@ -63,6 +63,16 @@ static void look_for_container_call(struct command_traits *traits, const char *t
     }
 }
 
+static void look_for_spawn(struct command_traits *traits, const char *name, const char *text)
+{
+    static const char *const signs[] = {".Spawn",     "mpi4py.futures", "import futures",
+                                        "Comm_spawn", "comm.spawn",     "Publish_name",
+                                        "Lookup_name"};
+    for (size_t i = 0; i < LENGTH(signs); i++)
+        if (strstr(text, signs[i]))
+            keep_first(&traits->spawner, name);
+}
+
 /* Returns the words that a variable at the start of a command stands for, then the rest. */
 static void expand(const struct inspection *inspection, char *const *words, char *const *arguments,
                    struct strvec *expanded)
@@ -159,6 +169,8 @@ static void inspect_wrapped(struct inspection *inspection, char *const *words)
 {
     if (text_equal(words[0], "command") && words[1] && words[1][0] == '-')
         return;
+    inspection->traits->clears_env |= text_equal(basename(words[0]), "env") && words[1] &&
+                                      text_matches(words[1], "-|-i|--ignore-environment");
     for (char *const *word = words + 1; *word; word++) {
         if (text_after(*word, "LD_LIBRARY_PATH="))
             assign(inspection, *word);
@@ -177,10 +189,12 @@ static void inspect_wrapped(struct inspection *inspection, char *const *words)
 static void inspect_interpreter(struct inspection *inspection, char *const *words)
 {
     keep_first(&inspection->traits->interpreter, basename(words[0]));
-    for (; *words; words++) {
+    for (char *const *word = words; *word; word++) {
         AUTO_STRBUF struct strbuf script = {0};
-        if (text_matches(*words, "*.py|*.pl") && read_start(inspection, *words, &script))
+        if (text_matches(*word, "*.py|*.pl|*.jl|*.R") && read_start(inspection, *word, &script))
             look_for_container_call(inspection->traits, strbuf_text(&script));
+        look_for_spawn(inspection->traits, basename(*word), strbuf_text(&script));
+        look_for_spawn(inspection->traits, basename(words[0]), *word);
     }
 }
 
@@ -232,6 +246,7 @@ static void inspect_file(struct inspection *inspection, char *const *words)
         } else {
             keep_first(&inspection->traits->interpreter, name);
             look_for_container_call(inspection->traits, text.data);
+            look_for_spawn(inspection->traits, basename(words[0]), text.data);
         }
         return;
     }
@@ -277,6 +292,7 @@ void command_traits_release(struct command_traits *traits)
     free(traits->container_tool);
     free(traits->interpreter);
     free(traits->unknown);
+    free(traits->spawner);
     for (size_t i = 0; i < traits->program_count; i++) {
         free(traits->programs[i].path);
         free(traits->programs[i].library_path);

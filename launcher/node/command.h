@@ -18,6 +18,8 @@ struct command_traits {
     char *container_tool;
     char *interpreter;                /* of another language than the shell's */
     char *unknown;                    /* a command that could not be found */
+    char *spawner;                    /* a script that seems to start or look up MPI processes */
+    bool clears_env;                  /* it has `env -i` */
     bool is_wrapped;                  /* the program is a wrapper or a shell script */
     bool is_script;                   /* a shell decides which of the programs run */
     struct command_program *programs; /* the first few, each once, and without known wrappers */

@@ -175,6 +175,30 @@ static void choose_library_folders(struct step_context *step, const struct comma
     strvec_push(&step->library_folders, step->resources.install.libdir);
 }
 
+/* Whether the ranks can do without any MPI of this node's, as in a container. */
+static bool brings_its_own(const struct step_context *step, const struct own_mpi *own)
+{
+    const struct options *options = &step->options;
+    return options->launch != LAUNCH_MPIRUN && options->mpirun_arguments.count == 0 &&
+           !options->check && (!own->program || own->linkage.library.path);
+}
+
+/* A program in a container may have any MPI, whichever the node has. */
+static int choose_protocols(const struct step_context *step, const struct own_mpi *own)
+{
+    const enum mpi_kind found = step->resources.install.kind;
+    if (step->options.mpi != MPI_KIND_AUTO || step->resources.in_container)
+        return mpi_direct_protocols(step->options.mpi);
+    return mpi_direct_protocols(found == MPI_KIND_UNKNOWN ? own->linkage.kind : found);
+}
+
+static enum mpi_use find_use(const struct command_traits *command, const struct own_mpi *own)
+{
+    if (!own->program)
+        return MPI_USE_UNKNOWN;
+    return command->is_wrapped || command->interpreter ? MPI_USE_WRAPPED : MPI_USE_LINKED;
+}
+
 int mpi_choice_make(struct step_context *step, const struct command_traits *command,
                     struct mpi_mismatch *mismatch, struct error *error)
 {
@@ -191,8 +215,22 @@ int mpi_choice_make(struct step_context *step, const struct command_traits *comm
         .trusts_default_knob = step->local->slot.moved_from != NULL,
     };
     struct mpi_finding finding = {.notes = &step->resources.notes};
-    if (mpi_install_find(&step->resources.install, &search, &finding, error) < 0)
+    struct mpi_install *install = &step->resources.install;
+    const bool is_found = mpi_install_find(install, &search, &finding, error) == 0;
+    const bool is_foreign = is_found && search.linkage && finding.source == MPI_FROM_HOST &&
+                            step->options.mpi == MPI_KIND_AUTO && install->kind != own.linkage.kind;
+    const bool does_without = (finding.is_absent || is_foreign) && brings_its_own(step, &own);
+    if (!is_found && !does_without)
         return -1;
+    if (does_without) {
+        *error = (struct error){0};
+        mpi_install_release(install);
+        install->kind = MPI_KIND_UNKNOWN;
+    }
+    step->resources.protocols = choose_protocols(step, &own);
+    step->mpi_use = find_use(command, &own);
+    if (does_without)
+        return 0;
     step->mpi_is_guessed = finding.source == MPI_FROM_PROGRAM;
     if (own.program)
         judge(step, command, &own, finding.source == MPI_FROM_USER, mismatch);

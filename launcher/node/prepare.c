@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "bind/binding.h"
 
 int prepare_adopt_order(struct step_context *step, const struct step_order *order,
@@ -30,6 +31,19 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
     return 0;
 }
 
+/* A script may set variables on the way to the tool, which the launcher's would then outrank. */
+static enum container_env choose_container_env(const struct options *options,
+                                               const struct guesses *guesses)
+{
+    const char *tool = guesses->command.container_tool;
+    if (!guesses->in_container || (tool && !text_matches(tool, "apptainer|singularity")))
+        return CONTAINER_ENV_NONE;
+    for (size_t i = 0; i < options->program.count && !guesses->command.is_script; i++)
+        if (text_matches(options->program.items[i], "-e|-C|--cleanenv|--containall|--compat"))
+            return CONTAINER_ENV_ALL;
+    return CONTAINER_ENV_IDENTITY;
+}
+
 static void inspect_command(struct step_context *step, const struct step_order *order,
                             struct guesses *guesses)
 {
@@ -46,6 +60,7 @@ static void inspect_command(struct step_context *step, const struct step_order *
     guesses_make(guesses, &step->options,
                  &(struct program_search){step->directory, origin, &step->env});
     step->resources.in_container = guesses->in_container;
+    step->container_env = choose_container_env(&step->options, guesses);
     step->binds_threads = guesses->binds_threads;
 }
 
@@ -139,6 +154,11 @@ void prepare_remarks(const struct step_context *step, const struct guesses *gues
     remark_on_threads(step, guesses, notes, warnings);
     if (guesses->mismatch.text && step->assignment.job_size > 1)
         strvec_push(warnings, guesses->mismatch.text);
+    if (guesses->command.clears_env && step->mpi_use == MPI_USE_WRAPPED &&
+        step->assignment.method == METHOD_MPIRUN && step->assignment.job_size > 1)
+        strvec_push(warnings,
+                    "the command has `env -i`, behind which each rank of an MPI program "
+                    "runs as a job of one; keep the variables that begin with PMI and OMPI");
     const char unreachable = rlimits_find_unreachable(&step->limits);
     if (unreachable)
         strvec_pushf(warnings,

@@ -11,6 +11,7 @@
 #include "base/worker.h"
 #include "check/build.h"
 #include "launch/method.h"
+#include "node/launch_needs.h"
 #include "node/prepare.h"
 #include "node/resources.h"
 
@@ -18,7 +19,7 @@ struct node_step {
     struct step_context context;
     struct ranks *ranks;
     const struct launch_on_node *method;
-    void *launch; /* the method's state; NULL until the MPI is found */
+    void *launch; /* the method's state; NULL until the assignment has come */
     struct guesses guesses;
     struct claims claims;
     struct worker worker;
@@ -66,11 +67,8 @@ static int survey(struct node_step *step, const struct step_order *order, struct
 {
     struct step_context *context = &step->context;
     if (prepare_adopt_order(context, order, error) < 0 ||
-        prepare_find_mpi(context, order, &step->guesses, error) < 0)
-        return -1;
-    step->method = launch_method_for(context->resources.install.kind).node;
-    step->launch = step->method->create(context, step->ranks);
-    if (step->method->survey && step->method->survey(step->launch, error) < 0)
+        prepare_find_mpi(context, order, &step->guesses, error) < 0 ||
+        launch_needs_survey(context, &step->guesses.command, error) < 0)
         return -1;
     prepare_settle_guesses(context, order, &step->guesses);
     if (resources_survey_cpus(context, error) < 0)
@@ -164,13 +162,15 @@ static bool handle_assign(void *data, const struct message *message)
 {
     struct node_step *step = data;
     struct step_context *context = &step->context;
-    if (!step->launch || step->worker.running || step->request.type != MSG_STEP)
+    if (!context->resources.grant.mask || step->worker.running || step->request.type != MSG_STEP)
         return false;
     step->request = *message;
     assignment_wire(message->body, &context->assignment);
     if (!wire_done(message->body))
         return false;
     step_context_adopt_exports(context);
+    step->method = launch_method_of(context->assignment.method).node;
+    step->launch = step->method->create(context, step->ranks);
     ranks_assign(step->ranks, context->from_script ? channel_take_fd(link_channel(context->head))
                                                    : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     struct error error = {0};

@@ -129,6 +129,8 @@ void resources_wire(struct wire *wire, struct resources *resources)
     fabric_wire(wire, &resources->fabric);
     wire_strvec(wire, &resources->options);
     output_style_wire(wire, &resources->output);
+    wire_range(wire, &resources->protocols, 0, MPI_PROTOCOL_ALL);
+    wire_optional_string(wire, &resources->mpirun_reason);
     wire_bool(wire, &resources->in_container);
     wire_int(wire, &resources->reachable_folders);
     wire_strvec(wire, &resources->notes);
@@ -141,6 +143,7 @@ void resources_release(struct resources *resources)
     fabric_release(&resources->fabric);
     strvec_release(&resources->options);
     output_style_release(&resources->output);
+    free(resources->mpirun_reason);
     strvec_release(&resources->notes);
     *resources = (struct resources){0};
 }
@@ -179,6 +182,8 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     wire_range(wire, &assignment->first_rank, 0, MAX_RANKS);
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
     wire_bool(wire, &assignment->keeps_going);
+    wire_bool(wire, &assignment->has_devices);
+    WIRE_ENUM(wire, &assignment->method, METHOD_DIRECT);
     plan_wire(wire, &assignment->plan);
     wire_strvec(wire, &assignment->transport);
     wire_strvec(wire, &assignment->exports);

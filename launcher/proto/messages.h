@@ -8,14 +8,14 @@
 #include <signal.h>
 
 #include "base/rlimits.h"
-#include "mpi/dialect.h"
-#include "mpi/fabric.h"
+#include "mpi/direct.h"
 #include "net/seal.h"
 #include "place/plan.h"
 
 /* The first argument with which htmpirun starts itself. */
 #define ROLE_NODE "--internal-node"
 #define ROLE_PROXY "--internal-proxy"
+#define ROLE_PMIX "--internal-pmix"
 #define ROLE_ENVIRONMENT "--internal-environment"
 
 /* With the body of each, and after an arrow that of its reply. */
@@ -134,8 +134,10 @@ struct resources {
     struct plan_node grant; /* without ranks and threads */
     struct mpi_install install;
     struct fabric fabric;
-    struct strvec options;      /* as words: what the launch method has added to the step's */
-    struct output_style output; /* as the launch method was asked for */
+    struct strvec options;      /* as words: those that stand for what was asked of mpirun */
+    struct output_style output; /* as mpirun was asked for */
+    int protocols;              /* enum mpi_protocol, or'ed: those that its ranks may speak */
+    char *mpirun_reason;        /* why they had better be started by mpirun; or NULL */
     bool in_container;
     int reachable_folders; /* a bit for each of the leader's shared folders */
     struct strvec notes;
@@ -172,12 +174,17 @@ struct host_sharing {
     bool one_pid_namespace;
 };
 
+/* The ways to start ranks, of launch/method.h. */
+enum method { METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT };
+
 /* A node's part of the plan. */
 struct assignment {
+    enum method method;
     int job_size;
     int first_rank;
     int threads;
     bool keeps_going;
+    bool has_devices;        /* as in struct transport */
     struct plan plan;        /* its own ranks */
     struct strvec transport; /* changes to the environment: the launcher's */
     struct strvec exports;   /* and the user's */

@@ -90,6 +90,7 @@ void step_context_release(struct step_context *step)
     strvec_release(&step->user_env);
     free(step->directory);
     free(step->folder);
+    mpirun_request_release(&step->mpirun_request);
     strvec_release(&step->library_folders);
     resources_release(&step->resources);
     assignment_release(&step->assignment);

@@ -8,6 +8,16 @@
 /* Having one of these in LD_LIBRARY_PATH is no choice of a library. */
 #define SYSTEM_LIBDIRS "/lib|/lib64|/usr/lib|/usr/lib64|/lib/*-linux-gnu|/usr/lib/*-linux-gnu"
 
+/* What is known of the command and MPI. */
+enum mpi_use {
+    MPI_USE_UNKNOWN,
+    MPI_USE_WRAPPED, /* a wrapper or a script runs a program that is linked with an MPI */
+    MPI_USE_LINKED,  /* the command is such a program itself */
+};
+
+/* Which of the launcher's variables are to be carried into a container of Apptainer's. */
+enum container_env { CONTAINER_ENV_NONE, CONTAINER_ENV_IDENTITY, CONTAINER_ENV_ALL };
+
 struct step_context {
     struct local *local;
     struct link *head;
@@ -22,6 +32,9 @@ struct step_context {
     char *folder;    /* for the step's private files */
     struct resources resources;
     bool binds_threads;
+    enum mpi_use mpi_use;
+    enum container_env container_env;
+    struct mpirun_request mpirun_request;
     bool mpi_is_guessed;           /* from the program's libraries */
     struct strvec library_folders; /* that the ranks' LD_LIBRARY_PATH needs, after the user's own */
 

@@ -1,8 +1,9 @@
 /* The table of features. */
 #include "ranks/features.h"
 
+/* The last copies the variables that the others have set. */
 static const struct feature *const FEATURES[] = {&feature_placement, &feature_custom_resources,
-                                                 NULL};
+                                                 &feature_container, NULL};
 
 int features_check(const struct step_context *step, struct error *error)
 {

@@ -29,5 +29,6 @@ int features_before_exec(const struct rank_context *rank, struct error *error);
 
 extern const struct feature feature_placement;
 extern const struct feature feature_custom_resources;
+extern const struct feature feature_container;
 
 #endif

@@ -225,9 +225,9 @@ static void report_end(const struct rank *rank, struct rank_end end)
         (ranks->step->assignment.keeps_going || is_planned) && !ranks->state.stopping;
     if (failure.tolerated)
         failure.cause = CAUSE_RANK_EXIT;
+    report_failure(ranks, failure);
     if (failure.tolerated && ranks->hooks.tolerated)
         ranks->hooks.tolerated(ranks->data, rank->context.index);
-    report_failure(ranks, failure);
 }
 
 static void on_rank_end(void *data)
@@ -310,6 +310,11 @@ const struct ranks_state *ranks_state(const struct ranks *ranks)
 struct forwarder *ranks_forwarder(const struct ranks *ranks)
 {
     return ranks->forwarder;
+}
+
+struct process *ranks_process(const struct ranks *ranks, size_t index)
+{
+    return ranks->processes[index];
 }
 
 int ranks_reserve_descriptors(size_t count, int each, struct error *error)

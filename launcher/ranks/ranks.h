@@ -48,6 +48,9 @@ void ranks_set_hooks(struct ranks *ranks, const struct rank_hooks *hooks, void *
 const struct ranks_state *ranks_state(const struct ranks *ranks);
 struct forwarder *ranks_forwarder(const struct ranks *ranks);
 
+/* That of an assigned rank. */
+struct process *ranks_process(const struct ranks *ranks, size_t index);
+
 /* Raises the limit on open files, for a process that holds `each` for so many ranks. */
 int ranks_reserve_descriptors(size_t count, int each, struct error *error);
 

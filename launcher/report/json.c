@@ -72,6 +72,8 @@ static void add(struct strbuf *out, const char *before, json_t *value)
 void report_json(const struct layout *layout, struct strbuf *out)
 {
     add(out, "{\"format\": 1,\n \"mpi\": ", text_json(layout->mpi));
+    add(out, ",\n \"launch\": ", text_json(layout->launch));
+    add(out, ",\n \"launch_reason\": ", text_json(layout->launch_reason));
     add(out, ",\n \"transport\": ", text_json(layout->transport));
     add(out, ",\n \"network\": ", text_json(layout->account.network));
     add(out, ",\n \"host_buffers\": ", text_json(layout->account.host_buffers));

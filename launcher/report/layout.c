@@ -41,5 +41,6 @@ void layout_release(struct layout *layout)
         free(layout->hosts[i].nodes);
     }
     free(layout->hosts);
+    free(layout->launch_reason);
     strvec_release(&layout->notes);
 }

@@ -203,6 +203,8 @@ static void add_summary(const struct layout *layout, struct strbuf *out)
                 plural(layout->rank_count), nodes, plural(nodes), layout->host_count,
                 plural((long)layout->host_count));
     add_line(out, "MPI", layout->mpi);
+    if (layout->launch_reason)
+        strbuf_addf(out, "launch: %s, since %s\n", layout->launch, layout->launch_reason);
     add_line(out, "network", layout->account.network);
     add_line(out, "transport", layout->transport);
     add_line(out, "reason", layout->account.reason);

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/strbuf.h"
+#include "base/limits.h"
 
 enum { MAX_SEGMENTS = 256, MAX_ENTRIES = 2048, MAX_STRING = 64 << 10 };
 
@@ -82,9 +82,13 @@ static void read_dynamic(int fd, const ElfW(Phdr) * segments, size_t segment_cou
     if (!read_at(fd, entries, room * sizeof *entries, dynamic->p_offset))
         return;
     uint64_t strings = 0;
-    for (size_t i = 0; entries[i].d_tag != DT_NULL; i++)
+    for (size_t i = 0; entries[i].d_tag != DT_NULL; i++) {
         if (entries[i].d_tag == DT_STRTAB)
-            strings = offset_of(segments, segment_count, entries[i].d_un.d_ptr);
+            strings = needs->names_offset =
+                offset_of(segments, segment_count, entries[i].d_un.d_ptr);
+        if (entries[i].d_tag == DT_STRSZ)
+            needs->names_size = entries[i].d_un.d_val;
+    }
     for (size_t i = 0; strings && entries[i].d_tag != DT_NULL; i++)
         take_entry(fd, &entries[i], strings, needs);
 }
@@ -108,6 +112,17 @@ bool elf_read_needs(const char *path, struct elf_needs *needs)
     if (dynamic < header.e_phnum)
         read_dynamic(fd, segments, header.e_phnum, &segments[dynamic], needs);
     return true;
+}
+
+void elf_read_names(const char *path, struct strbuf *names)
+{
+    AUTO(elf_needs_release) struct elf_needs needs = {0};
+    if (!elf_read_needs(path, &needs) || !needs.names_offset || needs.names_size > MAX_FILE_BYTES)
+        return;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_FREE char *table = xcalloc(needs.names_size + 1, 1);
+    if (read_at(fd, table, needs.names_size, needs.names_offset))
+        strbuf_add(names, table, needs.names_size);
 }
 
 void elf_needs_release(struct elf_needs *needs)

@@ -176,3 +176,16 @@ bool relative_is_launcher(const struct relative *relative)
     return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
            theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
+
+bool relative_holds_socket(const struct relative *relative, unsigned long inode)
+{
+    AUTO_STRVEC struct strvec paths = {0};
+    file_glob(&paths, "/proc/%d/fd/*", relative->proc_id);
+    for (size_t i = 0; i < paths.count; i++) {
+        struct stat status;
+        if (stat(paths.items[i], &status) == 0 && S_ISSOCK(status.st_mode) &&
+            status.st_ino == inode)
+            return true;
+    }
+    return false;
+}

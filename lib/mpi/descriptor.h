@@ -1,6 +1,7 @@
 /* All that differs between MPIs, as one struct for each.
  *
- * The shared files of lib/mpi (install.c, linkage.c, fabric.c, transport*.c, dialect.c, runtime.c)
+ * The shared files of lib/mpi (install.c, linkage.c, fabric.c, transport*.c, dialect.c, runtime.c,
+ * direct.c)
  * name no MPI: they ask its descriptor. An MPI's own files define the descriptor, and may call only
  * the helpers below them (install_files.h, transport_settings.h, rules.h, suggest.h and
  * mpi_share_name()), none of which looks a descriptor up.
@@ -10,7 +11,7 @@
 #define MPI_DESCRIPTOR_H
 
 #include "install_files.h"
-#include "mpi/runtime.h"
+#include "mpi/direct.h"
 
 struct decision;
 struct isolation;
@@ -85,6 +86,16 @@ struct mpi_transport_hooks {
     void (*find_obstacles)(const struct decision *decision, struct strvec *obstacles);
 };
 
+/* An MPI's part of mpi/direct.h. */
+struct mpi_direct {
+    enum mpi_protocol protocol;
+    bool is_default;
+    const char *mpirun_settings; /* patterns of the "NAME=value" that only its mpirun carries out */
+    void (*settings)(const struct mpi_node_context *node, struct strvec *changes);
+    void (*export_rank)(const struct mpi_rank *rank, struct strvec *changes);
+    bool (*describe_abort)(int rank, int code, struct error *error);
+};
+
 struct mpi_descriptor {
     enum mpi_kind kind;
     const char *name;         /* "Open MPI" */
@@ -93,6 +104,7 @@ struct mpi_descriptor {
     const struct mpi_layout *layout;
     const struct mpi_transport_hooks *transport;
     const struct mpi_runtime *runtime;
+    const struct mpi_direct *direct;
 
     /* Patterns, as for text_matches(). */
     const char *daemon_names;      /* the programs that mpirun may ask its agent to start */
@@ -122,7 +134,7 @@ extern const struct mpi_descriptor openmpi_descriptor, mpich_descriptor;
 /* Every MPI, in the order in which they are looked for. It ends with NULL. */
 extern const struct mpi_descriptor *const mpi_descriptors[];
 
-/* NULL for MPI_KIND_NONE and MPI_KIND_AUTO. */
+/* NULL for MPI_KIND_AUTO, MPI_KIND_NONE and MPI_KIND_UNKNOWN. */
 const struct mpi_descriptor *mpi_descriptor_of(enum mpi_kind kind);
 
 #endif

@@ -317,7 +317,9 @@ static int find(struct finder *finder, struct mpi_finding *finding, struct error
     if (try_setup(finder))
         return 0;
     const bool setup_failed = finder->unusable != NULL;
-    if (!try_unnamed(finder, finding))
+    const bool is_found = try_unnamed(finder, finding);
+    finding->is_absent = !is_found && !setup_failed;
+    if (!is_found)
         return setup_failed ? error_set(error,
                                         "cannot use the MPI that --setup has put on PATH, as %s; "
                                         "name the folder that holds the real bin/mpirun with "
@@ -347,7 +349,7 @@ int mpi_install_find(struct mpi_install *install, const struct mpi_search *searc
 
 void mpi_install_wire(struct wire *wire, struct mpi_install *install)
 {
-    WIRE_ENUM(wire, &install->kind, MPI_KIND_NONE);
+    WIRE_ENUM(wire, &install->kind, MPI_KIND_UNKNOWN);
     wire_int(wire, &install->major);
     wire_optional_string(wire, &install->description);
     wire_optional_string(wire, &install->mpirun);

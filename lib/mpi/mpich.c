@@ -1,5 +1,5 @@
-/* MPICH's descriptor: where it is installed, and how it is started through Hydra. The descriptor is
- * at the end. Its other parts are in mpich_dialect.c and mpich_transport.c. */
+/* MPICH's descriptor: where it is installed, and how it is started, through Hydra or directly.
+ * The descriptor is at the end. Its other parts are in mpich_dialect.c and mpich_transport.c. */
 #include "base/alloc.h"
 #include "base/file.h"
 #include "descriptor.h"
@@ -125,6 +125,42 @@ const struct mpi_runtime mpi_runtime_mpich = {
     .settings = settings,
 };
 
+static void direct_settings(const struct mpi_node_context *node, struct strvec *changes)
+{
+    settings(node, changes);
+    mpi_suggest(node, changes, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"); /* as Hydra does */
+}
+
+static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
+{
+    strvec_pushf(changes, "PMI_RANK=%d", rank->number);
+    strvec_pushf(changes, "PMI_SIZE=%d", rank->job_size);
+    strvec_pushf(changes, "MPI_LOCALRANKID=%d", rank->number - rank->dev_shm.first);
+    strvec_pushf(changes, "MPI_LOCALNRANKS=%d", rank->dev_shm.count);
+}
+
+/* MPICH's error codes are far above those that programs give to MPI_Abort, and end in the class. */
+static bool describe_abort(int rank, int code, struct error *error)
+{
+    enum { LEAST_ERROR_CODE = 1 << 16, CLASS_MASK = 0x7f };
+    enum { ERR_OTHER = 15, ERR_IN_STATUS = 17, ERR_PROC_FAILED = 101 };
+    const int class = code & CLASS_MASK;
+    const bool is_error = code >= LEAST_ERROR_CODE;
+    error_set(error, "rank %d %s with code %d; see its output", rank,
+              is_error ? "met an MPI error or called MPI_Abort" : "called MPI_Abort", code);
+    return is_error && ((class >= ERR_OTHER && class <= ERR_IN_STATUS) || class == ERR_PROC_FAILED);
+}
+
+static const struct mpi_direct direct = {
+    .protocol = MPI_PROTOCOL_PMI,
+    .is_default = true,
+    .mpirun_settings = "MPIEXEC_TIMEOUT=?*|MPIEXEC_PREFIX*=?*|MPIR_CVAR_PMI_VERSION=2|"
+                       "I_MPI_JOB_TIMEOUT=?*|I_MPI_MPIEXEC_TIMEOUT=?*|I_MPI_GTOOL=?*|I_MPI_PMI*=?*",
+    .settings = direct_settings,
+    .export_rank = export_rank,
+    .describe_abort = describe_abort,
+};
+
 const struct mpi_descriptor mpich_descriptor = {
     .kind = MPI_KIND_MPICH,
     .name = "MPICH",
@@ -132,6 +168,7 @@ const struct mpi_descriptor mpich_descriptor = {
     .layout = &layout,
     .transport = &mpich_transport_hooks,
     .runtime = &mpi_runtime_mpich,
+    .direct = &direct,
     .daemon_names = "hydra_pmi_proxy|" INTEL_DAEMON,
     .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",
     .setting_variables = "MPIR_CVAR_*",

@@ -11,6 +11,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "openmpi_ranks.h"
 #include "parameters.h"
 #include "rules.h"
 #include "suggest.h"
@@ -149,25 +150,11 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     return 0;
 }
 
-/* Suggests PREFIX_if_include, unless the user or the site has chosen interfaces. Open MPI rejects a
- * list of interfaces to use together with one to avoid. */
-static void suggest_interface(const struct mpi_node_context *node, struct strvec *changes,
-                              const char *prefix, const char *interface)
-{
-    AUTO_FREE char *include = xformat("%s_if_include", prefix);
-    AUTO_FREE char *exclude = xformat("%s_if_exclude", prefix);
-    const struct strvec *site = &node->fabric->site_mca;
-    const bool chosen =
-        mpi_is_set(node, exclude) || env_get(site, include) || env_get(site, exclude);
-    mpi_suggest(node, changes, include, chosen ? NULL : interface);
-}
-
 static void suggest_network(const struct mpi_node_context *node, struct strvec *changes)
 {
     const char *interface = node->interface;
-    suggest_interface(node, changes, "OMPI_MCA_btl_tcp", interface);
     if (!uses_prrte(node->install)) {
-        suggest_interface(node, changes, "OMPI_MCA_oob_tcp", interface);
+        openmpi_suggest_interface(node, changes, "OMPI_MCA_oob_tcp", interface);
         return;
     }
     /* PRRTE still obeys the old names, and never takes the loopback. */
@@ -177,8 +164,8 @@ static void suggest_network(const struct mpi_node_context *node, struct strvec *
     for (size_t i = 0; i < LENGTH(old_names); i++)
         if (mpi_is_set(node, old_names[i]))
             return;
-    suggest_interface(node, changes, "PRTE_MCA_prte",
-                      text_equal(interface, "lo") ? NULL : interface);
+    openmpi_suggest_interface(node, changes, "PRTE_MCA_prte",
+                              text_equal(interface, "lo") ? NULL : interface);
 }
 
 /* Picks one free port of the range for mpirun or a daemon, which would take every port that it is
@@ -192,17 +179,10 @@ static char *find_daemon_port(struct port_range ports)
 
 static void suggest_ports(const struct mpi_node_context *node, struct strvec *changes)
 {
-    const struct port_range ports = node->ports;
-    AUTO_FREE char *first = xformat("%d", ports.first);
-    AUTO_FREE char *count = xformat("%d", ports.last - ports.first + 1);
-    AUTO_FREE char *daemon_port = find_daemon_port(ports);
+    AUTO_FREE char *daemon_port = find_daemon_port(node->ports);
     const char *project = uses_prrte(node->install) ? "PRTE_MCA" : "OMPI_MCA";
     for (int version = 4; version <= 6; version += 2) {
-        AUTO_FREE char *min_name = xformat("OMPI_MCA_btl_tcp_port_min_v%d", version);
-        AUTO_FREE char *count_name = xformat("OMPI_MCA_btl_tcp_port_range_v%d", version);
         AUTO_FREE char *daemon_name = xformat("%s_oob_tcp_dynamic_ipv%d_ports", project, version);
-        mpi_suggest(node, changes, min_name, first);
-        mpi_suggest(node, changes, count_name, count);
         mpi_suggest(node, changes, daemon_name, daemon_port);
         /* PRRTE 4.0 renamed it, and knows no synonym. */
         AUTO_FREE char *new_name = xformat("PRTE_MCA_prte_dynamic_ipv%d_ports", version);
@@ -211,61 +191,24 @@ static void suggest_ports(const struct mpi_node_context *node, struct strvec *ch
     }
 }
 
-/* Moves all the files that the ranks of a host share to the shared folder, since each slot has a
- * /tmp and a /dev/shm of its own. That includes the session folder, where smcuda and shared file
- * pointers keep files. */
-static void suggest_folders(const struct mpi_node_context *node, struct strvec *changes)
-{
-    const bool prrte = uses_prrte(node->install);
-    const char *const names[] = {
-        prrte ? "OMPI_MCA_btl_sm_backing_directory" : "OMPI_MCA_btl_vader_backing_directory",
-        prrte ? "PRTE_MCA_prte_tmpdir_base" : "OMPI_MCA_orte_tmpdir_base",
-        "OMPI_MCA_osc_sm_backing_directory",
-        "OMPI_MCA_osc_rdma_backing_directory",
-        "OMPI_MCA_osc_ucx_backing_directory",
-    };
-    for (size_t i = 0; i < LENGTH(names); i++)
-        mpi_suggest(node, changes, names[i], node->folder);
-    mpi_suggest(node, changes, "PMIX_MCA_gds", "hash");
-}
-
-/* Whether the launcher, the user or the site has put the job on UCX. Where Open MPI selects UCX
- * unasked, it does so for an RDMA port, and needs no interface. */
-static bool uses_ucx(const struct mpi_node_context *node)
-{
-    const struct strvec *const sources[] = {node->transport, node->env, &node->fabric->user_mca,
-                                            &node->fabric->site_mca};
-    for (size_t i = 0; i < LENGTH(sources); i++)
-        if (text_equal(env_get(sources[i], "OMPI_MCA_pml"), "ucx") ||
-            env_get(sources[i], "OMPI_MCA_opal_common_ucx_devices"))
-            return true;
-    return false;
-}
-
 static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
+    const bool prrte = uses_prrte(node->install);
+    openmpi_rank_settings(node, changes);
     /* Names the agent to daemons too. They start no other daemons, yet fail without one. */
     set_launcher(node->install, changes, "agent", node->agent);
     set_launcher(node->install, changes, "no_tree_spawn", "1");
-    suggest_folders(node, changes);
+    /* The session folder is shared too: smcuda and shared file pointers keep files there. */
+    mpi_suggest(node, changes, prrte ? "PRTE_MCA_prte_tmpdir_base" : "OMPI_MCA_orte_tmpdir_base",
+                node->folder);
+    mpi_suggest(node, changes, "PMIX_MCA_gds", "hash");
     suggest_network(node, changes);
-    mpi_suggest_libraries(node, uses_ucx(node), changes);
-    /* Switches off single-copy transfers, which containers forbid. 4.1 hangs on large messages when
-     * it has to find that out by itself. */
-    if (!uses_prrte(node->install) && node->in_containers)
-        mpi_suggest(node, changes, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
     if (node->ports.first > 0)
         suggest_ports(node, changes);
-    /* Makes waiting ranks yield where they share CPUs. Open MPI cannot tell that they do, since its
-     * hostfile has a slot for every rank. */
-    mpi_suggest(node, changes, "OMPI_MCA_mpi_yield_when_idle", node->shares_cpus ? "1" : NULL);
-    /* Drops the barrier in MPI_Finalize, which would wait for dead ranks for ever. */
-    if (node->keeps_going)
-        mpi_suggest(node, changes, "OMPI_MCA_async_mpi_finalize", "1");
     /* Switches off PMIx's check of users, which turns away a rank whose user is not the
      * daemon's. */
     mpi_suggest(node, changes, "PMIX_MCA_psec", node->mixed_users ? "none" : NULL);
-    if (uses_prrte(node->install))
+    if (prrte)
         mpi_suggest(node, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
     else /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save */
         strvec_push(changes, "OMPI_MCA_odls_base_sigkill_timeout=0");
@@ -316,7 +259,7 @@ static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagn
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
     .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
-    .lost_peer_status = 14,         /* MPI_ERR_UNKNOWN */
+    .lost_peer_status = OPENMPI_ERR_UNKNOWN,
     .command = command,
     .settings = settings,
     .read_errors = read_errors,
@@ -329,6 +272,7 @@ const struct mpi_descriptor openmpi_descriptor = {
     .layout = &openmpi_layout,
     .transport = &openmpi_transport_hooks,
     .runtime = &mpi_runtime_openmpi,
+    .direct = &openmpi_direct,
     .daemon_names = "orted|prted|ompi-prted",
     .rank_variables =
         "PRTE_LAUNCHED|PRTEPROXY_USE_DVM|OMPI_COMM_WORLD_*|OMPI_WORLD_*|OMPI_UNIVERSE_SIZE|"
@@ -336,7 +280,8 @@ const struct mpi_descriptor openmpi_descriptor = {
         "OMPI_FILE_LOCATION|OMPI_MCA_ess|OMPI_MCA_pmix|OMPI_MCA_ess_base_[jv]*id|"
         "OMPI_MCA_orte_ess_*|OMPI_MCA_orte_*_uri|OMPI_MCA_orte_*_session_dir|"
         "OMPI_MCA_orte_launch|OMPI_MCA_orte_app_num|OMPI_MCA_orte_num_*|"
-        "OMPI_MCA_orte_precondition_transports|OMPI_MCA_initial_wdir",
+        "OMPI_MCA_orte_precondition_transports|OMPI_MCA_schizo|OMPI_MCA_num_procs|"
+        "OMPI_MCA_orte_bound_at_launch|OMPI_MCA_initial_wdir",
     .setting_variables = "OMPI_MCA_*",
     .detach_option = "--daemonize",
     .gpu_support_is_job_wide = true,

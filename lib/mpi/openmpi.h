@@ -1,6 +1,7 @@
 /* Open MPI's descriptor is put together in openmpi.c from these files:
  *
- *     openmpi.c            mpirun's command line, each node's settings, mpirun's messages
+ *     openmpi.c            mpirun's command line, its daemons' settings, its messages
+ *     openmpi_ranks.c      the ranks' settings, and what they need without mpirun
  *     openmpi_install.c    where it is installed, and what it was built with
  *     openmpi_transport.c  which of its components carry the data
  *     openmpi_gpu.c        the same for GPU buffers

@@ -45,7 +45,7 @@ static void survey(struct fabric *fabric, const struct mpi_install *install, boo
  * in 5. */
 static void forgo_shared_memory(struct decision *decision)
 {
-    const bool is_4 = decision->install->major == 4;
+    const bool is_4 = decision->install->major < 5; /* or unknown; 5 knows these names too */
     setting_exclude(decision, "OMPI_MCA_btl", is_4 ? "vader,sm,smcuda" : "sm,smcuda");
     setting_exclude(decision, "OMPI_MCA_coll", "sm");
     setting_exclude(decision, "OMPI_MCA_osc", "sm,rdma");

@@ -43,15 +43,35 @@ static int choose_network(int everywhere)
     return 0;
 }
 
+/* An MPI that is not known gets what each would need to work at all. */
+static void isolate_any(struct decision *decision, const struct isolation *isolation)
+{
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        if (mpi_descriptors[i]->transport->isolate)
+            mpi_descriptors[i]->transport->isolate(decision, isolation);
+}
+
+static void choose_any_network(struct decision *decision)
+{
+    for (size_t i = 0; mpi_descriptors[i]; i++)
+        if (mpi_descriptors[i]->transport->choose_network)
+            mpi_descriptors[i]->transport->choose_network(decision);
+}
+
 static struct decision gather(struct transport *transport, const struct transport_request *request)
 {
     static const struct mpi_transport_hooks no_hooks = {0};
+    static const struct mpi_transport_hooks any_hooks = {.isolate = isolate_any,
+                                                         .choose_network = choose_any_network};
+    const bool is_unknown = request->nodes[0].install->kind == MPI_KIND_UNKNOWN;
     const struct mpi_descriptor *mpi = mpi_descriptor_of(request->nodes[0].install->kind);
     struct decision decision = {.request = request,
                                 .transport = transport,
                                 .install = request->nodes[0].install,
                                 .mpi = mpi,
-                                .hooks = mpi ? mpi->transport : &no_hooks,
+                                .hooks = mpi          ? mpi->transport
+                                         : is_unknown ? &any_hooks
+                                                      : &no_hooks,
                                 .everywhere = request->nodes[0].fabric->features};
     for (size_t i = 0; i < request->node_count; i++) {
         const struct transport_node *node = &request->nodes[i];
@@ -133,6 +153,8 @@ int transport_decide(struct transport *transport, const struct transport_request
 {
     struct decision decision = gather(transport, request);
     make_settings(&decision);
+    transport->has_devices =
+        decision.has_gpus || (decision.somewhere & (FABRIC_RDMA | FABRIC_OFI | FABRIC_ANY_PORT));
     if (decision.hooks->forecast)
         decision.hooks->forecast(&decision);
     if (decision.gpu_refusal)

@@ -73,6 +73,8 @@ static int require_direct_path(const struct decision *decision, struct error *er
     if (!decision->has_gpus)
         strvec_push(&obstacles, "no node was granted a GPU (see request_gpus)");
     find_missing(decision, &obstacles);
+    if (decision->install->kind == MPI_KIND_UNKNOWN)
+        strvec_push(&obstacles, "the program's MPI cannot be examined from outside");
     if (obstacles.count == 0)
         return 0;
     AUTO_FREE char *list = strvec_join(&obstacles, "; ");

@@ -42,7 +42,9 @@ static struct topology *create(bool local)
     topology->local = local;
     topology->hwloc = init_without_plugins();
     hwloc_topology_set_flags(topology->hwloc, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-    hwloc_topology_set_type_filter(topology->hwloc, HWLOC_OBJ_L1CACHE, HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (!local) /* no plan needs them, but ranks are given the local topology */
+        hwloc_topology_set_type_filter(topology->hwloc, HWLOC_OBJ_L1CACHE,
+                                       HWLOC_TYPE_FILTER_KEEP_NONE);
     return topology;
 }
 
@@ -188,6 +190,28 @@ char *topology_export(const struct topology *topology)
     char *text = xstrdup(buffer);
     hwloc_free_xmlbuffer(topology->hwloc, buffer);
     return text;
+}
+
+char *topology_export_for_ranks(const struct topology *topology)
+{
+    struct topology copy = {0};
+    if (!topology_is_real(topology) || hwloc_topology_dup(&copy.hwloc, topology->hwloc) < 0)
+        return NULL;
+    hwloc_topology_allow(copy.hwloc, NULL, NULL, HWLOC_ALLOW_FLAG_ALL);
+    char *text = topology_export(&copy);
+    hwloc_topology_destroy(copy.hwloc);
+    return text;
+}
+
+hwloc_bitmap_t topology_objects_with(const struct topology *topology, hwloc_obj_type_t type,
+                                     hwloc_const_bitmap_t cpus)
+{
+    hwloc_bitmap_t indexes = cpuset_create();
+    for (hwloc_obj_t object = NULL;
+         (object = hwloc_get_next_obj_by_type(topology->hwloc, type, object));)
+        if (hwloc_bitmap_intersects(object->cpuset, cpus))
+            cpuset_add(indexes, (int)object->logical_index);
+    return indexes;
 }
 
 struct topology *topology_import(const char *text, struct error *error)

@@ -2,12 +2,12 @@
  *
  *   misbehave RANK exit CODE | abort CODE | crash | error
  *   misbehave RANK wait | stubborn
- *   misbehave RANK quit CODE
+ *   misbehave RANK quit CODE | shirk CODE
  *
  * With `wait`, every rank prints "rank N waits", and then a line for each signal that it gets.
  * After SIGTERM or SIGINT it takes a while to write checkpoint.N, listening for repeats, and exits.
  * With `stubborn` it is the same, but RANK never exits. With `quit`, RANK exits, and the others
- * finalize a little later.
+ * finalize a little later. With `shirk`, RANK exits before MPI_Init.
  *
  * If MISBEHAVE_AFTER names a file, each rank prints "ready" and waits until that exists. */
 #include <errno.h>
@@ -67,6 +67,11 @@ int main(int argc, char **argv)
     if (waits)
         sigprocmask(SIG_BLOCK, &signals, NULL);
 
+    const int code = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0;
+    const char *own = getenv("HTMPI_RANK");
+    if (strcmp(deed, "shirk") == 0 && own && strcmp(own, argv[1]) == 0)
+        return code;
+
     int rank = 0;
     int size = 0;
     MPI_Init(&argc, &argv);
@@ -74,7 +79,6 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Barrier(MPI_COMM_WORLD);
     const int culprit = (int)strtol(argv[1], NULL, 10);
-    const int code = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0;
     if (waits)
         wait_for_signals(rank, &signals, rank == culprit && strcmp(deed, "stubborn") == 0);
 

@@ -478,6 +478,7 @@ static bool handle_step(void *data, const struct message *message)
                        : (struct request){.ranks_per_node = 1 + node->number % MOST_NODE_RANKS},
         .grant = {node->number, .cpus = MOST_NODE_RANKS},
         .install = {scenario->mpi, 4},
+        .mpirun_reason = (char[]){"the nodes' script is mpirun's"},
     };
     resources_wire(post_reply(node, message, AT_SURVEY_REPLY, LANE_MAIN), &resources);
     return true;

@@ -61,7 +61,8 @@ int proxy_main(const struct strvec *env)
     AUTO_STRVEC struct strvec changes = {0};
     env_diff(&changes, &call.file.env, env);
     env_remove_matching(&changes, "PATH|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH|PWD|HOME|TMPDIR|_|"
-                                  "OPAL_PREFIX|PMIX_*PREFIX|PRTE_PREFIX|HTMPI_INTERNAL_*");
+                                  "HWLOC_PLUGINS_PATH|HWLOC_COMPONENTS|OPAL_PREFIX|PMIX_*PREFIX|"
+                                  "PRTE_PREFIX|HTMPI_INTERNAL_*");
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);

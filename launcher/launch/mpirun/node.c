@@ -1,6 +1,5 @@
 /* The mpirun method on a node: it runs a daemon if it is told to, and on the step's first node
  * mpirun. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
@@ -9,11 +8,11 @@
 #include "base/family.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "launch/mpi_node.h"
 #include "launch/mpirun/callers.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/proxies.h"
 #include "launch/mpirun/roster.h"
-#include "net/network.h"
 #include "proto/callback_file.h"
 
 /* After a success, Hydra's daemon removes its files only once mpirun has gone. */
@@ -28,9 +27,8 @@ struct mpirun_node {
     struct step_context *step;
     struct ranks *ranks;
     const struct mpi_runtime *runtime;
-    struct mpirun_request request;
-    int shared_folder; /* or -1 */
-    char *bin;         /* holds the proxy */
+    struct mpi_node mpi;
+    char *bin; /* holds the proxy */
     struct proxies *proxies;
     struct process mpirun;
     struct process daemon;
@@ -45,39 +43,6 @@ struct mpirun_node {
 static void tell_head(const struct mpirun_node *node, int type, int value)
 {
     link_send_int(node->step->head, type, node->step->id, value);
-}
-
-/* What was asked of mpirun may amount to options of the launcher's own. */
-static int read_request(void *state, struct error *error)
-{
-    struct mpirun_node *node = state;
-    struct step_context *step = node->step;
-    const struct mpirun_input input = {&step->resources.install, &step->options.mpirun_arguments,
-                                       &step->options.mca, &step->env, step->local->workspace.self};
-    if (mpirun_request_read(&node->request, &input, error) < 0 ||
-        options_add_words(&step->options, &node->request.options, error) < 0)
-        return -1;
-    step_context_adopt_exports(step);
-    strvec_extend(&step->resources.options, &node->request.options);
-    strvec_extend(&step->resources.notes, &node->request.notes);
-    step->resources.output = node->request.output;
-    node->request.output = (struct output_style){0};
-    return 0;
-}
-
-/* A path through another process's /proc is shut to a container's user namespace. A descriptor gets
- * in, but is not the rule because some wrappers close it. The caller frees the result. */
-static char *choose_shared_folder(struct mpirun_node *node)
-{
-    const struct host_sharing *sharing = &node->step->assignment.sharing;
-    const char *own = node->step->local->workspace.shared_folders.items[0];
-    AUTO_FREE char *folder =
-        workspace_step_folder(sharing->folder ? sharing->folder : own, node->step->id);
-    if (!sharing->folder || sharing->one_dev_shm || !sharing->has_containers ||
-        node->runtime->needs_one_dev_shm)
-        return xstrdup(folder);
-    node->shared_folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return xformat("/proc/self/fd/%d", SHARED_FOLDER_FD);
 }
 
 /* A daemon holds three descriptors for each of its ranks, and mpirun hangs when it runs out. The
@@ -99,27 +64,19 @@ static int prepare(void *state, struct error *error)
 {
     struct mpirun_node *node = state;
     struct step_context *step = node->step;
-    const struct assignment *assignment = &step->assignment;
-    AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
-    AUTO_FREE char *folder = choose_shared_folder(node);
-    const struct mpi_node_context context = {
-        .install = &step->resources.install,
-        .fabric = &step->resources.fabric,
-        .env = &step->env,
-        .transport = &assignment->transport,
-        .agent = step->local->workspace.self,
-        .interface = interface,
-        .folder = folder,
-        .ports = step->options.ports,
-        .shares_cpus = assignment->plan.shares_cpus,
-        .in_containers = assignment->sharing.has_containers,
-        .mixed_users = !assignment->sharing.one_user,
-        .keeps_going = assignment->keeps_going,
-    };
-    node->runtime->settings(&context, &step->settings);
-    node->proxies = proxies_create(step, node->ranks, node->shared_folder);
+    mpi_node_init(&node->mpi, step, !node->runtime->needs_one_dev_shm);
+    node->runtime->settings(&node->mpi.context, &step->settings);
+    node->proxies = proxies_create(step, node->ranks, node->mpi.folder_fd);
     node->bin = workspace_make_bin(&step->local->workspace, step->folder, PROXY_NAME, error);
     return node->bin ? reserve_descriptors(node, error) : -1;
+}
+
+/* mpirun and its daemons have hwloc look for devices, which takes longer than all else that they
+ * do, and hand the result to the ranks. The ranks themselves do not get these variables. */
+static void skip_device_discovery(struct strvec *env)
+{
+    env_set_default(env, "HWLOC_PLUGINS_PATH", "");
+    env_set_default(env, "HWLOC_COMPONENTS", "-pci,-linuxio,-x86");
 }
 
 static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,
@@ -133,9 +90,11 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     strvec_push(&argv, is_mpirun ? step->resources.install.mpirun : step->resources.install.daemon);
     strvec_extend(&argv, arguments);
     step_context_compose_mpi_env(step, &env);
-    env_apply(&env, &node->request.env);
+    env_apply(&env, &step->mpirun_request.env);
     env_apply(&env, &step->settings);
     env_apply(&env, changes);
+    if (!step->assignment.has_devices)
+        skip_device_discovery(&env);
     env_prepend_path(&env, "PATH", node->bin);
     env_set(&env, ROSTER_VARIABLE, path);
 
@@ -144,7 +103,7 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     const struct child child = {.argv = &argv,
                                 .env = &env,
                                 .streams = {-1},
-                                .inherited_fd = node->shared_folder,
+                                .inherited_fd = node->mpi.folder_fd,
                                 .inherited_as = SHARED_FOLDER_FD};
     struct error error = {0};
     if (callback_file_write(&file, path, &error) < 0 ||
@@ -188,7 +147,7 @@ static bool handle_start_mpirun(void *state, const struct message *message)
     strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
     const struct mpi_job job = {
         &step->resources.install,    &map,   step->assignment.master_address, folder,
-        step->local->workspace.self, &proxy, &node->request.arguments};
+        step->local->workspace.self, &proxy, &step->mpirun_request.arguments};
     struct error error = {0};
     if (node->runtime->command(&job, &arguments, &changes, &error) < 0)
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
@@ -322,7 +281,7 @@ static void *create(struct step_context *step, struct ranks *ranks)
         step,
         ranks,
         mpi_runtime_of(step->resources.install.kind),
-        .shared_folder = -1,
+        .mpi.folder_fd = -1,
         .mpirun = {loop, on_mpirun_end, on_pause, node},
         .daemon = {loop, on_daemon_end, on_pause, node},
         .pause = {loop, on_pause_tick, node},
@@ -356,8 +315,7 @@ static void destroy(void *state)
     proxies_destroy(node->proxies);
     timer_stop(&node->pause);
     timer_stop(&node->exit);
-    fd_close(&node->shared_folder);
-    mpirun_request_release(&node->request);
+    mpi_node_release(&node->mpi);
     free(node->agents);
     free(node->bin);
     free(node);
@@ -369,5 +327,4 @@ static const struct message_handler MESSAGES[] = {
     {MSG_RELEASE, handle_release},           {0},
 };
 
-const struct launch_on_node mpirun_on_node = {create, read_request, prepare, MESSAGES,
-                                              greet,  wind_down,    destroy};
+const struct launch_on_node mpirun_on_node = {create, prepare, MESSAGES, greet, wind_down, destroy};

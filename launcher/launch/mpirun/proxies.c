@@ -5,16 +5,18 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/env.h"
 #include "base/limits.h"
+#include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/pmi_relay.h"
+#include "launch/nodelay.h"
 
-enum { INHERITED_PMI_FD = 20 };
-
-/* MPICH's error codes are far above those that programs give to MPI_Abort, and end in the class. */
-enum { MPICH_LEAST_ERROR_CODE = 1 << 16, MPICH_CLASS_MASK = 0x7f };
-enum { MPICH_ERR_OTHER = 15, MPICH_ERR_IN_STATUS = 17, MPICH_ERR_PROC_FAILED = 101 };
+/* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely.
+ * A rank that takes longer will not notice the stall. */
+static const double FIRST_LOOK_SECONDS = 0.008;
+static const double LAST_LOOK_SECONDS = 3;
 
 struct proxy {
     struct proxies *proxies; /* NULL until it has called */
@@ -23,6 +25,7 @@ struct proxy {
     struct message request; /* answered at its release */
     bool is_released;
     struct pmi_relay *relay; /* or NULL */
+    int pmix_port;           /* its daemon's, until the rank is found connected to it; or 0 */
 };
 
 struct proxies {
@@ -32,6 +35,8 @@ struct proxies {
     struct proxy *items;
     size_t count;
     bool has_success;
+    struct timer look; /* for the ranks' connections */
+    double start_time; /* of the latest rank */
 };
 
 static void hang_up(struct proxy *proxy)
@@ -91,17 +96,26 @@ void proxies_release(struct proxies *proxies, int rank, int status)
 static void on_abort(void *data, int code)
 {
     const struct proxy *proxy = data;
-    const int status = (unsigned char)code ? (unsigned char)code : 1;
-    const int class = code & MPICH_CLASS_MASK;
-    const bool is_error = code >= MPICH_LEAST_ERROR_CODE;
-    const bool may_follow_peer =
-        is_error && ((class >= MPICH_ERR_OTHER && class <= MPICH_ERR_IN_STATUS) ||
-                     class == MPICH_ERR_PROC_FAILED);
-    struct error error;
-    error_set_status(&error, status, "rank %d %s with code %d; see its output", proxy->rank,
-                     is_error ? "met an MPI error or called MPI_Abort" : "called MPI_Abort", code);
-    ranks_abort(proxy->proxies->ranks, (size_t)(proxy - proxy->proxies->items),
-                may_follow_peer ? CAUSE_LOST_PEER : CAUSE_RANK_EXIT, &error);
+    const struct proxies *proxies = proxy->proxies;
+    mpi_node_abort(proxies->step, proxies->ranks, (size_t)(proxy - proxies->items),
+                   MPI_PROTOCOL_PMI, code);
+}
+
+static void look_for_connections(void *data)
+{
+    struct proxies *proxies = data;
+    const double elapsed = clock_now() - proxies->start_time;
+    bool is_awaited = false;
+    for (size_t i = 0; i < proxies->count; i++) {
+        struct proxy *proxy = &proxies->items[i];
+        const struct process *rank = ranks_process(proxies->ranks, i);
+        if (proxy->pmix_port &&
+            (!process_is_running(rank) || nodelay_set(rank->pid, proxy->pmix_port)))
+            proxy->pmix_port = 0;
+        is_awaited |= proxy->pmix_port != 0;
+    }
+    if (is_awaited && elapsed < LAST_LOOK_SECONDS)
+        timer_start(&proxies->look, fmax(FIRST_LOOK_SECONDS / 2, elapsed / 8));
 }
 
 bool proxies_accept(struct proxies *proxies, struct channel *channel, const struct message *message)
@@ -132,6 +146,10 @@ bool proxies_accept(struct proxies *proxies, struct channel *channel, const stru
         ranks_fail(proxies->ranks, CAUSE_CERTAIN, &error);
     else
         ranks_start(proxies->ranks, (size_t)(rank - first_rank), launch);
+    proxy->pmix_port = nodelay_find_port(&changes);
+    proxies->start_time = clock_now();
+    if (proxy->pmix_port)
+        timer_start(&proxies->look, FIRST_LOOK_SECONDS);
     return true;
 }
 
@@ -165,7 +183,9 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
     const size_t count = step->assignment.plan.count;
     struct proxies *proxies = xcalloc(1, sizeof *proxies);
     *proxies =
-        (struct proxies){step, ranks, shared_folder, xcalloc(count, sizeof(struct proxy)), count};
+        (struct proxies){step,          ranks,
+                         shared_folder, xcalloc(count, sizeof(struct proxy)),
+                         count,         .look = {step->local->loop, look_for_connections, proxies}};
     ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated},
                     proxies);
     return proxies;
@@ -179,6 +199,7 @@ void proxies_destroy(struct proxies *proxies)
         pmi_relay_destroy(proxies->items[i].relay);
         link_destroy(proxies->items[i].link);
     }
+    timer_stop(&proxies->look);
     free(proxies->items);
     free(proxies);
 }

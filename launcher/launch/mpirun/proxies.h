@@ -8,10 +8,6 @@
 
 #include "ranks/ranks.h"
 
-/* The number under which ranks and daemons inherit a shared folder. It is the same in every slot,
- * and out of the way of those that shells use. */
-enum { SHARED_FOLDER_FD = 200 };
-
 struct proxies;
 
 /* Once the step has its assignment. `shared_folder` is borrowed, or -1. */

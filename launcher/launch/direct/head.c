@@ -1,0 +1,183 @@
+/* The direct method on the head: the root of the tree, and the judge of what no one node can see,
+ * which is a rank that has ended without MPI_Init while others wait for it. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "cli/say.h"
+#include "launch/direct/direct.h"
+#include "launch/direct/edge.h"
+#include "launch/direct/exchange.h"
+#include "launch/direct/tree.h"
+
+struct direct_head {
+    const struct launch_step *step;
+    struct tree *tree;
+    struct exchange *exchange;
+    struct edge edges[TREE_WIDTH + 1];
+    size_t edge_count;
+    int initialized_rank; /* the first of each kind, or -1 */
+    int absent_rank;
+    bool expects_mpi;
+};
+
+static void send_to(const struct direct_head *head, int node, int type, const struct wire *body)
+{
+    head->step->send(head->step->data, &head->step->nodes[node], type, body);
+}
+
+static void transmit(struct edge *edge, const struct wire *body)
+{
+    send_to(edge->data, edge->peer, MSG_PIECE, body);
+}
+
+static bool deliver(struct edge *edge, struct payload *payload)
+{
+    return exchange_receive(((struct direct_head *)edge->data)->exchange, edge, payload);
+}
+
+static void *create(const struct launch_step *step, struct error *error)
+{
+    struct direct_head *head = xcalloc(1, sizeof *head);
+    *head = (struct direct_head){step, tree_create(step), exchange_create(NULL, NULL),
+                                 .initialized_rank = -1, .absent_rank = -1};
+    AUTO_FREE struct branch *children = tree_children(head->tree, AT_HEAD, &head->edge_count);
+    for (size_t i = 0; i < head->edge_count; i++) {
+        head->edges[i] = (struct edge){AT_HEAD, children[i].node, transmit, deliver, head};
+        exchange_add(head->exchange, (struct exchange_member){children[i].ranks, MPI_PROTOCOL_ALL,
+                                                              edge_send, &head->edges[i]});
+    }
+    (void)error;
+    return head;
+}
+
+static void assign(void *state, size_t index, struct wire *launch)
+{
+    tree_write_part(((const struct direct_head *)state)->tree, (int)index, launch);
+}
+
+static void send_parent(const struct direct_head *head, int node, const char *address, int port)
+{
+    AUTO_WIRE struct wire body = {0};
+    AUTO_FREE char *copy = xstrdup(address);
+    wire_string(&body, &copy);
+    wire_int(&body, &port);
+    send_to(head, node, MSG_CALL_PARENT, &body);
+}
+
+/* Every PMIx server needs all hosts' names, which in the assignments would make the head's traffic
+ * grow with the square of their number. */
+static void spread_map(const struct direct_head *head)
+{
+    AUTO_WIRE struct wire map = {0};
+    AUTO_FREE char *all = xformat("0-%d", head->step->layout->rank_count - 1);
+    tree_write_map(head->tree, &map);
+    struct payload *payload =
+        payload_create(&(struct packet){PACKET_MAP, MPI_PROTOCOL_PMIX, all, .data = map.written});
+    exchange_receive(head->exchange, NULL, payload);
+    payload_drop(payload);
+}
+
+static void start(void *state)
+{
+    struct direct_head *head = state;
+    const struct launch_step *step = head->step;
+    step->send(step->data, NULL, MSG_DIRECT_START, NULL);
+    for (size_t i = 0; i < head->edge_count; i++)
+        edge_open(&head->edges[i], false);
+    if (step->protocols & MPI_PROTOCOL_PMIX)
+        spread_map(head);
+    for (int node = 0; node < (int)step->node_count && (step->protocols & MPI_PROTOCOL_PMI);
+         node++) {
+        const int parent = tree_parent(head->tree, node);
+        if (parent != AT_HEAD && step->nodes[parent].sharing == step->nodes[node].sharing)
+            send_parent(head, node, step->nodes[parent].identity->socket, 0);
+    }
+}
+
+/* A leader's address is the one from which it has reached the head, so it obeys --network. */
+static bool handle_listening(void *state, const struct message *message)
+{
+    const struct direct_head *head = state;
+    int node = 0;
+    int port = 0;
+    wire_range(message->body, &node, 0, (int)head->step->node_count - 1);
+    wire_range(message->body, &port, 0, UINT16_MAX);
+    const char *address = head->step->nodes[node].identity->address;
+    size_t count = 0;
+    AUTO_FREE struct branch *children = tree_children(head->tree, node, &count);
+    for (size_t i = 0; i < count && wire_done(message->body); i++)
+        send_parent(head, children[i].node, address && port ? address : "", port);
+    return wire_done(message->body);
+}
+
+static bool handle_piece(void *state, const struct message *message)
+{
+    struct direct_head *head = state;
+    AUTO_WIRE struct wire copy = {0};
+    struct piece piece = {0};
+    piece_wire(message->body, &piece);
+    for (size_t i = 0; i < head->edge_count && piece.to == AT_HEAD; i++)
+        if (head->edges[i].peer == piece.from)
+            return edge_receive(&head->edges[i], &piece, message->body);
+    if (message->body->failed || piece.to < 0 || (size_t)piece.to >= head->step->node_count)
+        return false;
+    piece_wire(&copy, &piece);
+    strbuf_add(&copy.written, message->body->next, message->body->left);
+    send_to(head, piece.to, MSG_PIECE, &copy);
+    return true;
+}
+
+static bool handle_init_news(void *state, const struct message *message)
+{
+    struct direct_head *head = state;
+    int *first = message->type == MSG_FIRST_INIT ? &head->initialized_rank : &head->absent_rank;
+    int rank = 0;
+    bool expects_mpi = false;
+    wire_range(message->body, &rank, 0, head->step->layout->rank_count - 1);
+    wire_bool(message->body, &expects_mpi);
+    head->expects_mpi |= expects_mpi;
+    if (!wire_done(message->body) || *first >= 0)
+        return wire_done(message->body);
+    *first = rank;
+    if (head->initialized_rank < 0 || head->absent_rank < 0)
+        return true;
+    struct failure failure = {CAUSE_RANK_EXIT, -1, head->absent_rank};
+    error_set_status(&failure.error, 1,
+                     "rank %d exited without MPI_Init, while rank %d waits for it; see its output",
+                     head->absent_rank, head->initialized_rank);
+    head->step->fail(head->step->data, &failure);
+    return true;
+}
+
+/* An MPI program may also end before MPI_Init, as for --version, so this is no failure. */
+static void last_words(void *state, struct strbuf *text)
+{
+    const struct direct_head *head = state;
+    if (head->expects_mpi && head->initialized_rank < 0 && head->step->failures->count == 0 &&
+        head->step->layout->rank_count > 1)
+        say_into(text, "no rank has joined the job, so if the program called MPI_Init, each ran as "
+                       "a job of one; have its wrapper or container pass on the variables that "
+                       "begin with PMI and OMPI, or use --mpi none if it needs no MPI");
+}
+
+static void destroy(void *state)
+{
+    struct direct_head *head = state;
+    for (size_t i = 0; i < head->edge_count; i++)
+        edge_release(&head->edges[i]);
+    exchange_destroy(head->exchange);
+    tree_destroy(head->tree);
+    free(head);
+}
+
+static const struct message_handler MESSAGES[] = {
+    {MSG_LISTENING, handle_listening},
+    {MSG_PIECE, handle_piece},
+    {MSG_FIRST_INIT, handle_init_news},
+    {MSG_NO_INIT, handle_init_news},
+    {0},
+};
+
+const struct launch_on_head direct_on_head = {
+    create, assign, start, .messages = MESSAGES, .last_words = last_words, .destroy = destroy};

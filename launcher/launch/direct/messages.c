@@ -1,0 +1,67 @@
+/* The bodies of a direct launch's messages. */
+#include "launch/direct/messages.h"
+
+#include <stdlib.h>
+
+#include "base/limits.h"
+
+static void rank_range_wire(struct wire *wire, struct rank_range *range)
+{
+    wire_range(wire, &range->first, 0, MAX_RANKS);
+    wire_range(wire, &range->count, 0, MAX_RANKS);
+}
+
+void direct_part_wire(struct wire *wire, struct direct_part *part)
+{
+    wire_range(wire, &part->protocols, 0, MPI_PROTOCOL_ALL);
+    wire_string(wire, &part->name);
+    wire_string(wire, &part->key);
+    wire_optional_string(wire, &part->mapping);
+    wire_range(wire, &part->host_count, 1, MAX_NODES);
+    rank_range_wire(wire, &part->host);
+    rank_range_wire(wire, &part->dev_shm);
+    wire_range(wire, &part->node, 0, MAX_NODES);
+    wire_range(wire, &part->parent, AT_HEAD, MAX_NODES);
+    part->branches = wire_array(wire, part->branches, &part->branch_count, sizeof *part->branches);
+    for (size_t i = 0; i < part->branch_count; i++) {
+        wire_range(wire, &part->branches[i].node, 0, MAX_NODES);
+        rank_range_wire(wire, &part->branches[i].ranks);
+        wire_optional_string(wire, &part->branches[i].socket);
+        wire_int(wire, &part->branches[i].uid);
+    }
+    wire_strvec(wire, &part->cpus);
+}
+
+void direct_part_release(struct direct_part *part)
+{
+    for (size_t i = 0; i < part->branch_count; i++)
+        free(part->branches[i].socket);
+    free(part->branches);
+    free(part->name);
+    free(part->key);
+    free(part->mapping);
+    strvec_release(&part->cpus);
+}
+
+void host_map_wire(struct wire *wire, struct host_map *map)
+{
+    map->hosts = wire_array(wire, map->hosts, &map->count, sizeof *map->hosts);
+    for (size_t i = 0; i < map->count; i++) {
+        wire_string(wire, &map->hosts[i].name);
+        rank_range_wire(wire, &map->hosts[i].ranks);
+    }
+}
+
+void host_map_release(struct host_map *map)
+{
+    for (size_t i = 0; i < map->count; i++)
+        free(map->hosts[i].name);
+    free(map->hosts);
+}
+
+void rank_news_wire(struct wire *wire, struct rank_news *news)
+{
+    wire_range(wire, &news->rank, 0, MAX_RANKS);
+    WIRE_ENUM(wire, &news->event, RANK_SPEAKS_OTHERWISE);
+    wire_int(wire, &news->code);
+}

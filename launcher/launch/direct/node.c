@@ -1,0 +1,282 @@
+/* The direct method on a node: it starts the servers and the ranks, and keeps track of which ranks
+ * are between MPI_Init and MPI_Finalize. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "launch/direct/direct.h"
+#include "launch/direct/vertex.h"
+#include "launch/mpi_node.h"
+#include "launch/nodelay.h"
+#include "launch/pmi/server.h"
+#include "launch/pmix/helper.h"
+
+enum phase { BEFORE_INIT, IN_MPI, AFTER_FINALIZE };
+
+struct direct_node {
+    struct step_context *step;
+    struct ranks *ranks;
+    struct direct_part part;
+    struct mpi_node mpi;
+    struct vertex *vertex;      /* NULL until it is prepared */
+    struct pmi_server *pmi;     /* or NULL */
+    struct pmix_helper *helper; /* on a leader; or NULL */
+    struct link *from_helper;   /* of its host; or NULL */
+    int pmix_port;
+    struct error pmix_failure; /* why the helper serves nothing, if it does not */
+    enum phase *phases;        /* by rank */
+    bool has_told_init;
+    bool has_told_no_init;
+};
+
+static void tell_head_once(const struct direct_node *node, bool *has_told, int type, size_t index)
+{
+    const struct step_context *step = node->step;
+    bool is_suspicious = step->mpi_use == MPI_USE_WRAPPED || step->resources.in_container;
+    AUTO_WIRE struct wire body = {0};
+    wire_int(&body, &(int){step->assignment.first_rank + (int)index});
+    wire_bool(&body, &is_suspicious);
+    if (!*has_told)
+        link_send(step->head, type, step->id, &body);
+    *has_told = true;
+}
+
+static void refuse(const struct direct_node *node, size_t index, const struct rank_news *news)
+{
+    const char *deed = news->event == RANK_SPAWNS     ? "spawns processes"
+                       : news->event == RANK_CONNECTS ? "publishes a name or connects to a port"
+                                                      : "speaks another protocol than PMI-1";
+    struct error error;
+    error_set(&error, "rank %d %s, which a direct launch does not serve; use --launch mpirun",
+              news->rank, deed);
+    ranks_abort(node->ranks, index, CAUSE_CERTAIN, &error);
+}
+
+static void take_news(struct direct_node *node, enum mpi_protocol protocol,
+                      const struct rank_news *news)
+{
+    const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
+    if (news->event == RANK_INITIALIZES) {
+        node->phases[index] = IN_MPI;
+        tell_head_once(node, &node->has_told_init, MSG_FIRST_INIT, index);
+    } else if (news->event == RANK_FINALIZES) {
+        node->phases[index] = AFTER_FINALIZE;
+    } else if (news->event == RANK_ABORTS) {
+        mpi_node_abort(node->step, node->ranks, index, protocol, news->code);
+    } else {
+        refuse(node, index, news);
+    }
+}
+
+static void on_pmi_news(void *data, const struct rank_news *news)
+{
+    take_news(data, MPI_PROTOCOL_PMI, news);
+}
+
+static struct rank_end on_rank_end(void *data, size_t index)
+{
+    struct direct_node *node = data;
+    if (node->pmi)
+        pmi_server_drain(node->pmi, index);
+    if (node->pmix_failure.status && node->phases[index] == BEFORE_INIT && node->part.node == 0) {
+        AUTO_FREE char *text =
+            xformat("if the program uses Open MPI, its ranks could not find each "
+                    "other: %s",
+                    node->pmix_failure.text);
+        forwarder_warn(ranks_forwarder(node->ranks), text);
+        node->pmix_failure.status = 0;
+    }
+    return (struct rank_end){.is_unfinalized = node->phases[index] == IN_MPI};
+}
+
+static void on_success(void *data, size_t index)
+{
+    struct direct_node *node = data;
+    if (node->phases[index] == BEFORE_INIT)
+        tell_head_once(node, &node->has_told_no_init, MSG_NO_INIT, index);
+}
+
+static void on_tolerated(void *data, size_t index)
+{
+    struct direct_node *node = data;
+    if (node->pmi && node->phases[index] == IN_MPI)
+        pmi_server_stand_in(node->pmi, index);
+    on_success(node, index);
+}
+
+/* `changes` are what the PMIx server has for the rank. */
+static void start_rank(struct direct_node *node, size_t index, struct strvec *changes)
+{
+    const struct step_context *step = node->step;
+    const struct mpi_rank rank = {
+        .number = step->assignment.first_rank + (int)index,
+        .job_size = step->assignment.job_size,
+        .host_count = node->part.host_count,
+        .host = node->part.host,
+        .dev_shm = node->part.dev_shm,
+        .key = node->part.key,
+        .directory = step->directory,
+        .argv = &step->options.program,
+    };
+    mpi_direct_export(node->part.protocols, &rank, changes);
+    AUTO_CLOSE int pmi_fd = node->pmi ? pmi_server_admit(node->pmi, index, changes) : -1;
+    ranks_start(node->ranks, index,
+                pmi_fd >= 0 ? (struct rank_launch){changes, pmi_fd, INHERITED_PMI_FD}
+                            : (struct rank_launch){changes, node->mpi.folder_fd, SHARED_FOLDER_FD});
+}
+
+static bool handle_start(void *state, const struct message *message)
+{
+    struct direct_node *node = state;
+    if (!node->vertex || ranks_state(node->ranks)->stopping)
+        return wire_done(message->body);
+    vertex_start(node->vertex);
+    const bool awaits_helper = node->part.protocols & MPI_PROTOCOL_PMIX;
+    for (size_t i = ranks_state(node->ranks)->started;
+         !awaits_helper && i < ranks_state(node->ranks)->count; i++) {
+        AUTO_STRVEC struct strvec changes = {0};
+        start_rank(node, i, &changes);
+    }
+    if (awaits_helper && node->part.branch_count > 0 && !node->helper)
+        node->helper = pmix_helper_start(node->step, node->ranks, &node->part, &node->mpi);
+    return wire_done(message->body);
+}
+
+static bool handle_server_ready(void *state, const struct message *message)
+{
+    struct direct_node *node = state;
+    const struct ranks_state *ranks = ranks_state(node->ranks);
+    for (size_t i = ranks->started; i < ranks->count; i++) {
+        AUTO_STRVEC struct strvec changes = {0};
+        wire_strvec(message->body, &changes);
+        if (message->body->failed)
+            return false;
+        node->pmix_port = nodelay_find_port(&changes);
+        start_rank(node, i, &changes);
+    }
+    return wire_done(message->body);
+}
+
+static bool handle_server_failed(void *state, const struct message *message)
+{
+    struct direct_node *node = state;
+    bool is_fatal = false;
+    wire_error(message->body, &node->pmix_failure);
+    wire_bool(message->body, &is_fatal);
+    if (wire_done(message->body) && is_fatal)
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &node->pmix_failure);
+    return wire_done(message->body);
+}
+
+static bool handle_pmix_news(void *state, const struct message *message)
+{
+    struct direct_node *node = state;
+    struct rank_news news = {0};
+    rank_news_wire(message->body, &news);
+    const size_t index = (size_t)(news.rank - node->step->assignment.first_rank);
+    if (!wire_done(message->body) || index >= ranks_state(node->ranks)->count)
+        return false;
+    take_news(node, MPI_PROTOCOL_PMIX, &news);
+    link_reply(node->from_helper, message, NULL);
+    const struct process *rank = ranks_process(node->ranks, index);
+    if (news.event == RANK_INITIALIZES && process_is_running(rank))
+        nodelay_set(rank->pid, node->pmix_port);
+    return true;
+}
+
+static bool on_helper_message(void *state, const struct message *message)
+{
+    static const struct message_handler own[] = {
+        {MSG_SERVER_READY, handle_server_ready},
+        {MSG_SERVER_FAILED, handle_server_failed},
+        {MSG_RANK_NEWS, handle_pmix_news},
+        {0},
+    };
+    const struct direct_node *node = state;
+    message_fn *handle = message_find(own, message->type);
+    if (message->type == MSG_PIECE)
+        return vertex_receive(node->vertex, node->from_helper, message);
+    return handle && handle(state, message);
+}
+
+/* The helper's end is for its parent to report. */
+static bool greet(void *state, struct channel *channel, const struct message *message)
+{
+    static const struct link_handler handler = {on_helper_message};
+    struct direct_node *node = state;
+    if (!node->vertex || message->type != MSG_SERVER_HELLO)
+        return node->vertex && vertex_greet(node->vertex, channel, message);
+    if (node->from_helper)
+        return false;
+    node->from_helper = link_create(channel, 0, &handler, node);
+    return true;
+}
+
+static bool handle_call_parent(void *state, const struct message *message)
+{
+    const struct direct_node *node = state;
+    return !node->vertex || vertex_call_parent(node->vertex, message);
+}
+
+static bool handle_piece(void *state, const struct message *message)
+{
+    const struct direct_node *node = state;
+    return !node->vertex || vertex_receive(node->vertex, node->step->head, message);
+}
+
+static void *create(struct step_context *step, struct ranks *ranks)
+{
+    struct direct_node *node = xcalloc(1, sizeof *node);
+    *node =
+        (struct direct_node){step, ranks, .mpi.folder_fd = -1,
+                             .phases = xcalloc(step->assignment.plan.count, sizeof(enum phase))};
+    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated}, node);
+    return node;
+}
+
+static int prepare(void *state, struct error *error)
+{
+    struct direct_node *node = state;
+    struct step_context *step = node->step;
+    struct wire launch = wire_reader(step->assignment.launch.data, step->assignment.launch.length);
+    direct_part_wire(&launch, &node->part);
+    if (!wire_done(&launch))
+        return error_set(error, "the head's plan makes no sense; install one version on all hosts");
+    const int protocols = node->part.protocols;
+    const size_t count = step->assignment.plan.count;
+    mpi_node_init(&node->mpi, step, protocols & MPI_PROTOCOL_PMIX);
+    struct mpi_node_context context = node->mpi.context;
+    const struct mpi_install any = {MPI_KIND_UNKNOWN};
+    if (step->resources.in_container) /* the version inside need not be the node's */
+        context.install = &any;
+    mpi_direct_settings(protocols, &context, &step->settings);
+    if (ranks_reserve_descriptors(count + node->part.branch_count, 4, error) < 0)
+        return -1;
+    node->vertex = vertex_create(step, node->ranks, &node->part);
+    if (count > 0 && (protocols & MPI_PROTOCOL_PMI))
+        node->pmi = pmi_server_create(&(struct pmi_service){
+            step, node->ranks, &node->part, vertex_exchange(node->vertex), on_pmi_news, node});
+    return 0;
+}
+
+static void destroy(void *state)
+{
+    struct direct_node *node = state;
+    pmix_helper_destroy(node->helper);
+    pmi_server_destroy(node->pmi);
+    vertex_destroy(node->vertex);
+    link_destroy(node->from_helper);
+    mpi_node_release(&node->mpi);
+    direct_part_release(&node->part);
+    free(node->phases);
+    free(node);
+}
+
+static const struct message_handler MESSAGES[] = {
+    {MSG_DIRECT_START, handle_start},
+    {MSG_CALL_PARENT, handle_call_parent},
+    {MSG_PIECE, handle_piece},
+    {0},
+};
+
+const struct launch_on_node direct_on_node = {create, prepare, MESSAGES, greet, .destroy = destroy};

@@ -1,0 +1,198 @@
+/* Hosts without ranks are left out. */
+#include "launch/direct/tree.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "topo/cpuset.h"
+
+enum { NO_HOST = -1, MAPPING_BYTES = 900 /* of a value that every PMI-1 client can read */ };
+
+struct tree_host {
+    const struct layout_host *placed;
+    int leader;
+    int parent; /* a host, or NO_HOST for the head */
+    int end;    /* of the hosts from itself on that make up its branch */
+};
+
+struct tree {
+    const struct launch_step *step;
+    struct tree_host *hosts;
+    int host_count;
+    int *host_of_node;
+    char *name;
+    char *key;
+    char *mapping;
+};
+
+static struct rank_range ranks_of(const struct tree *tree, int first_host, int end_host)
+{
+    const struct layout_host *last = tree->hosts[end_host - 1].placed;
+    const int first = tree->hosts[first_host].placed->first_rank;
+    return (struct rank_range){first, last->first_rank + (int)last->plan.count - first};
+}
+
+/* Deals the hosts from `first` to `end` out in branches of even size. */
+static void attach(struct tree *tree, int parent, int first, int end)
+{
+    for (int left = TREE_WIDTH; first < end; left--) {
+        const int size = (end - first + left - 1) / left;
+        tree->hosts[first].parent = parent;
+        tree->hosts[first].end = first + size;
+        attach(tree, first, first + 1, first + size);
+        first += size;
+    }
+}
+
+/* MPICH shares memory only through /dev/shm, so slots that each have their own pass for hosts. */
+static struct rank_range find_dev_shm_ranks(const struct tree *tree, int node)
+{
+    const struct launch_node *own = &tree->step->nodes[node];
+    const int host = tree->host_of_node[node];
+    return own->sharing->one_dev_shm && host != NO_HOST
+               ? ranks_of(tree, host, host + 1)
+               : (struct rank_range){own->first_rank, own->rank_count};
+}
+
+/* "(vector,(0,3,8),(3,1,2))": from group 0 on, 3 groups have 8 ranks each, and then one has 2. */
+static char *format_mapping(const struct tree *tree)
+{
+    AUTO_FREE int *sizes = xcalloc(tree->step->node_count + 1, sizeof *sizes);
+    int count = 0;
+    for (int node = 0; node < (int)tree->step->node_count; node++) {
+        const struct launch_node *own = &tree->step->nodes[node];
+        const struct rank_range group = find_dev_shm_ranks(tree, node);
+        if (own->rank_count > 0 && own->first_rank == group.first)
+            sizes[count++] = group.count;
+    }
+    AUTO_STRBUF struct strbuf text = {0};
+    strbuf_adds(&text, "(vector");
+    for (int first = 0, end = 1; first < count; first = end++) {
+        while (sizes[end] == sizes[first])
+            end++;
+        strbuf_addf(&text, ",(%d,%d,%d)", first, end - first, sizes[first]);
+    }
+    strbuf_addc(&text, ')');
+    return text.length <= MAPPING_BYTES ? strbuf_detach(&text) : NULL;
+}
+
+static char *make_secret(const char *prefix)
+{
+    AUTO_FREE char *half = random_name(prefix);
+    return random_name(half);
+}
+
+struct tree *tree_create(const struct launch_step *step)
+{
+    const struct layout *layout = step->layout;
+    struct tree *tree = xcalloc(1, sizeof *tree);
+    *tree = (struct tree){step, xcalloc(layout->host_count, sizeof *tree->hosts),
+                          .host_of_node = xcalloc(step->node_count, sizeof(int)),
+                          make_secret("htmpirun-"), make_secret("")};
+    int node = 0;
+    for (const struct layout_host *host = layout->hosts; host < layout->hosts + layout->host_count;
+         host++) {
+        const int index = host->plan.count > 0 ? tree->host_count++ : NO_HOST;
+        if (index != NO_HOST)
+            tree->hosts[index] = (struct tree_host){host, node};
+        for (size_t i = 0; i < host->node_count; i++)
+            tree->host_of_node[node++] = index;
+    }
+    attach(tree, NO_HOST, 0, 1);
+    attach(tree, NO_HOST, 1, tree->host_count);
+    tree->mapping = format_mapping(tree);
+    return tree;
+}
+
+void tree_destroy(struct tree *tree)
+{
+    free(tree->hosts);
+    free(tree->host_of_node);
+    free(tree->name);
+    free(tree->key);
+    free(tree->mapping);
+    free(tree);
+}
+
+static bool is_leader(const struct tree *tree, int node)
+{
+    const int host = tree->host_of_node[node];
+    return host != NO_HOST && tree->hosts[host].leader == node;
+}
+
+struct branch *tree_children(const struct tree *tree, int node, size_t *count)
+{
+    struct branch *children = xcalloc(TREE_WIDTH + 1, sizeof *children);
+    *count = 0;
+    if (node != AT_HEAD && !is_leader(tree, node))
+        return children;
+    const int host = node == AT_HEAD ? NO_HOST : tree->host_of_node[node];
+    const int end = node == AT_HEAD ? tree->host_count : tree->hosts[host].end;
+    for (int child = host + 1; child < end; child = tree->hosts[child].end)
+        children[(*count)++] = (struct branch){tree->hosts[child].leader,
+                                               ranks_of(tree, child, tree->hosts[child].end)};
+    return children;
+}
+
+int tree_parent(const struct tree *tree, int node)
+{
+    const int host = tree->host_of_node[node];
+    if (is_leader(tree, node))
+        return tree->hosts[host].parent == NO_HOST ? AT_HEAD
+                                                   : tree->hosts[tree->hosts[host].parent].leader;
+    return tree->step->nodes[node].rank_count > 0 ? tree->hosts[host].leader : AT_HEAD;
+}
+
+/* The branches borrow their sockets. */
+static void add_leaders_part(const struct tree *tree, int node, struct direct_part *part)
+{
+    const struct layout_host *placed = tree->hosts[tree->host_of_node[node]].placed;
+    size_t child_count = 0;
+    AUTO_FREE struct branch *children = tree_children(tree, node, &child_count);
+    part->branches = xcalloc(placed->node_count + child_count, sizeof *part->branches);
+    for (int i = node; i < node + (int)placed->node_count; i++) {
+        const struct launch_node *slot = &tree->step->nodes[i];
+        if (slot->rank_count > 0 || i == node)
+            part->branches[part->branch_count++] =
+                (struct branch){i,
+                                {slot->first_rank, slot->rank_count},
+                                slot->identity->socket,
+                                slot->identity->uid};
+    }
+    for (size_t i = 0; i < child_count; i++)
+        part->branches[part->branch_count++] = children[i];
+    for (size_t i = 0; i < placed->plan.count && (part->protocols & MPI_PROTOCOL_PMIX); i++) {
+        const struct rank_plan *rank = &placed->plan.ranks[i];
+        strvec_push_owned(&part->cpus, rank->pinned ? cpuset_format(rank->cpus) : xstrdup(""));
+    }
+}
+
+void tree_write_part(const struct tree *tree, int node, struct wire *wire)
+{
+    const int host = tree->host_of_node[node];
+    struct direct_part part = {
+        .protocols = tree->step->protocols,
+        .name = tree->name,
+        .key = tree->key,
+        .mapping = tree->step->protocols & MPI_PROTOCOL_PMI ? tree->mapping : NULL,
+        .host_count = tree->host_count,
+        .host = host == NO_HOST ? (struct rank_range){0} : ranks_of(tree, host, host + 1),
+        .dev_shm = find_dev_shm_ranks(tree, node),
+        .node = node,
+        .parent = tree_parent(tree, node),
+    };
+    if (is_leader(tree, node))
+        add_leaders_part(tree, node, &part);
+    direct_part_wire(wire, &part);
+    free(part.branches);
+    strvec_release(&part.cpus);
+}
+
+void tree_write_map(const struct tree *tree, struct wire *wire)
+{
+    AUTO_FREE struct map_host *hosts = xcalloc((size_t)tree->host_count, sizeof *hosts);
+    for (int i = 0; i < tree->host_count; i++)
+        hosts[i] = (struct map_host){tree->step->nodes[tree->hosts[i].leader].identity->host_name,
+                                     ranks_of(tree, i, i + 1)};
+    host_map_wire(wire, &(struct host_map){hosts, (size_t)tree->host_count});
+}

@@ -1,0 +1,30 @@
+/* The shape of a direct launch: its hosts as a tree, and each node's part. It is a pure function of
+ * the step.
+ *
+ * The first host, and up to TREE_WIDTH others, are children of the head. Each vertex is a host's
+ * leader, and has consecutive hosts below it, so that a branch is one range of ranks. */
+#ifndef LAUNCH_DIRECT_TREE_H
+#define LAUNCH_DIRECT_TREE_H
+
+#include "launch/direct/messages.h"
+#include "launch/method.h"
+
+enum { TREE_WIDTH = 16 };
+
+struct tree;
+
+/* Borrows the step. */
+struct tree *tree_create(const struct launch_step *step);
+void tree_destroy(struct tree *tree);
+
+/* The other hosts right below a leader, or below AT_HEAD. The caller frees the array. */
+struct branch *tree_children(const struct tree *tree, int node, size_t *count);
+
+/* AT_HEAD also for a node that has no part in the tree. */
+int tree_parent(const struct tree *tree, int node);
+
+/* These write a struct direct_part, and a struct host_map. */
+void tree_write_part(const struct tree *tree, int node, struct wire *wire);
+void tree_write_map(const struct tree *tree, struct wire *wire);
+
+#endif

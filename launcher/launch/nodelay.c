@@ -1,0 +1,68 @@
+/* Borrows a process's descriptors with pidfd_getfd(), which glibc has wrapped only since 2.36. */
+#include "launch/nodelay.h"
+
+#include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "net/loopback.h"
+
+#ifndef SYS_pidfd_getfd /* in the headers of an older kernel; these are the same on all machines   \
+                         */
+#undef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#define SYS_pidfd_getfd 438
+#endif
+
+/* PMIx connects early in MPI_Init, and so has a low number. */
+enum { HIGHEST_FD = 48, MOST_PROCESSES = 16 };
+
+int nodelay_find_port(const struct strvec *env)
+{
+    const char *uri = env_get(env, "PMIX_SERVER_URI21"); /* which every version since 2.1 sets */
+    const char *colon = uri ? strrchr(uri, ':') : NULL;
+    int port = 0;
+    if (colon)
+        text_to_int(colon + 1, 1, USHRT_MAX, &port);
+    return port;
+}
+
+/* Only sockets are borrowed: closing the copy of a file could flush it. */
+static bool set_in_process(pid_t pid, int port)
+{
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    for (int fd = STDERR_FILENO + 1; process >= 0 && fd <= HIGHEST_FD; fd++) {
+        AUTO_FREE char *path = xformat("/proc/%d/fd/%d", pid, fd);
+        char target[sizeof "socket:"] = {0};
+        if (readlink(path, target, sizeof target - 1) < 0 || !text_equal(target, "socket:"))
+            continue;
+        AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+        if (loopback_peer_port(copy) == port)
+            return setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0;
+    }
+    return false;
+}
+
+bool nodelay_set(pid_t pid, int port)
+{
+    pid_t queue[MOST_PROCESSES] = {pid};
+    size_t count = 1;
+    for (size_t next = 0; next < count; next++) {
+        if (set_in_process(queue[next], port))
+            return true;
+        AUTO_FREE char *line =
+            file_read_line("/proc/%d/task/%d/children", queue[next], queue[next]);
+        AUTO_STRVEC struct strvec children = {0};
+        strvec_split(&children, line ? line : "", " ");
+        for (size_t i = 0; i < children.count && count < MOST_PROCESSES; i++)
+            count += text_to_int(children.items[i], 1, INT_MAX, &queue[count]);
+    }
+    return false;
+}

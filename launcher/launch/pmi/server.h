@@ -1,0 +1,41 @@
+/* Serves PMI-1 to a node's own ranks: the protocol of MPICH, Intel MPI and MVAPICH.
+ *
+ * A program that is started as it is inherits its connection, as PMI_FD. Any other may be behind a
+ * wrapper that closes descriptors, so it calls a port on the loopback, PMI_PORT, and names itself
+ * by a random PMI_ID. Only the job's own user is let in there. */
+#ifndef LAUNCH_PMI_SERVER_H
+#define LAUNCH_PMI_SERVER_H
+
+#include "launch/direct/exchange.h"
+#include "launch/direct/messages.h"
+#include "ranks/ranks.h"
+
+/* Everything is borrowed. */
+struct pmi_service {
+    const struct step_context *step;
+    struct ranks *ranks;
+    const struct direct_part *part;
+    struct exchange *exchange; /* of which the server becomes a member */
+    void (*tell)(void *data, const struct rank_news *news);
+    void *data;
+};
+
+struct pmi_server;
+
+struct pmi_server *pmi_server_create(const struct pmi_service *service);
+
+/* Accepts NULL. */
+void pmi_server_destroy(struct pmi_server *server);
+
+/* Pushes the variables by which a rank finds the server. Returns a descriptor for the rank to
+ * inherit as INHERITED_PMI_FD, which the caller closes; or -1. */
+int pmi_server_admit(struct pmi_server *server, size_t index, struct strvec *changes);
+
+/* Once a rank has ended: takes in what it said last. */
+void pmi_server_drain(struct pmi_server *server, size_t index);
+
+/* From now on enters every barrier in the place of a rank that has failed, so that the others can
+ * finalize. */
+void pmi_server_stand_in(struct pmi_server *server, size_t index);
+
+#endif

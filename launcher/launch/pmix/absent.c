@@ -1,0 +1,31 @@
+/* Stands for openpmix/ in a build that has not found PMIx's headers. */
+#include "launch/pmix/openpmix.h"
+
+static int refuse(struct error *error)
+{
+    return error_set(error, "this htmpirun was built without PMIx; rebuild it where the headers of "
+                            "PMIx 4.2 or 5 are installed, or use --launch mpirun");
+}
+
+int openpmix_start(const struct pmix_order *order, int upcalls, struct error *error)
+{
+    (void)order, (void)upcalls;
+    return refuse(error);
+}
+
+int openpmix_register(const struct host_map *map, struct error *error)
+{
+    (void)map;
+    return refuse(error);
+}
+
+int openpmix_admit(int rank, struct strvec *changes, struct error *error)
+{
+    (void)rank, (void)changes;
+    return refuse(error);
+}
+
+void openpmix_fetch(const struct packet *request)
+{
+    (void)request;
+}

@@ -1,0 +1,24 @@
+/* The process in which a host's leader runs OpenPMIx's server for one step.
+ *
+ * The library brings a thread, takes its settings from the environment, and may crash, so it is
+ * kept out of the launcher. The helper is htmpirun too. It calls each of the host's nodes, which
+ * start their ranks when it is ready, and it is a leaf of the tree below its leader. */
+#ifndef LAUNCH_PMIX_HELPER_H
+#define LAUNCH_PMIX_HELPER_H
+
+#include "launch/direct/messages.h"
+#include "launch/mpi_node.h"
+
+struct pmix_helper;
+
+/* Borrows its arguments. Any failure, now or later, is the ranks'. */
+struct pmix_helper *pmix_helper_start(const struct step_context *step, struct ranks *ranks,
+                                      const struct direct_part *part, const struct mpi_node *mpi);
+
+/* Kills it. Accepts NULL. */
+void pmix_helper_destroy(struct pmix_helper *helper);
+
+/* The helper's own main function. */
+int pmix_helper_main(const struct strvec *env);
+
+#endif

@@ -1,0 +1,234 @@
+/* The helper's own side: it passes the library's upcalls on to the nodes and the tree, and their
+ * answers back. It runs until its leader kills it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/env.h"
+#include "base/file.h"
+#include "cli/say.h"
+#include "launch/direct/edge.h"
+#include "launch/pmix/helper.h"
+#include "launch/pmix/openpmix.h"
+#include "net/dial.h"
+#include "proto/callback_file.h"
+#include "proto/link.h"
+
+struct server {
+    struct callback_file file;
+    struct pmix_order order;
+    struct loop *loop;
+    struct link **slots; /* like the order's first branches; the leader's is the first */
+    size_t slot_count;
+    struct edge edge;
+    struct watch upcalls;
+    struct upcall *news;     /* that a node has yet to acknowledge */
+    struct upcall **waiting; /* for a packet; the oldest first */
+    size_t waiting_count;
+    int fetch_count;
+    struct error outcome;
+};
+
+/* Where the library has failed, `has_server` is false and the ranks get nothing. */
+static int start_ranks(const struct server *server, bool has_server, struct error *error)
+{
+    for (size_t i = 0; i < server->slot_count; i++) {
+        const struct rank_range ranks = server->order.part.branches[i].ranks;
+        AUTO_WIRE struct wire body = {0};
+        for (int rank = ranks.first; rank < ranks.first + ranks.count; rank++) {
+            AUTO_STRVEC struct strvec changes = {0};
+            if (has_server && openpmix_admit(rank, &changes, error) < 0)
+                return -1;
+            wire_strvec(&body, &changes);
+        }
+        link_send(server->slots[i], MSG_SERVER_READY, server->file.step, &body);
+    }
+    return 0;
+}
+
+static bool take_map(struct server *server, const struct packet *packet)
+{
+    AUTO(host_map_release) struct host_map map = {0};
+    struct wire wire = wire_reader(packet->data.data, packet->data.length);
+    host_map_wire(&wire, &map);
+    if (wire_done(&wire) && openpmix_register(&map, &server->outcome) == 0)
+        start_ranks(server, true, &server->outcome);
+    return wire_done(&wire);
+}
+
+static bool answers(const struct packet *answer, const struct packet *question)
+{
+    if (answer->kind == PACKET_FETCHED)
+        return question->kind == PACKET_FETCH && question->number == answer->number;
+    return question->kind == PACKET_GATHER && packet_matches(question, answer);
+}
+
+static bool take_answer(struct server *server, const struct packet *packet)
+{
+    for (size_t i = 0; i < server->waiting_count; i++) {
+        struct upcall *upcall = server->waiting[i];
+        if (!answers(packet, &upcall->packet))
+            continue;
+        memmove(server->waiting + i, server->waiting + i + 1,
+                (--server->waiting_count - i) * sizeof(struct upcall *));
+        upcall->finish(upcall, packet);
+        return true;
+    }
+    return false;
+}
+
+static bool deliver(struct edge *edge, struct payload *payload)
+{
+    AUTO(packet_release) struct packet packet = {0};
+    if (!payload_read(payload, &packet))
+        return false;
+    if (packet.kind == PACKET_MAP)
+        return take_map(edge->data, &packet);
+    if (packet.kind != PACKET_FETCH)
+        return take_answer(edge->data, &packet);
+    openpmix_fetch(&packet);
+    return true;
+}
+
+static void transmit(struct edge *edge, const struct wire *body)
+{
+    const struct server *server = edge->data;
+    link_send(server->slots[0], MSG_PIECE, server->file.step, body);
+}
+
+static bool on_acknowledged(void *data, const struct message *reply)
+{
+    struct server *server = data;
+    server->news->finish(server->news, NULL);
+    watch_set(&server->upcalls, EPOLLIN);
+    return wire_done(reply->body);
+}
+
+/* No other upcall is taken until the node has the news. The library does not hold a rank that has
+ * connected, but so its next fence does, and its launcher knows before the rank can have ended. */
+static void pass_news(struct server *server, struct upcall *upcall)
+{
+    size_t slot = 0;
+    while (slot + 1 < server->slot_count &&
+           upcall->news.rank >= server->order.part.branches[slot + 1].ranks.first)
+        slot++;
+    AUTO_WIRE struct wire body = {0};
+    rank_news_wire(&body, &upcall->news);
+    server->news = upcall;
+    watch_set(&server->upcalls, 0);
+    link_ask(server->slots[slot], MSG_RANK_NEWS, server->file.step, &body, on_acknowledged, server);
+}
+
+static void pass_packet(struct server *server, struct upcall *upcall)
+{
+    if (upcall->packet.kind == PACKET_FETCH) {
+        upcall->packet.origin = server->order.part.host.first;
+        upcall->packet.number = ++server->fetch_count;
+    }
+    edge_send_packet(&server->edge, &upcall->packet);
+    if (upcall->packet.kind == PACKET_FETCHED) {
+        upcall->finish(upcall, NULL);
+        return;
+    }
+    server->waiting =
+        xreallocarray(server->waiting, server->waiting_count + 1, sizeof(struct upcall *));
+    server->waiting[server->waiting_count++] = upcall;
+}
+
+static void on_upcall(void *data)
+{
+    struct server *server = data;
+    struct upcall *upcall = NULL;
+    if (read(server->upcalls.fd, &upcall, sizeof(struct upcall *)) <= 0)
+        return;
+    if (upcall->is_news)
+        pass_news(server, upcall);
+    else
+        pass_packet(server, upcall);
+}
+
+static bool on_message(void *data, const struct message *message)
+{
+    struct server *server = data;
+    struct piece piece = {0};
+    piece_wire(message->body, &piece);
+    if (message->type != MSG_PIECE || !edge_receive(&server->edge, &piece, message->body))
+        error_set(&server->outcome, "the PMIx server got a message that makes no sense");
+    return true;
+}
+
+static int call_slots(struct server *server, struct error *error)
+{
+    static const struct link_handler handler = {on_message};
+    const struct direct_part *part = &server->order.part;
+    fd_limit_raise((long)part->branch_count + part->host.count);
+    server->slots = xcalloc(part->branch_count, sizeof(struct link *));
+    for (size_t i = 0; i < part->branch_count && part->branches[i].socket; i++) {
+        struct channel *channel =
+            dial_local(server->loop, part->branches[i].socket, &server->file.secret, error);
+        if (!channel)
+            return -1;
+        server->slots[server->slot_count++] = link_create(channel, 0, &handler, server);
+        link_send(server->slots[i], MSG_SERVER_HELLO, server->file.step, NULL);
+    }
+    return 0;
+}
+
+static int read_order(struct server *server, const struct strvec *env, struct error *error)
+{
+    const char *path = env_get_nonempty(env, PMIX_ORDER_VARIABLE);
+    if (path && callback_file_read(&server->file, path, error) < 0)
+        return -1;
+    struct wire wire = wire_reader(server->file.launch.data, server->file.launch.length);
+    pmix_order_wire(&wire, &server->order);
+    if (!wire_done(&wire) || server->order.part.branch_count == 0)
+        return error_set_status(error, STATUS_USAGE, "this mode is for htmpirun's own use");
+    return 0;
+}
+
+/* A program whose MPI is not known may need only PMI-1, and is then started all the same. */
+static void report_failure(struct server *server, struct error *error)
+{
+    bool is_fatal = server->order.part.protocols == MPI_PROTOCOL_PMIX;
+    AUTO_WIRE struct wire body = {0};
+    wire_error(&body, error);
+    wire_bool(&body, &is_fatal);
+    link_send(server->slots[0], MSG_SERVER_FAILED, server->file.step, &body);
+    if (!is_fatal)
+        start_ranks(server, false, error);
+}
+
+static int start(struct server *server, const struct strvec *env, struct error *error)
+{
+    int ends[2];
+    if (read_order(server, env, error) < 0 || !(server->loop = loop_create(NULL, error)))
+        return -1;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
+    server->upcalls = (struct watch){server->loop, ends[0], on_upcall, server};
+    server->edge = (struct edge){AT_HELPER, server->order.part.node, transmit, deliver, server};
+    if (call_slots(server, error) < 0)
+        return -1;
+    struct error failure = {0};
+    if (openpmix_start(&server->order, ends[1], &failure) < 0) {
+        report_failure(server, &failure);
+        return 0;
+    }
+    watch_set(&server->upcalls, EPOLLIN);
+    edge_open(&server->edge, true);
+    return 0;
+}
+
+int pmix_helper_main(const struct strvec *env)
+{
+    static struct server server; /* the library's thread uses it up to the exit */
+    (void)prctl(PR_SET_NAME, "htmpirun-pmix");
+    start(&server, env, &server.outcome);
+    while (!server.outcome.status)
+        loop_step(server.loop, NEVER);
+    _exit(say_error(&server.outcome));
+}

@@ -1,0 +1,26 @@
+/* What a host's leader tells its PMIx helper, in a callback file. */
+#ifndef LAUNCH_PMIX_ORDER_H
+#define LAUNCH_PMIX_ORDER_H
+
+#include "launch/direct/messages.h"
+
+/* Names that file. */
+#define PMIX_ORDER_VARIABLE "HTMPI_INTERNAL_PMIX"
+
+struct pmix_order {
+    struct direct_part part;
+    int job_size;
+    bool shares_cpus;
+    char *host_name;
+    char *own_folder;
+    char *shared_folder;      /* as the ranks name it */
+    char *topology;           /* as XML; or NULL */
+    struct strvec localities; /* of each of the host's ranks, like part.cpus */
+    struct strvec libraries;  /* the names of libpmix to try, in order */
+};
+
+/* Writing borrows everything; only an order that was read needs releasing. */
+void pmix_order_wire(struct wire *wire, struct pmix_order *order);
+void pmix_order_release(struct pmix_order *order);
+
+#endif

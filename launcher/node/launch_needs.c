@@ -1,0 +1,77 @@
+/* A setting for mpirun is certain to need it. That a program spawns is a guess, from the names in
+ * its files, so --launch direct overrides only that. */
+#include "node/launch_needs.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/elf.h"
+#include "base/text.h"
+
+/* Fortran's names are these in lower case, with a suffix. */
+static bool calls_process_manager(const char *program)
+{
+    AUTO_STRBUF struct strbuf names = {0};
+    elf_read_names(program, &names);
+    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
+        if (strncasecmp(names.data + at, "MPI_", strlen("MPI_")) == 0 &&
+            text_matches(names.data + at + strlen("MPI_"),
+                         "[Cc]omm_spawn*|[Pp]ublish_name*|[Ll]ookup_name*"))
+            return true;
+    return false;
+}
+
+static const char *find_spawner(const struct command_traits *command)
+{
+    for (size_t i = 0; i < command->program_count && !command->spawner; i++)
+        if (calls_process_manager(command->programs[i].path))
+            return basename(command->programs[i].path);
+    return command->spawner;
+}
+
+static int read_request(struct step_context *step, const struct mpirun_input *input,
+                        struct error *error)
+{
+    struct mpirun_request *request = &step->mpirun_request;
+    if (mpirun_request_read(request, input, error) < 0 ||
+        options_add_words(&step->options, &request->options, error) < 0)
+        return -1;
+    step_context_adopt_exports(step);
+    strvec_extend(&step->resources.options, &request->options);
+    strvec_extend(&step->resources.notes, &request->notes);
+    step->resources.output = request->output;
+    request->output = (struct output_style){0};
+    return 0;
+}
+
+int launch_needs_survey(struct step_context *step, const struct command_traits *command,
+                        struct error *error)
+{
+    struct resources *resources = &step->resources;
+    const enum launch launch = step->options.launch;
+    if (resources->install.kind == MPI_KIND_NONE)
+        return launch == LAUNCH_MPIRUN && step->options.mpi == MPI_KIND_NONE
+                   ? error_set_status(error, STATUS_USAGE,
+                                      "--launch mpirun needs an MPI; leave out it or --mpi none")
+                   : 0;
+    const struct mpirun_input input = {&resources->install, &step->options.mpirun_arguments,
+                                       &step->options.mca, &step->env, step->local->workspace.self};
+    if (read_request(step, &input, error) < 0)
+        return -1;
+    AUTO_FREE char *obstacle = mpi_direct_find_obstacle(&input, &step->mpirun_request);
+    if (obstacle && launch == LAUNCH_DIRECT)
+        return error_set_status(error, STATUS_USAGE,
+                                "%s cannot be honoured without mpirun; leave it out, or use "
+                                "--launch mpirun",
+                                obstacle);
+    if (launch != LAUNCH_AUTO || !mpi_direct_is_default(resources->install.kind))
+        return 0;
+    const char *spawner = obstacle ? NULL : find_spawner(command);
+    if (obstacle)
+        resources->mpirun_reason = xformat("only it can honour %s", obstacle);
+    else if (spawner)
+        resources->mpirun_reason =
+            xformat("%s seems to spawn processes or publish names; --launch direct overrides that",
+                    spawner);
+    return 0;
+}
