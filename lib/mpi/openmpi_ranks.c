@@ -83,6 +83,12 @@ static void direct_settings(const struct mpi_node_context *node, struct strvec *
      * a job of one. 5.0 ignores them. */
     strvec_pushl(changes, "OMPI_MCA_ess=pmi", "OMPI_MCA_schizo=ompi",
                  "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated", NULL);
+    /* A server of PMIx 4.2 or 5.0 packs data that a rank has had to wait for in its own format,
+     * which the PMIx 3 inside many a 4.1 cannot read. Only ranks that fetch on demand wait. */
+    const char *on_demand = "OMPI_MCA_pmix_base_async_modex";
+    if (node->install->major == 4 &&
+        (mpi_is_set(node, on_demand) || env_get(&node->fabric->site_mca, on_demand)))
+        mpi_suggest(node, changes, "PMIX_MCA_bfrops", "v3");
     /* Keeps a rank of 4.1 from binding itself. */
     strvec_push(changes, "OMPI_MCA_orte_bound_at_launch=1");
 }

@@ -20,7 +20,7 @@ stop_chirp() {
 job_environment() { # NAME NODES
     echo "_CONDOR_NPROCS=$2 _CONDOR_REMOTE_SPOOL_DIR=/$1 _CONDOR_CHIRP_CONFIG=/shared/chirp" \
         "_CONDOR_SCRATCH_DIR=/tmp _CONDOR_JOB_AD=/shared/ad _CONDOR_MACHINE_AD=/shared/ad" \
-        "OMPI_MCA_mpi_yield_when_idle=1 HTMPI_MPI_PREFIX=$MPI_PREFIX"
+        "OMPI_MCA_mpi_yield_when_idle=1 HTMPI_MPI_PREFIX=$MPI_PREFIX ${TEST_LAUNCH:+HTMPI_LAUNCH=$TEST_LAUNCH}"
 }
 
 # One node on each of the blank-separated HOSTS, in the background. $NODES gets their process ids on

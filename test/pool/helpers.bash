@@ -53,7 +53,8 @@
 #                                 MOUNT_PRIVATE_DEV_SHM = false
 #
 # The hosts share this machine's CPUs, so every job has OMPI_MCA_mpi_yield_when_idle=1. Setting
-# STARTER_JOB_ENVIRONMENT with pool_config replaces that. More is in test/support/common.bash.
+# STARTER_JOB_ENVIRONMENT with pool_config replaces that. TEST_LAUNCH=mpirun|direct gives every job
+# that --launch. More is in test/support/common.bash.
 
 # shellcheck source=test/support/common.bash
 source "${BASH_SOURCE[0]%/*}/../support/common.bash"
@@ -99,7 +100,8 @@ pool_boot() {
     can_have_pool || return 0
     POOL_OWNER=$$ pool boot "$@"
     # shellcheck disable=SC2016 # HTCondor's macro
-    pool_config all 'STARTER_JOB_ENVIRONMENT = "OMPI_MCA_mpi_yield_when_idle=1 $(TEST_MPI_CHOICE)"'
+    pool_config all 'STARTER_JOB_ENVIRONMENT = "OMPI_MCA_mpi_yield_when_idle=1 $(TEST_MPI_CHOICE) $(TEST_LAUNCH)"'
+    pool_config all "TEST_LAUNCH = ${TEST_LAUNCH:+HTMPI_LAUNCH=$TEST_LAUNCH}"
     for host in $(hosts); do
         [[ ! -e $HTMPIRUN ]] || install "$HTMPIRUN" "$(pool root "$host")/usr/bin/"
     done

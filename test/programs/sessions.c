@@ -1,5 +1,5 @@
-/* Uses MPI sessions in place of MPI_Init. The even and the odd ranks each make a communicator of
- * their own, and then all make one. The first rank of each prints "NAME SIZE SUM", where SUM is
+/* Uses MPI sessions in place of MPI_Init. All ranks make a communicator, and then the even
+ * and the odd ones each their own. The first rank of each prints "NAME SIZE SUM", where SUM is
  * that of the members' numbers in the job. An MPI older than 4.0 gives status 77. */
 #include <mpi.h>
 #include <stdio.h>
@@ -35,8 +35,8 @@ int main(void)
     MPI_Group_rank(all, &number);
     MPI_Group_size(all, &size);
     MPI_Group_range_incl(all, 1, (int[][3]){{number % 2, size - 1, 2}}, &half);
+    add_up(all, "all", number); /* MPICH 4.2 needs this one first */
     add_up(half, number % 2 ? "odd" : "even", number);
-    add_up(all, "all", number);
     MPI_Group_free(&half);
     MPI_Group_free(&all);
     MPI_Session_finalize(&session);

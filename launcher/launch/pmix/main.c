@@ -14,6 +14,7 @@
 #include "launch/direct/edge.h"
 #include "launch/pmix/helper.h"
 #include "launch/pmix/openpmix.h"
+#include "launch/pmix/strangers.h"
 #include "net/dial.h"
 #include "proto/callback_file.h"
 #include "proto/link.h"
@@ -214,6 +215,7 @@ static int start(struct server *server, const struct strvec *env, struct error *
     if (call_slots(server, error) < 0)
         return -1;
     struct error failure = {0};
+    strangers_keep_out(&server->order.part);
     if (openpmix_start(&server->order, ends[1], &failure) < 0) {
         report_failure(server, &failure);
         return 0;

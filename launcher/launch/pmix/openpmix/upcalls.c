@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "launch/pmix/strangers.h"
 #include "topo/cpuset.h"
 
 /* The library passes no pointer to its upcalls. */
@@ -65,8 +64,6 @@ static pmix_status_t on_connected(const pmix_proc_t *rank, void *object, pmix_op
                                   void *argument)
 {
     (void)object, (void)done, (void)argument;
-    if (strangers_shut_out(&order->part))
-        return PMIX_ERR_NO_PERMISSIONS;
     post_news((struct rank_news){(int)rank->rank, RANK_INITIALIZES}, NULL, NULL);
     return PMIX_OPERATION_SUCCEEDED;
 }

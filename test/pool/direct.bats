@@ -1,0 +1,286 @@
+#!/usr/bin/env bats
+# Ranks that the launcher serves itself. The hosts and MPIs are real, and HTCondor is a stand-in.
+# RACE_ROUNDS repeats what could be a race.
+# shellcheck disable=SC2016 # the dollars of the ranks' shells
+
+load helpers
+load by_hand
+
+setup_file() {
+    pool_boot ep1 ep2
+}
+
+use() { # MPI PROGRAM...
+    use_mpi "$1"
+    program misbehave "${@:2}"
+    install -t "$SHARED" probe misbehave "${@:2}"
+    start_chirp
+    defer stop_chirp
+    NODE_ENV=(HTMPI_LAUNCH=direct)
+}
+
+# Two ranks on each node: two nodes on ep1, and then one on ep2.
+start() { # ARGUMENT...
+    start_nodes 'ep1 ep1 ep2' --start-timeout 30 --ranks-per-node 2 "$@"
+}
+
+expect() { # STATUS ARGUMENT...
+    start "${@:2}"
+    await_nodes
+    tr -d '\0' <err.0 >err
+    assert_equal "${STATUSES[*]} (${*:2})" "$1 $1 $1 (${*:2})"
+}
+
+says() {
+    assert_has <(grep '^htmpirun: ' err | tail -n 1) "$1"
+}
+
+MPIRUNS='mpirun|mpiexec.*|prterun|[op]rted|hydra.*|htmpirun-rank'
+
+keeps_everything() { # MPI VARIABLES
+    use "$1" exchange
+    expect 0 --report probe
+    assert_has err '^launch: direct, since --launch says so$'
+    assert_ranks 'map([.rank, .size, .shared_size]) == [range(6) | [., 6, (if . < 4 then 4 else 2 end)]]'
+    assert_ranks 'all((.cpus | map(tostring) | join(",")) == .env.HTMPI_RANK_CPUS)'
+    assert_ranks 'all(.ancestors[0].name == "htmpirun")'
+    local show=(sh -c 'echo $HTMPI_RANK $(printenv "$@")' - "${@:2}")
+    expect 0 --launch mpirun "${show[@]}"
+    sort out.0 >under-mpirun
+    expect 0 "${show[@]}"
+    assert_equal "$(sort out.0)" "$(cat under-mpirun)"
+    assert_equal "$(wc -w <out.0)" $((6 * $#))
+    expect 0 exchange
+    assert_empty err
+    assert_no_leftovers
+}
+
+OPEN_MPIS=(OMPI_COMM_WORLD_{RANK,SIZE,LOCAL_RANK,LOCAL_SIZE,NODE_RANK} OMPI_UNIVERSE_SIZE)
+
+@test "ranks keep their places, their shared memory and mpirun's variables, under Open MPI 5" {
+    keeps_everything ompi5 "${OPEN_MPIS[@]}"
+}
+
+@test "ranks keep their places, their shared memory and mpirun's variables, under Open MPI 4.1" {
+    keeps_everything ompi4 "${OPEN_MPIS[@]}"
+}
+
+@test "ranks keep their places, their shared memory and mpirun's variables, under MPICH" {
+    keeps_everything mpich PMI_RANK PMI_SIZE MPI_LOCALRANKID MPI_LOCALNRANKS
+}
+
+endings() {
+    use "$1"
+    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
+        expect 42 misbehave 2 abort 42
+        says 'node 1 .*rank 2 called MPI_Abort with code 42;'
+        expect 1 misbehave 5 abort 0
+        says 'node 2 .*rank 5 called MPI_Abort with code 0;'
+        expect 1 misbehave 4 exit 0
+        says 'node 2 .*rank 4 exited without MPI_Finalize'
+        expect 14 misbehave 4 exit 14
+        says 'rank 4 .* exited with status 14; see its output$'
+        expect 139 misbehave 5 crash
+        says 'rank 5 .*signal 11'
+        expect 1 misbehave 4 shirk 0
+        says 'node 2 .*rank 4 exited without MPI_Init, while rank [0-5] waits for it'
+    done
+    expect 6 misbehave 1 error # MPI_ERR_RANK
+    says 'rank 1 .*MPI error'
+    expect 3 --keep-going misbehave 1 quit 3
+    assert_equal "$(grep -c finishes out.0)" 5
+    expect 3 --keep-going misbehave 1 shirk 3
+    expect 0 true
+    assert_empty err
+    assert_no_leftovers
+}
+
+@test "each way for a rank to end is named exactly, under Open MPI 5" {
+    endings ompi5
+}
+
+@test "each way for a rank to end is named exactly, under Open MPI 4.1" {
+    endings ompi4
+}
+
+@test "each way for a rank to end is named exactly, under MPICH" {
+    endings mpich
+}
+
+refuses_dynamics() {
+    use "$1" dynamic
+    expect 125 dynamic spawn
+    says 'rank 0 spawns processes, .*use --launch mpirun$'
+    expect 125 dynamic publish
+    says 'rank 0 publishes a name .*use --launch mpirun$'
+    assert_no_leftovers
+}
+
+@test "spawning and publishing end the step and name the cure, under Open MPI 5" {
+    refuses_dynamics ompi5
+}
+
+@test "spawning and publishing end the step and name the cure, under Open MPI 4.1" {
+    refuses_dynamics ompi4
+}
+
+@test "MPICH goes direct, unless a program spawns or a setting needs Hydra" {
+    use mpich dynamic # Debian's build cannot spawn at all
+    expect 125 dynamic publish
+    says 'rank 0 publishes a name .*use --launch mpirun$'
+    NODE_ENV=()
+    expect 0 --report probe
+    assert_has err '^launch: direct, since that is the default for MPICH$'
+    expect 0 --report dynamic publish
+    assert_has err '^launch: mpirun, since dynamic seems to spawn'
+    assert_has out.0 '^done$'
+    echo 'MPI.COMM_SELF.Spawn("a")' >"$SHARED/manager.py"
+    expect 0 --dry-run --json python3 manager.py
+    assert_json out.0 '.[0] | .launch == "mpirun" and (.launch_reason | test("^manager.py seems"))'
+    expect 0 --dry-run -x MPIR_CVAR_PMI_VERSION=2 probe
+    assert_has out.0 '^launch: mpirun, since only it can honour MPIR_CVAR_PMI_VERSION$'
+    expect 2 --launch direct --mpirun-arg -verbose probe
+    says 'mpirun-arg -verbose cannot be honoured without mpirun'
+}
+
+has_sessions() {
+    use "$1" sessions
+    expect 0 sessions
+    assert_equal "$(sort out.0 | xargs)" 'all 6 15 even 3 6 odd 3 9'
+}
+
+@test "sessions make communicators of some ranks and of all, under Open MPI 5" {
+    has_sessions ompi5
+}
+
+@test "sessions make communicators of some ranks and of all, under MPICH" {
+    has_sessions mpich
+}
+
+fetches_on_demand() {
+    use "$1" exchange
+    expect 0 --mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0 exchange
+    assert_ranks '.[0].size == 6'
+}
+
+@test "ranks fetch each other's addresses on demand, under Open MPI 5" {
+    fetches_on_demand ompi5
+}
+
+@test "ranks fetch each other's addresses on demand, under Open MPI 4.1" {
+    fetches_on_demand ompi4
+}
+
+CLOSER=(python3 -c 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))')
+
+behind_wrappers() {
+    use "$1"
+    expect 0 "${CLOSER[@]}" ./probe
+    assert_ranks 'length == 6 and all(.size == 6 and .shared_size > 1)'
+    expect 42 "${CLOSER[@]}" ./misbehave 3 abort 42
+    says 'rank 3 called MPI_Abort with code 42;'
+    expect 1 sh -c './misbehave 4 exit 0; true'
+    says 'rank 4 exited without MPI_Finalize'
+    expect 0 env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
+    says 'no rank has joined the job, .* a job of one'
+}
+
+@test "a wrapper may close descriptors, and one that drops the variables is reported, under MPICH" {
+    behind_wrappers mpich
+    expect 0 sh -c './probe && ./probe'
+    assert_ranks 'length == 12 and all(.size == 6)'
+}
+
+@test "a wrapper may close descriptors, and one that drops the variables is reported, under Open MPI 4.1" {
+    behind_wrappers ompi4
+    expect 0 --launch mpirun env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
+    says 'has .env -i., behind which each rank .* a job of one'
+}
+
+have_started() {
+    (($(grep -c waits out.0) == 6))
+}
+
+# The test hosts' `nobody` runs a real MPI program with all of a rank's variables.
+keeps_strangers_out() {
+    use "$1"
+    rm -f "$SHARED"/{go,stolen*}
+    start sh -c 'env -0 >stolen.$HTMPI_RANK; echo waits; until [ -e go ]; do sleep 0.05; done; exec ./probe'
+    wait_for have_started
+    on ep1 ss -Hltnp >listeners
+    assert_has listeners '127\.0\.0\.1:.*htmpirun'
+    assert_equal "$(awk '$4 !~ /^127\.0\.0\.1:/' listeners)" ''
+    assert_equal "$(on ep1 pgrep --count --exact "$MPIRUNS")" 0
+    local variables
+    mapfile -d '' variables <"$SHARED/stolen.1"
+    run ! on ep1 setpriv --reuid nobody --regid nogroup --clear-groups \
+        timeout --signal KILL 3 env -i "${variables[@]}" HOME=/tmp TMPDIR=/tmp /shared/probe
+    touch "$SHARED/go"
+    await_nodes
+    assert_equal "${STATUSES[*]}" '0 0 0'
+    sed -i '/^waits/d' out.0
+    assert_ranks 'length == 6 and (map(.uid) | unique | length) == 1'
+}
+
+@test "only the loopback is listened on, and another user cannot pose as a rank, under Open MPI 5" {
+    keeps_strangers_out ompi5
+}
+
+@test "only the loopback is listened on, and another user cannot pose as a rank, under MPICH" {
+    keeps_strangers_out mpich
+}
+
+@test "a PMIx server that dies fails the step at once" {
+    use ompi5
+    start misbehave 1 wait
+    wait_for have_started
+    on ep2 pkill -KILL --exact htmpirun-pmix
+    await_nodes
+    assert_equal "${STATUSES[*]}" '125 125 125'
+    assert_has err.0 '^htmpirun: node 2 .*the PMIx server was killed by signal 9'
+    assert_no_leftovers
+}
+
+# Leaves the hosts the MPIs' libraries, as a program that brings its own would, but no mpirun.
+hide_mpiruns() {
+    local host
+    for host in ep1 ep2; do
+        on "$host" sh -c 'mkdir /hidden; cd /usr/bin; mv mpirun* mpiexec* prte* hydra* /hidden'
+        defer on "$host" sh -c 'mv /hidden/* /usr/bin; rmdir /hidden'
+    done
+    MPI_PREFIX='' NODE_ENV=()
+}
+
+@test "hosts without any mpirun run both kinds of program, also where they cannot see which it is" {
+    use ompi5
+    mv "$SHARED"/{probe,open}
+    use_mpi mpich
+    install probe "$SHARED"
+    hide_mpiruns
+    for program in open probe; do
+        expect 0 --report "$program"
+        assert_has err '^launch: direct, since node 0 has no mpirun for the program$'
+        assert_ranks 'length == 6 and all(.size == 6 and .shared_size > 1)'
+        expect 0 --container yes "$program"
+        assert_ranks 'length == 6 and all(.size == 6 and .shared_size > 1)'
+        assert_empty err
+    done
+    expect 125 --launch mpirun probe
+    says 'no MPI in '
+}
+
+@test "a host without PMIx says what to install, unless the program does without it" {
+    use ompi4
+    need 'this build carries PMIx' grep -q libpmix.so.2 "$HTMPIRUN"
+    for host in ep1 ep2; do
+        on "$host" sh -c 'mv /usr/lib/*/pmix2 /hidden-pmix'
+        defer on "$host" sh -c 'mv /hidden-pmix /usr/lib/$(gcc -dumpmachine)/pmix2'
+    done
+    expect 125 probe
+    says 'a direct launch needs PMIx 4.2 to 5.x \(libpmix.so.2: cannot open.*; install its library'
+    use_mpi mpich
+    install probe "$SHARED"
+    expect 0 --container yes probe
+    assert_ranks 'length == 6 and all(.size == 6)'
+    assert_empty err
+}
