@@ -52,7 +52,7 @@ use_library hwloc hwloc 2.1
 use_library numa numa 2.0.11
 use_library sodium libsodium 1.0.16
 use_library jansson jansson 2.11
-LIBS="$LIBS -lm"
+LIBS="$LIBS -lm -pthread"
 
 AC_MSG_CHECKING([that the libraries link])
 CPPFLAGS="$CPPFLAGS $LIBRARY_CFLAGS"
@@ -75,7 +75,7 @@ AS_IF([test "$with_pmix" != no && $PKG_CONFIG --exists 'pmix >= 4.2 pmix < 6'], 
     AS_IF([test "$with_static_libs" != no && test -f "$archive" && $PKG_CONFIG --exists 'pmix >= 5'], [
         given_libs=$LIBS
         for extra in '' -lz '-lz -lmunge'; do
-            LIBS="$archive -Wl,-Bstatic -levent_core -levent_pthreads $extra -Wl,-Bdynamic $given_libs -pthread"
+            LIBS="$archive -Wl,-Bstatic -levent_core -levent_pthreads $extra -Wl,-Bdynamic $given_libs"
             AC_LINK_IFELSE([AC_LANG_PROGRAM([#include <pmix_server.h>],
                     [return PMIx_server_init(0, 0, 0);])],
                 [pmix_use=static CPPFLAGS="$CPPFLAGS -DPMIX_IS_LINKED"; break], [LIBS=$given_libs])

@@ -165,7 +165,7 @@ int main(int argc, char **argv)
     if (text_equal(*arguments, ROLE_PROXY))
         return proxy_main(&env);
     if (text_equal(*arguments, ROLE_PMIX))
-        return pmix_helper_main(&env);
+        return pmix_helper_main();
     if (text_equal(*arguments, ROLE_NODE))
         return run_started_node(&env);
     if (text_equal(*arguments, ROLE_ENVIRONMENT))

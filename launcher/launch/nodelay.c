@@ -21,8 +21,8 @@
 #define SYS_pidfd_getfd 438
 #endif
 
-/* PMIx connects early in MPI_Init, and so has a low number. */
-enum { HIGHEST_FD = 48, MOST_PROCESSES = 16 };
+/* A new descriptor gets the lowest free number, so the search ends after a few free ones. */
+enum { HIGHEST_FD = 64, MOST_FREE_FDS = 4, MOST_PROCESSES = 16 };
 
 int nodelay_find_port(const struct strvec *env)
 {
@@ -37,12 +37,14 @@ int nodelay_find_port(const struct strvec *env)
 /* Only sockets are borrowed: closing the copy of a file could flush it. */
 static bool set_in_process(pid_t pid, int port)
 {
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    for (int fd = STDERR_FILENO + 1; process >= 0 && fd <= HIGHEST_FD; fd++) {
+    for (int fd = STDERR_FILENO + 1, free_count = 0; fd <= HIGHEST_FD && free_count < MOST_FREE_FDS;
+         fd++) {
         AUTO_FREE char *path = xformat("/proc/%d/fd/%d", pid, fd);
         char target[sizeof "socket:"] = {0};
-        if (readlink(path, target, sizeof target - 1) < 0 || !text_equal(target, "socket:"))
+        free_count += readlink(path, target, sizeof target - 1) < 0;
+        if (!text_equal(target, "socket:"))
             continue;
+        AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
         AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
         if (loopback_peer_port(copy) == port)
             return setsockopt(copy, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0;

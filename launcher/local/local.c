@@ -45,11 +45,22 @@ static void check_setup(void *data)
     private->on_setup(private->setup_data);
 }
 
+/* The knobs name an MPI, and say how to reach other nodes. Asking takes as long as all else. */
+static bool needs_knobs(const struct local *local)
+{
+    const struct options *options = local->options;
+    const bool is_alone = local->position.node_count <= 1 && local->position.number == 0 &&
+                          !options->contact_file && !job_env_contact_file(&local->env);
+    return !is_alone ||
+           !(options->mpi_prefix || (options->mpi == MPI_KIND_NONE && !options->script));
+}
+
 static void start_setup(struct local *local)
 {
     const char *path = env_get(&local->env, "PATH");
     local->path_before_setup = xstrdup(path ? path : "");
-    knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
+    if (needs_knobs(local))
+        knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
     const struct setup_request request = {local->options->setup, local->workspace.self,
                                           &local->env,           &local->user_env,
                                           &local->limits,        local->writer};

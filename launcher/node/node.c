@@ -30,6 +30,7 @@ struct node {
     struct listener *callers;
     struct files_node *files;
     LIST_HEAD(, entry) steps;
+    struct spare spare;
     struct timer tick;
     int silent_ticks;
     bool is_suspended;
@@ -80,7 +81,8 @@ static bool handle_step(void *data, const struct message *message)
 {
     struct node *node = data;
     struct entry *entry = xcalloc(1, sizeof *entry);
-    const struct step_context context = {node->local, node->head, &node->secret, message->step};
+    const struct step_context context = {node->local, node->head, &node->secret, message->step,
+                                         &node->spare};
     *entry = (struct entry){message->step, node_step_create(&context, remove_step, entry)};
     LIST_INSERT_HEAD(&node->steps, entry, link);
     return node_step_handle(entry->step, message);
@@ -275,6 +277,8 @@ int node_destroy(struct node *node)
         next = LIST_NEXT(entry, link);
         remove_step(entry);
     }
+    if (node->spare.data)
+        node->spare.destroy(node->spare.data);
     local_on_setup(node->local, NULL, NULL);
     timer_stop(&node->tick);
     files_node_destroy(node->files);

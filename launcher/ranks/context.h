@@ -18,11 +18,18 @@ enum mpi_use {
 /* Which of the launcher's variables are to be carried into a container of Apptainer's. */
 enum container_env { CONTAINER_ENV_NONE, CONTAINER_ENV_IDENTITY, CONTAINER_ENV_ALL };
 
+/* Something that a launch method leaves with the node, for a later step to use. */
+struct spare {
+    void *data; /* or NULL */
+    void (*destroy)(void *data);
+};
+
 struct step_context {
     struct local *local;
     struct link *head;
     const struct secret *secret;
     int id;
+    struct spare *spare;
     bool from_script;
     struct options options; /* the node's own, and the step's on top */
     struct strvec env;

@@ -184,6 +184,11 @@ int forwarder_start(struct forwarder *forwarder, int rank, struct process *proce
     return process_start(process, &connected, error);
 }
 
+int forwarder_open_errors(struct forwarder *forwarder)
+{
+    return stream_open(forwarder, OUTPUT_OF_RUNTIME, STDERR_FILENO, false);
+}
+
 struct forwarder *forwarder_create(const struct step_context *step, void (*closed)(void *data),
                                    void *data)
 {

@@ -17,6 +17,10 @@ void forwarder_destroy(struct forwarder *forwarder);
 int forwarder_start(struct forwarder *forwarder, int rank, struct process *process,
                     const struct child *child, struct error *error);
 
+/* A descriptor for the errors of an MPI's process that runs already; or -1. The caller closes it.
+ */
+int forwarder_open_errors(struct forwarder *forwarder);
+
 /* Sends a line of the launcher's own. */
 void forwarder_warn(struct forwarder *forwarder, const char *text);
 

@@ -288,6 +288,22 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
         tell_head(ranks, MSG_STARTED, NULL);
 }
 
+size_t *ranks_start_order(const struct ranks *ranks)
+{
+    const struct plan *plan = &ranks->step->assignment.plan;
+    AUTO_FREE size_t *turns = xcalloc(plan->count, sizeof *turns);
+    for (size_t i = 1; i < plan->count; i++)
+        if (plan->ranks[i].pinned &&
+            hwloc_bitmap_isequal(plan->ranks[i].cpus, plan->ranks[i - 1].cpus))
+            turns[i] = turns[i - 1] + 1;
+    size_t *order = xcalloc(plan->count, sizeof *order);
+    for (size_t turn = 0, count = 0; count < plan->count; turn++)
+        for (size_t i = 0; i < plan->count; i++)
+            if (turns[i] == turn)
+                order[count++] = i;
+    return order;
+}
+
 struct ranks *ranks_create(const struct step_context *step)
 {
     struct ranks *ranks = xcalloc(1, sizeof *ranks);

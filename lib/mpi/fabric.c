@@ -141,7 +141,7 @@ static bool is_setting(const char *name)
     for (size_t i = 0; mpi_descriptors[i]; i++)
         if (text_matches(name, mpi_descriptors[i]->setting_variables))
             return true;
-    return text_matches(name, "UCX_*|NCCL_*|FI_*");
+    return text_matches(name, "UCX_*|NCCL_*|FI_*|HWLOC_PLUGINS_PATH");
 }
 
 static void survey_variables(struct fabric *fabric, const struct strvec *env)

@@ -3,6 +3,7 @@
 #include "install_files.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -82,18 +83,33 @@ char *install_macro(const char *header, const char *macro)
     return xstrndup(value, strcspn(value, " \t\r\n\""));
 }
 
-bool install_file_holds(const char *path, const char *bytes, size_t length)
+static bool search_file(int fd, size_t size, const char *bytes, size_t length)
 {
-    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return false;
-    const size_t size = (size_t)status.st_size;
     void *contents = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (contents == MAP_FAILED)
         return false;
     const bool found = memmem(contents, size, bytes, length) != NULL;
     munmap(contents, size);
+    return found;
+}
+
+/* A library may have tens of megabytes, and every step of a script asks the same, so the answers
+ * are remembered for as long as the file is unchanged. */
+bool install_file_holds(const char *path, const char *bytes, size_t length)
+{
+    static struct strvec answers;
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return false;
+    AUTO_FREE char *question =
+        xformat("%s %ju %jd %" PRIu64 " %zu %.*s", path, (uintmax_t)status.st_ino,
+                (intmax_t)status.st_size, file_time(status.st_ctim), length, (int)length, bytes);
+    for (size_t i = 0; i < answers.count; i++)
+        if (text_equal(answers.items[i] + 1, question))
+            return answers.items[i][0] == 'y';
+    const bool found = search_file(fd, (size_t)status.st_size, bytes, length);
+    strvec_pushf(&answers, "%c%s", found ? 'y' : 'n', question);
     return found;
 }
 

@@ -140,6 +140,32 @@ static void skip_idle_ucx(struct decision *decision)
         return;
     skip_probe(decision, "OMPI_MCA_pml", "ucx");
     skip_probe(decision, "OMPI_MCA_osc", "ucx");
+    /* Where libmpi is linked with UCX, that is loaded all the same, and by default spins for 5 ms
+     * after each libc function that it patches. This way of patching needs no wait. */
+    if (!decision->has_gpus)
+        setting_make(decision, "UCX_MEM_MMAP_HOOK_MODE", "reloc");
+}
+
+/* Saves each rank the loading of components, and of hwloc's plugins, for hardware that no node has.
+ */
+static void skip_absent_devices(struct decision *decision)
+{
+    const bool lacks_gpus = !decision->has_gpus && !(decision->somewhere & FABRIC_GPU_DRIVER);
+    const bool lacks_fabric = !(decision->somewhere & (FABRIC_RDMA | FABRIC_OFI));
+    if (decision->install->major == 4 && lacks_fabric)
+        skip_probe(decision, "OMPI_MCA_btl", "openib");
+    if (decision->install->major == 4 && lacks_gpus && (decision->somewhere & FABRIC_MPI_GPU)) {
+        skip_probe(decision, "OMPI_MCA_btl", "smcuda");
+        skip_probe(decision, "OMPI_MCA_rcache", "gpusm,rgpusm");
+    }
+    if (lacks_gpus && lacks_fabric)
+        setting_make(decision, "HWLOC_PLUGINS_PATH", "");
+}
+
+static void shorten_start(struct decision *decision)
+{
+    skip_idle_ucx(decision);
+    skip_absent_devices(decision);
 }
 
 const struct mpi_transport_hooks openmpi_transport_hooks = {
@@ -148,7 +174,7 @@ const struct mpi_transport_hooks openmpi_transport_hooks = {
     .isolate = isolate,
     .choose_network = choose_network,
     .choose_gpu_path = openmpi_choose_gpu_path,
-    .shorten_start = skip_idle_ucx,
+    .shorten_start = shorten_start,
     .forecast = openmpi_forecast,
     .find_missing = openmpi_find_missing,
     .find_obstacles = openmpi_find_obstacles,

@@ -44,15 +44,14 @@ on_host() { # COMMAND...
     pool user ep1 env -C /shared HOME=/tmp "${YIELD[@]}" timeout 120 "$@" >out 2>err
 }
 
-# The peers get the transport settings that htmpirun chooses, without which they are slower still.
+# The peers are kept from probing for fabrics, which can take them a second.
+TUNING=('OMPI_MCA_btl=^ofi' 'OMPI_MCA_mtl=^psm,psm2,ofi' 'OMPI_MCA_pml=^ucx' 'OMPI_MCA_osc=^ucx')
+
 use() { # MPI
     use_mpi "$1"
     program workloads
-    install -t "$SHARED" workloads probe
+    install -t "$SHARED" workloads
     YIELD=()
-    on_host htmpirun --mpi-prefix "$MPI_PREFIX" -n 2 probe
-    mapfile -t TUNING < <(jq -r 'select(.rank == 0).env | to_entries[] |
-        select(.key | test("^(OMPI_MCA_(btl|mtl|pml|osc)|UCX_MEM_BISTRO_GRACE_DURATION)$")) | "\(.key)=\(.value)"' out)
 }
 
 run_as() { # CONTENDER RANKS PROGRAM...

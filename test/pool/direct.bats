@@ -230,6 +230,29 @@ keeps_strangers_out() {
     keeps_strangers_out mpich
 }
 
+serves_steps() {
+    use "$1"
+    cat >"$SHARED/steps.sh" <<'SCRIPT'
+servers() { echo "servers $(pgrep --exact htmpirun-pmix | xargs)" >&2; }
+for step in 1 2 3; do htmpirun probe && htmpirun true && servers; done
+htmpirun misbehave 1 abort 5
+servers
+htmpirun probe && servers
+SCRIPT
+    expect 0 --script steps.sh
+    assert_ranks 'length == 24 and all(.size == 6 and .shared_size > 1)'
+    assert_has <(grep ^servers err | uniq -c | xargs) '^3 servers [0-9]+ 1 servers 1 servers [0-9]+$'
+    assert_no_leftovers
+}
+
+@test "one PMIx server serves a script's steps until one fails, under Open MPI 5" {
+    serves_steps ompi5
+}
+
+@test "one PMIx server serves a script's steps until one fails, under Open MPI 4.1" {
+    serves_steps ompi4
+}
+
 @test "a PMIx server that dies fails the step at once" {
     use ompi5
     start misbehave 1 wait

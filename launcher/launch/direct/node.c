@@ -125,35 +125,39 @@ static void start_rank(struct direct_node *node, size_t index, struct strvec *ch
                             : (struct rank_launch){changes, node->mpi.folder_fd, SHARED_FOLDER_FD});
 }
 
+/* `variables` has those of the PMIx server, which are one strvec for each rank; or is NULL. */
+static void start_ranks(struct direct_node *node, struct wire *variables)
+{
+    const struct ranks_state *ranks = ranks_state(node->ranks);
+    AUTO_FREE size_t *order = ranks_start_order(node->ranks);
+    AUTO_FREE struct strvec *changes = xcalloc(ranks->count, sizeof *changes);
+    for (size_t i = 0; variables && i < ranks->count; i++)
+        wire_strvec(variables, &changes[i]);
+    const bool may_start = ranks->started == 0 && (!variables || wire_done(variables));
+    for (size_t i = 0; i < ranks->count; i++) {
+        node->pmix_port = nodelay_find_port(&changes[order[i]]);
+        if (may_start)
+            start_rank(node, order[i], &changes[order[i]]);
+        strvec_release(&changes[order[i]]);
+    }
+}
+
 static bool handle_start(void *state, const struct message *message)
 {
     struct direct_node *node = state;
     if (!node->vertex || ranks_state(node->ranks)->stopping)
         return wire_done(message->body);
     vertex_start(node->vertex);
-    const bool awaits_helper = node->part.protocols & MPI_PROTOCOL_PMIX;
-    for (size_t i = ranks_state(node->ranks)->started;
-         !awaits_helper && i < ranks_state(node->ranks)->count; i++) {
-        AUTO_STRVEC struct strvec changes = {0};
-        start_rank(node, i, &changes);
-    }
-    if (awaits_helper && node->part.branch_count > 0 && !node->helper)
+    if (!(node->part.protocols & MPI_PROTOCOL_PMIX))
+        start_ranks(node, NULL);
+    else if (node->part.branch_count > 0 && !node->helper)
         node->helper = pmix_helper_start(node->step, node->ranks, &node->part, &node->mpi);
     return wire_done(message->body);
 }
 
 static bool handle_server_ready(void *state, const struct message *message)
 {
-    struct direct_node *node = state;
-    const struct ranks_state *ranks = ranks_state(node->ranks);
-    for (size_t i = ranks->started; i < ranks->count; i++) {
-        AUTO_STRVEC struct strvec changes = {0};
-        wire_strvec(message->body, &changes);
-        if (message->body->failed)
-            return false;
-        node->pmix_port = nodelay_find_port(&changes);
-        start_rank(node, i, &changes);
-    }
+    start_ranks(state, message->body);
     return wire_done(message->body);
 }
 
@@ -259,10 +263,17 @@ static int prepare(void *state, struct error *error)
     return 0;
 }
 
+/* Only then is the PMIx library sure to be waiting for nothing. */
+static bool has_ended_well(const struct direct_node *node)
+{
+    return node->from_helper && !node->pmix_failure.status && !ranks_state(node->ranks)->stopping &&
+           !node->step->assignment.keeps_going;
+}
+
 static void destroy(void *state)
 {
     struct direct_node *node = state;
-    pmix_helper_destroy(node->helper);
+    pmix_helper_finish(node->helper, node->step, has_ended_well(node));
     pmi_server_destroy(node->pmi);
     vertex_destroy(node->vertex);
     link_destroy(node->from_helper);

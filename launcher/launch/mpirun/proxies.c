@@ -25,6 +25,8 @@ struct proxy {
     struct message request; /* answered at its release */
     bool is_released;
     struct pmi_relay *relay; /* or NULL */
+    struct strvec changes;   /* to its rank's environment */
+    int rank_fd;             /* the rank's end of the relay, until it has started; or -1 */
     int pmix_port;           /* its daemon's, until the rank is found connected to it; or 0 */
 };
 
@@ -34,6 +36,7 @@ struct proxies {
     int shared_folder;
     struct proxy *items;
     size_t count;
+    size_t called_count;
     bool has_success;
     struct timer look; /* for the ranks' connections */
     double start_time; /* of the latest rank */
@@ -118,6 +121,35 @@ static void look_for_connections(void *data)
         timer_start(&proxies->look, fmax(FIRST_LOOK_SECONDS / 2, elapsed / 8));
 }
 
+static void start_rank(struct proxies *proxies, size_t index)
+{
+    struct proxy *proxy = &proxies->items[index];
+    ranks_start(
+        proxies->ranks, index,
+        proxy->rank_fd >= 0
+            ? (struct rank_launch){&proxy->changes, proxy->rank_fd, INHERITED_PMI_FD}
+            : (struct rank_launch){&proxy->changes, proxies->shared_folder, SHARED_FOLDER_FD});
+    proxy->pmix_port = nodelay_find_port(&proxy->changes);
+    fd_close(&proxy->rank_fd);
+    strvec_release(&proxy->changes);
+    proxies->start_time = clock_now();
+    if (proxy->pmix_port)
+        timer_start(&proxies->look, FIRST_LOOK_SECONDS);
+}
+
+/* The daemon starts its proxies one by one, on the ranks' CPUs. Where those are shared, ranks that
+ * had started would hold it up. */
+static void start_due_ranks(struct proxies *proxies, size_t newest)
+{
+    if (!proxies->step->assignment.plan.shares_cpus) {
+        start_rank(proxies, newest);
+    } else if (++proxies->called_count == proxies->count) {
+        AUTO_FREE size_t *order = ranks_start_order(proxies->ranks);
+        for (size_t i = 0; i < proxies->count; i++)
+            start_rank(proxies, order[i]);
+    }
+}
+
 bool proxies_accept(struct proxies *proxies, struct channel *channel, const struct message *message)
 {
     static const struct link_handler handler = {on_message, on_killed};
@@ -130,26 +162,22 @@ bool proxies_accept(struct proxies *proxies, struct channel *channel, const stru
         return false;
 
     struct proxy *proxy = &proxies->items[rank - first_rank];
-    *proxy = (struct proxy){proxies, rank, link_create(channel, 0, &handler, proxy), *message};
+    *proxy = (struct proxy){
+        proxies,      rank, link_create(channel, 0, &handler, proxy), *message, .changes = changes,
+        .rank_fd = -1};
+    changes = (struct strvec){0};
     const char *variable = mpi_runtime_of(proxies->step->resources.install.kind)->fd_variable;
     const int daemon_fd = variable ? channel_take_fd(channel) : -1;
-    struct rank_launch launch = {&changes, proxies->shared_folder, SHARED_FOLDER_FD};
-    AUTO_CLOSE int rank_fd = -1;
     struct error error = {0};
     if (daemon_fd >= 0) {
-        proxy->relay = pmi_relay_create(proxies->step->local->loop, daemon_fd, &rank_fd, on_abort,
-                                        proxy, &error);
-        launch = (struct rank_launch){&changes, rank_fd, INHERITED_PMI_FD};
-        env_setf(&changes, variable, "%d", INHERITED_PMI_FD);
+        proxy->relay = pmi_relay_create(proxies->step->local->loop, daemon_fd, &proxy->rank_fd,
+                                        on_abort, proxy, &error);
+        env_setf(&proxy->changes, variable, "%d", INHERITED_PMI_FD);
     }
     if (error.status)
         ranks_fail(proxies->ranks, CAUSE_CERTAIN, &error);
     else
-        ranks_start(proxies->ranks, (size_t)(rank - first_rank), launch);
-    proxy->pmix_port = nodelay_find_port(&changes);
-    proxies->start_time = clock_now();
-    if (proxy->pmix_port)
-        timer_start(&proxies->look, FIRST_LOOK_SECONDS);
+        start_due_ranks(proxies, (size_t)(rank - first_rank));
     return true;
 }
 
@@ -198,6 +226,9 @@ void proxies_destroy(struct proxies *proxies)
     for (size_t i = 0; i < proxies->count; i++) {
         pmi_relay_destroy(proxies->items[i].relay);
         link_destroy(proxies->items[i].link);
+        strvec_release(&proxies->items[i].changes);
+        if (proxies->items[i].proxies)
+            fd_close(&proxies->items[i].rank_fd);
     }
     timer_stop(&proxies->look);
     free(proxies->items);

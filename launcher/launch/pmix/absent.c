@@ -7,7 +7,7 @@ static int refuse(struct error *error)
                             "PMIx 4.2 or 5 are installed, or use --launch mpirun");
 }
 
-int openpmix_start(const struct pmix_order *order, int upcalls, struct error *error)
+int openpmix_open(const struct pmix_order *order, int upcalls, struct error *error)
 {
     (void)order, (void)upcalls;
     return refuse(error);
@@ -28,4 +28,8 @@ int openpmix_admit(int rank, struct strvec *changes, struct error *error)
 void openpmix_fetch(const struct packet *request)
 {
     (void)request;
+}
+
+void openpmix_close(void)
+{
 }

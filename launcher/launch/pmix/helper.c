@@ -1,18 +1,26 @@
 /* The leader's side: it writes the order, and starts and watches the process. */
 #include "launch/pmix/helper.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/fd_queue.h"
 #include "base/loader.h"
+#include "base/text.h"
 #include "launch/pmix/order.h"
 #include "proto/callback_file.h"
 #include "topo/cpuset.h"
 
 struct pmix_helper {
-    struct ranks *ranks;
+    struct ranks *ranks; /* NULL between steps */
     struct process process;
+    int orders;
+    char *settings; /* all that the library reads only at its start */
 };
 
 /* "SK0:L30:L21:L11:CR1:HT2-3:NM0", by which Open MPI tells what two ranks share. */
@@ -52,7 +60,8 @@ static void list_libraries(const struct step_context *step, const struct strvec 
 }
 
 static void write_order(const struct step_context *step, const struct direct_part *part,
-                        const struct mpi_node *mpi, const struct strvec *env, struct wire *wire)
+                        const struct mpi_node *mpi, const struct strvec *libraries,
+                        struct wire *wire)
 {
     const struct topology *topology = local_topology(step->local, &(struct error){0});
     struct pmix_order order = {
@@ -60,17 +69,16 @@ static void write_order(const struct step_context *step, const struct direct_par
         .job_size = step->assignment.job_size,
         .shares_cpus = step->assignment.plan.shares_cpus,
         .host_name = step->local->identity.host_name,
-        .own_folder = step->folder,
+        .own_folder = step->local->workspace.folder,
         .shared_folder = mpi->folder,
         .topology = mpi_node_export_topology(step),
+        .libraries = *libraries,
     };
     for (size_t i = 0; i < part->cpus.count; i++)
         strvec_push_owned(&order.localities, describe_locality(topology, part->cpus.items[i]));
-    list_libraries(step, env, &order.libraries);
     pmix_order_wire(wire, &order);
     free(order.topology);
     strvec_release(&order.localities);
-    strvec_release(&order.libraries);
 }
 
 static void on_end(void *data)
@@ -79,7 +87,8 @@ static void on_end(void *data)
     AUTO_FREE char *end = child_describe_end(helper->process.wait_status);
     struct error error;
     error_set(&error, "the PMIx server %s; see any messages above, or use --launch mpirun", end);
-    ranks_fail(helper->ranks, CAUSE_CERTAIN, &error);
+    if (helper->ranks)
+        ranks_fail(helper->ranks, CAUSE_CERTAIN, &error);
 }
 
 /* The ranks would wait for ever for a server that alone has been stopped. */
@@ -90,41 +99,102 @@ static void resume(void *data)
         kill(helper->process.pid, SIGCONT);
 }
 
+static void destroy(void *data)
+{
+    struct pmix_helper *helper = data;
+    process_release(&helper->process);
+    fd_close(&helper->orders);
+    free(helper->settings);
+    free(helper);
+}
+
+static char *list_settings(const struct strvec *env, const struct strvec *libraries)
+{
+    AUTO_STRVEC struct strvec settings = {0};
+    strvec_extend(&settings, libraries);
+    for (size_t i = 0; i < env->count; i++)
+        if (text_matches(env->items[i], "LD_*|PMIX_*|HOME=*"))
+            strvec_push(&settings, env->items[i]);
+    return strvec_join(&settings, "\n");
+}
+
+static struct pmix_helper *take_spare(struct spare *spare, const char *settings)
+{
+    struct pmix_helper *helper = spare->data;
+    spare->data = NULL;
+    if (!helper || (process_is_running(&helper->process) && text_equal(helper->settings, settings)))
+        return helper;
+    destroy(helper);
+    return NULL;
+}
+
+static int start_process(struct pmix_helper *helper, const struct step_context *step,
+                         const struct strvec *env, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_set(error, "cannot make a socket: %s; see ulimit -n", strerror(errno));
+    helper->orders = ends[0];
+    AUTO_CLOSE int input = ends[1];
+    AUTO_STRVEC struct strvec argv = {0};
+    strvec_pushl(&argv, "htmpirun-pmix", ROLE_PMIX, NULL);
+    struct child child = {CHILD_INIT, .path = step->local->workspace.self, .argv = &argv,
+                          .env = env};
+    child.streams[STDIN_FILENO] = input;
+    return process_start(&helper->process, &child, error);
+}
+
+static int send_order(const struct pmix_helper *helper, const struct step_context *step,
+                      const struct wire *order, struct error *error)
+{
+    AUTO_FREE char *path = xformat("%s/pmix.key", step->folder);
+    AUTO(fd_queue_close) struct fd_queue errors = {0};
+    struct callback_file file = {*step->secret, step->local->identity.socket, step->id,
+                                 .launch = order->written};
+    if (callback_file_write(&file, path, error) < 0)
+        return -1;
+    const int fd = forwarder_open_errors(ranks_forwarder(helper->ranks));
+    if (fd >= 0)
+        fd_queue_push(&errors, fd);
+    if (fd < 0 || fd_send(helper->orders, path, strlen(path), &errors) < 0)
+        return error_set(error, "cannot reach the PMIx server: %s; see ulimit -n", strerror(errno));
+    return 0;
+}
+
 struct pmix_helper *pmix_helper_start(const struct step_context *step, struct ranks *ranks,
                                       const struct direct_part *part, const struct mpi_node *mpi)
 {
-    struct pmix_helper *helper = xcalloc(1, sizeof *helper);
-    *helper = (struct pmix_helper){ranks, {step->local->loop, on_end, resume, helper}};
-    AUTO_FREE char *path = xformat("%s/pmix.key", step->folder);
-    AUTO_STRVEC struct strvec argv = {0};
     AUTO_STRVEC struct strvec env = {0};
-    AUTO_WIRE struct wire order = {0};
-    strvec_pushl(&argv, "htmpirun-pmix", ROLE_PMIX, NULL);
+    AUTO_STRVEC struct strvec libraries = {0};
     step_context_compose_mpi_env(step, &env);
-    env_set(&env, PMIX_ORDER_VARIABLE, path);
-    write_order(step, part, mpi, &env, &order);
-
-    struct callback_file file = {*step->secret, step->local->identity.socket, step->id,
-                                 .launch = order.written};
-    const struct child child = {.path = step->local->workspace.self,
-                                .argv = &argv,
-                                .env = &env,
-                                .streams = {-1},
-                                .inherited_fd = mpi->folder_fd,
-                                .inherited_as = SHARED_FOLDER_FD};
+    list_libraries(step, &env, &libraries);
+    AUTO_FREE char *settings = list_settings(&env, &libraries);
+    struct pmix_helper *helper = take_spare(step->spare, settings);
     struct error error = {0};
-    if (callback_file_write(&file, path, &error) < 0 ||
-        forwarder_start(ranks_forwarder(ranks), OUTPUT_OF_RUNTIME, &helper->process, &child,
-                        &error) < 0) {
+    if (!helper) {
+        helper = xcalloc(1, sizeof *helper);
+        *helper = (struct pmix_helper){
+            NULL, {step->local->loop, on_end, resume, helper}, -1, xstrdup(settings)};
+        start_process(helper, step, &env, &error);
+    }
+    helper->ranks = ranks;
+    AUTO_WIRE struct wire order = {0};
+    write_order(step, part, mpi, &libraries, &order);
+    if (error.status || send_order(helper, step, &order, &error) < 0) {
         error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
         ranks_fail(ranks, CAUSE_CERTAIN, &error);
     }
     return helper;
 }
 
-void pmix_helper_destroy(struct pmix_helper *helper)
+void pmix_helper_finish(struct pmix_helper *helper, const struct step_context *step,
+                        bool is_reusable)
 {
-    if (helper)
-        process_release(&helper->process);
-    free(helper);
+    if (!helper)
+        return;
+    helper->ranks = NULL;
+    if (is_reusable && step->from_script && !step->spare->data)
+        *step->spare = (struct spare){helper, destroy};
+    else
+        destroy(helper);
 }

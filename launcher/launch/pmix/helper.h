@@ -1,8 +1,10 @@
-/* The process in which a host's leader runs OpenPMIx's server for one step.
+/* The process in which a host's leader runs OpenPMIx's server.
  *
  * The library brings a thread, takes its settings from the environment, and may crash, so it is
  * kept out of the launcher. The helper is htmpirun too. It calls each of the host's nodes, which
- * start their ranks when it is ready, and it is a leaf of the tree below its leader. */
+ * start their ranks when it is ready, and it is a leaf of the tree below its leader. A script's
+ * next step is served by the same process, if this one has ended well and the settings are the
+ * same. */
 #ifndef LAUNCH_PMIX_HELPER_H
 #define LAUNCH_PMIX_HELPER_H
 
@@ -15,10 +17,11 @@ struct pmix_helper;
 struct pmix_helper *pmix_helper_start(const struct step_context *step, struct ranks *ranks,
                                       const struct direct_part *part, const struct mpi_node *mpi);
 
-/* Kills it. Accepts NULL. */
-void pmix_helper_destroy(struct pmix_helper *helper);
+/* Keeps it for another step if `is_reusable`, and otherwise kills it. Accepts NULL. */
+void pmix_helper_finish(struct pmix_helper *helper, const struct step_context *step,
+                        bool is_reusable);
 
 /* The helper's own main function. */
-int pmix_helper_main(const struct strvec *env);
+int pmix_helper_main(void);
 
 #endif

@@ -1,14 +1,16 @@
 /* The helper's own side: it passes the library's upcalls on to the nodes and the tree, and their
- * answers back. It runs until its leader kills it. */
+ * answers back. It serves one step after another, until its leader kills it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/env.h"
+#include "base/fd_queue.h"
 #include "base/file.h"
 #include "cli/say.h"
 #include "launch/direct/edge.h"
@@ -31,6 +33,8 @@ struct server {
     struct upcall **waiting; /* for a packet; the oldest first */
     size_t waiting_count;
     int fetch_count;
+    bool is_registered;
+    bool is_over;
     struct error outcome;
 };
 
@@ -56,7 +60,8 @@ static bool take_map(struct server *server, const struct packet *packet)
     AUTO(host_map_release) struct host_map map = {0};
     struct wire wire = wire_reader(packet->data.data, packet->data.length);
     host_map_wire(&wire, &map);
-    if (wire_done(&wire) && openpmix_register(&map, &server->outcome) == 0)
+    server->is_registered = wire_done(&wire) && openpmix_register(&map, &server->outcome) == 0;
+    if (server->is_registered)
         start_ranks(server, true, &server->outcome);
     return wire_done(&wire);
 }
@@ -162,9 +167,16 @@ static bool on_message(void *data, const struct message *message)
     return true;
 }
 
+static void on_leader_closed(void *data, const char *why)
+{
+    (void)why;
+    ((struct server *)data)->is_over = true;
+}
+
 static int call_slots(struct server *server, struct error *error)
 {
-    static const struct link_handler handler = {on_message};
+    static const struct link_handler of_leader = {on_message, on_leader_closed};
+    static const struct link_handler of_others = {0};
     const struct direct_part *part = &server->order.part;
     fd_limit_raise((long)part->branch_count + part->host.count);
     server->slots = xcalloc(part->branch_count, sizeof(struct link *));
@@ -173,16 +185,24 @@ static int call_slots(struct server *server, struct error *error)
             dial_local(server->loop, part->branches[i].socket, &server->file.secret, error);
         if (!channel)
             return -1;
-        server->slots[server->slot_count++] = link_create(channel, 0, &handler, server);
+        server->slots[server->slot_count++] =
+            link_create(channel, 0, i == 0 ? &of_leader : &of_others, server);
         link_send(server->slots[i], MSG_SERVER_HELLO, server->file.step, NULL);
     }
     return 0;
 }
 
-static int read_order(struct server *server, const struct strvec *env, struct error *error)
+/* Blocks until there is one. */
+static int read_order(struct server *server, struct error *error)
 {
-    const char *path = env_get_nonempty(env, PMIX_ORDER_VARIABLE);
-    if (path && callback_file_read(&server->file, path, error) < 0)
+    char path[PATH_MAX] = {0};
+    AUTO(fd_queue_close) struct fd_queue fds = {0};
+    poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, -1);
+    const ssize_t length = fd_receive(STDIN_FILENO, path, sizeof path - 1, &fds);
+    AUTO_CLOSE int errors = fd_queue_take(&fds);
+    if (errors >= 0 && (dup2(errors, STDOUT_FILENO) < 0 || dup2(errors, STDERR_FILENO) < 0))
+        return error_set(error, "cannot set up the PMIx server: %s", strerror(errno));
+    if (length > 0 && callback_file_read(&server->file, path, error) < 0)
         return -1;
     struct wire wire = wire_reader(server->file.launch.data, server->file.launch.length);
     pmix_order_wire(&wire, &server->order);
@@ -203,20 +223,16 @@ static void report_failure(struct server *server, struct error *error)
         start_ranks(server, false, error);
 }
 
-static int start(struct server *server, const struct strvec *env, struct error *error)
+static int begin_step(struct server *server, int upcalls, struct error *error)
 {
-    int ends[2];
-    if (read_order(server, env, error) < 0 || !(server->loop = loop_create(NULL, error)))
+    if (read_order(server, error) < 0)
         return -1;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
-    server->upcalls = (struct watch){server->loop, ends[0], on_upcall, server};
     server->edge = (struct edge){AT_HELPER, server->order.part.node, transmit, deliver, server};
     if (call_slots(server, error) < 0)
         return -1;
     struct error failure = {0};
     strangers_keep_out(&server->order.part);
-    if (openpmix_start(&server->order, ends[1], &failure) < 0) {
+    if (openpmix_open(&server->order, upcalls, &failure) < 0) {
         report_failure(server, &failure);
         return 0;
     }
@@ -225,12 +241,37 @@ static int start(struct server *server, const struct strvec *env, struct error *
     return 0;
 }
 
-int pmix_helper_main(const struct strvec *env)
+/* No rank is left, and none was waiting for anything. */
+static void end_step(struct server *server)
+{
+    if (server->is_registered)
+        openpmix_close();
+    watch_set(&server->upcalls, 0);
+    for (size_t i = 0; i < server->slot_count; i++)
+        link_destroy(server->slots[i]);
+    free(server->slots);
+    free(server->waiting);
+    edge_release(&server->edge);
+    pmix_order_release(&server->order);
+    callback_file_release(&server->file);
+    *server = (struct server){.loop = server->loop, .upcalls = server->upcalls};
+}
+
+int pmix_helper_main(void)
 {
     static struct server server; /* the library's thread uses it up to the exit */
+    int ends[2] = {-1, -1};
     (void)prctl(PR_SET_NAME, "htmpirun-pmix");
-    start(&server, env, &server.outcome);
-    while (!server.outcome.status)
-        loop_step(server.loop, NEVER);
+    (void)signal(SIGPIPE, SIG_IGN);
+    server.loop = loop_create(NULL, &server.outcome);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        error_set(&server.outcome, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
+    server.upcalls = (struct watch){server.loop, ends[0], on_upcall, &server};
+    while (!server.outcome.status && begin_step(&server, ends[1], &server.outcome) == 0) {
+        while (!server.outcome.status && !server.is_over)
+            loop_step(server.loop, NEVER);
+        if (server.is_over)
+            end_step(&server);
+    }
     _exit(say_error(&server.outcome));
 }

@@ -20,15 +20,18 @@ struct upcall {
     void (*finish)(struct upcall *upcall, const struct packet *answer);
 };
 
-/* Loads the library and starts its server, which borrows the order. The library's thread writes the
- * address of each upcall to the pipe `upcalls`. */
-int openpmix_start(const struct pmix_order *order, int upcalls, struct error *error);
+/* Begins a step, whose order it borrows. The first call loads the library and starts its server.
+ * The library's thread writes the address of each upcall to the pipe `upcalls`. */
+int openpmix_open(const struct pmix_order *order, int upcalls, struct error *error);
 
 /* Makes the step known, and its ranks on this host. */
 int openpmix_register(const struct host_map *map, struct error *error);
 
 /* Pushes the variables by which a rank finds the server. */
 int openpmix_admit(int rank, struct strvec *changes, struct error *error);
+
+/* Forgets a step that was registered. */
+void openpmix_close(void);
 
 /* Takes a PACKET_FETCH. The answer comes as an upcall. */
 void openpmix_fetch(const struct packet *request);

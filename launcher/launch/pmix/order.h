@@ -1,11 +1,9 @@
-/* What a host's leader tells its PMIx helper, in a callback file. */
+/* What a host's leader tells its PMIx helper of a step. It is in a callback file, whose path comes
+ * on the helper's standard input, with a descriptor for its errors. */
 #ifndef LAUNCH_PMIX_ORDER_H
 #define LAUNCH_PMIX_ORDER_H
 
 #include "launch/direct/messages.h"
-
-/* Names that file. */
-#define PMIX_ORDER_VARIABLE "HTMPI_INTERNAL_PMIX"
 
 struct pmix_order {
     struct direct_part part;

@@ -6,7 +6,7 @@
 #include "launch/direct/messages.h"
 
 /* From now on the library sees only callers that the kernel knows for the user of one of the host's
- * slots. Call it before the library has a thread. */
+ * slots. */
 void strangers_keep_out(const struct direct_part *part);
 
 #endif

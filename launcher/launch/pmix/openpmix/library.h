@@ -22,6 +22,7 @@
     X(generate_ppn)                                                                                \
     X(server_init)                                                                                 \
     X(server_register_nspace)                                                                      \
+    X(server_deregister_nspace)                                                                    \
     X(server_register_client)                                                                      \
     X(server_setup_fork)                                                                           \
     X(server_dmodex_request)

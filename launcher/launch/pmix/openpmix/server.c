@@ -43,9 +43,8 @@ static void apply(const char *const settings[][2], size_t count)
                               : unsetenv(settings[i][0]));
 }
 
-int openpmix_start(const struct pmix_order *given, int upcalls, struct error *error)
+static int start_server(pmix_server_module_t *upcalls, struct error *error)
 {
-    order = given;
     apply(SHARED_SETTINGS, LENGTH(SHARED_SETTINGS));
     apply(SERVER_SETTINGS, LENGTH(SERVER_SETTINGS));
     if (libpmix_load(&order->libraries, error) < 0)
@@ -58,10 +57,22 @@ int openpmix_start(const struct pmix_order *given, int upcalls, struct error *er
     ATTRIBUTE(&list, PMIX_HOSTNAME_KEEP_FQDN, PMIX_BOOL, flag, true);
     ATTRIBUTE(&list, PMIX_SERVER_NSPACE, PMIX_STRING, string, name);
     ATTRIBUTE(&list, PMIX_SERVER_RANK, PMIX_PROC_RANK, rank, 0);
-    const pmix_status_t status =
-        libpmix.server_init(upcalls_open(order, upcalls), list.items, list.count);
+    const pmix_status_t status = libpmix.server_init(upcalls, list.items, list.count);
     free(list.items);
     return libpmix_check(status, "start its server", error);
+}
+
+int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error)
+{
+    const bool is_first = !order;
+    pmix_server_module_t *table = upcalls_open(given, upcalls);
+    order = given;
+    return is_first ? start_server(table, error) : 0;
+}
+
+void openpmix_close(void)
+{
+    libpmix.server_deregister_nspace(upcalls_name_rank(0).nspace, NULL, NULL);
 }
 
 static char *list_range(struct rank_range ranks)

@@ -5,7 +5,7 @@
 #include "launch/pmix/openpmix.h"
 #include "launch/pmix/openpmix/library.h"
 
-/* Returns the table for PMIx_server_init(). The arguments are openpmix_start()'s. */
+/* Returns the table for PMIx_server_init(). The arguments are openpmix_open()'s. */
 pmix_server_module_t *upcalls_open(const struct pmix_order *order, int pipe);
 
 /* A rank as the library names it. */
