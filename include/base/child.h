@@ -29,6 +29,10 @@ struct child {
     int (*run)(const void *data);
 
     const void *data;
+
+    /* Unless NULL, memory that the child shares, in which it leaves its error if the exec fails.
+     * The start then does not wait for the exec. */
+    struct error *late_error;
 };
 
 #define CHILD_INIT .streams = {-1, -1, -1}, .inherited_fd = -1

@@ -170,9 +170,8 @@ static bool handle_start(void *state, const struct message *message)
 {
     const struct plain_node *node = state;
     const struct ranks_state *ranks = ranks_state(node->ranks);
-    AUTO_FREE size_t *order = ranks_start_order(node->ranks);
     for (size_t i = ranks->started; i < ranks->count; i++)
-        ranks_start(node->ranks, order[i], (struct rank_launch){.fd = -1});
+        ranks_start(node->ranks, i, (struct rank_launch){.fd = -1});
     return wire_done(message->body);
 }
 

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -24,6 +25,9 @@ struct ranks {
     struct ranks_state state;
     struct rank *items;         /* NULL until they are assigned */
     struct process **processes; /* theirs */
+    /* Shared with the ranks until their exec. Waiting for each exec would hold the next rank up for
+     * a time slice, since the launcher is woken on the CPU of the one that has just started. */
+    struct error *exec_errors;
     struct forwarder *forwarder;
     int input;
     struct rank_hooks hooks;
@@ -237,7 +241,9 @@ static void on_rank_end(void *data)
     const struct rank_end end = ranks->hooks.ended
                                     ? ranks->hooks.ended(ranks->data, rank->context.index)
                                     : (struct rank_end){0};
-    if (!rank->is_blameless)
+    if (ranks->exec_errors[rank->context.index].status)
+        ranks_fail(ranks, CAUSE_CERTAIN, &ranks->exec_errors[rank->context.index]);
+    else if (!rank->is_blameless)
         report_end(rank, end);
     ranks->state.running--;
     check_done(ranks);
@@ -268,6 +274,7 @@ static int spawn(struct rank *rank, struct rank_launch launch, struct error *err
         .limits = &step->limits,
         .prepare = before_exec,
         .data = &rank->context,
+        .late_error = &ranks->exec_errors[rank->context.index],
     };
     return forwarder_start(ranks->forwarder, rank->context.number, &rank->process, &child, error);
 }
@@ -286,22 +293,6 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
     ranks->state.running++;
     if (++ranks->state.started == ranks->state.count)
         tell_head(ranks, MSG_STARTED, NULL);
-}
-
-size_t *ranks_start_order(const struct ranks *ranks)
-{
-    const struct plan *plan = &ranks->step->assignment.plan;
-    AUTO_FREE size_t *turns = xcalloc(plan->count, sizeof *turns);
-    for (size_t i = 1; i < plan->count; i++)
-        if (plan->ranks[i].pinned &&
-            hwloc_bitmap_isequal(plan->ranks[i].cpus, plan->ranks[i - 1].cpus))
-            turns[i] = turns[i - 1] + 1;
-    size_t *order = xcalloc(plan->count, sizeof *order);
-    for (size_t turn = 0, count = 0; count < plan->count; turn++)
-        for (size_t i = 0; i < plan->count; i++)
-            if (turns[i] == turn)
-                order[count++] = i;
-    return order;
 }
 
 struct ranks *ranks_create(const struct step_context *step)
@@ -352,6 +343,9 @@ void ranks_assign(struct ranks *ranks, int input)
     ranks->input = input;
     ranks->items = xcalloc(count, sizeof *ranks->items);
     ranks->processes = xcalloc(count, sizeof(struct process *));
+    void *shared = mmap(NULL, (count + 1) * sizeof(struct error), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    ranks->exec_errors = xcheck(shared == MAP_FAILED ? NULL : shared);
     for (size_t i = 0; i < count; i++) {
         ranks->items[i] = (struct rank){
             ranks,
@@ -375,6 +369,8 @@ void ranks_destroy(struct ranks *ranks)
     forwarder_drain(ranks->forwarder);
     forwarder_destroy(ranks->forwarder);
     fd_close(&ranks->input);
+    if (ranks->exec_errors)
+        munmap(ranks->exec_errors, (ranks->state.count + 1) * sizeof(struct error));
     free(ranks->processes);
     free(ranks->items);
     free(ranks);

@@ -57,12 +57,6 @@ int ranks_reserve_descriptors(size_t count, int each, struct error *error);
 /* Takes the step's assignment, and takes over `input`, which is rank 0's or -1. */
 void ranks_assign(struct ranks *ranks, int input);
 
-/* The indexes in the best order for starting them all. The caller frees the array.
- *
- * A start waits for the exec, on the rank's own CPUs. So where ranks share CPUs, each CPU gets one
- * before any gets its next, or the others would stand idle meanwhile. */
-size_t *ranks_start_order(const struct ranks *ranks);
-
 /* Does nothing once they are stopping. */
 void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch);
 

@@ -110,8 +110,23 @@ static int become(const struct child *child, pid_t parent, struct error *error)
     return describe_failed_exec(path, error);
 }
 
+static pid_t start_without_waiting(const struct child *child, struct error *error)
+{
+    const pid_t parent = getpid();
+    const pid_t pid = fork();
+    if (pid == 0) {
+        become(child, parent, error);
+        *child->late_error = *error;
+        _exit(error->status);
+    }
+    return pid > 0 ? pid
+                   : error_set(error, "cannot start a process: %s; see ulimit -u", strerror(errno));
+}
+
 pid_t child_start(const struct child *child, struct error *error)
 {
+    if (child->late_error)
+        return start_without_waiting(child, error);
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));

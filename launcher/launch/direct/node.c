@@ -129,16 +129,13 @@ static void start_rank(struct direct_node *node, size_t index, struct strvec *ch
 static void start_ranks(struct direct_node *node, struct wire *variables)
 {
     const struct ranks_state *ranks = ranks_state(node->ranks);
-    AUTO_FREE size_t *order = ranks_start_order(node->ranks);
-    AUTO_FREE struct strvec *changes = xcalloc(ranks->count, sizeof *changes);
-    for (size_t i = 0; variables && i < ranks->count; i++)
-        wire_strvec(variables, &changes[i]);
-    const bool may_start = ranks->started == 0 && (!variables || wire_done(variables));
-    for (size_t i = 0; i < ranks->count; i++) {
-        node->pmix_port = nodelay_find_port(&changes[order[i]]);
-        if (may_start)
-            start_rank(node, order[i], &changes[order[i]]);
-        strvec_release(&changes[order[i]]);
+    for (size_t i = ranks->started; i < ranks->count; i++) {
+        AUTO_STRVEC struct strvec changes = {0};
+        if (variables)
+            wire_strvec(variables, &changes);
+        node->pmix_port = nodelay_find_port(&changes);
+        if (!variables || !variables->failed)
+            start_rank(node, i, &changes);
     }
 }
 

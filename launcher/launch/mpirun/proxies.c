@@ -144,9 +144,8 @@ static void start_due_ranks(struct proxies *proxies, size_t newest)
     if (!proxies->step->assignment.plan.shares_cpus) {
         start_rank(proxies, newest);
     } else if (++proxies->called_count == proxies->count) {
-        AUTO_FREE size_t *order = ranks_start_order(proxies->ranks);
         for (size_t i = 0; i < proxies->count; i++)
-            start_rank(proxies, order[i]);
+            start_rank(proxies, i);
     }
 }
 
