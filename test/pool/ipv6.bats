@@ -19,6 +19,17 @@ runs_over_ipv6() {
     runs_over_ipv6 ompi5
 }
 
+@test "a job runs over IPv6 under MPICH, which Hydra cannot start there" {
+    runs_over_ipv6 mpich
+}
+
+@test "a job runs over IPv6 under Open MPI 5, started directly" {
+    use_mpi ompi5
+    run_job 'arguments = --launch direct probe' "$(nodes_on ep1 ep2 ep1)"
+    assert_exit 0
+    assert_ranks 'length == 3 and all(.size == 3)'
+}
+
 @test "an MPI that was built without IPv6, as conda-forge's 4.1 is, fails the job at once" {
     use_mpi ompi4
     run_job 'arguments = probe' "$(nodes_on ep1 ep2)"

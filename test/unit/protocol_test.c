@@ -19,9 +19,11 @@
 #include "files/session.h"
 #include "join/rsh_bootstrap.h"
 #include "join/spool.h"
+#include "launch/direct/edge.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
 #include "launch/plain.h"
+#include "launch/pmix/order.h"
 #include "net/dial.h"
 #include "net/listener.h"
 #include "proto/callback_file.h"
@@ -32,7 +34,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {5, "3d9980d4fd61283e7fbd7e4c0515e786"};
+} RECORDED = {6, "d231eb2f6fa0dc877bf90f956d85b1d4"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -86,6 +88,12 @@ static void add_numbers(struct samples *samples)
         MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_OF_LAUNCH_METHOD,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
+        MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
+        MSG_SERVER_HELLO, MSG_SERVER_READY, MSG_SERVER_FAILED, MSG_RANK_NEWS, MSG_PIECE, AT_HEAD,
+        AT_HELPER, PIECE_HELLO, PIECE_MORE, PIECE_LAST, PIECE_ACK, PACKET_GATHER, PACKET_RELEASE,
+        PACKET_MAP, PACKET_FETCH, PACKET_FETCHED, RANK_INITIALIZES, RANK_FINALIZES, RANK_ABORTS,
+        RANK_SPAWNS, RANK_CONNECTS, RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
+        METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT, MPI_KIND_UNKNOWN,
         MSG_FILES_CLAIM, MSG_FILES_SCAN, MSG_FILES_MOVE, MSG_FILES_LEAVE,
         TRANSFER_ENTRIES, TRANSFER_WANTED, TRANSFER_PIECES, TRANSFER_END,
         SESSION_GIVE, SESSION_TAKE, SESSION_SERVE, SESSION_FETCH, SESSION_DONE, SESSION_BYE,
@@ -216,6 +224,8 @@ static void add_resources(struct samples *samples)
                    .file = {NULL, TEXT("file 1"), TEXT("file 2")},
                    .copy = flag(samples, 2),
                    .merge = flag(samples, 3)},
+        .protocols = MPI_PROTOCOL_PMIX,
+        .mpirun_reason = TEXT("mpirun_reason"),
         .in_container = flag(samples, 4),
         .reachable_folders = 26,
         .notes = WORDS("notes"),
@@ -243,7 +253,9 @@ static void add_plans(struct samples *samples)
                              .rdma_port = TEXT("rdma_port")};
     const struct plan plan = {&rank, 1, .shares_cpus = flag(samples, 2), .notes = WORDS("notes")};
     struct host_plan host = {plan, .topology = TEXT("topology"), .hides_cpus = flag(samples, 3)};
-    struct assignment assignment = {.job_size = 37,
+    struct assignment assignment = {.method = METHOD_DIRECT,
+                                    .has_devices = flag(samples, 2),
+                                    .job_size = 37,
                                     .first_rank = 38,
                                     .threads = 39,
                                     .keeps_going = flag(samples, 3),
@@ -285,6 +297,41 @@ static void add_launch_messages(struct samples *samples)
     for (size_t i = 0; i < LENGTH(nodes); i++)
         plain_on_head.assign(plain, i, &samples->bytes);
     plain_on_head.destroy(plain);
+}
+
+static void add_direct_messages(struct samples *samples)
+{
+    struct branch branch = {120, {121, 122}, TEXT("socket"), 123};
+    struct pmix_order order = {{MPI_PROTOCOL_ALL,
+                                TEXT("name"),
+                                TEXT("key"),
+                                TEXT("mapping"),
+                                124,
+                                {125, 126},
+                                {127, 128},
+                                129,
+                                130,
+                                &branch,
+                                1,
+                                WORDS("cpus")},
+                               131,
+                               flag(samples, 1),
+                               TEXT("host_name"),
+                               TEXT("own_folder"),
+                               TEXT("shared_folder"),
+                               TEXT("topology"),
+                               WORDS("localities"),
+                               WORDS("libraries")};
+    struct host_map map = {&(struct map_host){TEXT("name"), {132, 133}}, 1};
+    struct rank_news news = {134, RANK_ABORTS, 135};
+    struct piece piece = {136, 137, PIECE_LAST};
+    struct packet packet = {PACKET_FETCH, MPI_PROTOCOL_PMIX, TEXT("ranks"), TEXT("name"), 138, 139,
+                            140,          {TEXT("data"), 4}};
+    ADD(samples, pmix_order, &order, pmix_order_release);
+    ADD(samples, host_map, &map, host_map_release);
+    ADD(samples, rank_news, &news, KEEP);
+    ADD(samples, piece, &piece, KEEP);
+    ADD(samples, packet, &packet, packet_release);
 }
 
 static void add_moves(struct samples *samples)
@@ -399,6 +446,7 @@ static void add_all(struct samples *samples)
         add_resources(samples);
         add_plans(samples);
         add_launch_messages(samples);
+        add_direct_messages(samples);
     }
 }
 
