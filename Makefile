@@ -146,7 +146,8 @@ bench: all benchmarks mpi-programs
 	test/bench/run
 
 soak: all mpi-programs
-	test/soak
+	TEST_LAUNCH=mpirun test/soak
+	TEST_LAUNCH=direct test/soak
 
 # Style
 

@@ -11,6 +11,7 @@ BuildRequires:  pkgconfig(hwloc) >= 2.1
 BuildRequires:  pkgconfig(jansson) >= 2.11
 BuildRequires:  pkgconfig(libsodium) >= 1.0.16
 BuildRequires:  pkgconfig(numa) >= 2.0.11
+BuildRequires:  pkgconfig(pmix)
 Suggests:       openmpi
 
 %description

@@ -38,6 +38,5 @@ void help_write(struct strbuf *help)
         strbuf_addf(help, "  %s", text);
         column += strlen(text) + 2;
     }
-    strbuf_adds(help,
-                "\n\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
+    strbuf_adds(help, "\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
 }

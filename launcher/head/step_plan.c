@@ -143,10 +143,8 @@ static int check_one_mpi(const struct step_plan *plan, const struct request_node
     const struct mpi_install *ours = &plan->parts[0].resources.install;
     for (size_t i = 1; i < plan->step->node_count; i++) {
         const struct mpi_install *theirs = &step_plan_resources(plan, i)->install;
-        const bool is_in_image =
-            plan->parts[0].resources.in_container &&
-            (theirs->kind == MPI_KIND_UNKNOWN || ours->kind == MPI_KIND_UNKNOWN);
-        if ((theirs->kind == ours->kind && theirs->major == ours->major) || is_in_image ||
+        const bool is_unknown = theirs->kind == MPI_KIND_UNKNOWN || ours->kind == MPI_KIND_UNKNOWN;
+        if ((theirs->kind == ours->kind && theirs->major == ours->major) || is_unknown ||
             !uses_mpi(plan, counts, i))
             continue;
         error_set(error,

@@ -222,6 +222,8 @@ int mpi_choice_make(struct step_context *step, const struct command_traits *comm
     const bool does_without = (finding.is_absent || is_foreign) && brings_its_own(step, &own);
     if (!is_found && !does_without)
         return -1;
+    if (does_without && !is_found && !step->resources.in_container)
+        strvec_push(&step->resources.notes, error->text);
     if (does_without) {
         *error = (struct error){0};
         mpi_install_release(install);

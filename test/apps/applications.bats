@@ -3,6 +3,7 @@
 # for docs/applications.md.
 
 load ../pool/helpers
+load apptainer
 
 setup_file() {
     ! can_have_pool || "$TOP/test/rig/root" apps
@@ -14,16 +15,31 @@ thermodynamics() {
     sed -n '/^ *Step /,/^Loop time/{/^Loop time/!p}' "$1"
 }
 
-@test "LAMMPS gives the same trajectory as under plain mpirun" {
+use_launch() {
+    pool_config all "TEST_LAUNCH = HTMPI_LAUNCH=$1 HTMPI_REPORT=1"
+}
+
+@test "LAMMPS gives the same trajectory under both launches as under plain mpirun" {
+    use_launch direct
+    run_application lammps ep1 ep1 ep2
+    assert_has "mpi.$JOB.0.err" '^launch: direct'
+    mv log.lammps direct.lammps
+    use_launch mpirun
     run_application lammps ep1 ep1 ep2
     assert_has log.lammps 'on 6 procs for 200 steps with 2048 atoms'
     plain_mpirun -n 6 lmp -in argon.in -log plain.lammps
     assert_has <(thermodynamics log.lammps) '^ +200 '
     assert_equal "$(thermodynamics log.lammps)" "$(thermodynamics plain.lammps)"
+    assert_equal "$(thermodynamics direct.lammps)" "$(thermodynamics plain.lammps)"
     echo "# $(head -n 1 log.lammps)" >&3
 }
 
-@test "GROMACS gives the same results in sandboxes as in a shared folder, also with -multidir" {
+@test "GROMACS gives the same results in sandboxes as in a shared folder, and under both launches" {
+    use_launch direct
+    PATIENCE=600 run_application gromacs ep1 ep2
+    assert_has "mpi.$JOB.0.err" '^launch: direct'
+    mv results direct
+    pool_config all 'TEST_LAUNCH ='
     PATIENCE=600 run_application gromacs ep1 ep2
     assert_lacks "mpi.$JOB.0.err" '^htmpirun'
     assert_has "mpi.$JOB.0.err" 'Using 4 MPI processes'
@@ -38,6 +54,7 @@ thermodynamics() {
     for run in whole first second; do
         assert_equal "$(grep -vc '^[#@]' results/$run.xvg)" 11
         diff <(grep -v '^#' results/$run.xvg) <(grep -v '^#' "$SHARED/gromacs/results/$run.xvg")
+        diff <(grep -v '^#' results/$run.xvg) <(grep -v '^#' direct/$run.xvg)
     done
     echo "# $(grep -m 1 -o 'GROMACS - gmx mdrun.*[0-9]' "mpi.$JOB.0.err")" >&3
 }
@@ -73,17 +90,6 @@ PYTHON
         'import pytorch_lightning as l; print(l.__version__)')" >&3
 }
 
-# conda's Apptainer finds its tools on PATH. It unpacks the image, since users may not have FUSE here.
-install_apptainer() {
-    local host
-    for host in $(hosts); do
-        install /dev/stdin "$(pool root "$host")/usr/bin/apptainer" <<'SCRIPT'
-#!/bin/sh
-PATH=/opt/apptainer/bin:$PATH APPTAINER_UNSQUASH=1 exec /opt/apptainer/bin/apptainer "$@"
-SCRIPT
-    done
-}
-
 # An image that holds the probe, its own copy of Open MPI 4.1, a C library and a shell.
 build_image() {
     as_user sh -ec 'mkdir -p image/opt image/etc
@@ -114,7 +120,9 @@ run_container() { # HOST...
     echo "# $(on ap apptainer --version)" >&3
 }
 
-@test "containers in two slots of one host share memory" {
-    run_container ep1 ep1
+@test "containers in two slots of one host share memory under the host's mpirun too" {
+    pool_config all 'TEST_LAUNCH = HTMPI_REPORT=1'
+    EDIT='s/--launch direct //' run_container ep1 ep1
+    assert_has "mpi.$JOB.0.err" '^launch: mpirun'
     assert_ranks 'all(.shared_size == 4)'
 }

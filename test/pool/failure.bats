@@ -72,7 +72,7 @@ each_failure() {
 @test "a node without an MPI names the places that it tried" {
     on ep2 sh -c 'mkdir /hidden && mv /usr/bin/mpirun* /usr/bin/mpiexec* /usr/bin/prterun /hidden'
     defer on ep2 sh -c 'mv /hidden/* /usr/bin && rmdir /hidden'
-    run_job 'arguments = probe' "$(nodes_on ep1 ep2)"
+    run_job 'arguments = --launch mpirun probe' "$(nodes_on ep1 ep2)"
     assert_failure 125 'node 1 \(ep2.pool.test\): .*MPI.*/usr.*PATH'
 }
 

@@ -329,9 +329,10 @@ leftovers() {
 }
 
 # Runs examples/applications/NAME.sub, one node on each HOST, and leaves the ranks' output in out.0.
+# EDIT may be a command for sed, to change the file first.
 run_application() { # NAME HOST...
     cp "$TOP"/examples/applications/* .
-    { sed '/^queue/d' "$1.sub" && nodes_on "${@:2}"; } >job.sub
+    { sed "/^queue/d; ${EDIT:-}" "$1.sub" && nodes_on "${@:2}"; } >job.sub
     submit_file job.sub
     wait_job
     cp "mpi.$JOB.0.out" out.0

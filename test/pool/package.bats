@@ -63,6 +63,20 @@ assert_runs_a_job() { # LINE...
         'include : /shared/software/share/htmpirun/htmpirun.sub'
 }
 
+@test "a build beside a static PMIx 5 starts Open MPI directly on hosts that have no PMIx" {
+    [[ -e $SHARED/software ]] || skip "the clone was not installed"
+    use_mpi ompi4 # its own is inside a component
+    local host
+    for host in ep1 ep2; do
+        on "$host" sh -c 'mv /usr/lib/*/pmix2 /hidden'
+        # shellcheck disable=SC2016 # for the host's shell
+        defer on "$host" sh -c 'mv /hidden /usr/lib/$(gcc -dumpmachine)/pmix2'
+    done
+    assert_runs_a_job 'executable = /shared/software/bin/htmpirun' 'arguments = --launch direct probe'
+    assert_ranks 'all(.shared_size == 2)'
+    assert_empty err.0
+}
+
 # Last, since it takes files away from the hosts for good.
 @test "the one transferred file runs on nodes without its libraries or HTCondor's tools" {
     ! ldd "$HTMPIRUN" | grep -E 'hwloc|numa|sodium|jansson' || skip "this build links them shared"

@@ -22,7 +22,7 @@ struct job {
     struct host_sharing sharing;
     struct identity identity;
     struct launch_step step;
-    struct tree *tree;
+    struct host_tree *tree;
 };
 
 static struct job *job_create(int host_count, const int *ranks)
@@ -43,13 +43,13 @@ static struct job *job_create(int host_count, const int *ranks)
                                      .protocols = MPI_PROTOCOL_PMI,
                                      .nodes = job->nodes,
                                      .node_count = (size_t)host_count};
-    job->tree = tree_create(&job->step);
+    job->tree = host_tree_create(&job->step);
     return job;
 }
 
 static void job_destroy(struct job *job)
 {
-    tree_destroy(job->tree);
+    host_tree_destroy(job->tree);
     free(job);
 }
 
@@ -57,11 +57,11 @@ static void job_destroy(struct job *job)
 static int check_children(const struct job *job, int node, int first, int depth)
 {
     size_t count = 0;
-    AUTO_FREE struct branch *children = tree_children(job->tree, node, &count);
+    AUTO_FREE struct branch *children = host_tree_children(job->tree, node, &count);
     assert_true(count <= TREE_WIDTH + (node == AT_HEAD));
     assert_true(depth <= 3);
     for (const struct branch *child = children; child < children + count; child++) {
-        assert_int_equal(tree_parent(job->tree, child->node), node);
+        assert_int_equal(host_tree_parent(job->tree, child->node), node);
         assert_int_equal(child->ranks.first, first);
         assert_true(job->nodes[child->node].rank_count > 0);
         first =
@@ -86,7 +86,7 @@ static void assert_mapping(int hosts, const int *ranks, const char *expected)
     struct job *job = job_create(hosts, ranks);
     AUTO_WIRE struct wire written = {0};
     AUTO(direct_part_release) struct direct_part part = {0};
-    tree_write_part(job->tree, 0, &written);
+    host_tree_write_part(job->tree, 0, &written);
     struct wire reader = wire_reader(written.written.data, written.written.length);
     direct_part_wire(&reader, &part);
     assert_true(wire_done(&reader));
@@ -146,7 +146,7 @@ static void connect_children(const struct job *job, int node)
 {
     struct vertex *own = &net.vertices[node + 1];
     size_t count = 0;
-    AUTO_FREE struct branch *children = tree_children(job->tree, node, &count);
+    AUTO_FREE struct branch *children = host_tree_children(job->tree, node, &count);
     own->exchange = exchange_create(node == AT_HEAD ? NULL : edge_send, &own->up);
     if (node != AT_HEAD)
         exchange_add(own->exchange, (struct exchange_member){

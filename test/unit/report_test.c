@@ -84,6 +84,8 @@ static void the_json_keeps_format_1(void **state)
 {
     struct job *job = start(state, 1, 2, 2);
     job->layout.mpi = "Open MPI 5.0.7 (/usr/bin/mpirun)";
+    job->layout.launch = "mpirun";
+    job->layout.launch_reason = xstrdup("so it is");
     job->layout.hosts->plan.ranks[1].rdma_port = xstrdup("mlx5_0:1");
     job->layout.account = (struct transport_account){(char[]){"eth0"}, (char[]){"through UCX"},
                                                      NULL, (char[]){"a reason"}};
@@ -93,6 +95,8 @@ static void the_json_keeps_format_1(void **state)
         job->out.data,
         "{\"format\": 1,\n"
         " \"mpi\": \"Open MPI 5.0.7 (/usr/bin/mpirun)\",\n"
+        " \"launch\": \"mpirun\",\n"
+        " \"launch_reason\": \"so it is\",\n"
         " \"transport\": null,\n"
         " \"network\": \"eth0\",\n"
         " \"host_buffers\": \"through UCX\",\n"

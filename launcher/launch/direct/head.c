@@ -12,7 +12,7 @@
 
 struct direct_head {
     const struct launch_step *step;
-    struct tree *tree;
+    struct host_tree *tree;
     struct exchange *exchange;
     struct edge edges[TREE_WIDTH + 1];
     size_t edge_count;
@@ -39,9 +39,9 @@ static bool deliver(struct edge *edge, struct payload *payload)
 static void *create(const struct launch_step *step, struct error *error)
 {
     struct direct_head *head = xcalloc(1, sizeof *head);
-    *head = (struct direct_head){step, tree_create(step), exchange_create(NULL, NULL),
+    *head = (struct direct_head){step, host_tree_create(step), exchange_create(NULL, NULL),
                                  .initialized_rank = -1, .absent_rank = -1};
-    AUTO_FREE struct branch *children = tree_children(head->tree, AT_HEAD, &head->edge_count);
+    AUTO_FREE struct branch *children = host_tree_children(head->tree, AT_HEAD, &head->edge_count);
     for (size_t i = 0; i < head->edge_count; i++) {
         head->edges[i] = (struct edge){AT_HEAD, children[i].node, transmit, deliver, head};
         exchange_add(head->exchange, (struct exchange_member){children[i].ranks, MPI_PROTOCOL_ALL,
@@ -53,7 +53,7 @@ static void *create(const struct launch_step *step, struct error *error)
 
 static void assign(void *state, size_t index, struct wire *launch)
 {
-    tree_write_part(((const struct direct_head *)state)->tree, (int)index, launch);
+    host_tree_write_part(((const struct direct_head *)state)->tree, (int)index, launch);
 }
 
 static void send_parent(const struct direct_head *head, int node, const char *address, int port)
@@ -71,7 +71,7 @@ static void spread_map(const struct direct_head *head)
 {
     AUTO_WIRE struct wire map = {0};
     AUTO_FREE char *all = xformat("0-%d", head->step->layout->rank_count - 1);
-    tree_write_map(head->tree, &map);
+    host_tree_write_map(head->tree, &map);
     struct payload *payload =
         payload_create(&(struct packet){PACKET_MAP, MPI_PROTOCOL_PMIX, all, .data = map.written});
     exchange_receive(head->exchange, NULL, payload);
@@ -89,7 +89,7 @@ static void start(void *state)
         spread_map(head);
     for (int node = 0; node < (int)step->node_count && (step->protocols & MPI_PROTOCOL_PMI);
          node++) {
-        const int parent = tree_parent(head->tree, node);
+        const int parent = host_tree_parent(head->tree, node);
         if (parent != AT_HEAD && step->nodes[parent].sharing == step->nodes[node].sharing)
             send_parent(head, node, step->nodes[parent].identity->socket, 0);
     }
@@ -105,7 +105,7 @@ static bool handle_listening(void *state, const struct message *message)
     wire_range(message->body, &port, 0, UINT16_MAX);
     const char *address = head->step->nodes[node].identity->address;
     size_t count = 0;
-    AUTO_FREE struct branch *children = tree_children(head->tree, node, &count);
+    AUTO_FREE struct branch *children = host_tree_children(head->tree, node, &count);
     for (size_t i = 0; i < count && wire_done(message->body); i++)
         send_parent(head, children[i].node, address && port ? address : "", port);
     return wire_done(message->body);
@@ -167,7 +167,7 @@ static void destroy(void *state)
     for (size_t i = 0; i < head->edge_count; i++)
         edge_release(&head->edges[i]);
     exchange_destroy(head->exchange);
-    tree_destroy(head->tree);
+    host_tree_destroy(head->tree);
     free(head);
 }
 

@@ -15,7 +15,7 @@ struct tree_host {
     int end;    /* of the hosts from itself on that make up its branch */
 };
 
-struct tree {
+struct host_tree {
     const struct launch_step *step;
     struct tree_host *hosts;
     int host_count;
@@ -25,7 +25,7 @@ struct tree {
     char *mapping;
 };
 
-static struct rank_range ranks_of(const struct tree *tree, int first_host, int end_host)
+static struct rank_range ranks_of(const struct host_tree *tree, int first_host, int end_host)
 {
     const struct layout_host *last = tree->hosts[end_host - 1].placed;
     const int first = tree->hosts[first_host].placed->first_rank;
@@ -33,7 +33,7 @@ static struct rank_range ranks_of(const struct tree *tree, int first_host, int e
 }
 
 /* Deals the hosts from `first` to `end` out in branches of even size. */
-static void attach(struct tree *tree, int parent, int first, int end)
+static void attach(struct host_tree *tree, int parent, int first, int end)
 {
     for (int left = TREE_WIDTH; first < end; left--) {
         const int size = (end - first + left - 1) / left;
@@ -45,7 +45,7 @@ static void attach(struct tree *tree, int parent, int first, int end)
 }
 
 /* MPICH shares memory only through /dev/shm, so slots that each have their own pass for hosts. */
-static struct rank_range find_dev_shm_ranks(const struct tree *tree, int node)
+static struct rank_range find_dev_shm_ranks(const struct host_tree *tree, int node)
 {
     const struct launch_node *own = &tree->step->nodes[node];
     const int host = tree->host_of_node[node];
@@ -55,7 +55,7 @@ static struct rank_range find_dev_shm_ranks(const struct tree *tree, int node)
 }
 
 /* "(vector,(0,3,8),(3,1,2))": from group 0 on, 3 groups have 8 ranks each, and then one has 2. */
-static char *format_mapping(const struct tree *tree)
+static char *format_mapping(const struct host_tree *tree)
 {
     AUTO_FREE int *sizes = xcalloc(tree->step->node_count + 1, sizeof *sizes);
     int count = 0;
@@ -82,13 +82,13 @@ static char *make_secret(const char *prefix)
     return random_name(half);
 }
 
-struct tree *tree_create(const struct launch_step *step)
+struct host_tree *host_tree_create(const struct launch_step *step)
 {
     const struct layout *layout = step->layout;
-    struct tree *tree = xcalloc(1, sizeof *tree);
-    *tree = (struct tree){step, xcalloc(layout->host_count, sizeof *tree->hosts),
-                          .host_of_node = xcalloc(step->node_count, sizeof(int)),
-                          make_secret("htmpirun-"), make_secret("")};
+    struct host_tree *tree = xcalloc(1, sizeof *tree);
+    *tree = (struct host_tree){step, xcalloc(layout->host_count, sizeof *tree->hosts),
+                               .host_of_node = xcalloc(step->node_count, sizeof(int)),
+                               make_secret("htmpirun-"), make_secret("")};
     int node = 0;
     for (const struct layout_host *host = layout->hosts; host < layout->hosts + layout->host_count;
          host++) {
@@ -104,7 +104,7 @@ struct tree *tree_create(const struct launch_step *step)
     return tree;
 }
 
-void tree_destroy(struct tree *tree)
+void host_tree_destroy(struct host_tree *tree)
 {
     free(tree->hosts);
     free(tree->host_of_node);
@@ -114,13 +114,13 @@ void tree_destroy(struct tree *tree)
     free(tree);
 }
 
-static bool is_leader(const struct tree *tree, int node)
+static bool is_leader(const struct host_tree *tree, int node)
 {
     const int host = tree->host_of_node[node];
     return host != NO_HOST && tree->hosts[host].leader == node;
 }
 
-struct branch *tree_children(const struct tree *tree, int node, size_t *count)
+struct branch *host_tree_children(const struct host_tree *tree, int node, size_t *count)
 {
     struct branch *children = xcalloc(TREE_WIDTH + 1, sizeof *children);
     *count = 0;
@@ -134,7 +134,7 @@ struct branch *tree_children(const struct tree *tree, int node, size_t *count)
     return children;
 }
 
-int tree_parent(const struct tree *tree, int node)
+int host_tree_parent(const struct host_tree *tree, int node)
 {
     const int host = tree->host_of_node[node];
     if (is_leader(tree, node))
@@ -144,11 +144,11 @@ int tree_parent(const struct tree *tree, int node)
 }
 
 /* The branches borrow their sockets. */
-static void add_leaders_part(const struct tree *tree, int node, struct direct_part *part)
+static void add_leaders_part(const struct host_tree *tree, int node, struct direct_part *part)
 {
     const struct layout_host *placed = tree->hosts[tree->host_of_node[node]].placed;
     size_t child_count = 0;
-    AUTO_FREE struct branch *children = tree_children(tree, node, &child_count);
+    AUTO_FREE struct branch *children = host_tree_children(tree, node, &child_count);
     part->branches = xcalloc(placed->node_count + child_count, sizeof *part->branches);
     for (int i = node; i < node + (int)placed->node_count; i++) {
         const struct launch_node *slot = &tree->step->nodes[i];
@@ -167,7 +167,7 @@ static void add_leaders_part(const struct tree *tree, int node, struct direct_pa
     }
 }
 
-void tree_write_part(const struct tree *tree, int node, struct wire *wire)
+void host_tree_write_part(const struct host_tree *tree, int node, struct wire *wire)
 {
     const int host = tree->host_of_node[node];
     struct direct_part part = {
@@ -179,7 +179,7 @@ void tree_write_part(const struct tree *tree, int node, struct wire *wire)
         .host = host == NO_HOST ? (struct rank_range){0} : ranks_of(tree, host, host + 1),
         .dev_shm = find_dev_shm_ranks(tree, node),
         .node = node,
-        .parent = tree_parent(tree, node),
+        .parent = host_tree_parent(tree, node),
     };
     if (is_leader(tree, node))
         add_leaders_part(tree, node, &part);
@@ -188,7 +188,7 @@ void tree_write_part(const struct tree *tree, int node, struct wire *wire)
     strvec_release(&part.cpus);
 }
 
-void tree_write_map(const struct tree *tree, struct wire *wire)
+void host_tree_write_map(const struct host_tree *tree, struct wire *wire)
 {
     AUTO_FREE struct map_host *hosts = xcalloc((size_t)tree->host_count, sizeof *hosts);
     for (int i = 0; i < tree->host_count; i++)

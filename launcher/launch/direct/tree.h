@@ -11,20 +11,20 @@
 
 enum { TREE_WIDTH = 16 };
 
-struct tree;
+struct host_tree;
 
 /* Borrows the step. */
-struct tree *tree_create(const struct launch_step *step);
-void tree_destroy(struct tree *tree);
+struct host_tree *host_tree_create(const struct launch_step *step);
+void host_tree_destroy(struct host_tree *tree);
 
 /* The other hosts right below a leader, or below AT_HEAD. The caller frees the array. */
-struct branch *tree_children(const struct tree *tree, int node, size_t *count);
+struct branch *host_tree_children(const struct host_tree *tree, int node, size_t *count);
 
 /* AT_HEAD also for a node that has no part in the tree. */
-int tree_parent(const struct tree *tree, int node);
+int host_tree_parent(const struct host_tree *tree, int node);
 
 /* These write a struct direct_part, and a struct host_map. */
-void tree_write_part(const struct tree *tree, int node, struct wire *wire);
-void tree_write_map(const struct tree *tree, struct wire *wire);
+void host_tree_write_part(const struct host_tree *tree, int node, struct wire *wire);
+void host_tree_write_map(const struct host_tree *tree, struct wire *wire);
 
 #endif

@@ -1,0 +1,59 @@
+#!/usr/bin/env bats
+# Apptainer's containers that bring their MPI, on hosts that have none.
+
+load ../pool/helpers
+load apptainer
+
+setup_file() {
+    ! can_have_pool || "$TOP/test/rig/root" apps
+    pool_boot ep1 ep2
+    can_have_pool || return 0
+    local host
+    for host in ep1 ep2; do
+        on "$host" sh -c 'cd /usr; rm -r bin/mpi* bin/prte* bin/hydra* lib/*/libmpi* lib/*/libopen-pal* \
+            lib/*/openmpi /opt/mpich; mkdir /nothing; for mpi in ompi4 impi mvapich; do
+            mount --bind /nothing /opt/$mpi; done'
+    done
+    pool_start
+}
+
+# Runs the probe and the exchange from an image that has them, and all that they load from FOLDERs.
+runs_in_image() { # MPI FOLDER...
+    need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
+    use_mpi "$1"
+    program exchange misbehave
+    pool_config all 'OPENMPI_INSTALL_PATH =' 'TEST_MPI_CHOICE ='
+    install_apptainer
+    # shellcheck disable=SC2016 # for the host's shell
+    as_user sh -ec 'mkdir -p image/opt image/etc
+        cp probe exchange misbehave image/opt
+        cp --parents --archive "$@" image
+        cp --parents --dereference --update=none /bin/sh /lib/*/libdl.so.2 /lib/*/libpthread.so.0 \
+            /lib/*/librt.so.1 /lib/*/libutil.so.1 $(ldd probe | grep -o "/[^ ]*") image
+        touch image/etc/passwd image/etc/group image/etc/hosts
+        apptainer --quiet build image.sif image' - "${@:2}"
+    transfer image.sif
+    local job=('request_cpus = 2' 'request_memory = 1GB' "$(nodes_on ep1 ep1 ep2)")
+    for option in '' --cleanenv; do
+        run_job "arguments = apptainer --silent exec $option image.sif /opt/probe" "${job[@]}"
+        assert_exit 0
+        assert_ranks 'length == 6 and all(.size == 6 and .shared_size >= 2 and .env.APPTAINER_NAME == "image.sif")'
+        assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .env.OMP_NUM_THREADS == "1")'
+        assert_empty err.0
+    done
+    run_job 'arguments = apptainer --silent exec image.sif /opt/misbehave 4 abort 42' "${job[@]}"
+    assert_exit 42
+    run_job 'arguments = apptainer --silent exec image.sif /opt/exchange' "${job[@]}"
+    assert_exit 0
+    assert_no_leftovers
+}
+
+@test "Open MPI 4.1 runs from an image, with shared memory across the slots of a host" {
+    runs_in_image ompi4 /opt/ompi4
+    assert_ranks '.[0] | .window_size == 4 and .shared_files > 0'
+}
+
+@test "MPICH runs from an image, with shared memory within a slot" {
+    runs_in_image mpich "$(on ap sh -c 'echo /usr/lib/*/ucx')"
+    assert_ranks '.[0] | .window_size == 2'
+}
