@@ -51,18 +51,22 @@ static void isolate_any(struct decision *decision, const struct isolation *isola
             mpi_descriptors[i]->transport->isolate(decision, isolation);
 }
 
-static void choose_any_network(struct decision *decision)
+static void tune_any(struct decision *decision)
 {
-    for (size_t i = 0; mpi_descriptors[i]; i++)
-        if (mpi_descriptors[i]->transport->choose_network)
-            mpi_descriptors[i]->transport->choose_network(decision);
+    for (size_t i = 0; mpi_descriptors[i]; i++) {
+        const struct mpi_transport_hooks *hooks = mpi_descriptors[i]->transport;
+        if (hooks->choose_network)
+            hooks->choose_network(decision);
+        if (hooks->shorten_start)
+            hooks->shorten_start(decision);
+    }
 }
 
 static struct decision gather(struct transport *transport, const struct transport_request *request)
 {
     static const struct mpi_transport_hooks no_hooks = {0};
     static const struct mpi_transport_hooks any_hooks = {.isolate = isolate_any,
-                                                         .choose_network = choose_any_network};
+                                                         .choose_network = tune_any};
     const bool is_unknown = request->nodes[0].install->kind == MPI_KIND_UNKNOWN;
     const struct mpi_descriptor *mpi = mpi_descriptor_of(request->nodes[0].install->kind);
     struct decision decision = {.request = request,

@@ -28,8 +28,7 @@ runs_in_image() { # MPI FOLDER...
     as_user sh -ec 'mkdir -p image/opt image/etc
         cp probe exchange misbehave image/opt
         cp --parents --archive "$@" image
-        cp --parents --dereference --update=none /bin/sh /lib/*/libdl.so.2 /lib/*/libpthread.so.0 \
-            /lib/*/librt.so.1 /lib/*/libutil.so.1 $(ldd probe | grep -o "/[^ ]*") image
+        cp --parents --dereference --update=none /bin/sh $(ldd probe | grep -o "/[^ ]*") image
         touch image/etc/passwd image/etc/group image/etc/hosts
         apptainer --quiet build image.sif image' - "${@:2}"
     transfer image.sif

@@ -96,6 +96,7 @@ each_failure() {
 
 # Each victim has a step of its own.
 killed_runtime() { # MPI MPIRUN DAEMON
+    pool_config all 'TEST_LAUNCH ='
     use_mpi "$1"
     program misbehave
     printf 'htmpirun misbehave 0 wait >/shared/out.%s 2>>messages; echo $?\n' 1 2 3 >steps.sh
