@@ -32,6 +32,18 @@ expect() { # STATUS HOSTS ARGUMENT...
 
 runs_pinned() { # PREFIX DESCRIPTION
     use "$1"
+    for launch in mpirun direct; do
+        NODE_ENV=("HTMPI_LAUNCH=$launch")
+        runs_and_fails "$@"
+    done
+    NODE_ENV=("HTMPI_MPI_PREFIX=$1")
+    expect 0 'ep1 ep2' --ranks-per-node 2 --report \
+        python3 -c 'import subprocess, sys; sys.exit(subprocess.call("./probe"))'
+    assert_has err.0 '^launch: direct'
+    assert_ranks 'length == 4 and all(.size == 4 and .shared_size == 2)'
+}
+
+runs_and_fails() { # PREFIX DESCRIPTION
     expect 0 'ep1 ep2' --ranks-per-node 2 --report probe
     assert_has err.0 "$2 \($1/bin/"
     assert_ranks 'length == 4 and all(.size == 4 and .shared_size == 2)'
@@ -45,17 +57,19 @@ runs_pinned() { # PREFIX DESCRIPTION
     runs_pinned /opt/impi 'Intel MPI'
 }
 
-@test "Intel MPI starts on more hosts than its tree of daemons is wide" {
+@test "Intel MPI starts on more hosts than Hydra's tree, or the launcher's, is wide" {
     use /opt/impi
-    PATIENCE=180 expect 0 "$(echo ep{1..18})" probe
-    assert_ranks 'length == 18 and all(.size == 18) and (map(.host) | unique | length) == 18'
+    for launch in mpirun direct; do
+        PATIENCE=180 expect 0 "$(echo ep{1..18})" --launch "$launch" probe
+        assert_ranks 'length == 18 and all(.size == 18) and (map(.host) | unique | length) == 18'
+    done
 }
 
 @test "Intel MPI starts despite the settings of another batch system's module" {
     use /opt/impi
     NODE_ENV=(I_MPI_HYDRA_{BOOTSTRAP,RMK}'=slurm' I_MPI_HYDRA_{HOST_FILE,BOOTSTRAP_EXEC,IFACE}'=/no'
         I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher I_MPI_PERHOST=1 SLURM_JOBID=1)
-    expect 0 'ep1 ep2' --ranks-per-node 2 --port-range 50000-50099 probe
+    expect 0 'ep1 ep2' --ranks-per-node 2 --port-range 50000-50099 --launch mpirun probe
     assert_ranks 'length == 4 and all(.size == 4 and .shared_size == 2)'
     assert_empty err.0
 }

@@ -1,10 +1,12 @@
 #!/usr/bin/env bats
-# What differs between the MPIs: how ranks end, and what users ask of mpirun or inherit for it. The
-# hosts and MPIs are real, and HTCondor is a stand-in. RACE_ROUNDS repeats what could be a race.
+# What differs between the MPIs under mpirun: how ranks end, and what users ask of it or inherit for it.
+# The hosts and MPIs are real, and HTCondor is a stand-in. RACE_ROUNDS repeats what could be a race.
 # shellcheck disable=SC2016 # the dollars of the ranks' shells
 
 load helpers
 load by_hand
+
+TEST_LAUNCH=${TEST_LAUNCH:-mpirun}
 
 setup_file() {
     pool_boot ep1 ep2
@@ -269,6 +271,7 @@ PARAMETERS=(rmaps_base_mapping_policy=slot rmaps_default_mapping_policy=node rma
 
 inherits() {
     use "$1"
+    TEST_LAUNCH=direct runs_despite "${OUTER[@]}" "${PARAMETERS[@]/#/OMPI_MCA_}"
     runs_despite "${OUTER[@]}"
     runs_despite "${PARAMETERS[@]/#/OMPI_MCA_}"
     runs_despite "${PARAMETERS[@]/#/PRTE_MCA_}" PRTE_MCA_prte_signal=
@@ -311,6 +314,7 @@ inherits_named_files() {
 
 @test "no inherited setting breaks a launch under MPICH" {
     use mpich
+    TEST_LAUNCH=direct runs_despite "${OUTER[@]}"
     runs_despite "${OUTER[@]}"
     runs_despite HYDRA_LAUNCHER_EXTRA_ARGS='-o ConnectTimeout=5' HYDRA_{BOOTSTRAP,LAUNCHER,RMK}=slurm \
         HYDRA_{HOST_FILE,LAUNCHER_EXEC,IFACE}=/no HYDRA_BINDING=user:999 HYDRA_ENV=all
