@@ -37,6 +37,7 @@ struct mpirun_request {
     struct strvec arguments; /* that mpirun is still given */
     struct strvec env;       /* changes to the environment of mpirun and its daemons */
     struct strvec options;   /* the launcher's that take the place of others, as "name=value" */
+    struct strvec needs;     /* the parameters that take an mpirun, as the user wrote them */
     struct output_style output;
     struct strvec notes;
 };

@@ -16,8 +16,9 @@
 #include "net/listener.h"
 #include "net/network.h"
 
-static const double QUIET_SECONDS = 10;   /* until a wait is put in the event log */
-static const double FAREWELL_SECONDS = 5; /* for the nodes to exit, once they have been told to */
+static const double QUIET_SECONDS = 10;    /* until a wait is put in the event log */
+static const double FAREWELL_SECONDS = 5;  /* for the nodes to exit, once they have been told to */
+static const double EVICTION_SECONDS = 60; /* for them to leave in turn */
 
 enum { SPARE_DESCRIPTORS = 20 };
 
@@ -384,16 +385,18 @@ static bool needs_turns(const struct job *job)
            (is_checkpoint || (local->interrupted && outputs->saves_at_evict));
 }
 
-/* Once a turn has shown no transfer, all that are left share the last. */
+/* All that are left share the last turn, once one has shown no transfer or an eviction has gone on
+ * for long. HTCondor kills an evicted job after a time, and node 0 has yet to save its files. */
 static void dismiss_in_turns(struct job *job)
 {
     const size_t count = job->join.node_count;
+    const double deadline = job->local->interrupted ? clock_now() + EVICTION_SECONDS : NEVER;
     int total = 0;
     bool is_seen = true;
     for (size_t next = 1; next < count;) {
         const struct identity *first = &nodes_get(job->nodes, next)->identity;
         const int before = total;
-        job->dismissed_count = is_seen ? next + 1 : count;
+        job->dismissed_count = is_seen && clock_now() < deadline ? next + 1 : count;
         while (next < job->dismissed_count)
             total += files_count_returning(job->files, next++);
         is_seen = job->join.method->take_turn(

@@ -63,6 +63,23 @@ static void look_for_container_call(struct command_traits *traits, const char *t
     }
 }
 
+/* Looks for what may come between a rank and its server. */
+static void look_for_barriers(struct command_traits *traits, const char *text)
+{
+    AUTO_STRVEC struct strvec words = {0};
+    strvec_split(&words, text, " \t\n\"',[]()");
+    const char *tool = "";
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
+        traits->uses_engine |= text_equal(word, "run") && text_matches(tool, "docker|podman*");
+        traits->needs_pmi_descriptor |=
+            text_matches(word, "--net|--net=*|--unshare-all|--unshare-net|netns") ||
+            (text_equal(tool, "unshare") && text_matches(word, "-n*|-[!-]*n*"));
+        tool = *word == '-' ? tool : basename(word);
+    }
+    traits->needs_pmi_descriptor |= strstr(text, "PMI_FD") != NULL;
+}
+
 static void look_for_spawn(struct command_traits *traits, const char *name, const char *text)
 {
     static const char *const signs[] = {".Spawn",     "mpi4py.futures", "import futures",
@@ -115,6 +132,7 @@ static void inspect_shell_text(struct inspection *inspection, const char *text,
                                char *const *arguments)
 {
     inspection->traits->is_script = true;
+    look_for_barriers(inspection->traits, text ? text : "");
     for (int depth = 0; text && inspection->command_count++ < MAX_COMMANDS;) {
         AUTO_STRVEC struct strvec words = {0};
         AUTO_STRVEC struct strvec expanded = {0};
@@ -193,6 +211,7 @@ static void inspect_interpreter(struct inspection *inspection, char *const *word
         AUTO_STRBUF struct strbuf script = {0};
         if (text_matches(*word, "*.py|*.pl|*.jl|*.R") && read_start(inspection, *word, &script))
             look_for_container_call(inspection->traits, strbuf_text(&script));
+        look_for_barriers(inspection->traits, strbuf_text(&script));
         look_for_spawn(inspection->traits, basename(*word), strbuf_text(&script));
         look_for_spawn(inspection->traits, basename(words[0]), *word);
     }
@@ -246,6 +265,7 @@ static void inspect_file(struct inspection *inspection, char *const *words)
         } else {
             keep_first(&inspection->traits->interpreter, name);
             look_for_container_call(inspection->traits, text.data);
+            look_for_barriers(inspection->traits, text.data);
             look_for_spawn(inspection->traits, basename(words[0]), text.data);
         }
         return;
@@ -283,6 +303,7 @@ void command_inspect(struct command_traits *traits, const struct strvec *argv,
     inspect(&inspection, argv->items);
     strvec_release(&inspection.variables);
     AUTO_FREE char *line = strvec_join(argv, " ");
+    look_for_barriers(traits, line);
     if (!traits->is_wrapped)
         look_for_container_call(traits, line);
 }

@@ -20,6 +20,8 @@ struct command_traits {
     char *unknown;                    /* a command that could not be found */
     char *spawner;                    /* a script that seems to start or look up MPI processes */
     bool clears_env;                  /* it has `env -i` */
+    bool uses_engine;                 /* such as Podman, which passes no variable on unasked */
+    bool needs_pmi_descriptor;        /* it names PMI_FD, or leaves the host's network */
     bool is_wrapped;                  /* the program is a wrapper or a shell script */
     bool is_script;                   /* a shell decides which of the programs run */
     struct command_program *programs; /* the first few, each once, and without known wrappers */

@@ -29,11 +29,17 @@ static const char *find_spawner(const struct command_traits *command)
     return command->spawner;
 }
 
-static int read_request(struct step_context *step, const struct mpirun_input *input,
-                        struct error *error)
+/* Where the ranks bring their own MPI, the user's settings are read as one of its kind would. */
+static int read_request(struct step_context *step, struct mpirun_input input, struct error *error)
 {
     struct mpirun_request *request = &step->mpirun_request;
-    if (mpirun_request_read(request, input, error) < 0 ||
+    char description[] = "an MPI of MPICH's family"; /* Open MPI's rules never name it */
+    const struct mpi_install brought = {
+        .kind = step->resources.protocols & MPI_PROTOCOL_PMIX ? MPI_KIND_OPENMPI : MPI_KIND_MPICH,
+        .description = description};
+    if (input.install->kind == MPI_KIND_UNKNOWN)
+        input.install = &brought;
+    if (mpirun_request_read(request, &input, error) < 0 ||
         options_add_words(&step->options, &request->options, error) < 0)
         return -1;
     step_context_adopt_exports(step);
@@ -56,9 +62,14 @@ int launch_needs_survey(struct step_context *step, const struct command_traits *
                    : 0;
     const struct mpirun_input input = {&resources->install, &step->options.mpirun_arguments,
                                        &step->options.mca, &step->env, step->local->workspace.self};
-    if (read_request(step, &input, error) < 0)
+    if (read_request(step, input, error) < 0)
         return -1;
     AUTO_FREE char *obstacle = mpi_direct_find_obstacle(&input, &step->mpirun_request);
+    if (obstacle && resources->install.kind == MPI_KIND_UNKNOWN)
+        return error_set_status(error, STATUS_USAGE,
+                                "%s cannot be honoured, as this node has no mpirun for the "
+                                "program; leave it out, or name one with --mpi-prefix",
+                                obstacle);
     if (obstacle && launch == LAUNCH_DIRECT)
         return error_set_status(error, STATUS_USAGE,
                                 "%s cannot be honoured without mpirun; leave it out, or use "

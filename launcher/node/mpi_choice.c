@@ -183,6 +183,17 @@ static bool brings_its_own(const struct step_context *step, const struct own_mpi
            !options->check && (!own->program || own->linkage.library.path);
 }
 
+static void judge_protocol(const struct step_context *step, const struct command_traits *command,
+                           const struct own_mpi *own, struct mpi_mismatch *mismatch)
+{
+    if (step->resources.protocols & mpi_direct_protocols(own->linkage.kind))
+        return;
+    AUTO_FREE char *need = describe_need(own);
+    mismatch->is_fatal = !command->is_script;
+    mismatch->text = xformat("%s, so served as %s each rank would run alone; leave out --mpi", need,
+                             mpi_kind_name(step->options.mpi));
+}
+
 /* A program in a container may have any MPI, whichever the node has. */
 static int choose_protocols(const struct step_context *step, const struct own_mpi *own)
 {
@@ -231,6 +242,11 @@ int mpi_choice_make(struct step_context *step, const struct command_traits *comm
     }
     step->resources.protocols = choose_protocols(step, &own);
     step->mpi_use = find_use(command, &own);
+    step->inherits_pmi = step->mpi_use == MPI_USE_LINKED || command->needs_pmi_descriptor;
+    step->may_lose_variables =
+        command->uses_engine || (command->clears_env && (own.program || command->interpreter));
+    if (does_without && own.program)
+        judge_protocol(step, command, &own, mismatch);
     if (does_without)
         return 0;
     step->mpi_is_guessed = finding.source == MPI_FROM_PROGRAM;

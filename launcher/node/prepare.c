@@ -154,7 +154,7 @@ void prepare_remarks(const struct step_context *step, const struct guesses *gues
     remark_on_threads(step, guesses, notes, warnings);
     if (guesses->mismatch.text && step->assignment.job_size > 1)
         strvec_push(warnings, guesses->mismatch.text);
-    if (guesses->command.clears_env && step->mpi_use == MPI_USE_WRAPPED &&
+    if (guesses->command.clears_env && step->may_lose_variables &&
         step->assignment.method == METHOD_MPIRUN && step->assignment.job_size > 1)
         strvec_push(warnings,
                     "the command has `env -i`, behind which each rank of an MPI program "

@@ -40,6 +40,8 @@ struct step_context {
     struct resources resources;
     bool binds_threads;
     enum mpi_use mpi_use;
+    bool inherits_pmi;       /* as a descriptor, which serves the command better than a port */
+    bool may_lose_variables; /* on the way to what may be an MPI program */
     enum container_env container_env;
     struct mpirun_request mpirun_request;
     bool mpi_is_guessed;           /* from the program's libraries */

@@ -331,9 +331,9 @@ int ranks_reserve_descriptors(size_t count, int each, struct error *error)
     if (each * (long)count + SPARE <= limit)
         return 0;
     return error_set(error,
-                     "%zu ranks need more than the %ld open files that are allowed; raise "
-                     "the hard limit of ulimit -n",
-                     count, limit);
+                     "the ranks need %ld open files, but only %ld are allowed; raise the hard "
+                     "limit of ulimit -n",
+                     each * (long)count + SPARE, limit);
 }
 
 void ranks_assign(struct ranks *ranks, int input)

@@ -38,6 +38,7 @@ void mpirun_request_release(struct mpirun_request *request)
     strvec_release(&request->arguments);
     strvec_release(&request->env);
     strvec_release(&request->options);
+    strvec_release(&request->needs);
     strvec_release(&request->notes);
     output_style_release(&request->output);
 }

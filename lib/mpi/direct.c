@@ -26,9 +26,12 @@ char *mpi_direct_find_obstacle(const struct mpirun_input *input,
         return xformat("--mpirun-arg %s", input->arguments->items[0]);
     if (mpi && mpi->direct->is_default && request->arguments.count > 0)
         return xformat("%s in mpirun's configuration file", request->arguments.items[0]);
-    for (size_t i = 0; mpi && i < input->env->count; i++)
-        if (text_matches(input->env->items[i], mpi->direct->mpirun_settings))
-            return env_name_of(input->env->items[i]);
+    if (request->needs.count > 0)
+        return xstrdup(request->needs.items[0]);
+    for (const struct mpi_descriptor *const *each = mpi_descriptors; *each; each++)
+        for (size_t i = 0; (!mpi || *each == mpi) && i < input->env->count; i++)
+            if (text_matches(input->env->items[i], (*each)->direct->mpirun_settings))
+                return env_name_of(input->env->items[i]);
     return NULL;
 }
 

@@ -78,8 +78,9 @@ static char *find_config_file(const struct mpirun_input *input)
         strvec_push(&paths, named);
     if (home)
         strvec_pushf(&paths, "%s/.mpiexec.hydra.conf", home);
-    strvec_pushf(&paths, "%s/etc/mpiexec.hydra.conf",
-                 text_equal(input->install->prefix, "/usr") ? "" : input->install->prefix);
+    if (input->install->prefix)
+        strvec_pushf(&paths, "%s/etc/mpiexec.hydra.conf",
+                     text_equal(input->install->prefix, "/usr") ? "" : input->install->prefix);
     for (size_t i = 0; i < paths.count; i++)
         if (access(paths.items[i], R_OK) == 0)
             return xstrdup(paths.items[i]);

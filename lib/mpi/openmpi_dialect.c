@@ -92,6 +92,8 @@ static const struct rule parameters[] = {
      ACTION_OPTION, "report=1", ON},
     {"*_verbose|rmaps_base_*oversubscribe|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0,
      ACTION_PASS},
+    {"mca_base_env_list|mca_base_envar_file_prefix", 0, ACTION_NEED},
+    {"?rte_allowed_exit_without_sync", 0, ACTION_NEED, NULL, ON},
     {"rmaps_default_mapping_policy", 0, ACTION_PASS, NULL, ":over*"},
     {"plm", 0, ACTION_MET, NULL, "rsh|ssh|^*"},
     {"ras", 0, ACTION_MET, NULL, "^*"},
@@ -152,7 +154,8 @@ static const char *neutral_value(const struct mpirun_input *input, const char *k
 
 static bool is_for_mpirun(const struct rule *rule)
 {
-    return !rule || rule->action == ACTION_PASS || rule->action == ACTION_TAG;
+    return !rule || rule->action == ACTION_PASS || rule->action == ACTION_NEED ||
+           rule->action == ACTION_TAG;
 }
 
 /* `setting` is "PROJECT_MCA_key=value". `file` is where it stands, or NULL for the environment. */

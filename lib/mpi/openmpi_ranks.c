@@ -132,7 +132,7 @@ static bool describe_abort(int rank, int code, struct error *error)
 
 const struct mpi_direct openmpi_direct = {
     .protocol = MPI_PROTOCOL_PMIX,
-    .mpirun_settings = "OMPI_MCA_mca_base_env_list=?*|MPIEXEC_TIMEOUT=?*",
+    .mpirun_settings = "MPIEXEC_TIMEOUT=?*",
     .settings = direct_settings,
     .export_rank = export_rank,
     .describe_abort = describe_abort,

@@ -32,6 +32,10 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
         push_completed(&reading->request->options, rule->text, value);
     if (rule->action == ACTION_OUTPUT || rule->action == ACTION_TAG)
         push_completed(&reading->directives, rule->text, value);
+    if (rule->action == ACTION_NEED && origin)
+        strvec_pushf(&reading->request->needs, "%s, from %s,", label, origin);
+    if (rule->action == ACTION_NEED && !origin)
+        strvec_push(&reading->request->needs, label);
     if (rule->action == ACTION_COUNT && !origin)
         push_completed(&reading->request->options, "n=", value);
     if (rule->action != ACTION_REFUSE && (rule->action != ACTION_COUNT || !origin))

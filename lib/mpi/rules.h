@@ -7,6 +7,7 @@
 
 enum action {
     ACTION_PASS,   /* mpirun does it; `text` is NULL, or the option that it is given instead */
+    ACTION_NEED,   /* mpirun does it, and nothing else can */
     ACTION_MET,    /* the launcher does so in any case */
     ACTION_OPTION, /* `text` is the launcher's option; if it ends in "=", the values follow */
     ACTION_COUNT,  /* the launcher's -n; if inherited, it is refused so that it replaces no count */

@@ -191,10 +191,45 @@ behind_wrappers() {
     assert_ranks 'length == 12 and all(.size == 6)'
 }
 
+@test "a wrapper that leaves the network, or passes on PMI_FD alone, keeps MPICH's descriptor" {
+    use mpich
+    expect 0 sh -c 'exec env -i PMI_FD=$PMI_FD PMI_RANK=$PMI_RANK PMI_SIZE=$PMI_SIZE ./probe'
+    assert_ranks 'length == 6 and all(.size == 6)'
+    for options in -rn '-r -n' '-r --net'; do
+        # shellcheck disable=SC2086 # one or two words
+        start_nodes ep1 --ranks-per-node 2 unshare $options ./probe
+        await_nodes
+        assert_equal "${STATUSES[*]}" 0
+        assert_ranks 'length == 2 and all(.size == 2)'
+    done
+}
+
+@test "parameters that only Open MPI's mpirun carries out are refused, wherever they stand" {
+    use ompi4
+    echo 'mca_base_env_list = A=1' >"$SHARED/mine.conf"
+    expect 2 -x OMPI_MCA_mca_base_param_files=/shared/mine.conf probe
+    says 'mca_base_env_list=A=1, from /shared/mine.conf, cannot be honoured without mpirun'
+    expect 2 -x OMPI_MCA_mca_base_env_list=A=1 probe
+    says 'mca_base_env_list.* cannot be honoured without mpirun'
+    for parameter in mca_base_envar_file_prefix orte_allowed_exit_without_sync; do
+        expect 2 --mca "$parameter" 1 probe
+        says "mca $parameter 1 cannot be honoured without mpirun"
+    done
+    expect 0 --launch mpirun --mca mca_base_env_list A=1 printenv A
+    assert_equal "$(xargs <out.0)" '1 1 1 1 1 1'
+}
+
 @test "a wrapper may close descriptors, and one that drops the variables is reported, under Open MPI 4.1" {
     behind_wrappers ompi4
     expect 0 --launch mpirun env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
     says 'has .env -i., behind which each rank .* a job of one'
+    expect 0 --launch mpirun env -i python3 -c pass
+    says 'has .env -i., behind which each rank .* a job of one'
+    expect 0 env -i python3 -c pass
+    says 'no rank has joined the job, '
+    install /bin/true "$SHARED/podman" # a stand-in
+    expect 0 ./podman run image
+    says 'no rank has joined the job, '
 }
 
 have_started() {
@@ -290,6 +325,18 @@ hide_mpiruns() {
     done
     expect 125 --launch mpirun probe
     says 'no MPI in '
+    expect 125 --mpi mpich open
+    says "open needs Open MPI's .* each rank would run alone; leave out --mpi$"
+    for program in open probe true; do
+        expect 2 -x MPIEXEC_TIMEOUT=1 "$program"
+        says 'MPIEXEC_TIMEOUT cannot be honoured, as this node has no mpirun'
+    done
+    expect 2 --mca rmaps_base_mapping_policy node open
+    says 'rmaps_base_mapping_policy node cannot be honoured'
+    expect 2 --mca pml ob1 probe
+    says 'mca is for Open MPI'
+    expect 0 --mca orte_tag_output 1 echo tagged
+    assert_has out.0 '^\[1,5\]<stdout>:tagged$'
 }
 
 @test "a host without PMIx says what to install, unless the program does without it" {

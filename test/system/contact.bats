@@ -64,7 +64,7 @@ CONTACT
     (ulimit -Sn 128 && htmpirun --contact-file contact --ranks-per-node 10 sh -c \
         'touch up.$HTMPI_RANK; until [ $(ls up.* | wc -l) = 60 ]; do sleep 0.5; done')
     run -125 eval 'ulimit -n 128; htmpirun --contact-file contact --ranks-per-node 10 true'
-    [[ $output == *'60 ranks need more than the 128 open files'* ]]
+    [[ $output == *'the ranks need '[2-3][0-9][0-9]' open files, but only 128 are allowed'* ]]
 }
 
 @test "a bad contact file is refused with its name and line, and a variable that names none is ignored" {

@@ -104,6 +104,13 @@ static const struct row {
     {"no MPI_Finalize, and its victim", {EXIT(14), RUNTIME}, 14, "", 2, 1, "rank 2 exited without"},
     {"mpirun is told to stop", {RUNTIME}, 1, "", 0, 125, "as reported"},
     {"a proxy is killed", {RUNTIME, LOST(205)}, 137, "", NONE, 125, "as reported"},
+    {"a proxy is killed, and its victim",
+     {RUNTIME, EXIT(14)},
+     137,
+     MPI_ERROR,
+     NONE,
+     125,
+     "as reported"},
     {"a daemon is lost", {RUNTIME, DAEMON, LOST(195)}, 205, LOST_DAEMON, NONE, 125, "as reported"},
 };
 

@@ -32,7 +32,8 @@ struct direct_node {
 static void tell_head_once(const struct direct_node *node, bool *has_told, int type, size_t index)
 {
     const struct step_context *step = node->step;
-    bool is_suspicious = step->mpi_use == MPI_USE_WRAPPED || step->resources.in_container;
+    bool is_suspicious = step->mpi_use == MPI_USE_WRAPPED || step->resources.in_container ||
+                         step->may_lose_variables;
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &(int){step->assignment.first_rank + (int)index});
     wire_bool(&body, &is_suspicious);

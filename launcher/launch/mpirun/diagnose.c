@@ -59,12 +59,18 @@ static struct failure explain_lost_peer(const struct failures *failures,
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
 
-/* mpirun exits with 1 when it is told to stop, too, and with the signal when a proxy is killed. */
+/* mpirun exits with the signal when a proxy is killed. */
+static bool reports_kill(const struct mpirun_end *mpirun)
+{
+    return mpirun->status == SIGKILL || mpirun->status == STATUS_SIGNAL + SIGKILL ||
+           mpirun->status == STATUS_SIGNAL + SIGTERM;
+}
+
+/* mpirun exits with 1 when it is told to stop, too. */
 static bool blames_program(const struct failures *failures, const struct mpirun_end *mpirun)
 {
     const int status = mpirun->status;
-    if (status < 0 || mpirun->said.blames_daemon || status == SIGKILL ||
-        status == STATUS_SIGNAL + SIGKILL || status == STATUS_SIGNAL + SIGTERM)
+    if (status < 0 || mpirun->said.blames_daemon || reports_kill(mpirun))
         return false;
     return mpirun->said.blames_program ||
            (status != 1 && !failures_find(failures, CAUSE_DAEMON_EXIT, 0));
@@ -74,7 +80,10 @@ struct failure mpirun_diagnose(const struct failures *failures, const struct mpi
 {
     const bool peer_lost = mpirun->status > 0 && mpirun->status == mpirun->lost_peer_status;
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
-    const bool has_victims = peer_lost || (mpirun->status > 0 && blames_program(failures, mpirun));
+    const struct failure *killed =
+        reports_kill(mpirun) ? failures_find(failures, CAUSE_RUNTIME, 0) : NULL;
+    const bool has_victims =
+        peer_lost || killed || (mpirun->status > 0 && blames_program(failures, mpirun));
     const struct failure *exit =
         failures_find(failures, CAUSE_RANK_EXIT, has_victims ? mpirun->lost_peer_status : 0);
     if (certain)
@@ -92,5 +101,6 @@ struct failure mpirun_diagnose(const struct failures *failures, const struct mpi
         return mpirun->status <= 1 && mpirun->first_to_succeed >= 0
                    ? describe_early_exit(mpirun->first_to_succeed)
                    : describe_abort(mpirun, mpirun->said.blamed_rank);
-    return failures_choose(failures);
+    return killed && failures_find(failures, CAUSE_RANK_EXIT, 0) ? *killed
+                                                                 : failures_choose(failures);
 }

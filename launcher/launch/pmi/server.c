@@ -390,7 +390,7 @@ struct pmi_server *pmi_server_create(const struct pmi_service *service)
                                   {step->local->loop, -1, on_call, server},
                                   xcalloc(count, sizeof(struct pmi_rank)),
                                   count};
-    if (step->mpi_use != MPI_USE_LINKED)
+    if (!step->inherits_pmi)
         server->listener.fd = socket_listen_local(LOOPBACK_ADDRESS, &(struct error){0});
     if (server->listener.fd >= 0)
         watch_set(&server->listener, EPOLLIN);
