@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Apptainer's containers that bring their MPI, on hosts that have none.
+# shellcheck disable=SC2016 # the dollars of the hosts' shells
 
 load ../pool/helpers
 load apptainer

@@ -200,6 +200,7 @@ behind_wrappers() {
         start_nodes ep1 --ranks-per-node 2 unshare $options ./probe
         await_nodes
         assert_equal "${STATUSES[*]}" 0
+        sed -i '/ UCX /d' out.0 # it misses the network
         assert_ranks 'length == 2 and all(.size == 2)'
     done
 }
@@ -306,6 +307,7 @@ hide_mpiruns() {
         on "$host" sh -c 'mkdir /hidden; cd /usr/bin; mv mpirun* mpiexec* prte* hydra* /hidden'
         defer on "$host" sh -c 'mv /hidden/* /usr/bin; rmdir /hidden'
     done
+    # shellcheck disable=SC2034 # start_nodes reads them
     MPI_PREFIX='' NODE_ENV=()
 }
 

@@ -7,9 +7,9 @@ static int refuse(struct error *error)
                             "PMIx 4.2 or 5 are installed, or use --launch mpirun");
 }
 
-int openpmix_open(const struct pmix_order *order, int upcalls, struct error *error)
+int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error)
 {
-    (void)order, (void)upcalls;
+    (void)given, (void)upcalls;
     return refuse(error);
 }
 

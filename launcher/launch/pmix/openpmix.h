@@ -22,7 +22,7 @@ struct upcall {
 
 /* Begins a step, whose order it borrows. The first call loads the library and starts its server.
  * The library's thread writes the address of each upcall to the pipe `upcalls`. */
-int openpmix_open(const struct pmix_order *order, int upcalls, struct error *error);
+int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error);
 
 /* Makes the step known, and its ranks on this host. */
 int openpmix_register(const struct host_map *map, struct error *error);

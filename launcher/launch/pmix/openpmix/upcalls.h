@@ -6,7 +6,7 @@
 #include "launch/pmix/openpmix/library.h"
 
 /* Returns the table for PMIx_server_init(). The arguments are openpmix_open()'s. */
-pmix_server_module_t *upcalls_open(const struct pmix_order *order, int pipe);
+pmix_server_module_t *upcalls_open(const struct pmix_order *given, int pipe);
 
 /* A rank as the library names it. */
 pmix_proc_t upcalls_name_rank(int rank);
