@@ -11,6 +11,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/command_line.h"
 #include "cli/help.h"
 #include "cli/input_file.h"
 #include "cli/say.h"
@@ -22,6 +23,7 @@
 #include "launch/pmix/helper.h"
 #include "local/setup_script.h"
 #include "node/node.h"
+#include "node/spawn_guess.h"
 #include "proto/callback_file.h"
 
 static int run_head(struct local *local)
@@ -104,6 +106,15 @@ static int find_position(struct job_position *position, const struct options *op
     return seems_alone && !options->dry_run ? slot_recover_env(env, error) : 0;
 }
 
+/* What must be settled where the command was typed, before the step waits for its turn. */
+static int complete_options(struct options *options, const struct strvec *env, struct error *error)
+{
+    if (options->spawn == SPAWN_AUTO && !options->script && spawn_guess(options, env) &&
+        options_set(options, "seems-to-spawn=yes", "", error) < 0)
+        return -1;
+    return input_file_read_hosts(options, error);
+}
+
 static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)
 {
     struct error error = {0};
@@ -111,8 +122,12 @@ static int run_launcher(struct options *options, struct strvec *env, struct erro
     struct local *local = NULL;
     if (!misuse->status)
         input_files_capture(options, misuse);
-    if (find_position(&position, options, env, misuse, &error) < 0 ||
-        !(local = local_create(options, env, position, misuse, &error)))
+    if (find_position(&position, options, env, misuse, &error) < 0)
+        return say_error(&error);
+    if (position.number == 0 && !misuse->status && complete_options(options, env, misuse) < 0 &&
+        !position.parallel)
+        return say_error(misuse);
+    if (!(local = local_create(options, env, position, misuse, &error)))
         return say_error(&error);
     AUTO(invitation_release) struct invitation invitation = {0};
     return position.number == 0 ? run_head(local)
@@ -133,17 +148,25 @@ static int print_help_or_version(const struct options *options)
     return say_error(&error);
 }
 
-static int run_command(char *const *arguments, struct strvec *env)
+static int run_command(const char *name, char *const *arguments, struct strvec *env)
 {
+    const bool is_step = env_get(env, STEP_VARIABLE);
+    const bool is_mpirun = is_step && text_matches(basename(name), MPIRUN_NAMES);
+    const bool was_moved = !is_step && !env_get(env, "HTMPI_RANK") && slot_was_moved(env);
     AUTO(options_release) struct options options;
     struct error misuse = {0};
     options_init(&options);
-    options_parse(&options, arguments, env, &misuse);
+    command_line_read(&options, is_mpirun || was_moved ? DIALECT_MPIRUN : DIALECT_OWN, arguments,
+                      env, &misuse);
+    if (options.version && is_mpirun)
+        step_client_exec_version(env);
     if (options.help || options.version)
         return print_help_or_version(&options);
-    if (env_get(env, STEP_VARIABLE))
-        return misuse.status ? say_error(&misuse) : step_client_main(&options, env);
-    return run_launcher(&options, env, &misuse);
+    if (!is_step)
+        return run_launcher(&options, env, &misuse);
+    if (misuse.status || complete_options(&options, env, &misuse) < 0)
+        return say_error(&misuse);
+    return step_client_main(&options, env);
 }
 
 /* Opens /dev/null on any closed standard stream, so that no socket takes its number. */
@@ -155,7 +178,8 @@ static void fill_standard_streams(void)
     fd_close(&fd);
 }
 
-/* Roles go by arguments and variables, never by argv[0]: HTCondor may rename the executable. */
+/* Roles go by arguments and variables, since HTCondor may rename the executable. Only in a script
+ * does its name count, for the dialect. */
 int main(int argc, char **argv)
 {
     fill_standard_streams();
@@ -172,5 +196,5 @@ int main(int argc, char **argv)
         return setup_report(&env);
     if (env_get(&env, ROSTER_VARIABLE))
         return agent_main(arguments, &env);
-    return run_command(arguments, &env);
+    return run_command(argc > 0 ? argv[0] : "", arguments, &env);
 }

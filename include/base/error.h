@@ -8,6 +8,7 @@
 /* The launcher's own exit statuses. */
 enum status {
     STATUS_USAGE = 2,
+    STATUS_TIME_LIMIT = 124,
     STATUS_LAUNCHER = 125,
     STATUS_CANNOT_RUN = 126,
     STATUS_NOT_FOUND = 127,

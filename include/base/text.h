@@ -18,6 +18,12 @@ char *text_trim(char *text);
 /* True if all of `text` is a decimal number from `min` to `max`; only then is *value set. */
 bool text_to_int(const char *text, int min, int max, int *value);
 
+/* The same for seconds above 0, written as 90, 90s, 30m, 2h, 1d, 1:30, 1:30:00 or 2-00:00:00. */
+bool text_to_seconds(const char *text, int *seconds);
+
+/* The same for a signal's number, or its name with or without "SIG". */
+bool text_to_signal(const char *text, int *signal);
+
 /* Whether `text` matches one of the shell `patterns`, which are separated by "|". */
 bool text_matches(const char *text, const char *patterns);
 

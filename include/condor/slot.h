@@ -16,6 +16,7 @@ struct slot {
     struct strvec assigned; /* "TAG=id,id" for each machine resource */
     int soft_kill_signal;   /* kill_sig, or 0 */
     int remove_kill_signal; /* remove_kill_sig, or 0 */
+    int allowed_seconds;    /* allowed_execute_duration, or 0 */
     bool transfers_files;   /* it runs in its sandbox, from which output is sent back */
     struct outputs outputs;
     char *moved_from; /* the executable that a site's transform replaced, or NULL */
@@ -23,6 +24,9 @@ struct slot {
 
 /* Whether `env` is that of an HTCondor job. */
 bool slot_is_job(const struct strvec *env);
+
+/* Whether a site's transform has moved that job from openmpiscript. */
+bool slot_was_moved(const struct strvec *env);
 
 /* Sets the variables that name a sandbox and the ads in it. */
 void slot_name_ads(struct strvec *env, const char *sandbox);

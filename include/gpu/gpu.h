@@ -29,6 +29,7 @@ bool gpu_id_means_none(const char *id);
 /* Adds a device by any id that HTCondor or a user gives. `pci` and `uuid` may be NULL. */
 void gpu_list_add(struct gpu_list *list, const char *id, const char *pci, const char *uuid);
 void gpu_list_copy(struct gpu_list *copy, const struct gpu_list *list);
+void gpu_list_remove(struct gpu_list *list, size_t index);
 void gpu_list_wire(struct wire *wire, struct gpu_list *list);
 void gpu_list_release(struct gpu_list *list);
 

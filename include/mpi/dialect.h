@@ -47,6 +47,16 @@ int mpirun_request_read(struct mpirun_request *request, const struct mpirun_inpu
                         struct error *error);
 void mpirun_request_release(struct mpirun_request *request);
 
+/* How many values an option of any MPI's mpirun has, which is named without dashes; or -1. */
+int mpirun_option_arity(const char *name);
+
+/* What to do instead, if every MPI that has the option refuses it with that value; or NULL. */
+const char *mpirun_option_cure(const char *name, const char *value);
+
+/* Gives lines the tags of --tag-output, as that MPI's mpirun writes them, or else Open MPI 4.1's.
+ */
+void output_style_tag(struct output_style *style, const struct mpi_install *install);
+
 /* Removes the variables by which an outer mpirun or srun has made this process one of its ranks. */
 void mpi_forget_outer_launcher(struct strvec *env);
 

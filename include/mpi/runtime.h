@@ -15,6 +15,8 @@ struct mpi_map {
     int *share_sizes;
     size_t share_count;
     int rank_count;
+    int *program_sizes; /* the ranks of each, if there are several */
+    size_t program_count;
 
     /* A list for each rank, or none if ranks are not pinned. */
     struct strvec cores; /* by hwloc's logical numbers */

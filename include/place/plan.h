@@ -68,6 +68,13 @@ struct plan_others {
 int plan_host(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
               const struct plan_others *others, struct plan *plan, struct error *error);
 
+/* As in mpirun's --bind-to. */
+enum bind_level { LEVEL_CPU, LEVEL_CACHE, LEVEL_NUMA, LEVEL_PACKAGE };
+
+/* Lets each pinned rank run on all CPUs of its node's mask that share that level with its own. */
+void plan_widen(struct plan *plan, const struct topology *topology, const struct plan_node *nodes,
+                size_t node_count, enum bind_level level);
+
 /* The invariant checker: fails if `plan` is no sound answer to these arguments of plan_host(). */
 int plan_verify(const struct topology *topology, const struct plan_node *nodes, size_t node_count,
                 hwloc_const_bitmap_t taken, const struct plan *plan, struct error *error);

@@ -29,7 +29,7 @@ void help_write(struct strbuf *help)
         AUTO_FREE char *text = synopsis(spec);
         strbuf_addf(help, "  %-31s%s\n", text, spec->help);
     }
-    for (size_t column = HELP_WIDTH; spec->name; spec++) {
+    for (size_t column = HELP_WIDTH; option_is_public(spec); spec++) {
         AUTO_FREE char *text = synopsis(spec);
         if (column + strlen(text) + 2 > HELP_WIDTH) {
             strbuf_addc(help, '\n');

@@ -15,6 +15,7 @@
 #include "base/limits.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "cli/host_list.h"
 
 /* For anything to open a FIFO for writing. */
 enum { WRITER_SECONDS = 5 };
@@ -63,6 +64,20 @@ static int capture(struct options *options, const char *name, const char *path, 
     AUTO_STRVEC struct strvec word = {0};
     strvec_pushf(&word, "%s=/proc/%d/fd/%d", name, (int)proc_self(), copy);
     return options_add_words(options, &word, error);
+}
+
+/* Only the list travels on, so the file need be nowhere else. */
+int input_file_read_hosts(struct options *options, struct error *error)
+{
+    if (!options->hostfile)
+        return 0;
+    if (options->hosts)
+        return error_set_status(error, STATUS_USAGE, "give either --host or --hostfile");
+    if (capture(options, "hostfile", options->hostfile, error) < 0)
+        return -1;
+    AUTO_FREE char *list = host_list_read_file(options->hostfile, error);
+    AUTO_FREE char *word = list ? xformat("host-list=%s", list) : NULL;
+    return word ? options_set(options, word, "--hostfile", error) : -1;
 }
 
 int input_files_capture(struct options *options, struct error *error)

@@ -1,4 +1,4 @@
-/* Parses options by the table. Each source yields words, "name=value", and those are applied. */
+/* Sets options by the table. Each source yields words, "name=value", and those are applied. */
 #include "cli/options.h"
 
 #include <stdlib.h>
@@ -8,7 +8,6 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/text.h"
-#include "cli/suggest.h"
 #include "cli/table.h"
 
 enum {
@@ -42,18 +41,8 @@ void options_release(struct options *options)
         else if (spec->kind == OPTION_LIST || spec->kind == OPTION_PAIR)
             strvec_release(field_of(options, spec));
     }
-    strvec_release(&options->program);
+    programs_release(&options->programs);
     strvec_release(&options->words);
-}
-
-/* `text` is a name, which an equals sign may end. */
-static const struct option_spec *find_spec(const char *text)
-{
-    AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
-    for (const struct option_spec *spec = option_table; spec->name; spec++)
-        if (text_equal(spec->name, name) || text_equal(spec->alias, name))
-            return spec;
-    return NULL;
 }
 
 /* The position of `value` in "a|b|c", or -1. */
@@ -65,6 +54,13 @@ static int find_choice(const char *choices, const char *value)
         if (strcasecmp(list.items[i], value) == 0)
             return (int)i;
     return -1;
+}
+
+static bool parse_time_signal(const char *text, struct time_signal *result)
+{
+    const char *at = strchr(text, '@');
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, "@"));
+    return at && text_to_signal(name, &result->signal) && text_to_seconds(at + 1, &result->seconds);
 }
 
 static bool store(void *field, const struct option_spec *spec, const char *value)
@@ -88,6 +84,10 @@ static bool store(void *field, const struct option_spec *spec, const char *value
         return is_accepted;
     case OPTION_PORTS:
         return port_range_parse(value, field);
+    case OPTION_DURATION:
+        return text_to_seconds(value, field);
+    case OPTION_TIME_SIGNAL:
+        return parse_time_signal(value, field);
     case OPTION_LIST:
     case OPTION_PAIR:
         strvec_push(field, value);
@@ -99,7 +99,7 @@ static bool store(void *field, const struct option_spec *spec, const char *value
 static bool source_has_count(const struct options *options)
 {
     for (size_t i = options->words.count; i > 0 && *options->words.items[i - 1]; i--)
-        if (find_spec(options->words.items[i - 1])->scope == SCOPE_COUNT)
+        if (option_find(options->words.items[i - 1])->scope == SCOPE_COUNT)
             return true;
     return false;
 }
@@ -124,11 +124,16 @@ static int set(struct options *options, const struct option_spec *spec, const ch
                        advice ? advice : "1 or 0");
 }
 
+int options_set(struct options *options, const char *word, const char *label, struct error *error)
+{
+    return set(options, option_find(word), label, strchr(word, '=') + 1, error);
+}
+
 int options_add_words(struct options *options, const struct strvec *words, struct error *error)
 {
     strvec_push(&options->words, NEXT_SOURCE);
     for (size_t i = 0; i < words->count; i++) {
-        const struct option_spec *spec = find_spec(words->items[i]);
+        const struct option_spec *spec = option_find(words->items[i]);
         const char *equals = strchr(words->items[i], '=');
         if (text_equal(words->items[i], NEXT_SOURCE))
             strvec_push(&options->words, NEXT_SOURCE);
@@ -161,23 +166,24 @@ static int parse_variable(struct options *options, const struct option_spec *spe
     return 0;
 }
 
-static int parse_variables(struct options *options, const struct strvec *env, struct error *error)
+int options_read_variables(struct options *options, const struct strvec *env, struct error *error)
 {
-    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+    int result = 0;
+    for (const struct option_spec *spec = option_table; option_is_public(spec); spec++) {
         AUTO_FREE char *own = option_variable(spec);
         AUTO_FREE char *alias = spec->alias ? option_variable_for(spec->alias) : NULL;
         const char *variable = alias && !env_get_nonempty(env, own) ? alias : own;
         const char *value = spec->scope == SCOPE_CALL ? NULL : env_get_nonempty(env, variable);
         if (value && parse_variable(options, spec, variable, value, error) < 0)
-            return -1;
+            result = -1;
     }
     strvec_push(&options->words, NEXT_SOURCE);
-    return 0;
+    return result;
 }
 
 void options_remove_variables(struct strvec *env)
 {
-    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+    for (const struct option_spec *spec = option_table; option_is_public(spec); spec++) {
         AUTO_FREE char *variable = option_variable(spec);
         AUTO_FREE char *alias = option_variable_for(spec->alias ? spec->alias : spec->name);
         env_unset(env, variable);
@@ -185,78 +191,37 @@ void options_remove_variables(struct strvec *env)
     }
 }
 
-/* Returns how many arguments it used. As with mpirun, one dash serves as well as two. */
-static int parse_option(struct options *options, char *const *arguments, struct error *error)
-{
-    const char *word = arguments[0];
-    AUTO_FREE char *label = xstrndup(word, strcspn(word, "="));
-    const struct option_spec *spec = find_spec(label + (label[1] == '-' ? 2 : 1));
-    if (!spec)
-        return suggest_option(label, error);
-
-    const char *attached = strchr(word, '=');
-    if (attached || spec->kind == OPTION_FLAG) {
-        if (spec->kind == OPTION_PAIR && !strchr(attached + 1, '='))
-            return usage_error(error, "%s needs two arguments; give %s", label, spec->argument);
-        return set(options, spec, label, attached ? attached + 1 : "1", error) < 0 ? -1 : 1;
-    }
-    const bool pair = spec->kind == OPTION_PAIR;
-    if (!arguments[1] || (pair && !arguments[2]))
-        return usage_error(error, "%s needs more; give %s %s", label, label, spec->argument);
-    AUTO_FREE char *value =
-        pair ? xformat("%s=%s", arguments[1], arguments[2]) : xstrdup(arguments[1]);
-    return set(options, spec, label, value, error) < 0 ? -1 : 2 + pair;
-}
-
-/* Whether the last source sets the option. */
-static bool source_sets(const struct options *options, const char *name)
+bool options_source_sets(const struct options *options, const char *name)
 {
     for (size_t i = options->words.count; i > 0 && *options->words.items[i - 1]; i--)
-        if (text_equal(find_spec(options->words.items[i - 1])->name, name))
+        if (text_equal(option_find(options->words.items[i - 1])->name, name))
             return true;
     return false;
 }
 
-static int check_combination(const struct options *options, struct error *error)
+bool options_are_exact(const struct options *options)
 {
-    if (options->check && (options->script || options->program.count > 0))
-        return usage_error(error, "--check runs a program of its own; leave out %s",
-                           options->script ? "--script" : options->program.items[0]);
-    if (options->mpi == MPI_KIND_NONE && options->check)
-        return usage_error(error, "--check needs an MPI; leave out --mpi none");
-    if (options->mpi == MPI_KIND_NONE && !options->script && source_sets(options, "mpirun-arg"))
-        return usage_error(error, "--mpi none starts no mpirun; leave out --mpirun-arg");
-    if (options->program.count == 0 && !options->script && !options->check && !options->dry_run)
-        return usage_error(error, "no program was given; name one, as in 'htmpirun a.out' or "
-                                  "'arguments = a.out', or see --help");
-    return 0;
+    return options->exact || options->demand.mapping || options->hosts;
 }
 
-int options_parse(struct options *options, char *const *arguments, const struct strvec *env,
-                  struct error *error)
+bool options_say_spawn(const struct options *options)
 {
-    const int variables = parse_variables(options, env, error);
-    while (*arguments && (*arguments)[0] == '-' && !text_equal(*arguments, "--")) {
-        const int used = parse_option(options, arguments, error);
-        if (used < 0)
-            return -1;
-        if (options->help || options->version)
-            return 0;
-        arguments += used;
-    }
-    strvec_push_array(&options->program, arguments + text_equal(*arguments, "--"));
-    return variables < 0 ? -1 : check_combination(options, error);
+    return options->spawn == SPAWN_YES || options->spawn == SPAWN_SEEMS_SO;
 }
 
 int options_check_for_step(const struct options *options, struct error *error)
 {
     for (size_t i = 0; i < options->words.count; i++) {
-        const struct option_spec *spec = find_spec(options->words.items[i]);
+        const struct option_spec *spec = option_find(options->words.items[i]);
         if (spec && spec->scope == SCOPE_JOB)
             return usage_error(error,
                                "--%s holds for the whole job; give it to the htmpirun that has "
                                "--script, not to a step",
                                spec->name);
     }
+    if (options_are_exact(options) && (options->cpus || options->cpu_list || options->gpus))
+        return usage_error(error,
+                           "a step that takes a part of the job cannot change the whole; give "
+                           "--cpus, --cpu-list and --gpus to the htmpirun that has --script");
     return 0;
 }

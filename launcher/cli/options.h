@@ -1,10 +1,12 @@
-/* The command line and the HTMPI_ variables. */
+/* The options of a job or a step. cli/command_line.h reads them from what a user has typed. */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
 #include "mpi/transport.h"
 #include "net/socket.h"
-#include "place/request.h"
+#include "place/allocation.h"
+#include "place/plan.h"
+#include "proto/programs.h"
 
 enum gpu_visibility { VISIBILITY_DEFAULT, VISIBILITY_OWN, VISIBILITY_ALL };
 
@@ -14,8 +16,24 @@ enum launch { LAUNCH_AUTO, LAUNCH_MPIRUN, LAUNCH_DIRECT };
 
 enum files { FILES_AUTO, FILES_END, FILES_OFF };
 
+enum spawn { SPAWN_AUTO, SPAWN_YES, SPAWN_NO, SPAWN_SEEMS_SO };
+
+struct time_signal {
+    int signal; /* or 0 */
+    int seconds;
+};
+
 struct options {
     struct request request;
+    struct demand demand;
+    enum bind_level bind_level;
+    bool use_hwthreads;
+    bool exact;
+    char *nodes;
+    char *hostfile;
+    char *hosts; /* as for cli/host_list.h */
+    enum spawn spawn;
+
     enum gpu_visibility gpu_visibility;
     enum gpu_naming gpu_ids;
     enum gpudirect gpudirect;
@@ -31,6 +49,7 @@ struct options {
     enum container container;
 
     bool label;
+    bool tag_output;
     char *rank_output;
     bool no_pty;
     bool keep_going;
@@ -46,6 +65,8 @@ struct options {
     int start_timeout;
     int peer_timeout;
     int grace;
+    int time;
+    struct time_signal time_signal;
 
     bool report;
     bool json;
@@ -61,7 +82,7 @@ struct options {
     char *cpu_list;
     char *gpus;
 
-    struct strvec program; /* with its arguments */
+    struct programs programs; /* under --script, at most one: the script's arguments */
 
     /* All that was set, in order. This is the form in which options travel between launchers. */
     struct strvec words;
@@ -70,15 +91,26 @@ struct options {
 void options_init(struct options *options);
 void options_release(struct options *options);
 
-/* Reads the variables, and then `arguments`, which end with NULL. Errors give STATUS_USAGE. */
-int options_parse(struct options *options, char *const *arguments, const struct strvec *env,
-                  struct error *error);
+/* Reads the HTMPI_ variables, as one source. Errors give STATUS_USAGE. */
+int options_read_variables(struct options *options, const struct strvec *env, struct error *error);
+
+/* Sets one more of the last source's, from "name=value". `label` is how the user wrote it. */
+int options_set(struct options *options, const char *word, const char *label, struct error *error);
+
+/* Whether the last source has set that option. */
+bool options_source_sets(const struct options *options, const char *name);
 
 /* Sets on top of `options` what another's words say. */
 int options_add_words(struct options *options, const struct strvec *words, struct error *error);
 
 /* Fails if an option was given that a step cannot change because it belongs to the whole job. */
 int options_check_for_step(const struct options *options, struct error *error);
+
+/* Whether a step takes only what its ranks need, and not whole nodes. */
+bool options_are_exact(const struct options *options);
+
+/* Whether it was said, or guessed, to spawn processes. */
+bool options_say_spawn(const struct options *options);
 
 void options_remove_variables(struct strvec *env);
 

@@ -3,10 +3,12 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "cli/say.h"
 #include "proto/call.h"
@@ -41,6 +43,53 @@ static char *step_directory(const char *origin)
     return xstrdup(rest && *rest == '/' ? rest + 1 : here);
 }
 
+/* Leaves out the script's folder of links, where a search for an MPI would find this program. */
+static void copy_without_links(struct strvec *copy, const struct strvec *env, const char *key_file)
+{
+    AUTO_FREE char *bin = xformat("%.*sbin", (int)(basename(key_file) - key_file), key_file);
+    AUTO_FREE char *path = xstrdup(env_get(env, "PATH"));
+    AUTO_STRVEC struct strvec kept = {0};
+    strvec_extend(copy, env);
+    for (char *rest = path, *entry; (entry = strsep(&rest, ":"));)
+        if (strcmp(entry, bin) != 0)
+            strvec_push(&kept, entry);
+    AUTO_FREE char *rest = strvec_join(&kept, ":");
+    if (path)
+        env_set(copy, "PATH", rest);
+}
+
+static void list_env_changes(struct strvec *changes, const struct call *call,
+                             const struct strvec *env)
+{
+    AUTO_STRVEC struct strvec before = {0};
+    AUTO_STRVEC struct strvec now = {0};
+    copy_without_links(&before, &call->file.env, env_get(env, STEP_VARIABLE));
+    copy_without_links(&now, env, env_get(env, STEP_VARIABLE));
+    env_diff(changes, &before, &now);
+    env_remove_matching(changes, SHELL_VARIABLES "|" FAMILY_VARIABLE);
+}
+
+void step_client_exec_version(const struct strvec *env)
+{
+    AUTO_CALL struct call call = {0};
+    AUTO(job_mpi_release) struct job_mpi mpi = {0};
+    AUTO(mpi_install_release) struct mpi_install install = {0};
+    AUTO_STRVEC struct strvec own = {0};
+    if (call_open(&call, env, STEP_VARIABLE) < 0)
+        return;
+    struct wire wire = wire_reader(call.file.launch.data, call.file.launch.length);
+    job_mpi_wire(&wire, &mpi);
+    copy_without_links(&own, env, env_get(env, STEP_VARIABLE));
+    const struct mpi_search search = {mpi.kind, mpi.prefix, &own, mpi.path_before_setup,
+                                      .knob = mpi.knob};
+    if (mpi_install_find(&install, &search, NULL, &call.result) < 0 || !install.mpirun)
+        return;
+    env_apply(&own, &install.env);
+    if (install.libdir)
+        env_prepend_path(&own, "LD_LIBRARY_PATH", install.libdir);
+    execve(install.mpirun, (char *[]){install.mpirun, (char[]){"--version"}, NULL}, own.items);
+}
+
 int step_client_main(const struct options *options, const struct strvec *env)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, 0};
@@ -56,10 +105,9 @@ int step_client_main(const struct options *options, const struct strvec *env)
                                .script_limits = call.file.limits,
                                .limits = rlimits_of_self()};
     strvec_extend(&order.options, &options->words);
-    strvec_extend(&order.program, &options->program);
-    env_diff(&order.env_changes, &call.file.env, env);
-    env_remove_matching(&order.env_changes, SHELL_VARIABLES "|" FAMILY_VARIABLE);
-    struct step_pipes pipes = step_pipes_of_self();
+    programs_copy(&order.programs, &options->programs);
+    list_env_changes(&order.env_changes, &call, env);
+    struct step_pipes pipes = step_pipes_of(proc_self());
     AUTO_WIRE struct wire body = {0};
     step_order_wire(&body, &order);
     step_pipes_wire(&body, &pipes);

@@ -4,6 +4,9 @@
 
 #include "cli/options.h"
 
+/* For `mpirun --version`: becomes the job's real mpirun, and returns only if there is none. */
+void step_client_exec_version(const struct strvec *env);
+
 /* Returns the step's status. */
 int step_client_main(const struct options *options, const struct strvec *env);
 

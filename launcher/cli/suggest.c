@@ -1,4 +1,5 @@
-/* Finds the nearest of the options, or its counterpart among mpirun's and srun's. */
+/* Finds the nearest of the options, or its counterpart among srun's and mpirun's. What a hint has
+ * in backquotes can be typed as it stands. */
 #include "cli/suggest.h"
 
 #include <ctype.h>
@@ -6,31 +7,56 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "cli/table.h"
+#include "mpi/dialect.h"
 
-/* Options of mpirun and srun that htmpirun has under another name. */
-static const struct {
-    const char *theirs;
-    const char *ours;
-} counterparts[] = {
-    {"N", "--ranks-per-host"},
-    {"npernode", "--ranks-per-host"},
-    {"ppn", "--ranks-per-host"},
-    {"ntasks", "-n"},
-    {"ntasks-per-node", "--ranks-per-node"},
-    {"cpus-per-task", "--threads-per-rank"},
-    {"cpus-per-proc", "--threads-per-rank"},
-    {"cpus-per-rank", "--threads-per-rank"},
-    {"bind-to", "--bind"},
-    {"report-bindings", "--report"},
-    {"tag-output", "--label"},
-    {"prepend-rank", "--label"},
-    {"output-filename", "--rank-output"},
-    {"prefix", "--mpi-prefix"},
-    {"wd", "--wdir"},
-    {"hostfile", "--contact-file"},
-    {"machinefile", "--contact-file"},
+#define SAME "leave it out, as that is the default"
+
+/* srun's options. The first row whose values match holds. In a hint, $ is the value, < the number
+ * before it, and ~ the value as a pattern of --rank-output. */
+static const struct hint {
+    const char *names;
+    const char *values; /* NULL for an option without */
+    const char *text;
+} HINTS[] = {
+    {"ntasks", "*", "write `-n $`"},
+    {"ntasks-per-node|tasks-per-node", "*", "write `--ranks-per-host $`"},
+    {"ntasks-per-socket", "*", "write `--map-by ppr:$:socket`"},
+    {"ntasks-per-gpu", "*", "write `--ranks-per-gpu $`"},
+    {"gpus-per-task", "1", "write `--ranks-per-gpu 1`"},
+    {"gpus-per-task", "*", "leave it out, as a node's GPUs are divided among its ranks"},
+    {"cpus-per-task", "*", "write `--threads-per-rank $`"},
+    {"c", "*", "write `--threads-per-rank $` for srun's meaning, or `-n $` for mpirun's"},
+    {"N", "*", "write `--nodes 0-<` for srun's meaning, or `--npernode $` for mpirun's"},
+    {"w|nodelist", "*[[]*", "name each host with --host, or give the nodes' numbers to --nodes"},
+    {"w|nodelist", "*", "write `--host $`, with :SLOTS after a name for more than one rank"},
+    {"t", "*[:-]*", "write `--time $`"},
+    {"t", "*", "write `--time $m`"},
+    {"signal", "*@*", "write `--time-signal $`"},
+    {"signal", "*", "write `--time-signal $@60`"},
+    {"l", NULL, "write `--label`"},
+    {"o|output", "*%*", "write `--rank-output ~`"},
+    {"o", "*", "write `--rank-output $`"},
+    {"e|error", "*", "redirect standard error, or see --rank-output"},
+    {"D|chdir", "*", "write `--wdir $`"},
+    {"exclusive", NULL, "write `--exact`"},
+    {"cpu[-_]bind", "no|none", "write `--bind none`"},
+    {"cpu[-_]bind", "sockets", "write `--bind-to socket`"},
+    {"cpu[-_]bind", "ldoms", "write `--bind-to numa`"},
+    {"cpu[-_]bind|gpu-bind|mem-bind", "*", "leave it out, as ranks are pinned beside their GPUs"},
+    {"m|distribution", "cyclic*", "write `--map-by node`"},
+    {"m|distribution", "*", "write `--map-by slot`"},
+    {"export", "ALL", SAME},
+    {"export", "*", "give each variable with -x"},
+    {"K|kill-on-bad-exit|u|unbuffered|O|overcommit", NULL, SAME},
+    {"k|no-kill", NULL, "write `--keep-going`"},
+    {"multi-prog", NULL, "separate the programs with colons, as in -n 1 a : -n 3 b"},
+    {"mem|mem-per-cpu|mem-per-gpu", "*", "leave it out, and see request_memory in the submit file"},
+    {"gres|G|gpus-per-node", "*", "leave it out, and see request_gpus in the submit file"},
+    {"p|partition|A|account|J|job-name|qos|C|constraint", "*",
+     "leave it out, as that is for the submit file"},
 };
 
 /* That ranks get, and that module files set. */
@@ -66,7 +92,7 @@ static char *nearest(const char *text, char *(*spell)(const struct option_spec *
 {
     const struct option_spec *best = NULL;
     size_t best_distance = 4;
-    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+    for (const struct option_spec *spec = option_table; option_is_public(spec); spec++) {
         AUTO_FREE char *spelling = spell(spec);
         const size_t apart = distance(text, spelling);
         if (apart < best_distance && apart <= strlen(spec->name) / 2) {
@@ -77,22 +103,94 @@ static char *nearest(const char *text, char *(*spell)(const struct option_spec *
     return best ? spell(best) : NULL;
 }
 
-int suggest_option(const char *unknown, struct error *error)
+/* srun's %t is the rank and %N the host. Its job number and its padding have no counterpart. */
+static void add_pattern(struct strbuf *text, const char *theirs)
 {
-    for (size_t i = 0; i < LENGTH(counterparts); i++)
-        if (text_equal(unknown + strspn(unknown, "-"), counterparts[i].theirs))
-            return error_set_status(error, STATUS_USAGE,
-                                    "unknown option %s; htmpirun has %s for that, and mpirun's "
-                                    "own options go through --mpirun-arg",
-                                    unknown, counterparts[i].ours);
-    AUTO_FREE char *meant = nearest(unknown, option_flag);
+    for (; *theirs; theirs++) {
+        if (*theirs != '%') {
+            strbuf_addc(text, *theirs);
+            continue;
+        }
+        theirs += 1 + strspn(theirs + 1, "0123456789");
+        if (!*theirs)
+            return;
+        const char *field = strchr("tNns%", *theirs);
+        if (field)
+            strbuf_addf(text, "%%%c", *field == 't' ? 'r' : *field == 'N' ? 'h' : *field);
+    }
+}
+
+static void give_hint(const struct typed_option *option, const char *hint, const char *value)
+{
+    struct strbuf text = {0};
+    int number = 1;
+    (void)text_to_int(value, 1, MAX_NODES, &number);
+    strbuf_addf(&text, "unknown option %s; ", option->label);
+    for (; *hint; hint++) {
+        if (*hint == '$')
+            strbuf_adds(&text, value);
+        else if (*hint == '<')
+            strbuf_addf(&text, "%d", number - 1);
+        else if (*hint == '~')
+            add_pattern(&text, value);
+        else
+            strbuf_addc(&text, *hint);
+    }
+    strvec_push_owned(option->complaints, strbuf_detach(&text));
+}
+
+/* srun also takes a letter and its value as one word, such as -n4. */
+static bool suggest_for_srun(struct typed_option *option)
+{
+    const bool is_glued = text_matches(option->label, "-[nNct][0-9]*");
+    AUTO_FREE char *name = xstrndup(option->name, is_glued ? 1 : strlen(option->name));
+    const char *value = is_glued           ? option->name + 1
+                        : option->attached ? option->attached
+                                           : *option->next;
+    for (const struct hint *hint = HINTS; hint < HINTS + LENGTH(HINTS); hint++) {
+        if (!text_matches(text_equal(name, "n") ? "ntasks" : name, hint->names) ||
+            (hint->values && !(value && text_matches(value, hint->values))))
+            continue;
+        option->next += hint->values && value == *option->next;
+        give_hint(option, hint->text, value ? value : "");
+        return true;
+    }
+    return false;
+}
+
+static bool suggest_for_mpirun(struct typed_option *option)
+{
+    const int arity = mpirun_option_arity(option->name);
+    char *const *word = option->next - 1;
+    AUTO_FREE char *value = arity < 0 ? NULL : typed_take(option, arity, "VALUE");
+    const char *cure = value ? mpirun_option_cure(option->name, value) : NULL;
+    AUTO_STRVEC struct strvec passed = {0};
+    for (; word < option->next; word++)
+        strvec_pushl(&passed, "--mpirun-arg", *word, NULL);
+    AUTO_FREE char *line = strvec_join(&passed, " ");
+    if (cure)
+        strvec_pushf(option->complaints, "%s cannot be honoured; %s", option->label, cure);
+    else if (value)
+        strvec_pushf(option->complaints, "%s is for one MPI's mpirun; write `%s`", option->label,
+                     line);
+    return arity >= 0;
+}
+
+bool suggest_option(struct typed_option *option)
+{
+    if (suggest_for_srun(option) || suggest_for_mpirun(option))
+        return true;
+    AUTO_FREE char *meant = nearest(option->label, option_flag);
     if (meant)
-        return error_set_status(error, STATUS_USAGE, "unknown option %s; did you mean %s?", unknown,
-                                meant);
-    return error_set_status(error, STATUS_USAGE,
-                            "unknown option %s; if it is mpirun's, write --mpirun-arg %s, and "
-                            "otherwise see --help",
-                            unknown, unknown);
+        strvec_pushf(option->complaints, "unknown option %s; did you mean %s?", option->label,
+                     meant);
+    else
+        strvec_pushf(option->complaints,
+                     "unknown option %s; see --help, and --mpirun-arg if it is for mpirun itself",
+                     option->label);
+    if (meant && option_find(meant + strspn(meant, "-"))->argument && !option->attached)
+        option->next += *option->next != NULL;
+    return meant;
 }
 
 void suggest_variables(const struct strvec *env, struct strvec *warnings)

@@ -1,11 +1,11 @@
-/* What a user who wrote something unknown probably meant. Errors give STATUS_USAGE. */
+/* What a user who wrote something unknown probably meant. */
 #ifndef CLI_SUGGEST_H
 #define CLI_SUGGEST_H
 
-#include "base/strvec.h"
+#include "cli/typed_option.h"
 
-/* Always fails. */
-int suggest_option(const char *unknown, struct error *error);
+/* Complains of an unknown option. Returns whether it could tell which values the option had. */
+bool suggest_option(struct typed_option *option);
 
 /* Pushes a warning for each HTMPI_ variable that is nearly an option's. It is no error, since the
  * name may be a module file's, or meant for another release on the same pool. */

@@ -7,9 +7,11 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "cli/host_list.h"
 #include "cli/options.h"
 #include "cli/pattern.h"
 #include "net/network.h"
+#include "topo/cpuset.h"
 
 enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400 };
 
@@ -19,6 +21,8 @@ enum { MAX_SECONDS = 1000000, MAX_PEER_SECONDS = 86400 };
 #define COUNT(field, high) NUMBER(request.field, 1, high), .scope = SCOPE_COUNT
 #define CHOICE(field, first) .kind = OPTION_CHOICE, AT(field), .min = (first)
 #define TEXT(field) .kind = OPTION_TEXT, AT(field)
+#define MAPPED(field) NUMBER(demand.field, 1, MAX_HOST_RANKS), .scope = SCOPE_COUNT
+#define DURATION "a time such as 90s, 30m, 2h, 1:30:00 or 2-00:00:00"
 #define LIST(field) .kind = OPTION_LIST, AT(field)
 
 static bool is_anything(const char *text)
@@ -37,10 +41,15 @@ static bool is_one_pair(const char *text)
     return text_matches(text, "[!=]*=?*") && !text_matches(text, "*=*=*");
 }
 
+static bool is_list_of_numbers(const char *text)
+{
+    AUTO_CPUSET hwloc_bitmap_t numbers = cpuset_parse(text);
+    return numbers && !hwloc_bitmap_iszero(numbers);
+}
+
 const struct option_spec option_table[] = {
     {"n", "N", "ranks in all (default: one for each CPU)", COUNT(ranks, MAX_RANKS), .alias = "np"},
     {"ranks-per-node", "N", "ranks in each slot", COUNT(ranks_per_node, MAX_HOST_RANKS)},
-    {"ranks-per-host", "N", "ranks on each machine", COUNT(ranks_per_host, MAX_HOST_RANKS)},
     {"ranks-per-gpu", "N", "ranks for each GPU", COUNT(ranks_per_gpu, MAX_HOST_RANKS)},
     {"threads-per-rank", "N", "CPUs and threads of a rank",
      NUMBER(request.threads_per_rank, 1, MAX_CPUS)},
@@ -57,6 +66,15 @@ const struct option_spec option_table[] = {
     {"dry-run", NULL, "show the plan and launch nothing", FLAG(dry_run)},
     {"check", NULL, "test the allocation instead of a program", FLAG(check)},
 
+    {"ranks-per-host", "N", NULL, COUNT(ranks_per_host, MAX_HOST_RANKS)},
+    {"exact", NULL, NULL, FLAG(exact)},
+    {"nodes", "LIST", NULL, TEXT(nodes), .accepts = is_list_of_numbers,
+     .advice = "the nodes' numbers, such as 0,2-3"},
+    {"hostfile", "FILE", NULL, TEXT(hostfile)},
+    {"spawn", "auto|yes|no", NULL, CHOICE(spawn, SPAWN_AUTO)},
+    {"time", "DURATION", NULL, .kind = OPTION_DURATION, AT(time), .advice = DURATION},
+    {"time-signal", "SIGNAL@DURATION", NULL, .kind = OPTION_TIME_SIGNAL, AT(time_signal),
+     .advice = "a signal and a time, such as USR1@5m"},
     {"membind", "preferred|strict|fast|none", NULL, CHOICE(request.membind, MEMBIND_PREFERRED)},
     {"gpu-ids", "uuid|index", NULL, CHOICE(gpu_ids, GPU_IDS_UUID)},
     {"gpudirect", "auto|require|off", NULL, CHOICE(gpudirect, GPUDIRECT_AUTO)},
@@ -93,8 +111,33 @@ const struct option_spec option_table[] = {
     {"gpus", "ID,...", NULL, TEXT(gpus), .accepts = is_anything},
     {"help", NULL, NULL, FLAG(help), .alias = "h", .scope = SCOPE_CALL},
     {"version", NULL, NULL, FLAG(version), .scope = SCOPE_CALL},
+
+    {"mapping", "slot|host", CHOICE(demand.mapping, MAPPING_SLOT), .is_internal = true},
+    {"ranks-per-package", MAPPED(ranks_per_package), .is_internal = true},
+    {"ranks-per-numa", MAPPED(ranks_per_numa), .is_internal = true},
+    {"ranks-per-cpu", MAPPED(ranks_per_cpu), .is_internal = true},
+    {"bind-level", "cpu|cache|numa|package", CHOICE(bind_level, LEVEL_CPU), .is_internal = true},
+    {"use-hwthreads", FLAG(use_hwthreads), .is_internal = true},
+    {"tags", FLAG(tag_output), .is_internal = true},
+    {"host-list", TEXT(hosts), .accepts = host_list_is_valid,
+     .advice = "names with commas, each of which may end in :SLOTS", .is_internal = true},
+    {"seems-to-spawn", "yes", CHOICE(spawn, SPAWN_SEEMS_SO), .is_internal = true},
     {0},
 };
+
+bool option_is_public(const struct option_spec *spec)
+{
+    return spec->name && !spec->is_internal;
+}
+
+const struct option_spec *option_find(const char *text)
+{
+    AUTO_FREE char *name = xstrndup(text, strcspn(text, "="));
+    for (const struct option_spec *spec = option_table; spec->name; spec++)
+        if (text_equal(spec->name, name) || text_equal(spec->alias, name))
+            return spec;
+    return NULL;
+}
 
 char *option_flag(const struct option_spec *spec)
 {

@@ -6,13 +6,15 @@
 #include <stddef.h>
 
 enum option_kind {
-    OPTION_FLAG,   /* bool */
-    OPTION_NUMBER, /* int, from `min` to `max` */
-    OPTION_CHOICE, /* an enum: `min` plus the position in `argument`, which is "a|b|c" */
-    OPTION_TEXT,   /* char * */
-    OPTION_PORTS,  /* struct port_range */
-    OPTION_LIST,   /* struct strvec; may be repeated */
-    OPTION_PAIR,   /* the same with two arguments, kept as "first=second" */
+    OPTION_FLAG,        /* bool */
+    OPTION_NUMBER,      /* int, from `min` to `max` */
+    OPTION_CHOICE,      /* an enum: `min` plus the position in `argument`, which is "a|b|c" */
+    OPTION_TEXT,        /* char * */
+    OPTION_PORTS,       /* struct port_range */
+    OPTION_DURATION,    /* int: seconds */
+    OPTION_TIME_SIGNAL, /* struct time_signal */
+    OPTION_LIST,        /* struct strvec; may be repeated */
+    OPTION_PAIR,        /* the same with two arguments, kept as "first=second" */
 };
 
 enum option_scope {
@@ -34,10 +36,17 @@ struct option_spec {
     bool (*accepts)(const char *text); /* NULL for any but an empty one */
     const char *alias;                 /* another name, with a variable of its own; or NULL */
     const char *advice;                /* for a bad value; NULL for `argument` */
+    bool is_internal;                  /* only mpirun's options set it */
 };
 
-/* Ends with a NULL name. */
+/* The internal ones come last, and then a NULL name. */
 extern const struct option_spec option_table[];
+
+/* False for an internal one, and for the table's end. */
+bool option_is_public(const struct option_spec *spec);
+
+/* By a name or an alias, which an equals sign may end; or NULL. */
+const struct option_spec *option_find(const char *text);
 
 /* "--bind" or "-n", and "HTMPI_BIND". The caller frees them. */
 char *option_flag(const struct option_spec *spec);

@@ -47,9 +47,9 @@ void files_head_destroy(struct files_head *files);
 bool files_are_moving(const struct files_head *files);
 
 /* Once the nodes are set up. Then, around each of a script's steps: these return false, and call
- * nothing, if there is nothing to do. */
+ * nothing, if there is nothing to do. Other steps may be running meanwhile. */
 void files_open(struct files_head *files);
-bool files_spread(struct files_head *files);
+bool files_spread(struct files_head *files, bool beside_steps);
 bool files_collect(struct files_head *files);
 
 /* At the end of a job with that status, whether or not it was opened. */

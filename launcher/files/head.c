@@ -432,9 +432,9 @@ void files_open(struct files_head *files)
         begin(files, OPEN, false);
 }
 
-bool files_spread(struct files_head *files)
+bool files_spread(struct files_head *files, bool beside_steps)
 {
-    return follows_steps(files) && begin(files, SPREAD, true);
+    return follows_steps(files) && begin(files, SPREAD, !beside_steps);
 }
 
 bool files_collect(struct files_head *files)

@@ -22,6 +22,7 @@ void entry_wire(struct wire *wire, struct entry *entry)
     wire_int(wire, &entry->old_version);
     wire_int(wire, &entry->version);
     wire_int(wire, &entry->author);
+    wire_int(wire, &entry->base);
     wire_u64(wire, &entry->ctime);
     wire_u64(wire, &entry->inode);
     wire_u64(wire, &entry->birth);

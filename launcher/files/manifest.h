@@ -29,6 +29,7 @@ struct entry {
 
     int version;
     int author;           /* of that version */
+    int base;             /* the last version before it that the other side had too */
     bool is_pending;      /* the other side has not been told of it */
     bool has_new_content; /* and more than the mode has changed */
     bool is_contested;    /* other nodes have written something else there */

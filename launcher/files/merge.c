@@ -22,10 +22,31 @@ static bool takes(const struct folder *folder, const struct entry *own, const ch
     return is_taken && folder_admits(folder, path);
 }
 
+/* Whether a running step has changed the path since the last scan. The next one then finds that,
+ * and the head decides between the two versions. */
+static bool is_being_written(const struct folder *folder, const char *path)
+{
+    const struct entry *own = manifest_find(&folder->manifest, path);
+    struct entry now = {0};
+    if (entry_read_status(&now, AT_FDCWD, path) < 0 || now.type != ENTRY_FILE)
+        return false;
+    return !own || own->type != ENTRY_FILE || own->inode != now.inode || own->size != now.size ||
+           own->mtime != now.mtime;
+}
+
+/* This node's own change comes back to it, by when a running step may have undone it. */
+static bool is_echo(const struct entry *own, const struct entry *change)
+{
+    return own && own->type == change->type && own->version == change->version &&
+           own->author == change->author &&
+           (own->type == ENTRY_ABSENT || (own->type == ENTRY_FOLDER && own->mode == change->mode &&
+                                          own->mtime == change->mtime));
+}
+
 static enum action plan_on_node(struct folder *folder, struct entry *change)
 {
     struct entry *own = manifest_find(&folder->manifest, change->path);
-    if (!takes(folder, own, change->path))
+    if (!takes(folder, own, change->path) || is_echo(own, change))
         return ACTION_NONE;
     if (change->type == ENTRY_FOLDER)
         return ACTION_REPLACE;
@@ -39,6 +60,12 @@ static enum action plan_on_node(struct folder *folder, struct entry *change)
     if (has_own && own->type == change->type && own->version == change->version &&
         !own->is_contested)
         return own->mode == change->mode ? ACTION_NONE : ACTION_MODE;
+    if (is_being_written(folder, change->path))
+        return ACTION_NONE;
+    if (change->old_path && is_being_written(folder, change->old_path)) {
+        free(change->old_path);
+        change->old_path = NULL;
+    }
     return commit_plan_replacement(folder, change);
 }
 
@@ -67,7 +94,7 @@ int merge_from_head(struct folder *folder, struct stream *stream, struct manifes
 static bool is_rival(const struct entry *own, const struct entry *change)
 {
     return own && own->type != ENTRY_ABSENT && own->author != change->author &&
-           (own->version >= change->version || own->is_contested);
+           (own->version > change->base || own->is_contested);
 }
 
 static enum action plan_on_head(const struct folder *folder, struct entry *change)

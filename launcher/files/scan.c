@@ -50,6 +50,7 @@ static void note_change(struct scan *scan, struct entry *entry, bool of_content)
     entry->is_pending = scan->order->move > 0;
     if (!of_content || !entry->is_pending)
         return;
+    entry->base = entry->has_new_content ? entry->base : entry->version;
     entry->has_new_content = true;
     entry->version = scan->order->move;
     entry->author = scan->folder->author;

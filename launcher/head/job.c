@@ -20,7 +20,10 @@ static const double QUIET_SECONDS = 10;    /* until a wait is put in the event l
 static const double FAREWELL_SECONDS = 5;  /* for the nodes to exit, once they have been told to */
 static const double EVICTION_SECONDS = 60; /* for them to leave in turn */
 
-enum { SPARE_DESCRIPTORS = 20 };
+enum { FROM_TIME_LIMIT = -2 }; /* in place of a node */
+
+/* Besides one for each node: for the head, and for starting a few ranks of its own. */
+enum { SPARE_DESCRIPTORS = 20, LAUNCH_DESCRIPTORS = 40 };
 
 struct job {
     struct local *local;
@@ -32,6 +35,7 @@ struct job {
     struct files_head *files;
     struct step_queue *steps;
     struct script *script; /* or NULL */
+    struct time_limit limit;
 
     struct error outcome;
     size_t dismissed_count; /* of the nodes, from 0 on */
@@ -112,6 +116,16 @@ static void take_signal(struct job *job, int node, struct signal_notice notice)
     job->was_interrupted = true;
 }
 
+static void on_time_signal(void *data, struct signal_notice notice)
+{
+    step_queue_pass_signal(((const struct job *)data)->steps, FROM_TIME_LIMIT, notice);
+}
+
+static void on_time_out(void *data, const struct error *error)
+{
+    fail(data, -1, error);
+}
+
 static bool suspend_self(void *data, const struct message *reply)
 {
     const struct job *job = data;
@@ -174,13 +188,15 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
         return false;
     if (type == MSG_JOIN)
         return nodes_admit(job->nodes, channel, &message);
-    return type == MSG_RUN_STEP && job->script && step_queue_greet(job->steps, channel, &message);
+    return type == MSG_RUN_STEP && job->script &&
+           step_queue_greet(job->steps, script_process(job->script), channel, &message);
 }
 
 struct job *job_create(struct local *local, const struct join_method *way_in)
 {
     static const struct nodes_handler handler = {on_message, on_node_lost};
     static const struct files_handler files_handler = {on_files_failed, on_files_moved};
+    static const struct time_limit_handler limit_handler = {on_time_signal, on_time_out};
     struct job *job = xcalloc(1, sizeof *job);
     struct error error = {0};
     *job = (struct job){
@@ -189,10 +205,12 @@ struct job *job_create(struct local *local, const struct join_method *way_in)
     job->nodes = nodes_create(&job->join, &handler, job);
     job->files = files_head_create(local, &job->invitation, nodes_list(job->nodes),
                                    job->join.node_count, &files_handler, job);
-    job->steps = step_queue_create(local, job->nodes, job->files);
+    job->limit = (struct time_limit){local->loop, &limit_handler, job};
+    job->steps = step_queue_create(local, job->nodes, job->files, &job->limit);
     local_on_signal(local, on_signal, job);
     local_catch_suspension(local);
-    if (!is_open)
+    if (!is_open ||
+        (!local->setup_error.status && time_limit_start_job(&job->limit, local, &error) < 0))
         fail(job, -1, &error);
     return job;
 }
@@ -208,7 +226,7 @@ static int call_others(struct job *job, struct error *error)
     const struct options *options = job->local->options;
     const long count = (long)job->join.node_count;
     const long limit = fd_limit_raise(count);
-    if (count + SPARE_DESCRIPTORS > limit)
+    if (count + SPARE_DESCRIPTORS + (options->dry_run ? 0 : LAUNCH_DESCRIPTORS) > limit)
         return error_set(error,
                          "%ld nodes need more than the %ld open files that are allowed; "
                          "raise the hard limit of ulimit -n",
@@ -436,6 +454,7 @@ int job_run(struct job *job)
         run_script(job);
     else if (!job->is_ending)
         run_program(job);
+    time_limit_stop(&job->limit);
     bring_files_home(job);
     dismiss_nodes(job);
     return job->outcome.status;

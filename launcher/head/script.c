@@ -11,6 +11,7 @@
 #include "base/env.h"
 #include "bind/binding.h"
 #include "cli/input_file.h"
+#include "head/script_path.h"
 #include "local/leftovers.h"
 #include "local/setup_script.h"
 #include "proto/callback_file.h"
@@ -26,20 +27,26 @@ struct script {
     struct leftovers leftovers;
 };
 
+static void describe_mpi(const struct local *local, struct wire *wire)
+{
+    AUTO_FREE char *knob = xstrdup(env_get_nonempty(&local->knobs.values, "OPENMPI_INSTALL_PATH"));
+    job_mpi_wire(wire, &(struct job_mpi){local->options->mpi, local->options->mpi_prefix, knob,
+                                         local->path_before_setup});
+}
+
 static int start(struct script *script, const struct invitation *invitation, struct error *error)
 {
     const struct local *local = script->local;
     const char *file = local->options->script;
     AUTO_STRBUF struct strbuf text = {0};
     AUTO_STRVEC struct strvec argv = {0};
-    AUTO_FREE char *bin =
-        workspace_make_bin(&local->workspace, local->workspace.folder, "htmpirun", error);
-    if (!bin || input_file_read_script("--script", file, &text, &argv, error) < 0)
+    if (input_file_read_script("--script", file, &text, &argv, error) < 0)
         return -1;
     if (argv.count == 0)
         strvec_push_owned(&argv, setup_find_shell());
     strvec_pushf(&argv, "%s%s", strchr(file, '/') ? "" : "./", file);
-    strvec_extend(&argv, &local->options->program);
+    if (local->options->programs.count > 0)
+        strvec_extend(&argv, &local->options->programs.items[0].argv);
 
     /* Steps get the job's options from the head, so variables would only override them. */
     AUTO_STRVEC struct strvec env = {0};
@@ -47,14 +54,16 @@ static int start(struct script *script, const struct invitation *invitation, str
     strvec_extend(&env, &local->env);
     options_remove_variables(&env);
     binding_mark_presets(&env, &local->user_env, strbuf_text(&text));
-    env_set_default(&env, "PATH", "/usr/bin:/bin");
-    env_prepend_path(&env, "PATH", bin);
+    if (script_path_prepare(local, &argv, strbuf_text(&text), &env, error) < 0)
+        return -1;
     if (!env_get_nonempty(&env, "HOME")) /* Open MPI 5's mpicc does not start without one */
         env_set(&env, "HOME", local->workspace.folder);
     env_set(&env, STEP_VARIABLE, path);
+    AUTO_WIRE struct wire mpi = {0};
+    describe_mpi(local, &mpi);
     struct callback_file callback = {
-        invitation->secret, invitation->socket, WHOLE_JOB, local->identity.directory, env,
-        local->limits};
+        invitation->secret, invitation->socket,   WHOLE_JOB, local->identity.directory, env,
+        local->limits,      .launch = mpi.written};
     const struct child child = {.argv = &argv,
                                 .env = &env,
                                 .streams = {0, 1, 2},
@@ -99,6 +108,11 @@ void script_stop(struct script *script, struct signal_notice notice)
     script_signal(script, notice);
     if (script)
         timer_start(&script->grace, script->local->options->grace);
+}
+
+struct process *script_process(struct script *script)
+{
+    return &script->process;
 }
 
 bool script_is_running(const struct script *script)

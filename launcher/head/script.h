@@ -14,6 +14,7 @@ struct script *script_start(struct local *local, const struct invitation *invita
 void script_signal(struct script *script, struct signal_notice notice);
 void script_stop(struct script *script, struct signal_notice notice);
 
+struct process *script_process(struct script *script);
 bool script_is_running(const struct script *script);
 int script_status(const struct script *script);
 

@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/worker.h"
 #include "cli/say.h"
+#include "head/input.h"
 #include "head/step_plan.h"
 #include "head/step_report.h"
 #include "mpi/runtime.h"
@@ -36,11 +37,13 @@ struct step_node {
 struct step {
     struct step_request request;
     struct options options;
-    struct step_node *nodes;   /* by number */
-    const struct peer **peers; /* by index */
+    struct step_node *nodes;         /* by number */
+    const struct peer *const *peers; /* by index; then the model, if it is none of them */
+    size_t peer_count;
     size_t owing[DUE_KINDS];
     struct step_plan *plan;
     struct output *output;
+    struct input_relay *relay; /* or NULL */
     struct worker saver;
     struct launch_step launch;
     const struct launch_on_head *method; /* NULL until the ranks are placed */
@@ -87,7 +90,7 @@ static void send_to(void *data, const struct launch_node *node, int type, const 
 {
     const struct step *step = data;
     const size_t first = node ? (size_t)(node - step->launch.nodes) : 0;
-    for (size_t i = first; i < (node ? first + 1 : step->launch.node_count); i++)
+    for (size_t i = first; i < (node ? first + 1 : step->peer_count); i++)
         link_send(step->peers[i]->link, type, step->request.id, body);
 }
 
@@ -147,6 +150,12 @@ void step_stop(struct step *step, const struct stop *stop)
     writer_hurry(step->request.writer);
     if (step->stage == KILL || step->stage == END)
         set_deadline(step, HURRIED_SECONDS);
+}
+
+void step_time_out(struct step *step, const struct error *error)
+{
+    if (step->stage <= RUN && !step->is_stopping)
+        fail(step, -1, error);
 }
 
 bool step_is_stopping(const struct step *step)
@@ -316,8 +325,10 @@ static void ask(struct step *step, size_t index, int type, const struct wire *bo
 
 static int survey(struct step *step, struct error *error)
 {
-    for (size_t i = 0; i < step->launch.node_count && !step->peers[i]->is_simulated; i++) {
+    for (size_t i = 0; i < step->peer_count; i++) {
         AUTO_WIRE struct wire body = {0};
+        if (step->peers[i]->is_simulated)
+            continue;
         step_plan_write_order(step->plan, i, &body);
         ask(step, i, MSG_STEP, &body);
         set_due(node_at(step, i), DUE_STARTED, step->peers[i]->link && !step->options.dry_run);
@@ -341,6 +352,16 @@ static int place(struct step *step, struct error *error)
     return 0;
 }
 
+/* Node 0 has the job's own input even where it is not the head's process. */
+static enum input choose_input(const struct step *step)
+{
+    const struct identity *first = &step->peers[0]->identity;
+    if (step->request.input < 0)
+        return first->number == 0 ? INPUT_OWN : INPUT_RELAYED;
+    return strcmp(first->socket, step->request.local->identity.socket) == 0 ? INPUT_PASSED
+                                                                            : INPUT_RELAYED;
+}
+
 static int assign(struct step *step, struct error *error)
 {
     const struct launch_on_head *method = launch_method_of(step->launch.method).head;
@@ -348,13 +369,16 @@ static int assign(struct step *step, struct error *error)
         !(step->method_state = method->create(&step->launch, error)))
         return -1;
     step->method = method;
-    if (step->request.input >= 0)
+    if (choose_input(step) == INPUT_PASSED)
         channel_pass_fd(link_channel(step->peers[0]->link), step->request.input);
-    for (size_t i = 0; i < step->launch.node_count && step->peers[i]->link; i++) {
+    for (size_t i = 0; i < step->launch.node_count; i++) {
         AUTO_WIRE struct wire launch = {0};
         AUTO_WIRE struct wire body = {0};
+        if (step->peers[i]->is_simulated)
+            continue;
         method->assign(step->method_state, i, &launch);
-        step_plan_write_assignment(step->plan, i, &launch.written, &body);
+        step_plan_write_assignment(step->plan, i, i == 0 ? choose_input(step) : INPUT_NONE,
+                                   &launch.written, &body);
         ask(step, i, MSG_ASSIGN, &body);
     }
     return 0;
@@ -390,8 +414,15 @@ static void start(struct step *step)
 {
     step_report_print(&step->launch, step_plan_warnings(step->plan), step->output);
     step->has_launched = !step->options.dry_run && !step->is_stopping;
-    if (step->has_launched)
-        step->method->start(step->method_state);
+    if (!step->has_launched)
+        return;
+    step->method->start(step->method_state);
+    const int input = step->request.input < 0 ? STDIN_FILENO : step->request.input;
+    struct error error = {0};
+    if (choose_input(step) == INPUT_RELAYED &&
+        !(step->relay = input_relay_start(step->request.local->loop, input, step->peers[0],
+                                          step->request.id, &error)))
+        fail(step, -1, &error);
 }
 
 static void run(struct step *step)
@@ -408,7 +439,7 @@ static double patience(const struct step *step)
 static void stop(struct step *step)
 {
     worker_cancel(&step->saver);
-    for (size_t i = 0; i < step->launch.node_count; i++) {
+    for (size_t i = 0; i < step->peer_count; i++) {
         link_forget(step->peers[i]->link, node_at(step, i));
         set_due(node_at(step, i), DUE_REPLY, false);
         if (!step->is_stopping) /* a dry run */
@@ -438,14 +469,14 @@ static void end(struct step *step)
         step->method->last_words(step->method_state, &text);
     if (text.length > 0)
         output_write_aside(step->output, STDERR_FILENO, &text);
-    for (size_t i = 0; i < step->launch.node_count; i++)
+    for (size_t i = 0; i < step->peer_count; i++)
         ask(step, i, MSG_END, NULL);
     set_deadline(step, patience(step));
 }
 
 static void flush(struct step *step)
 {
-    for (size_t i = 0; i < step->launch.node_count; i++)
+    for (size_t i = 0; i < step->peer_count; i++)
         if (node_at(step, i)->owes[DUE_REPLY])
             nodes_drop(step->request.nodes, step->peers[i]->identity.number, "it does not answer");
     if (conclude(step).text[0]) /* it gets a line of its own */
@@ -555,12 +586,13 @@ struct step *step_start(const struct step_request *request)
 {
     static const struct writer_handler handler = {on_write_failed, wake};
     struct local *local = request->local;
-    const size_t count = request->peer_count;
+    const size_t count = request->reservation->count + request->reservation->has_extra_model;
     struct step *step = xcalloc(1, sizeof *step);
     *step = (struct step){
         *request,
         .nodes = xcalloc(nodes_count(request->nodes), sizeof(struct step_node)),
-        .peers = xcalloc(count, sizeof(struct peer *)),
+        .peers = request->reservation->peers,
+        .peer_count = count,
         .saver = {local->loop, save_reports, on_reports_saved, step},
         .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
                    .data = step},
@@ -568,8 +600,7 @@ struct step *step_start(const struct step_request *request)
         .checkpoint = {local->loop, on_checkpoint_overdue, step},
         .deadline = {local->loop, on_deadline, step},
     };
-    memcpy(step->peers, request->peers, count * sizeof(struct peer *));
-    step->plan = step_plan_create(local, request->order, step->peers, count, &step->launch);
+    step->plan = step_plan_create(local, request->order, request->reservation, &step->launch);
     for (size_t i = 0; i < count; i++)
         *node_at(step, i) = (struct step_node){step, step->peers[i], i};
     step->output = output_create(&(struct output_request){request->id, &step->launch,
@@ -592,11 +623,11 @@ void step_destroy(struct step *step)
     writer_set_handler(step->request.writer, NULL, NULL);
     if (step->method)
         step->method->destroy(step->method_state);
+    input_relay_destroy(step->relay);
     output_destroy(step->output);
     step_plan_destroy(step->plan);
     failures_release(&step->failures);
     options_release(&step->options);
-    free(step->peers);
     free(step->nodes);
     free(step);
 }

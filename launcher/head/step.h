@@ -3,7 +3,7 @@
 #ifndef HEAD_STEP_H
 #define HEAD_STEP_H
 
-#include "head/nodes.h"
+#include "head/ledger.h"
 #include "head/rank_files.h"
 
 struct step;
@@ -13,10 +13,9 @@ struct step_request {
     int id;
     struct local *local;
     struct nodes *nodes;
-    const struct peer *const *peers; /* those of them that are the step's; the list is copied */
-    size_t peer_count;
+    const struct reservation *reservation;
     const struct step_order *order;
-    int input;             /* rank 0's; or -1 for its launcher's own */
+    int input;             /* rank 0's; or -1 for node 0's own */
     struct writer *writer; /* whose handler the step sets while it lasts */
     struct rank_files *files;
 
@@ -42,6 +41,10 @@ struct stop {
 struct stop stop_for_signal(struct signal_notice notice);
 
 void step_stop(struct step *step, const struct stop *stop);
+
+/* Stops it for a time limit, unless its ranks have ended or are being stopped. */
+void step_time_out(struct step *step, const struct error *error);
+
 bool step_is_stopping(const struct step *step);
 
 /* Passes on a signal that does not stop. */

@@ -27,7 +27,10 @@ struct plan_part {
 struct step_plan {
     struct local *local;
     struct step_order order;
-    const struct peer **peers;
+    const struct peer *const *peers;
+    const struct share *shares;
+    bool is_simulated;        /* so the first part has all of node 0's resources, for every node */
+    struct programs programs; /* if there are several */
     struct launch_step *step;
     struct launch_node *nodes; /* by index, like the parts */
     struct plan_part *parts;
@@ -39,64 +42,42 @@ struct step_plan {
     bool warned_by_node; /* one is enough, as the others would say much the same */
 };
 
-struct sort_key {
-    const struct peer *peer;
-    int leader;
-};
-
-static int compare_keys(const void *a, const void *b)
-{
-    const struct sort_key *first = a;
-    const struct sort_key *second = b;
-    const int order = first->leader != second->leader
-                          ? first->leader - second->leader
-                          : strcmp(first->peer->identity.host_id, second->peer->identity.host_id);
-    return order ? order : first->peer->identity.number - second->peer->identity.number;
-}
-
-/* The first sort brings a host's nodes together, and the second orders the hosts by their leaders.
- */
 static void group_by_host(struct step_plan *plan, size_t count)
 {
-    AUTO_FREE struct sort_key *keys = xcalloc(count, sizeof *keys);
-    for (size_t i = 0; i < count; i++)
-        keys[i].peer = plan->peers[i];
-    qsort(keys, count, sizeof *keys, compare_keys);
-    for (size_t i = 0; i < count; i++) {
-        const struct identity *own = &keys[i].peer->identity;
-        const bool leads = i == 0 || strcmp(own->host_id, keys[i - 1].peer->identity.host_id) != 0;
-        keys[i].leader = leads ? own->number : keys[i - 1].leader;
-    }
-    qsort(keys, count, sizeof *keys, compare_keys);
-
     struct layout *layout = &plan->layout;
     for (size_t i = 0; i < count; i++) {
-        const struct identity *identity = &keys[i].peer->identity;
-        if (keys[i].leader == identity->number) {
+        const struct identity *identity = &plan->peers[i]->identity;
+        if (i == 0 || strcmp(identity->host_id, plan->peers[i - 1]->identity.host_id) != 0) {
             plan->hosts[layout->host_count].first = i;
             layout->hosts[layout->host_count++].name = identity->host_name;
         }
         const size_t host = plan->parts[i].host = layout->host_count - 1;
         layout->hosts[host].node_count++;
-        plan->peers[i] = keys[i].peer;
         plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing};
     }
 }
 
 struct step_plan *step_plan_create(struct local *local, const struct step_order *order,
-                                   const struct peer **peers, size_t count,
-                                   struct launch_step *step)
+                                   const struct reservation *reservation, struct launch_step *step)
 {
+    const size_t count = reservation->count;
+    const struct programs *programs =
+        order->from_script ? &order->programs : &local->options->programs;
     struct step_plan *plan = xcalloc(1, sizeof *plan);
     *plan = (struct step_plan){local,
                                *order,
-                               peers,
-                               step,
+                               reservation->peers,
+                               reservation->shares,
+                               reservation->is_simulated,
+                               .step = step,
                                xcalloc(count, sizeof *plan->nodes),
                                xcalloc(count, sizeof *plan->parts),
                                xcalloc(count, sizeof *plan->hosts),
                                {xcalloc(count, sizeof(struct layout_host))}};
     group_by_host(plan, count);
+    if (programs->count > 1)
+        programs_copy(&plan->programs, programs);
+    step->programs = &plan->programs;
     suggest_variables(&order->env_changes, &plan->warnings);
     step->layout = &plan->layout;
     step->nodes = plan->nodes;
@@ -106,22 +87,24 @@ struct step_plan *step_plan_create(struct local *local, const struct step_order 
 
 void step_plan_write_order(const struct step_plan *plan, size_t index, struct wire *body)
 {
+    const size_t host = plan->is_simulated ? 0 : plan->parts[index].host;
     struct step_order order = plan->order;
-    struct strvec folders =
-        plan->nodes[plan->hosts[plan->parts[index].host].first].identity->shared_folders;
+    struct share share = plan->is_simulated ? (struct share){0} : plan->shares[index];
+    struct strvec folders = plan->nodes[plan->hosts[host].first].identity->shared_folders;
     step_order_wire(body, &order);
     wire_strvec(body, &folders);
+    share_wire(body, &share);
 }
 
 bool step_plan_read_resources(struct step_plan *plan, size_t index, struct wire *body)
 {
-    resources_wire(body, &plan->parts[index].resources);
+    resources_wire(body, &plan->parts[plan->is_simulated ? 0 : index].resources);
     return wire_done(body);
 }
 
 const struct resources *step_plan_resources(const struct step_plan *plan, size_t index)
 {
-    return &plan->parts[plan->peers[index]->is_simulated ? 0 : index].resources;
+    return &plan->parts[plan->is_simulated ? 0 : index].resources;
 }
 
 /* A node without ranks may lack the program, and so have chosen another MPI. That matters only if
@@ -148,9 +131,10 @@ static int check_one_mpi(const struct step_plan *plan, const struct request_node
             !uses_mpi(plan, counts, i))
             continue;
         error_set(error,
-                  "it has %s, but node 0 has %s; choose one that all nodes have with --mpi-prefix "
+                  "it has %s, but node %d has %s; choose one that all nodes have with --mpi-prefix "
                   "or --setup",
                   theirs->description ? theirs->description : "no MPI",
+                  plan->nodes[0].identity->number,
                   ours->description ? ours->description : "no MPI");
         return error_name_node(error, plan->nodes[i].identity);
     }
@@ -188,9 +172,12 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
                                           .host = (int)plan->parts[i].host,
                                           .cpus = resources->grant.cpus,
                                           .gpus = (int)resources->grant.gpus.count,
-                                          .request = resources->request};
+                                          .request = resources->request,
+                                          plan->shares[i].ranks,
+                                          plan->shares[i].threads};
     }
-    if (request_count(counts, count, error) < 0 || check_one_mpi(plan, counts, error) < 0)
+    if ((!plan->shares[0].is_counted && request_count(counts, count, error) < 0) ||
+        check_one_mpi(plan, counts, error) < 0)
         return -1;
     choose_method(plan, counts);
     for (size_t i = 0; i < count; i++) {
@@ -202,12 +189,16 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         struct plan_node *grant = &host->nodes[i - plan->hosts[plan->parts[i].host].first];
         *grant = step_plan_resources(plan, i)->grant;
         grant->number = counts[i].number;
+        if (plan->is_simulated && plan->shares[i].cpus) {
+            grant->cpus = plan->shares[i].cpus;
+            grant->gpus.count = (size_t)hwloc_bitmap_weight(plan->shares[i].gpus);
+        }
         grant->threads = counts[i].threads;
         grant->ranks = plan->nodes[i].rank_count = counts[i].ranks;
         plan->nodes[i].first_rank = layout->rank_count;
         layout->rank_count += grant->ranks;
     }
-    return 0;
+    return programs_count(&plan->programs, layout->rank_count, error);
 }
 
 bool step_plan_write_host_order(const struct step_plan *plan, size_t index, struct wire *body)
@@ -242,6 +233,7 @@ static int place_simulated_host(const struct step_plan *plan, size_t h, struct e
     if (!topology ||
         plan_host(topology, host->nodes, host->node_count, NULL, &host->plan, error) < 0)
         return error_name_node(error, plan->nodes[plan->hosts[h].first].identity);
+    plan_widen(&host->plan, topology, host->nodes, host->node_count, plan->step->options->bind_level);
     host->topology = plan->step->options->svg ? topology_export(topology) : NULL;
     return 0;
 }
@@ -278,6 +270,22 @@ static void list_addresses(const struct step_plan *plan, struct plan_host *host)
             strvec_push_unique(&host->addresses, plan->peers[i]->arrival);
 }
 
+/* Pushes `exports` with node 0's values where they have none. */
+static void complete_exports(struct step_plan *plan, const struct strvec *exports,
+                             const struct strvec *env, struct strvec *changes)
+{
+    for (size_t i = 0; i < exports->count; i++) {
+        const char *export = exports->items[i];
+        if (strchr(export, '='))
+            strvec_push(changes, export);
+        else if (env_get(env, export))
+            strvec_pushf(changes, "%s=%s", export, env_get(env, export));
+        else
+            strvec_pushf(&plan->warnings, "-x %s passes nothing, as it is not set on node 0",
+                         export);
+    }
+}
+
 /* Pushes the head's variables, with the step's changes and what its options set. */
 static void gather_exports(struct step_plan *plan, struct strvec *env)
 {
@@ -285,17 +293,13 @@ static void gather_exports(struct step_plan *plan, struct strvec *env)
     strvec_extend(env, &plan->local->env);
     env_apply(env, &plan->order.env_changes);
     mpi_parameters_to_env(&options->mca, &plan->exports);
-    for (size_t i = 0; i < options->exports.count; i++) {
-        const char *export = options->exports.items[i];
-        if (strchr(export, '='))
-            strvec_push(&plan->exports, export);
-        else if (env_get(env, export))
-            strvec_pushf(&plan->exports, "%s=%s", export, env_get(env, export));
-        else
-            strvec_pushf(&plan->warnings, "-x %s passes nothing, as it is not set on node 0",
-                         export);
-    }
+    complete_exports(plan, &options->exports, env, &plan->exports);
     env_apply(env, &plan->exports);
+    for (size_t i = 0; i < plan->programs.count; i++) {
+        AUTO_STRVEC struct strvec given = plan->programs.items[i].exports;
+        plan->programs.items[i].exports = (struct strvec){0};
+        complete_exports(plan, &given, env, &plan->programs.items[i].exports);
+    }
 }
 
 static int choose_transport(struct step_plan *plan, struct error *error)
@@ -342,7 +346,7 @@ int step_plan_complete(struct step_plan *plan, struct error *error)
     return choose_transport(plan, error);
 }
 
-void step_plan_write_assignment(const struct step_plan *plan, size_t index,
+void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum input input,
                                 const struct strbuf *launch, struct wire *body)
 {
     const struct launch_node *node = &plan->nodes[index];
@@ -355,6 +359,8 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index,
         .job_size = plan->layout.rank_count,
         .first_rank = node->first_rank,
         .threads = placed->nodes[index - host->first].threads,
+        .input = input,
+        .programs = plan->programs,
         .keeps_going = plan->step->options->keep_going,
         .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count
@@ -388,8 +394,25 @@ struct strvec *step_plan_warnings(struct step_plan *plan)
     return &plan->warnings;
 }
 
+static void note_order_of_ranks(struct step_plan *plan)
+{
+    struct layout *layout = &plan->layout;
+    for (size_t i = 0, first = 0; i < plan->programs.count; i++) {
+        const struct program *program = &plan->programs.items[i];
+        AUTO_FREE char *last = xformat("-%zu", first + (size_t)program->ranks - 1);
+        strvec_pushf(&layout->notes, "%s is rank%s %zu%s.", program->argv.items[0],
+                     program->ranks > 1 ? "s" : "", first, program->ranks > 1 ? last : "");
+        first += (size_t)program->ranks;
+    }
+    if (plan->step->options->demand.mapping == MAPPING_HOST && layout->host_count > 1 &&
+        (size_t)layout->rank_count > layout->host_count)
+        strvec_push(&layout->notes, "each host has the ranks that --map-by gives it, but they are "
+                                    "numbered host by host, and not in turn.");
+}
+
 void step_plan_gather_notes(struct step_plan *plan)
 {
+    note_order_of_ranks(plan);
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct strvec *lists[] = {&step_plan_resources(plan, i)->notes,
                                         &plan->parts[i].notes};
@@ -416,6 +439,7 @@ void step_plan_destroy(struct step_plan *plan)
         resources_release(&plan->parts[i].resources);
         strvec_release(&plan->parts[i].notes);
     }
+    programs_release(&plan->programs);
     layout_release(&plan->layout);
     strvec_release(&plan->exports);
     transport_release(&plan->transport);

@@ -3,17 +3,15 @@
 #ifndef HEAD_STEP_PLAN_H
 #define HEAD_STEP_PLAN_H
 
-#include "head/nodes.h"
+#include "head/ledger.h"
 #include "launch/method.h"
 
 struct step_plan;
 
-/* Puts `peers` in the order of their ranks: host by host, each host's leader first. An `index`
- * below is a position in that order. The plan borrows all of its arguments, and keeps `step` up to
- * date. */
+/* An `index` below is a position in the reservation, where a host's first node is its leader. The
+ * plan borrows all of its arguments, and keeps `step` up to date. */
 struct step_plan *step_plan_create(struct local *local, const struct step_order *order,
-                                   const struct peer **peers, size_t count,
-                                   struct launch_step *step);
+                                   const struct reservation *reservation, struct launch_step *step);
 
 /* MSG_STEP and its reply. */
 void step_plan_write_order(const struct step_plan *plan, size_t index, struct wire *body);
@@ -30,7 +28,7 @@ bool step_plan_read_host_plan(struct step_plan *plan, size_t index, struct wire 
 int step_plan_complete(struct step_plan *plan, struct error *error);
 
 /* MSG_ASSIGN and its reply. */
-void step_plan_write_assignment(const struct step_plan *plan, size_t index,
+void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum input input,
                                 const struct strbuf *launch, struct wire *body);
 bool step_plan_read_remarks(struct step_plan *plan, size_t index, struct wire *body);
 

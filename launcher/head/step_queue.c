@@ -1,36 +1,63 @@
-/* Every step takes all nodes, so only the first in the queue runs. Its turn begins when the
- * script's files have been spread, and ends when its own have been collected. */
+/* An entry goes through the states below, in their order. An event only changes its state and wakes
+ * the queue; advance() does the rest. Files move for all entries that need it at once. */
 #include "head/step_queue.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/file.h"
+#include "base/limits.h"
+#include "base/proc.h"
+#include "base/text.h"
+#include "head/pipeline.h"
 
-static const double ECHO_SECONDS = 5;       /* in which one signal on several nodes is one event */
-static const double SUSPICION_SECONDS = 30; /* until two steps seem to wait for each other */
-
+static const double ECHO_SECONDS = 5; /* in which one signal on several nodes is one event */
 static const double TURN_SECONDS = 2; /* for a client to take its turn, if others are waiting */
+
+/* A pipeline's processes start one by one, so it is looked for again, ever more rarely. */
+static const double FIRST_LOOK_SECONDS = 0.02;
+static const double LAST_LOOK_SECONDS = 10;
 
 enum { FROM_CLIENT = -1 };
 
+enum state {
+    STALLED, /* its client has not answered in its turn, and seems to be stopped */
+    WAITING,
+    ASKING, /* for its client's streams; from here to RUNNING it holds its reservation */
+    TO_SPREAD,
+    SPREADING,
+    RUNNING,
+    TO_COLLECT,
+    COLLECTING,
+};
+
 struct entry {
     struct step_queue *queue;
+    enum state state;
     struct step_order order;
+    struct options options; /* the job's, and its own on top */
+    struct reservation reservation;
+    struct step *step; /* while it is RUNNING */
+    int id;
     struct error *outcome; /* only for the job's own step */
+    struct {
+        int signal;
+        int source;
+        double time;
+    } last_notice;
 
     /* Only for a client's. */
     struct link *client;
     struct message request;
     struct step_pipes pipes;
-    bool was_asked; /* for its streams */
+    struct timer turn;
     int input;
     struct writer *writer;
-    bool has_spread;
+    struct time_limit limit;
     struct error *result; /* from its step's end on */
     TAILQ_ENTRY(entry) link;
 };
@@ -38,23 +65,45 @@ struct entry {
 struct step_queue {
     struct local *local;
     struct nodes *nodes;
-    TAILQ_HEAD(, entry) entries;
-    long count;
-    struct step *step; /* the first entry's, once it runs */
-    int step_id;
-    struct rank_files rank_files;
     struct files_head *files;
-    struct timer turn;
-    struct timer suspicion;
+    const struct time_limit *job_limit;
+    struct process *script;
+    struct ledger *ledger;
+    TAILQ_HEAD(, entry) entries; /* in the order of their arrival */
+    long count;
+    int last_id;
+    struct rank_files rank_files;
+    struct timer wake;
+    struct timer look; /* for pipelines */
+    double look_seconds;
     struct error closed; /* why */
-    struct {
-        int signal;
-        int source;
-        double time;
-    } last_notice;
 };
 
-static void offer_turn(struct step_queue *queue);
+/* The body may remove `entry`. */
+#define FOR_EACH_ENTRY(entry_, queue)                                                              \
+    for (struct entry * (entry_) = TAILQ_FIRST(&(queue)->entries), *next_ = NULL;                  \
+         (entry_) && (next_ = TAILQ_NEXT(entry_, link), true); (entry_) = next_)
+
+static void wake(void *data)
+{
+    timer_start(&((struct step_queue *)data)->wake, 0);
+}
+
+static void set_state(struct entry *entry, enum state state)
+{
+    entry->state = state;
+    if (state < ASKING || state > RUNNING)
+        ledger_release(entry->queue->ledger, &entry->reservation);
+    wake(entry->queue);
+}
+
+static bool has_entry(const struct step_queue *queue, enum state state)
+{
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->state == state)
+            return true;
+    return false;
+}
 
 static void remove_entry(struct entry *entry, const struct error *outcome)
 {
@@ -65,13 +114,19 @@ static void remove_entry(struct entry *entry, const struct error *outcome)
     link_destroy(entry->client);
     writer_destroy(entry->writer);
     fd_close(&entry->input);
+    timer_stop(&entry->turn);
+    time_limit_stop(&entry->limit);
+    ledger_release(queue->ledger, &entry->reservation);
+    options_release(&entry->options);
     step_order_release(&entry->order);
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
     free(entry->result);
     free(entry);
-    offer_turn(queue);
+    wake(queue);
 }
+
+/* Running */
 
 /* What has ended the whole job is for the head to say, and not for a client. */
 static void on_step_end(void *data, const struct error *outcome)
@@ -79,25 +134,80 @@ static void on_step_end(void *data, const struct error *outcome)
     struct entry *entry = data;
     struct step_queue *queue = entry->queue;
     struct error result = *outcome;
-    step_destroy(queue->step);
-    queue->step = NULL;
-    if (!entry->outcome && queue->closed.status && strcmp(result.text, queue->closed.text) == 0)
+    step_destroy(entry->step);
+    entry->step = NULL;
+    time_limit_stop(&entry->limit);
+    if (entry->outcome) {
+        remove_entry(entry, &result);
+        return;
+    }
+    if (queue->closed.status && strcmp(result.text, queue->closed.text) == 0)
         result.text[0] = '\0';
-    if (!entry->outcome && result.text[0])
+    if (result.text[0])
         local_log(queue->local, result.text);
     entry->result = memcpy(xcalloc(1, sizeof result), &result, sizeof result);
-    if (entry->outcome || !files_collect(queue->files))
-        remove_entry(entry, entry->result);
+    set_state(entry, TO_COLLECT);
 }
 
-static void start(struct entry *entry, struct writer *writer)
+static void on_time_signal(void *data, struct signal_notice notice)
 {
-    struct step_queue *queue = entry->queue;
-    queue->step = step_start(
-        &(struct step_request){++queue->step_id, queue->local, queue->nodes,
-                               nodes_list(queue->nodes), nodes_count(queue->nodes), &entry->order,
-                               entry->input, writer, &queue->rank_files, on_step_end, entry});
+    step_signal(((const struct entry *)data)->step, notice);
 }
+
+static void on_time_out(void *data, const struct error *error)
+{
+    step_time_out(((const struct entry *)data)->step, error);
+}
+
+static void start(struct entry *entry)
+{
+    static const struct time_limit_handler handler = {on_time_signal, on_time_out};
+    struct step_queue *queue = entry->queue;
+    AUTO(options_release) struct options own = {0};
+    struct error error = {0};
+    entry->limit = (struct time_limit){queue->local->loop, &handler, entry};
+    if (options_add_words(&own, &entry->order.options, &error) < 0 ||
+        time_limit_start_step(&entry->limit, queue->job_limit, &own, &entry->options, &error) < 0) {
+        remove_entry(entry, &error);
+        return;
+    }
+    entry->state = RUNNING;
+    entry->id = ++queue->last_id;
+    entry->step = step_start(&(struct step_request){
+        entry->id, queue->local, queue->nodes, &entry->reservation, &entry->order, entry->input,
+        entry->outcome ? queue->local->writer : entry->writer, &queue->rank_files, on_step_end,
+        entry});
+}
+
+/* Files */
+
+static void finish_move(struct step_queue *queue)
+{
+    FOR_EACH_ENTRY (entry, queue) {
+        if (entry->state == COLLECTING)
+            remove_entry(entry, entry->result);
+        else if (entry->state == SPREADING)
+            start(entry);
+    }
+}
+
+/* Collecting comes first, so that a step finds the files of all that have ended before it. */
+static void move_files(struct step_queue *queue)
+{
+    if (files_are_moving(queue->files))
+        return;
+    finish_move(queue);
+    const enum state due = has_entry(queue, TO_COLLECT) ? TO_COLLECT : TO_SPREAD;
+    if (!has_entry(queue, due))
+        return;
+    FOR_EACH_ENTRY (entry, queue)
+        entry->state += entry->state == due;
+    if (!(due == TO_COLLECT ? files_collect(queue->files)
+                            : files_spread(queue->files, has_entry(queue, RUNNING))))
+        wake(queue);
+}
+
+/* Waiting */
 
 static bool on_streams(void *data, const struct message *reply)
 {
@@ -113,47 +223,142 @@ static bool on_streams(void *data, const struct message *reply)
         remove_entry(entry, &error);
         return true;
     }
+    timer_stop(&entry->turn);
     entry->writer = writer_create(entry->queue->local->loop, (const int[]){-1, out, err});
-    offer_turn(entry->queue);
+    set_state(entry, entry->state == STALLED ? WAITING : TO_SPREAD);
     return true;
 }
 
-static void offer_turn(struct step_queue *queue)
-{
-    struct entry *first = TAILQ_FIRST(&queue->entries);
-    timer_stop(&queue->turn);
-    if (!first || queue->step || queue->closed.status || files_are_moving(queue->files))
-        return;
-    if (first->writer) {
-        if (first->has_spread || !files_spread(queue->files))
-            start(first, first->writer);
-        first->has_spread = true;
-        return;
-    }
-    if (!first->was_asked)
-        link_ask(first->client, MSG_STREAMS, WHOLE_JOB, NULL, on_streams, first);
-    first->was_asked = true;
-    if (queue->count > 1)
-        timer_start(&queue->turn, TURN_SECONDS);
-}
-
-/* A client that has been stopped goes to the back. */
 static void skip_turn(void *data)
 {
-    struct step_queue *queue = data;
-    struct entry *first = TAILQ_FIRST(&queue->entries);
-    TAILQ_REMOVE(&queue->entries, first, link);
-    TAILQ_INSERT_TAIL(&queue->entries, first, link);
-    offer_turn(queue);
+    set_state(data, STALLED);
 }
+
+/* A count with mpirun's meaning takes a CPU for each thread that the user has asked of OpenMP. */
+static int find_wanted_threads(const struct entry *entry)
+{
+    static const char name[] = "OMP_NUM_THREADS";
+    const struct strvec *const sources[] = {&entry->options.exports, &entry->order.env_changes,
+                                            &entry->queue->local->user_env};
+    int threads = 0;
+    for (size_t i = 0; i < LENGTH(sources) && entry->options.demand.mapping; i++)
+        if (env_get(sources[i], name))
+            return text_to_int(env_get(sources[i], name), 1, MAX_CPUS, &threads) ? threads : 0;
+    return 0;
+}
+
+/* Returns whether it still waits. */
+static bool offer_turn(struct entry *entry, struct wish wish)
+{
+    struct error error = {0};
+    wish.options = &entry->options;
+    wish.wanted_threads = find_wanted_threads(entry);
+    const enum allocation result =
+        ledger_reserve(entry->queue->ledger, &wish, &entry->reservation, &error);
+    if (result == ALLOCATION_REFUSED) {
+        remove_entry(entry, &error);
+    } else if (result == ALLOCATION_GRANTED && entry->outcome) {
+        start(entry);
+    } else if (result == ALLOCATION_GRANTED) {
+        set_state(entry, entry->writer ? TO_SPREAD : ASKING);
+        if (!entry->writer) {
+            link_ask(entry->client, MSG_STREAMS, WHOLE_JOB, NULL, on_streams, entry);
+            timer_start(&entry->turn, TURN_SECONDS);
+        }
+    }
+    return result == ALLOCATION_WAITS;
+}
+
+static void offer_turns(struct step_queue *queue)
+{
+    const size_t node_count = nodes_count(queue->nodes);
+    AUTO_FREE bool *is_awaited = xcalloc(node_count, sizeof *is_awaited);
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->state == WAITING && offer_turn(entry, (struct wish){.is_awaited = is_awaited}) &&
+            !memchr(is_awaited, false, node_count))
+            break;
+}
+
+static bool holds_nodes(const struct entry *entry)
+{
+    return entry->reservation.count > 0;
+}
+
+static bool has_partner(const struct entry *entry, const struct filters *filters, bool waiting)
+{
+    FOR_EACH_ENTRY (other, entry->queue)
+        if ((waiting ? other->state == WAITING : holds_nodes(other)) &&
+            pipeline_joins(filters, entry->pipes, other->pipes))
+            return true;
+    return false;
+}
+
+/* Whether a waiting step and one that holds nodes may be the two ends of some pipes. */
+static bool may_have_pipeline(const struct step_queue *queue)
+{
+    bool reads[2] = {false, false};
+    bool writes[2] = {false, false};
+    FOR_EACH_ENTRY (entry, queue) {
+        const bool counts = entry->state == WAITING || holds_nodes(entry);
+        reads[holds_nodes(entry)] |= counts && entry->pipes.input;
+        writes[holds_nodes(entry)] |= counts && entry->pipes.output;
+    }
+    return (reads[0] && writes[1]) || (reads[1] && writes[0]);
+}
+
+/* A step cannot end before the others of its pipeline have run, so those go ahead of the queue. If
+ * every step that holds nodes is held up like that, nothing will come free, and CPUs are shared. */
+static void admit_pipelines(void *data)
+{
+    struct step_queue *queue = data;
+    if (!may_have_pipeline(queue))
+        return;
+    struct filters filters = {0};
+    filters_list(&filters, FAMILY_OF(queue->script));
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->state == WAITING && has_partner(entry, &filters, false))
+            offer_turn(entry, (struct wish){0});
+    bool is_stuck = true;
+    FOR_EACH_ENTRY (entry, queue)
+        is_stuck &= !holds_nodes(entry) || has_partner(entry, &filters, true);
+    FOR_EACH_ENTRY (entry, queue)
+        if (is_stuck && entry->state == WAITING && has_partner(entry, &filters, false))
+            is_stuck = offer_turn(entry, (struct wish){.overlaps = true});
+    free(filters.items);
+    queue->look_seconds = fmin(2 * queue->look_seconds, LAST_LOOK_SECONDS);
+    timer_start(&queue->look, queue->look_seconds);
+}
+
+static void advance(void *data)
+{
+    struct step_queue *queue = data;
+    offer_turns(queue);
+    move_files(queue);
+    if (may_have_pipeline(queue) &&
+        (!queue->look.running || queue->look_seconds > FIRST_LOOK_SECONDS))
+        timer_start(&queue->look, queue->look_seconds = FIRST_LOOK_SECONDS);
+}
+
+/* Events */
 
 static struct entry *add_entry(struct step_queue *queue)
 {
     struct entry *entry = xcalloc(1, sizeof *entry);
-    *entry = (struct entry){queue, .input = -1};
+    *entry =
+        (struct entry){queue, WAITING, .turn = {queue->local->loop, skip_turn, entry}, .input = -1};
     TAILQ_INSERT_TAIL(&queue->entries, entry, link);
     fd_limit_raise(++queue->count + (long)nodes_count(queue->nodes));
+    wake(queue);
     return entry;
+}
+
+static void read_options(struct entry *entry)
+{
+    struct error error = {0};
+    options_init(&entry->options);
+    if (options_add_words(&entry->options, &entry->queue->local->options->words, &error) < 0 ||
+        options_add_words(&entry->options, &entry->order.options, &error) < 0)
+        remove_entry(entry, &error);
 }
 
 void step_queue_add_own(struct step_queue *queue, struct error *outcome)
@@ -161,32 +366,36 @@ void step_queue_add_own(struct step_queue *queue, struct error *outcome)
     struct entry *entry = add_entry(queue);
     entry->order.script_limits = entry->order.limits = queue->local->limits;
     entry->outcome = outcome;
-    start(entry, queue->local->writer);
+    read_options(entry);
+}
+
+static void pass_signal(struct entry *entry, int source, struct signal_notice notice)
+{
+    const double now = clock_now();
+    if (!entry->step ||
+        (notice.signal == entry->last_notice.signal && source != entry->last_notice.source &&
+         now < entry->last_notice.time + ECHO_SECONDS))
+        return;
+    entry->last_notice.signal = notice.signal;
+    entry->last_notice.source = source;
+    entry->last_notice.time = now;
+    step_signal(entry->step, notice);
 }
 
 void step_queue_pass_signal(struct step_queue *queue, int node, struct signal_notice notice)
 {
-    const double now = clock_now();
-    if (notice.signal == queue->last_notice.signal && node != queue->last_notice.source &&
-        now < queue->last_notice.time + ECHO_SECONDS)
-        return;
-    queue->last_notice.signal = notice.signal;
-    queue->last_notice.source = node;
-    queue->last_notice.time = now;
-    if (queue->step)
-        step_signal(queue->step, notice);
+    FOR_EACH_ENTRY (entry, queue)
+        pass_signal(entry, node, notice);
 }
 
 static void take_signal(struct entry *entry, struct signal_notice notice)
 {
-    struct step_queue *queue = entry->queue;
     const struct stop stop = stop_for_signal(notice);
-    const bool runs = queue->step && entry == TAILQ_FIRST(&queue->entries);
-    if (runs && notice.stops)
-        step_stop(queue->step, &stop);
-    else if (runs)
-        step_queue_pass_signal(queue, FROM_CLIENT, notice);
-    else if (notice.stops)
+    if (!notice.stops)
+        pass_signal(entry, FROM_CLIENT, notice);
+    else if (entry->step)
+        step_stop(entry->step, &stop);
+    else
         remove_entry(entry, entry->result && entry->result->status
                                 ? entry->result
                                 : &(struct error){.status = stop.error.status});
@@ -208,94 +417,71 @@ static void on_client_gone(void *data, const char *why)
     take_signal(data, SIGNAL_TERMINATE);
 }
 
-/* Two steps that are joined by a pipe could never finish, since they take turns. */
-static bool pipes_to_another(const struct entry *entry)
+/* The job's own streams join no two steps. */
+static void forget_outer_pipes(struct step_pipes *pipes)
 {
-    const struct step_pipes *own = &entry->pipes;
-    for (const struct entry *other = TAILQ_FIRST(&entry->queue->entries); other != entry;
-         other = TAILQ_NEXT(other, link))
-        if ((own->output && own->output == other->pipes.input) ||
-            (own->input && own->input == other->pipes.output))
-            return true;
-    return false;
+    const struct step_pipes job = step_pipes_of(proc_self());
+    pipes->input = pipes->input == job.input ? 0 : pipes->input;
+    pipes->output = pipes->output == job.output ? 0 : pipes->output;
 }
 
-/* Whether both are pipes that the script has made. */
-static bool may_feed(const struct entry *from, const struct entry *to)
-{
-    const struct step_pipes job = step_pipes_of_self();
-    return from->pipes.output && from->pipes.output != job.output && to->pipes.input &&
-           to->pipes.input != job.input;
-}
-
-/* In `htmpirun a | sort | htmpirun b` the steps share no pipe, so this can only be suspected. */
-static void warn_of_pipeline(void *data)
-{
-    const struct step_queue *queue = data;
-    const struct entry *running = TAILQ_FIRST(&queue->entries);
-    const struct entry *next = running ? TAILQ_NEXT(running, link) : NULL;
-    if (next && (may_feed(running, next) || may_feed(next, running)))
-        local_announce(queue->local, "a step waits for its turn; if it is in one pipeline with the "
-                                     "running step, use a file instead");
-}
-
-bool step_queue_greet(struct step_queue *queue, struct channel *channel,
+bool step_queue_greet(struct step_queue *queue, struct process *script, struct channel *channel,
                       const struct message *message)
 {
     static const struct link_handler handler = {on_client_message, on_client_gone};
     struct entry *entry = add_entry(queue);
+    queue->script = script;
     entry->client = link_create(channel, FROM_CLIENT, &handler, entry);
     entry->request = *message;
     step_order_wire(message->body, &entry->order);
     step_pipes_wire(message->body, &entry->pipes);
+    forget_outer_pipes(&entry->pipes);
 
     struct error error = {.status = queue->closed.status};
     if (!wire_done(message->body))
         error_set(
             &error,
             "the head could not read this step; call the htmpirun that is on the script's PATH");
-    else if (pipes_to_another(entry))
-        error_set_status(&error, STATUS_USAGE,
-                         "steps take turns, so one cannot be piped into another; use a file");
     if (error.status)
         remove_entry(entry, &error);
     else
-        offer_turn(queue);
-    if (queue->count > 1)
-        timer_start(&queue->suspicion, SUSPICION_SECONDS);
+        read_options(entry);
     return true;
 }
 
 bool step_queue_deliver(struct step_queue *queue, const struct message *message)
 {
-    return !queue->step || message->step != queue->step_id || step_deliver(queue->step, message);
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->step && entry->id == message->step)
+            return step_deliver(entry->step, message);
+    return true;
 }
 
 void step_queue_resume(struct step_queue *queue)
 {
-    struct entry *first = TAILQ_FIRST(&queue->entries);
-    if (first && first->result)
-        remove_entry(first, first->result);
-    else
-        offer_turn(queue);
+    finish_move(queue);
+    wake(queue);
 }
 
 void step_queue_lose_node(struct step_queue *queue, int node)
 {
-    if (queue->step)
-        step_lose_node(queue->step, node);
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->step)
+            step_lose_node(entry->step, node);
 }
 
 void step_queue_close(struct step_queue *queue, const struct stop *stop)
 {
     if (!queue->closed.status)
         queue->closed = stop->error;
-    for (struct entry *entry = TAILQ_FIRST(&queue->entries), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
-        if (queue->step && entry == TAILQ_FIRST(&queue->entries))
-            step_stop(queue->step, stop);
+    FOR_EACH_ENTRY (entry, queue) {
+        if (!entry->step)
+            remove_entry(entry, entry->outcome ? &queue->closed
+                                               : &(struct error){.status = queue->closed.status});
+        else if (stop->error.status == STATUS_TIME_LIMIT)
+            step_time_out(entry->step, &stop->error);
         else
-            remove_entry(entry, &(struct error){.status = queue->closed.status});
+            step_stop(entry->step, stop);
     }
 }
 
@@ -306,25 +492,32 @@ bool step_queue_is_empty(const struct step_queue *queue)
 
 bool step_queue_has_live_step(const struct step_queue *queue)
 {
-    const struct entry *first = TAILQ_FIRST(&queue->entries);
-    return queue->count > (queue->step ? step_is_stopping(queue->step)
-                                       : first && first->result && first->result->status);
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->step ? !step_is_stopping(entry->step) : !entry->result || !entry->result->status)
+            return true;
+    return false;
 }
 
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
-                                     struct files_head *files)
+                                     struct files_head *files, const struct time_limit *job_limit)
 {
     struct step_queue *queue = xcalloc(1, sizeof *queue);
-    *queue =
-        (struct step_queue){local, nodes, .files = files, .turn = {local->loop, skip_turn, queue},
-                            .suspicion = {local->loop, warn_of_pipeline, queue}};
+    *queue = (struct step_queue){local,
+                                 nodes,
+                                 files,
+                                 job_limit,
+                                 .ledger = ledger_create(nodes, wake, queue),
+                                 .wake = {local->loop, advance, queue},
+                                 .look = {local->loop, admit_pipelines, queue}};
     TAILQ_INIT(&queue->entries);
     return queue;
 }
 
 void step_queue_destroy(struct step_queue *queue)
 {
-    timer_stop(&queue->suspicion);
+    timer_stop(&queue->wake);
+    timer_stop(&queue->look);
+    ledger_destroy(queue->ledger);
     rank_files_release(&queue->rank_files);
     free(queue);
 }

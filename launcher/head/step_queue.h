@@ -1,14 +1,17 @@
-/* The job's steps, in the order of their turns: its own, or those that its script asks for. */
+/* The job's steps: its own, or those that its script asks for. Each waits until it can have its
+ * part of the job, and none overtakes an earlier one on a node that this could use. */
 #ifndef HEAD_STEP_QUEUE_H
 #define HEAD_STEP_QUEUE_H
 
 #include "files/files.h"
 #include "head/step.h"
+#include "watch/time_limit.h"
 
 struct step_queue;
 
+/* Everything is borrowed. */
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
-                                     struct files_head *files);
+                                     struct files_head *files, const struct time_limit *job_limit);
 
 /* Only once it is empty. */
 void step_queue_destroy(struct step_queue *queue);
@@ -16,8 +19,8 @@ void step_queue_destroy(struct step_queue *queue);
 /* Adds the step of the job's own command line, whose end will fill in `outcome`. */
 void step_queue_add_own(struct step_queue *queue, struct error *outcome);
 
-/* Takes a MSG_RUN_STEP, as a listener's greeting does. */
-bool step_queue_greet(struct step_queue *queue, struct channel *channel,
+/* Takes a MSG_RUN_STEP, as a listener's greeting does. `script` lasts longer than the step. */
+bool step_queue_greet(struct step_queue *queue, struct process *script, struct channel *channel,
                       const struct message *message);
 
 /* For a node's message about a step. One about a step that has ended is dropped. */
@@ -31,7 +34,7 @@ void step_queue_resume(struct step_queue *queue);
 
 void step_queue_lose_node(struct step_queue *queue, int node);
 
-/* The job is ending: stops the running step, and refuses all others. */
+/* The job is ending: stops the running steps, and refuses all others. */
 void step_queue_close(struct step_queue *queue, const struct stop *stop);
 
 bool step_queue_is_empty(const struct step_queue *queue);

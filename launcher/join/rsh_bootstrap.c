@@ -18,7 +18,7 @@ struct packet {
     char *directory;
     char *head_directory;
     struct strvec options;
-    struct strvec program;
+    struct programs programs;
     struct strvec env;
 };
 
@@ -29,7 +29,7 @@ static void packet_wire(struct wire *wire, struct packet *packet)
     wire_string(wire, &packet->directory);
     wire_string(wire, &packet->head_directory);
     wire_strvec(wire, &packet->options);
-    wire_strvec(wire, &packet->program);
+    programs_wire(wire, &packet->programs);
     wire_strvec(wire, &packet->env);
 }
 
@@ -39,7 +39,7 @@ static void packet_release(struct packet *packet)
     free(packet->directory);
     free(packet->head_directory);
     strvec_release(&packet->options);
-    strvec_release(&packet->program);
+    programs_release(&packet->programs);
     strvec_release(&packet->env);
 }
 
@@ -47,8 +47,8 @@ int bootstrap_write(const struct local *head, const struct invitation *invitatio
                     const struct contact *contact, struct error *error)
 {
     struct packet packet = {
-        *invitation,          contact->node,          contact->directory, head->identity.directory,
-        head->options->words, head->options->program, head->env};
+        *invitation,          contact->node,           contact->directory, head->identity.directory,
+        head->options->words, head->options->programs, head->env};
     AUTO_WIRE struct wire body = {0};
     AUTO_WIRE struct wire framed = {0};
     packet_wire(&body, &packet);
@@ -98,7 +98,7 @@ int bootstrap_read(struct bootstrap *bootstrap, const struct strvec *own_env, st
         return -1;
     job_env_rebuild(&bootstrap->env, &packet.env, own_env, packet.number, packet.directory);
     options_init(&bootstrap->options);
-    strvec_extend(&bootstrap->options.program, &packet.program);
+    programs_copy(&bootstrap->options.programs, &packet.programs);
     options_add_words(&bootstrap->options, &packet.options, &bootstrap->misuse);
 
     /* Outside a job the directory may be a sandbox that is long gone. */

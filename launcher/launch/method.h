@@ -19,6 +19,7 @@ struct launch_node {
 struct launch_step {
     const struct options *options;
     const struct layout *layout;
+    const struct programs *programs; /* as in struct assignment */
     enum mpi_kind mpi;
     enum method method;
     int protocols;                   /* as in struct resources, over all nodes */

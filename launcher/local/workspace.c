@@ -86,12 +86,18 @@ static int make_folders(struct workspace *workspace, const struct strvec *env, c
     return 0;
 }
 
-char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *name,
+char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *names,
                          struct error *error)
 {
+    AUTO_STRVEC struct strvec list = {0};
+    strvec_split(&list, names, "|");
     char *bin = make_folder(parent, "bin");
-    AUTO_FREE char *link = xformat("%s/bin/%s", parent, name);
-    if (bin && symlink(workspace->self, link) == 0)
+    bool is_whole = bin;
+    for (size_t i = 0; is_whole && i < list.count; i++) {
+        AUTO_FREE char *link = xformat("%s/%s", bin, list.items[i]);
+        is_whole = symlink(workspace->self, link) == 0;
+    }
+    if (is_whole)
         return bin;
     error_set(error, "cannot write in %s: %s; free some space there", parent, strerror(errno));
     free(bin);

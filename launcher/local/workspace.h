@@ -27,9 +27,9 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
  */
 bool workspace_reaches(const char *shared_folder);
 
-/* Makes a folder in `parent` that holds only a link called `name` to this program, for PATH. The
- * caller frees the folder's path. */
-char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *name,
+/* Makes a folder in `parent` that holds only links to this program, for PATH. Their `names` are
+ * separated by "|". The caller frees the folder's path. */
+char *workspace_make_bin(const struct workspace *workspace, const char *parent, const char *names,
                          struct error *error);
 
 /* A step has a folder of its own in the private folder, and in whichever shared one it uses. The

@@ -294,18 +294,21 @@ static void inspect(struct inspection *inspection, char *const *words)
     inspection->depth--;
 }
 
-void command_inspect(struct command_traits *traits, const struct strvec *argv,
+void command_inspect(struct command_traits *traits, const struct programs *programs,
                      const struct program_search *search)
 {
-    if (argv->count == 0)
-        return;
-    struct inspection inspection = {traits, search};
-    inspect(&inspection, argv->items);
-    strvec_release(&inspection.variables);
-    AUTO_FREE char *line = strvec_join(argv, " ");
-    look_for_barriers(traits, line);
-    if (!traits->is_wrapped)
-        look_for_container_call(traits, line);
+    for (size_t i = 0; i < programs->count; i++) {
+        const struct program *program = &programs->items[i];
+        AUTO_FREE char *directory = program_directory(program, search->directory);
+        struct inspection inspection = {
+            traits, &(struct program_search){directory, search->origin, search->env}};
+        inspect(&inspection, program->argv.items);
+        strvec_release(&inspection.variables);
+        AUTO_FREE char *line = strvec_join(&program->argv, " ");
+        look_for_barriers(traits, line);
+        if (!traits->is_wrapped)
+            look_for_container_call(traits, line);
+    }
 }
 
 void command_traits_release(struct command_traits *traits)

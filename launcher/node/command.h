@@ -5,6 +5,7 @@
 #define NODE_COMMAND_H
 
 #include "node/program.h"
+#include "proto/programs.h"
 
 /* A compiled program. */
 struct command_program {
@@ -28,7 +29,8 @@ struct command_traits {
     size_t program_count;
 };
 
-void command_inspect(struct command_traits *traits, const struct strvec *argv,
+/* Several programs count as one command. */
+void command_inspect(struct command_traits *traits, const struct programs *programs,
                      const struct program_search *search);
 void command_traits_release(struct command_traits *traits);
 

@@ -45,11 +45,12 @@ void guesses_make(struct guesses *guesses, const struct options *options,
 {
     const struct command_traits *command = &guesses->command;
     forget_command(guesses);
-    command_inspect(&guesses->command, &options->program, search);
+    command_inspect(&guesses->command, &options->programs, search);
     guesses->container_note = explain_container(options->container, command->container_tool);
     guesses->in_container = guesses->container_note != NULL;
-    guesses->binds_threads = !command->interpreter && !command->unknown;
-    guesses->thread_note = explain_threads(command);
+    guesses->binds_threads =
+        !command->interpreter && !command->unknown && options->bind_level == LEVEL_CPU;
+    guesses->thread_note = options->bind_level == LEVEL_CPU ? explain_threads(command) : NULL;
 }
 
 void guesses_release(struct guesses *guesses)

@@ -2,32 +2,8 @@
  * its files, so --launch direct overrides only that. */
 #include "node/launch_needs.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
-#include "base/elf.h"
-#include "base/text.h"
-
-/* Fortran's names are these in lower case, with a suffix. */
-static bool calls_process_manager(const char *program)
-{
-    AUTO_STRBUF struct strbuf names = {0};
-    elf_read_names(program, &names);
-    for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
-        if (strncasecmp(names.data + at, "MPI_", strlen("MPI_")) == 0 &&
-            text_matches(names.data + at + strlen("MPI_"),
-                         "[Cc]omm_spawn*|[Pp]ublish_name*|[Ll]ookup_name*"))
-            return true;
-    return false;
-}
-
-static const char *find_spawner(const struct command_traits *command)
-{
-    for (size_t i = 0; i < command->program_count && !command->spawner; i++)
-        if (calls_process_manager(command->programs[i].path))
-            return basename(command->programs[i].path);
-    return command->spawner;
-}
+#include "node/spawn_guess.h"
 
 /* Where the ranks bring their own MPI, the user's settings are read as one of its kind would. */
 static int read_request(struct step_context *step, struct mpirun_input input, struct error *error)
@@ -77,7 +53,7 @@ int launch_needs_survey(struct step_context *step, const struct command_traits *
                                 obstacle);
     if (launch != LAUNCH_AUTO || !mpi_direct_is_default(resources->install.kind))
         return 0;
-    const char *spawner = obstacle ? NULL : find_spawner(command);
+    const char *spawner = obstacle ? NULL : spawn_find(command);
     if (obstacle)
         resources->mpirun_reason = xformat("only it can honour %s", obstacle);
     else if (spawner)

@@ -7,10 +7,12 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/worker.h"
 #include "files/files.h"
 #include "net/dial.h"
 #include "net/listener.h"
 #include "net/network.h"
+#include "node/resources.h"
 #include "node/step.h"
 
 /* The head pings twice in --peer-timeout. A node gives it up after two ticks without a word, of
@@ -30,7 +32,9 @@ struct node {
     struct listener *callers;
     struct files_node *files;
     LIST_HEAD(, entry) steps;
-    struct spare spare;
+    struct spares spares;
+    struct worker surveyor; /* for MSG_CAPACITY */
+    struct message survey_request;
     struct timer tick;
     int silent_ticks;
     bool is_suspended;
@@ -82,7 +86,7 @@ static bool handle_step(void *data, const struct message *message)
     struct node *node = data;
     struct entry *entry = xcalloc(1, sizeof *entry);
     const struct step_context context = {node->local, node->head, &node->secret, message->step,
-                                         &node->spare};
+                                         &node->spares};
     *entry = (struct entry){message->step, node_step_create(&context, remove_step, entry)};
     LIST_INSERT_HEAD(&node->steps, entry, link);
     return node_step_handle(entry->step, message);
@@ -92,6 +96,37 @@ static bool handle_ping(void *data, const struct message *message)
 {
     link_reply(((const struct node *)data)->head, message, NULL);
     return wire_done(message->body);
+}
+
+static int measure(void *data, struct wire *answer, struct error *error)
+{
+    struct capacity capacity = {0};
+    if (resources_measure(((const struct node *)data)->local, &capacity, error) < 0)
+        return -1;
+    capacity_wire(answer, &capacity);
+    return 0;
+}
+
+static void report_capacity(void *data, struct wire *answer, const struct error *error)
+{
+    const struct node *node = data;
+    AUTO_WIRE struct wire body = {0};
+    struct error failure = *error;
+    wire_error(&body, &failure);
+    if (!failure.status)
+        strbuf_add(&body.written, answer->next, answer->left);
+    link_reply(node->head, &node->survey_request, &body);
+}
+
+static bool handle_capacity(void *data, const struct message *message)
+{
+    struct node *node = data;
+    if (node->surveyor.running || !wire_done(message->body))
+        return false;
+    node->survey_request = *message;
+    node->surveyor = (struct worker){node->local->loop, measure, report_capacity, node};
+    worker_start(&node->surveyor);
+    return true;
 }
 
 static bool handle_signal(void *data, const struct message *message)
@@ -120,8 +155,11 @@ static bool handle_bye(void *data, const struct message *message)
 /* A message about a step that has ended is dropped. */
 static bool on_message(void *data, const struct message *message)
 {
-    static const struct message_handler of_job[] = {
-        {MSG_PING, handle_ping}, {MSG_SIGNAL, handle_signal}, {MSG_BYE, handle_bye}, {0}};
+    static const struct message_handler of_job[] = {{MSG_PING, handle_ping},
+                                                    {MSG_SIGNAL, handle_signal},
+                                                    {MSG_BYE, handle_bye},
+                                                    {MSG_CAPACITY, handle_capacity},
+                                                    {0}};
     const struct node *node = data;
     struct node_step *step = find_step(node, message->step);
     message_fn *handle = message_find(of_job, message->type);
@@ -277,8 +315,10 @@ int node_destroy(struct node *node)
         next = LIST_NEXT(entry, link);
         remove_step(entry);
     }
-    if (node->spare.data)
-        node->spare.destroy(node->spare.data);
+    for (size_t i = 0; i < node->spares.count; i++)
+        node->spares.destroy(node->spares.items[i]);
+    free(node->spares.items);
+    worker_cancel(&node->surveyor);
     local_on_setup(node->local, NULL, NULL);
     timer_stop(&node->tick);
     files_node_destroy(node->files);

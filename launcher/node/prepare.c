@@ -18,8 +18,8 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
     if (options_add_words(&step->options, &local->options->words, error) < 0 ||
         options_add_words(&step->options, &order->options, error) < 0)
         return -1;
-    strvec_extend(&step->options.program,
-                  order->from_script ? &order->program : &local->options->program);
+    programs_copy(&step->options.programs,
+                  order->from_script ? &order->programs : &local->options->programs);
     strvec_extend(&step->env, &local->env);
     strvec_extend(&step->user_env, &local->user_env);
     env_apply(&step->env, &order->env_changes);
@@ -38,9 +38,10 @@ static enum container_env choose_container_env(const struct options *options,
     const char *tool = guesses->command.container_tool;
     if (!guesses->in_container || (tool && !text_matches(tool, "apptainer|singularity")))
         return CONTAINER_ENV_NONE;
-    for (size_t i = 0; i < options->program.count && !guesses->command.is_script; i++)
-        if (text_matches(options->program.items[i], "-e|-C|--cleanenv|--containall|--compat"))
-            return CONTAINER_ENV_ALL;
+    for (size_t i = 0; i < options->programs.count && !guesses->command.is_script; i++)
+        for (char *const *word = options->programs.items[i].argv.items; *word; word++)
+            if (text_matches(*word, "-e|-C|--cleanenv|--containall|--compat"))
+                return CONTAINER_ENV_ALL;
     return CONTAINER_ENV_IDENTITY;
 }
 
@@ -97,6 +98,7 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
     if (!topology || claims_plan_host(step->options.dry_run ? NULL : claims, topology, order->nodes,
                                       order->node_count, &result->plan, error) < 0)
         return -1;
+    plan_widen(&result->plan, topology, order->nodes, order->node_count, step->options.bind_level);
     plan_choose_ports(&result->plan, topology, order->nodes, order->node_count,
                       &step->resources.fabric.rdma_ports);
     result->topology = order->wants_topology ? topology_export(topology) : NULL;
@@ -104,22 +106,46 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
     return 0;
 }
 
-int prepare_find_program(struct step_context *step, const struct guesses *guesses,
-                         struct error *error)
+static int find_command(struct step_context *step, size_t index, struct error *error)
 {
-    if (guesses->mismatch.is_fatal && step->assignment.job_size > 1)
-        return error_set(error, "%s", guesses->mismatch.text);
-    if (!file_exists("%s/.", step->directory))
+    const struct programs *counted = &step->assignment.programs;
+    struct command *command = &step->commands[index];
+    command->argv = &step->options.programs.items[index].argv;
+    command->exports = counted->count > 0 ? &counted->items[index].exports : NULL;
+    command->directory = program_directory(&step->options.programs.items[index], step->directory);
+    if (!file_exists("%s/.", command->directory))
         return error_set(error,
                          "cannot enter %s: %s; the working directory must exist on every node",
-                         step->directory, strerror(errno));
-    if (step->options.program.count == 0)
-        return error_set_status(error, STATUS_USAGE, "no program was given; name one");
+                         command->directory, strerror(errno));
     AUTO_STRVEC struct strvec env = {0};
-    step_context_compose_env(step, NULL, &env);
-    const struct program_search search = {step->directory, step->local->identity.directory, &env};
-    step->program = program_find(step->options.program.items[0], &search, error);
-    return step->program ? 0 : -1;
+    step_context_compose_env(step, command->exports, &env);
+    const struct program_search search = {command->directory, step->local->identity.directory,
+                                          &env};
+    command->path = program_find(command->argv->items[0], &search, error);
+    return command->path ? 0 : -1;
+}
+
+/* Only the programs of this node's ranks need be here. */
+int prepare_find_programs(struct step_context *step, const struct guesses *guesses,
+                          struct error *error)
+{
+    const struct assignment *assignment = &step->assignment;
+    const size_t count = step->options.programs.count;
+    if (guesses->mismatch.is_fatal && assignment->job_size > 1)
+        return error_set(error, "%s", guesses->mismatch.text);
+    if (count == 0)
+        return error_set_status(error, STATUS_USAGE, "no program was given; name one");
+    if (count != (assignment->programs.count > 0 ? assignment->programs.count : 1))
+        return error_set_status(error, STATUS_USAGE,
+                                "its command line has another number of programs than node 0's; "
+                                "give all nodes the same");
+    step->commands = xcalloc(count, sizeof *step->commands);
+    const int last_rank = assignment->first_rank + (int)assignment->plan.count - 1;
+    for (size_t i = programs_find(&assignment->programs, assignment->first_rank);
+         i <= programs_find(&assignment->programs, last_rank); i++)
+        if (find_command(step, i, error) < 0)
+            return -1;
+    return 0;
 }
 
 static void remark_on_threads(const struct step_context *step, const struct guesses *guesses,

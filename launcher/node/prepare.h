@@ -23,8 +23,8 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
                   struct claims *claims, struct host_plan *result, struct error *error);
 
 /* Also refuses a program that cannot run under the step's MPI. */
-int prepare_find_program(struct step_context *step, const struct guesses *guesses,
-                         struct error *error);
+int prepare_find_programs(struct step_context *step, const struct guesses *guesses,
+                          struct error *error);
 
 /* Pushes what there is to say about the assignment: in a report, and in any case. */
 void prepare_remarks(const struct step_context *step, const struct guesses *guesses,

@@ -1,5 +1,5 @@
-/* A step's CPUs and GPUs are the slot's; outside a job the machine's, or what the options put in
- * their place. */
+/* A step's CPUs and GPUs are its share of the slot's; outside a job of the machine's, or of what
+ * the options put in their place. */
 #include "node/resources.h"
 
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "mpi/gpu_variables.h"
 #include "topo/cpuset.h"
+#include "topo/machine.h"
 
 static int check_stand_ins(const struct local *local, const struct options *options,
                            struct error *error)
@@ -43,7 +44,8 @@ static int survey_cpus(struct plan_node *grant, struct local *local, const struc
     if (options->cpu_list && narrow_mask(grant, options->cpu_list, error) < 0)
         return -1;
     if (grant->cpus == 0)
-        grant->cpus = topology_count_cores(topology, grant->mask);
+        grant->cpus = options->use_hwthreads ? hwloc_bitmap_weight(grant->mask)
+                                             : topology_count_cores(topology, grant->mask);
     return 0;
 }
 
@@ -84,9 +86,19 @@ int resources_survey_cpus(struct step_context *step, struct error *error)
         .membind = options->request.membind,
         .gpus_by_local_rank = sees_all_gpus(step->local, options),
     };
-    if (check_stand_ins(step->local, options, error) < 0)
+    if (check_stand_ins(step->local, options, error) < 0 ||
+        survey_cpus(&step->resources.grant, step->local, options, error) < 0)
         return -1;
-    return survey_cpus(&step->resources.grant, step->local, options, error);
+    if (step->share.cpus)
+        step->resources.grant.cpus = step->share.cpus;
+    return 0;
+}
+
+static void keep_share(struct gpu_list *gpus, hwloc_const_bitmap_t positions)
+{
+    for (size_t i = gpus->count; i-- > 0;)
+        if (!cpuset_has(positions, (int)i))
+            gpu_list_remove(gpus, i);
 }
 
 int resources_survey_devices(struct step_context *step, struct error *error)
@@ -98,9 +110,30 @@ int resources_survey_devices(struct step_context *step, struct error *error)
         return -1;
     if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
         gpu_list_spell_out(gpus);
+    if (step->share.gpus)
+        keep_share(gpus, step->share.gpus);
     mpi_note_gpu_ids(resources->install.kind, gpus, &step->env, &resources->notes);
     fabric_survey(&resources->fabric, &resources->install, gpus, &step->env, "");
     resources->fabric.lockable_bytes = rlimits_reachable(&step->limits, RLIMIT_MEMLOCK);
+    return 0;
+}
+
+int resources_measure(struct local *local, struct capacity *capacity, struct error *error)
+{
+    AUTO(plan_node_release) struct plan_node grant = {0};
+    AUTO_STRVEC struct strvec notes = {0};
+    const struct topology *topology = local_topology(local, error);
+    if (!topology || survey_cpus(&grant, local, local->options, error) < 0 ||
+        survey_gpus(&grant.gpus, local, local->options, &local->env, &notes, error) < 0)
+        return -1;
+    *capacity = (struct capacity){grant.cpus, (int)grant.gpus.count};
+    const struct machine *machine = topology_machine(topology);
+    for (int i = 0; i < machine->domain_count; i++) {
+        const uint64_t is_reached =
+            hwloc_bitmap_intersects(machine->domains[i].cpus, grant.mask) != 0;
+        capacity->numa_nodes |= is_reached << i % 64;
+        capacity->packages |= is_reached << machine->domains[i].package % 64;
+    }
     return 0;
 }
 

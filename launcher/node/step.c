@@ -11,6 +11,7 @@
 #include "base/worker.h"
 #include "check/build.h"
 #include "launch/method.h"
+#include "node/feeder.h"
 #include "node/launch_needs.h"
 #include "node/prepare.h"
 #include "node/resources.h"
@@ -22,6 +23,7 @@ struct node_step {
     void *launch; /* the method's state; NULL until the assignment has come */
     struct guesses guesses;
     struct claims claims;
+    struct feeder *feeder; /* or NULL */
     struct worker worker;
     struct message request; /* that is being worked on */
     void (*ended)(void *data);
@@ -70,6 +72,8 @@ static int survey(struct node_step *step, const struct step_order *order, struct
         prepare_find_mpi(context, order, &step->guesses, error) < 0 ||
         launch_needs_survey(context, &step->guesses.command, error) < 0)
         return -1;
+    if (context->options.tag_output)
+        output_style_tag(&context->resources.output, &context->resources.install);
     prepare_settle_guesses(context, order, &step->guesses);
     if (resources_survey_cpus(context, error) < 0)
         return -1;
@@ -90,6 +94,7 @@ static bool handle_step(void *data, const struct message *message)
     AUTO_STRVEC struct strvec leader_folders = {0};
     step_order_wire(message->body, &order);
     wire_strvec(message->body, &leader_folders);
+    share_wire(message->body, &step->context.share);
     for (size_t i = 0; i < leader_folders.count && i < CHAR_BIT; i++)
         if (workspace_reaches(leader_folders.items[i]))
             step->context.resources.reachable_folders |= 1 << i;
@@ -143,9 +148,9 @@ static void report_ready(void *data, struct wire *built, const struct error *fai
     struct step_context *context = &step->context;
     struct error error = *failure;
     if (!error.status && built)
-        wire_strvec(built, &context->options.program);
+        wire_strvec(built, &programs_add(&context->options.programs)->argv);
     if (error.status ||
-        (runs_ranks(context) && prepare_find_program(context, &step->guesses, &error) < 0)) {
+        (runs_ranks(context) && prepare_find_programs(context, &step->guesses, &error) < 0)) {
         ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
         return;
     }
@@ -156,6 +161,19 @@ static void report_ready(void *data, struct wire *built, const struct error *fai
     wire_strvec(&body, &notes);
     wire_strvec(&body, &warnings);
     reply(step, &body);
+}
+
+static int open_input(struct node_step *step, struct error *error)
+{
+    const struct step_context *context = &step->context;
+    int input = -1;
+    if (context->assignment.input == INPUT_OWN)
+        input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (context->assignment.input == INPUT_PASSED)
+        input = channel_take_fd(link_channel(context->head));
+    else if (context->assignment.input == INPUT_RELAYED)
+        step->feeder = feeder_create(context->local->loop, context->head, &input, error);
+    return input;
 }
 
 static bool handle_assign(void *data, const struct message *message)
@@ -171,16 +189,21 @@ static bool handle_assign(void *data, const struct message *message)
     step_context_adopt_exports(context);
     step->method = launch_method_of(context->assignment.method).node;
     step->launch = step->method->create(context, step->ranks);
-    ranks_assign(step->ranks, context->from_script ? channel_take_fd(link_channel(context->head))
-                                                   : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     struct error error = {0};
-    const bool is_prepared =
-        context->options.dry_run || step->method->prepare(step->launch, &error) == 0;
+    ranks_assign(step->ranks, open_input(step, &error));
+    const bool is_prepared = !error.status && (context->options.dry_run ||
+                                               step->method->prepare(step->launch, &error) == 0);
     if (is_prepared && context->options.check && runs_ranks(context))
         start_work(step, build_check, report_ready);
     else
         report_ready(step, NULL, &error);
     return true;
+}
+
+static bool handle_input(void *data, const struct message *message)
+{
+    const struct node_step *step = data;
+    return step->feeder && feeder_handle(step->feeder, message);
 }
 
 static bool handle_credit(void *data, const struct message *message)
@@ -214,13 +237,10 @@ static bool handle_end(void *data, const struct message *message)
 bool node_step_handle(struct node_step *step, const struct message *message)
 {
     static const struct message_handler own[] = {
-        {MSG_STEP, handle_step},
-        {MSG_PLACE, handle_place},
-        {MSG_ASSIGN, handle_assign},
-        {MSG_CREDIT, handle_credit},
-        {MSG_SIGNAL, handle_signal},
-        {MSG_END, handle_end},
-        {0},
+        {MSG_STEP, handle_step},     {MSG_PLACE, handle_place},
+        {MSG_ASSIGN, handle_assign}, {MSG_INPUT, handle_input},
+        {MSG_CREDIT, handle_credit}, {MSG_SIGNAL, handle_signal},
+        {MSG_END, handle_end},       {0},
     };
     message_fn *handle = message_find(own, message->type);
     if (handle)
@@ -257,6 +277,7 @@ void node_step_destroy(struct node_step *step)
     if (step->launch)
         step->method->destroy(step->launch);
     ranks_destroy(step->ranks);
+    feeder_destroy(step->feeder);
     claims_release(&step->claims);
     workspace_remove_step(&step->context.local->workspace, step->context.id);
     if (step->request.type == MSG_END)

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/limits.h"
+#include "topo/cpuset.h"
 
 void invitation_wire(struct wire *wire, struct invitation *invitation)
 {
@@ -78,7 +79,7 @@ void step_order_wire(struct wire *wire, struct step_order *order)
 {
     wire_bool(wire, &order->from_script);
     wire_strvec(wire, &order->options);
-    wire_strvec(wire, &order->program);
+    programs_wire(wire, &order->programs);
     wire_strvec(wire, &order->env_changes);
     wire_optional_string(wire, &order->directory);
     rlimits_wire(wire, &order->script_limits);
@@ -88,26 +89,45 @@ void step_order_wire(struct wire *wire, struct step_order *order)
 void step_order_release(struct step_order *order)
 {
     strvec_release(&order->options);
-    strvec_release(&order->program);
+    programs_release(&order->programs);
     strvec_release(&order->env_changes);
     free(order->directory);
 }
 
-static uint64_t pipe_inode(int fd)
+static uint64_t pipe_inode(pid_t process, int fd)
 {
+    AUTO_FREE char *path = xformat("/proc/%d/fd/%d", (int)process, fd);
     struct stat status;
-    return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
 }
 
-struct step_pipes step_pipes_of_self(void)
+struct step_pipes step_pipes_of(pid_t process)
 {
-    return (struct step_pipes){pipe_inode(STDIN_FILENO), pipe_inode(STDOUT_FILENO)};
+    return (struct step_pipes){pipe_inode(process, STDIN_FILENO),
+                               pipe_inode(process, STDOUT_FILENO)};
 }
 
 void step_pipes_wire(struct wire *wire, struct step_pipes *pipes)
 {
     wire_u64(wire, &pipes->input);
     wire_u64(wire, &pipes->output);
+}
+
+void share_wire(struct wire *wire, struct share *share)
+{
+    bool lists_gpus = share->gpus;
+    wire_range(wire, &share->cpus, 0, MAX_CPUS);
+    wire_bool(wire, &lists_gpus);
+    if (lists_gpus)
+        cpuset_wire(wire, &share->gpus);
+    wire_bool(wire, &share->is_counted);
+    wire_range(wire, &share->ranks, 0, MAX_HOST_RANKS);
+    wire_range(wire, &share->threads, 0, MAX_CPUS);
+}
+
+void share_release(struct share *share)
+{
+    cpuset_release(&share->gpus);
 }
 
 static void request_wire(struct wire *wire, struct request *request)
@@ -181,6 +201,8 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     wire_range(wire, &assignment->job_size, 1, MAX_RANKS);
     wire_range(wire, &assignment->first_rank, 0, MAX_RANKS);
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
+    WIRE_ENUM(wire, &assignment->input, INPUT_RELAYED);
+    programs_wire(wire, &assignment->programs);
     wire_bool(wire, &assignment->keeps_going);
     wire_bool(wire, &assignment->has_devices);
     WIRE_ENUM(wire, &assignment->method, METHOD_DIRECT);
@@ -199,6 +221,7 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
 
 void assignment_release(struct assignment *assignment)
 {
+    programs_release(&assignment->programs);
     plan_release(&assignment->plan);
     strvec_release(&assignment->transport);
     strvec_release(&assignment->exports);

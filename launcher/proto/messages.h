@@ -10,7 +10,9 @@
 #include "base/rlimits.h"
 #include "mpi/direct.h"
 #include "net/seal.h"
+#include "place/allocation.h"
 #include "place/plan.h"
+#include "proto/programs.h"
 
 /* The first argument with which htmpirun starts itself. */
 #define ROLE_NODE "--internal-node"
@@ -29,13 +31,15 @@ enum message_type {
     MSG_SIGNALLED,  /* struct signal_notice. Also from a script's step */
 
     /* From the head to a node, about the whole job. */
-    MSG_PING, /* -> nothing */
-    MSG_BYE,  /* int: the job's status */
+    MSG_PING,     /* -> nothing */
+    MSG_BYE,      /* int: the job's status */
+    MSG_CAPACITY, /* -> struct error; unless that is one, struct capacity */
 
     /* From the head to a node, about a step. */
-    MSG_STEP,   /* struct step_order; strvec: the leader's shared folders -> struct resources */
+    MSG_STEP,   /* struct step_order; strvec: leader's shared folders; struct share -> resources */
     MSG_PLACE,  /* struct host_order -> struct host_plan */
     MSG_ASSIGN, /* struct assignment, and rank 0's input -> strvec: notes; strvec: warnings */
+    MSG_INPUT,  /* strbuf: for rank 0, and empty at the end -> nothing, once it is written */
     MSG_CREDIT, /* int: bytes of its output that were written */
     MSG_SIGNAL, /* struct signal_notice -> nothing. With WHOLE_JOB it is for every step */
     MSG_END,    /* -> nothing, once nothing of the step is left */
@@ -106,7 +110,7 @@ int error_name_node(struct error *error, const struct identity *node);
 struct step_order {
     bool from_script;
     struct strvec options; /* as words */
-    struct strvec program;
+    struct programs programs;
     struct strvec env_changes;
     char *directory;              /* relative to each node's own, or absolute; or NULL */
     struct rlimits script_limits; /* with which the script started */
@@ -125,8 +129,21 @@ struct step_pipes {
     uint64_t output;
 };
 
-struct step_pipes step_pipes_of_self(void);
+/* By its name in /proc. */
+struct step_pipes step_pipes_of(pid_t process);
 void step_pipes_wire(struct wire *wire, struct step_pipes *pipes);
+
+/* A step's part of one node. Start it as {0}, which is all of it. */
+struct share {
+    int cpus;            /* or 0 for all */
+    hwloc_bitmap_t gpus; /* by their positions in the slot's list; or NULL for all */
+    bool is_counted;     /* so the next two hold, and not the node's own options */
+    int ranks;
+    int threads;
+};
+
+void share_wire(struct wire *wire, struct share *share);
+void share_release(struct share *share);
 
 /* What a node brings to a step. */
 struct resources {
@@ -177,12 +194,22 @@ struct host_sharing {
 /* The ways to start ranks, of launch/method.h. */
 enum method { METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT };
 
+/* Where rank 0 reads. */
+enum input {
+    INPUT_NONE,    /* it is on another node */
+    INPUT_OWN,     /* its launcher's standard input */
+    INPUT_PASSED,  /* the descriptor that comes with MSG_ASSIGN */
+    INPUT_RELAYED, /* MSG_INPUT */
+};
+
 /* A node's part of the plan. */
 struct assignment {
     enum method method;
     int job_size;
     int first_rank;
     int threads;
+    enum input input;
+    struct programs programs; /* counted, if there are several; otherwise none */
     bool keeps_going;
     bool has_devices;        /* as in struct transport */
     struct plan plan;        /* its own ranks */

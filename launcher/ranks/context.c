@@ -9,6 +9,11 @@
 #include "base/text.h"
 #include "mpi/runtime.h"
 
+const struct command *step_context_command(const struct step_context *step, int rank)
+{
+    return &step->commands[programs_find(&step->assignment.programs, rank)];
+}
+
 /* A -x without a value takes node 0's, which comes with the assignment. */
 void step_context_adopt_exports(struct step_context *step)
 {
@@ -85,6 +90,12 @@ void step_context_compose_mpi_env(const struct step_context *step, struct strvec
 
 void step_context_release(struct step_context *step)
 {
+    for (size_t i = 0; step->commands && i < step->options.programs.count; i++) {
+        free(step->commands[i].path);
+        free(step->commands[i].directory);
+    }
+    free(step->commands);
+    share_release(&step->share);
     options_release(&step->options);
     strvec_release(&step->env);
     strvec_release(&step->user_env);
@@ -95,5 +106,4 @@ void step_context_release(struct step_context *step)
     resources_release(&step->resources);
     assignment_release(&step->assignment);
     strvec_release(&step->settings);
-    free(step->program);
 }

@@ -18,10 +18,19 @@ enum mpi_use {
 /* Which of the launcher's variables are to be carried into a container of Apptainer's. */
 enum container_env { CONTAINER_ENV_NONE, CONTAINER_ENV_IDENTITY, CONTAINER_ENV_ALL };
 
-/* Something that a launch method leaves with the node, for a later step to use. */
-struct spare {
-    void *data; /* or NULL */
-    void (*destroy)(void *data);
+/* What a launch method leaves with the node, for later steps to use. */
+struct spares {
+    void **items;
+    size_t count;
+    void (*destroy)(void *item);
+};
+
+/* One of the step's programs, as this node runs it. */
+struct command {
+    const struct strvec *argv;
+    const struct strvec *exports; /* its own; or NULL */
+    char *path;
+    char *directory;
 };
 
 struct step_context {
@@ -29,7 +38,8 @@ struct step_context {
     struct link *head;
     const struct secret *secret;
     int id;
-    struct spare *spare;
+    struct spares *spares;
+    struct share share;
     bool from_script;
     struct options options; /* the node's own, and the step's on top */
     struct strvec env;
@@ -49,9 +59,11 @@ struct step_context {
 
     /* From MSG_ASSIGN on. */
     struct assignment assignment;
-    struct strvec settings; /* the launch method's changes to the environment */
-    char *program;
+    struct strvec settings;   /* the launch method's changes to the environment */
+    struct command *commands; /* by program; NULL unless the node is ready to run ranks */
 };
+
+const struct command *step_context_command(const struct step_context *step, int rank);
 
 /* Sets the variables of --mca and -x, and pushes them onto `user_env` too. */
 void step_context_adopt_exports(struct step_context *step);

@@ -9,6 +9,7 @@ struct rank_context {
     const struct rank_plan *plan;
     size_t index; /* on this node */
     int number;
+    const struct command *command;
 };
 
 /* Any may be NULL. */

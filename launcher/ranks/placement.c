@@ -34,13 +34,17 @@ static void export_place(const struct rank_context *rank, struct strvec *env)
 {
     const struct step_context *step = rank->step;
     AUTO_FREE char *cpus = cpuset_format(rank->plan->cpus);
-    env_set(env, "PWD", step->directory);
+    AUTO_STRVEC struct strvec user_env = {0};
+    strvec_extend(&user_env, &step->user_env);
+    if (rank->command->exports)
+        env_apply(&user_env, rank->command->exports);
+    env_set(env, "PWD", rank->command->directory);
     env_setf(env, "HTMPI_RANK", "%d", rank->number);
     env_setf(env, "HTMPI_SIZE", "%d", step->assignment.job_size);
     env_setf(env, "HTMPI_LOCAL_RANK", "%d", rank->plan->local_rank);
     env_setf(env, "HTMPI_NODE", "%d", rank->plan->node);
     env_set(env, "HTMPI_RANK_CPUS", cpus);
-    binding_export_threads(rank->plan, step->binds_threads, &step->user_env, env);
+    binding_export_threads(rank->plan, step->binds_threads, &user_env, env);
     export_gpus(rank, env);
 }
 

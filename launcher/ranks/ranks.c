@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "local/leftovers.h"
@@ -203,7 +204,7 @@ static struct failure describe_failure(const struct rank *rank, struct rank_end 
     else if (status == STATUS_SIGNAL + SIGKILL)
         advice = "it may have run out of memory";
     error_set_status(&failure.error, status, "rank %d (%s) %s; %s", failure.rank,
-                     rank->context.step->options.program.items[0], how, advice);
+                     rank->context.command->argv->items[0], how, advice);
 
     /* Losing a peer makes a rank exit, abort or break its pipe, but not crash. */
     if (status > STATUS_SIGNAL && status < STATUS_SIGNAL + NSIG &&
@@ -259,15 +260,19 @@ static int spawn(struct rank *rank, struct rank_launch launch, struct error *err
     const struct ranks *ranks = rank->ranks;
     const struct step_context *step = ranks->step;
     AUTO_STRVEC struct strvec env = {0};
+    const struct command *command = step_context_command(step, rank->context.number);
+    rank->context.command = command;
     step_context_compose_env(step, launch.env_changes, &env);
+    if (command->exports)
+        env_apply(&env, command->exports);
     features_set_env(&rank->context, &env);
     if (ranks->hooks.set_env)
         ranks->hooks.set_env(ranks->data, &rank->context, &env);
     struct child child = {
-        .path = step->program,
-        .argv = &step->options.program,
+        .path = command->path,
+        .argv = command->argv,
         .env = &env,
-        .directory = step->directory,
+        .directory = command->directory,
         .streams = {rank->context.number == 0 ? ranks->input : -1, -1, -1},
         .inherited_fd = launch.fd,
         .inherited_as = launch.fd_as,

@@ -88,6 +88,13 @@ int slot_recover_env(struct strvec *env, struct error *error)
                      path);
 }
 
+bool slot_was_moved(const struct strvec *env)
+{
+    AUTO_AD struct ad job = {0};
+    (void)read_ad(&job, env_get_nonempty(env, "_CONDOR_JOB_AD"), &(struct error){0});
+    return ad_find(&job, MOVED_FROM_ATTRIBUTE);
+}
+
 static int read_cpus(struct slot *slot, const struct ad *job, const struct ad *machine,
                      const char *machine_path, struct error *error)
 {
@@ -231,28 +238,14 @@ static void read_user_env(struct slot *slot, const struct ad *job)
     env_apply(&slot->user_env, &entries);
 }
 
-/* The ad holds a number, or a name with or without its "SIG". */
+/* The ad holds a number or a string. */
 static int read_signal(const struct ad *job, const char *attribute)
 {
-    static const struct {
-        const char *name;
-        int number;
-    } signals[] = {
-        {"HUP", SIGHUP},   {"INT", SIGINT},     {"QUIT", SIGQUIT}, {"ABRT", SIGABRT},
-        {"KILL", SIGKILL}, {"USR1", SIGUSR1},   {"USR2", SIGUSR2}, {"ALRM", SIGALRM},
-        {"TERM", SIGTERM}, {"CONT", SIGCONT},   {"TSTP", SIGTSTP}, {"URG", SIGURG},
-        {"XCPU", SIGXCPU}, {"WINCH", SIGWINCH}, {"PWR", SIGPWR},
-    };
     int number = 0;
     AUTO_FREE char *text = ad_string(job, attribute);
-    if (ad_int(job, attribute, 1, NSIG - 1, &number) || !text ||
-        text_to_int(text, 1, NSIG - 1, &number))
-        return number;
-    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
-    for (size_t i = 0; i < LENGTH(signals); i++)
-        if (strcasecmp(name, signals[i].name) == 0)
-            return signals[i].number;
-    return 0;
+    if (!ad_int(job, attribute, 1, NSIG - 1, &number) && text)
+        (void)text_to_signal(text, &number);
+    return number;
 }
 
 static void read_job(struct slot *slot, const struct ad *job)
@@ -261,6 +254,7 @@ static void read_job(struct slot *slot, const struct ad *job)
     slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
     slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
     (void)ad_int(job, "ProcId", 0, INT_MAX, &slot->proc);
+    (void)ad_int(job, "AllowedExecuteDuration", 1, INT_MAX, &slot->allowed_seconds);
     read_user_env(slot, job);
     outputs_read(&slot->outputs, job);
 }

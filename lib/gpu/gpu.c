@@ -137,14 +137,20 @@ void gpu_list_wire(struct wire *wire, struct gpu_list *list)
     }
 }
 
+void gpu_list_remove(struct gpu_list *list, size_t index)
+{
+    struct gpu *gpu = &list->items[index];
+    free(gpu->id);
+    free(gpu->pci);
+    free(gpu->uuid);
+    free(gpu->ordinal);
+    memmove(gpu, gpu + 1, (--list->count - index) * sizeof *gpu);
+}
+
 void gpu_list_release(struct gpu_list *list)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->items[i].id);
-        free(list->items[i].pci);
-        free(list->items[i].uuid);
-        free(list->items[i].ordinal);
-    }
+    while (list->count > 0)
+        gpu_list_remove(list, list->count - 1);
     free(list->items);
     *list = (struct gpu_list){0};
 }

@@ -4,7 +4,7 @@
  * direct.c)
  * name no MPI: they ask its descriptor. An MPI's own files define the descriptor, and may call only
  * the helpers below them (install_files.h, transport_settings.h, rules.h, suggest.h and
- * mpi_share_name()), none of which looks a descriptor up.
+ * map.h), none of which looks a descriptor up.
  *
  * A member is required unless its comment says that it may be NULL. */
 #ifndef MPI_DESCRIPTOR_H
@@ -16,6 +16,7 @@
 struct decision;
 struct isolation;
 struct reading;
+struct rule;
 struct transport_node;
 
 /* One of the run-time systems to which an MPI's mpirun can belong. */
@@ -121,7 +122,8 @@ struct mpi_descriptor {
     void (*survey_settings)(struct fabric *fabric, const struct mpi_install *install,
                             const struct strvec *env);
 
-    /* Its part of mpirun_request_read(); see rules.h. */
+    /* Its mpirun's options, and its part of mpirun_request_read(); see rules.h. */
+    const struct rule *options;
     int (*read_request)(struct reading *reading, struct error *error);
 
     /* Its part of mpi_drop_local_parameters(). It is given the arguments of any MPI's daemon, and

@@ -13,6 +13,9 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
     for (size_t i = 0; i < map->share_count; i++)
         wire_range(wire, &map->share_sizes[i], 1, MAX_HOST_RANKS);
     wire_range(wire, &map->rank_count, 1, MAX_RANKS);
+    map->program_sizes = wire_array(wire, map->program_sizes, &map->program_count, sizeof(int));
+    for (size_t i = 0; i < map->program_count; i++)
+        wire_range(wire, &map->program_sizes[i], 1, MAX_RANKS);
     wire_strvec(wire, &map->cores);
     wire_strvec(wire, &map->cpus);
 }
@@ -20,6 +23,7 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
 void mpi_map_release(struct mpi_map *map)
 {
     free(map->share_sizes);
+    free(map->program_sizes);
     strvec_release(&map->cores);
     strvec_release(&map->cpus);
 }
@@ -27,4 +31,16 @@ void mpi_map_release(struct mpi_map *map)
 char *mpi_share_name(size_t group)
 {
     return xformat("%s%zu", DAEMON_HOST_PREFIX, group);
+}
+
+void mpi_push_programs(const struct mpi_job *job, struct strvec *arguments)
+{
+    const struct mpi_map *map = job->map;
+    for (size_t i = 0; i == 0 || i < map->program_count; i++) {
+        if (i > 0)
+            strvec_push(arguments, ":");
+        strvec_pushl(arguments, "-wdir", "/", "-n", NULL);
+        strvec_pushf(arguments, "%d", map->program_count ? map->program_sizes[i] : map->rank_count);
+        strvec_extend(arguments, job->proxy);
+    }
 }

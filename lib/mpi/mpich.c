@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "descriptor.h"
 #include "intel.h"
+#include "map.h"
 #include "mpich_transport.h"
 #include "rules.h"
 #include "suggest.h"
@@ -94,11 +95,9 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
         return -1;
     /* Without -genvnone, mpiexec's environment would override every node's own. */
     strvec_pushl(arguments, "-launcher", "rsh", "-launcher-exec", job->agent, "-rmk", "user",
-                 "-localhost", job->address, "-genvnone", "-wdir", "/", "-f", hostfile, NULL);
+                 "-localhost", job->address, "-genvnone", "-f", hostfile, NULL);
     strvec_extend(arguments, job->arguments);
-    strvec_push(arguments, "-n");
-    strvec_pushf(arguments, "%d", job->map->rank_count);
-    strvec_extend(arguments, job->proxy);
+    mpi_push_programs(job, arguments);
     return 0;
 }
 
@@ -172,5 +171,6 @@ const struct mpi_descriptor mpich_descriptor = {
     .daemon_names = "hydra_pmi_proxy|" INTEL_DAEMON,
     .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",
     .setting_variables = "MPIR_CVAR_*",
+    .options = mpich_options,
     .read_request = mpich_read_request,
 };

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "rules.h"
 
-static const struct rule options[] = {
+const struct rule mpich_options[] = {
     {"l|prepend-rank", 0, ACTION_TAG, "prefix=[%r] "},
     {"prepend-pattern", 1, ACTION_TAG, "prefix="},
     {"outfile|outfile-pattern", 1, ACTION_OUTPUT, "stdout="},
@@ -102,7 +102,7 @@ static void read_config_file(struct reading *reading)
         lines.items[i][strcspn(lines.items[i], "#")] = '\0';
         strvec_split(&words, lines.items[i], " \t");
     }
-    rules_read_arguments(reading, options, &words, path, NULL);
+    rules_read_arguments(reading, mpich_options, &words, path, NULL);
     strvec_push(&reading->request->env, "HYDRA_CONFIG_FILE=/dev/null");
 }
 
@@ -150,7 +150,7 @@ int mpich_read_request(struct reading *reading, struct error *error)
                                 input->install->description);
     read_variables(reading);
     read_config_file(reading);
-    if (rules_read_arguments(reading, options, input->arguments, NULL, error) < 0)
+    if (rules_read_arguments(reading, mpich_options, input->arguments, NULL, error) < 0)
         return -1;
     return choose_output(reading, error);
 }

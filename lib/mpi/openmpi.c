@@ -11,6 +11,7 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "map.h"
 #include "openmpi_ranks.h"
 #include "parameters.h"
 #include "rules.h"
@@ -137,16 +138,14 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
 {
     push_mpirun_settings(job, changes);
     /* Running as root is allowed, since whoever starts htmpirun as root has chosen to. */
-    strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", "--wdir", "/", NULL);
+    strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", NULL);
     /* Keeps prted (5) from forking, which would put the real daemon out of its launcher's reach. */
     if (uses_prrte(job->install))
         strvec_push(arguments, "--leave-session-attached");
     if (push_mapping(job, arguments, error) < 0)
         return -1;
     strvec_extend(arguments, job->arguments);
-    strvec_push(arguments, "-n");
-    strvec_pushf(arguments, "%d", job->map->rank_count);
-    strvec_extend(arguments, job->proxy);
+    mpi_push_programs(job, arguments);
     return 0;
 }
 
@@ -304,6 +303,7 @@ const struct mpi_descriptor openmpi_descriptor = {
     .detach_option = "--daemonize",
     .gpu_support_is_job_wide = true,
     .survey_settings = parameters_survey,
+    .options = openmpi_options,
     .read_request = openmpi_read_request,
     .drop_local_parameters = parameters_drop_local,
 };

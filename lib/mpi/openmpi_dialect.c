@@ -18,7 +18,7 @@
 #define CURE_DEBUG "mpirun sees only the ranks' proxies; run the ranks under the debugger instead"
 #define CURE_RESTART "a rank is never restarted; see --keep-going"
 
-static const struct rule options[] = {
+const struct rule openmpi_options[] = {
     {"mca|gmca|omca|gomca|prtemca", 2, ACTION_OPTION, "mca=", "[!=]*=*"},
     {"x", 1, ACTION_OPTION, "x=", "[!*]*[!*]|[!*]"},
     {"wdir|wd", 1, ACTION_OPTION, "wdir="},
@@ -418,7 +418,8 @@ static void choose_output(struct output_style *style, const struct wishes *wishe
 
 int openmpi_read_request(struct reading *reading, struct error *error)
 {
-    if (rules_read_arguments(reading, options, reading->input->arguments, NULL, error) < 0 ||
+    if (rules_read_arguments(reading, openmpi_options, reading->input->arguments, NULL, error) <
+            0 ||
         read_tune_files(reading, error) < 0 || read_parameters(reading, error) < 0)
         return -1;
     struct wishes wishes = {0};

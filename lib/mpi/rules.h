@@ -43,15 +43,17 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
 int rules_read_arguments(struct reading *reading, const struct rule *rules,
                          const struct strvec *words, const char *origin, struct error *error);
 
-/* The read_request of each MPI's descriptor. */
+/* The options and the read_request of each MPI's descriptor. */
+extern const struct rule openmpi_options[], mpich_options[];
 int openmpi_read_request(struct reading *reading, struct error *error);
 int mpich_read_request(struct reading *reading, struct error *error);
 
 /* Cures that both MPIs' tables give. */
-#define CURE_HOSTS "the hosts are the job's nodes, or those of --contact-file"
+#define CURE_HOSTS                                                                                 \
+    "the hosts are the job's; choose among them with htmpirun's own --host or --nodes"
 #define CURE_AGENT "htmpirun starts the daemons itself, and reaches other hosts through --rsh"
 #define CURE_BIND "htmpirun binds the ranks; see --bind, --threads-per-rank and --membind"
-#define CURE_MAP "htmpirun places the ranks; see --ranks-per-node, --ranks-per-host and -n"
+#define CURE_MAP "htmpirun places the ranks; see its own --map-by, --ranks-per-node and -n"
 #define CURE_COUNT "give -n to htmpirun itself"
 #define CURE_PROGRAM "name the program, and any tool that wraps it, after htmpirun's options"
 

@@ -135,6 +135,40 @@ static void describe_rank(struct rank_plan *rank, const struct machine *machine)
     rank->logical_cores = cpuset_format(cores);
 }
 
+static int unit_of(const struct machine *machine, const struct machine_cpu *cpu,
+                   enum bind_level level)
+{
+    return level == LEVEL_CACHE  ? cpu->cache
+           : level == LEVEL_NUMA ? cpu->domain
+                                 : machine->domains[cpu->domain].package;
+}
+
+static void widen_rank(struct rank_plan *rank, const struct machine *machine,
+                       hwloc_const_bitmap_t mask, enum bind_level level)
+{
+    AUTO_CPUSET hwloc_bitmap_t units = cpuset_create();
+    CPUSET_FOR_EACH (os_index, rank->cpus)
+        cpuset_add(units, unit_of(machine, machine_find_cpu(machine, os_index), level));
+    for (const struct machine_cpu *cpu = machine->cpus; cpu < machine->cpus + machine->cpu_count;
+         cpu++)
+        if (cpuset_has(mask, cpu->os_index) && cpuset_has(units, unit_of(machine, cpu, level)))
+            cpuset_add(rank->cpus, cpu->os_index);
+    cpuset_release(&rank->numa);
+    cpuset_release(&rank->memory);
+    free(rank->logical_cores);
+    describe_rank(rank, machine);
+}
+
+void plan_widen(struct plan *plan, const struct topology *topology, const struct plan_node *nodes,
+                size_t node_count, enum bind_level level)
+{
+    struct rank_plan *rank = plan->ranks;
+    for (size_t i = 0; i < node_count && level != LEVEL_CPU; i++)
+        for (int j = 0; j < nodes[i].ranks; j++, rank++)
+            if (rank->pinned)
+                widen_rank(rank, topology_machine(topology), nodes[i].mask, level);
+}
+
 static int make_plan(struct planner *planner, struct error *error)
 {
     if (add_all_ranks(planner, error) < 0)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The meeting, and a direct launch, of real launchers against a stand-in Chirp server. The head is on
-# ep1, where it may open 1,024 files. The other nodes are on ep2, each under a host name of its own.
+# ep1, where it may open 1,100 files. The other nodes are on ep2, each under a host name of its own.
 # shellcheck disable=SC2016 # the dollars of the hosts' shells
 
 load ../pool/helpers
@@ -30,7 +30,7 @@ run_nodes() { # NODES SECONDS_LATE VARIABLE...
     local others=$!
     PATIENCE=300 wait_for has_started $(($1 - 1))
     sleep "$2"
-    on ep1 prlimit --nofile=1024:1024 timeout 300 env "${variables[@]}" _CONDOR_PROCNO=0 \
+    on ep1 prlimit --nofile=1100:1100 timeout 300 env "${variables[@]}" _CONDOR_PROCNO=0 \
         /shared/stopwatch /shared/times/0 /usr/bin/htmpirun /shared/pmi_rank >plan.json
     wait "$others"
     stop_chirp

@@ -15,7 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_STRVEC struct strvec argv = {0};
     AUTO(command_traits_release) struct command_traits traits = {0};
     strvec_pushl(&argv, "sh", "-c", text, NULL);
-    command_inspect(&traits, &argv, &(struct program_search){"/nowhere", "/nowhere", &none});
+    command_inspect(&traits, &(struct programs){&(struct program){argv}, 1},
+                    &(struct program_search){"/nowhere", "/nowhere", &none});
 
     AUTO_STRVEC struct strvec words = {0};
     strvec_split(&words, text, " \n");

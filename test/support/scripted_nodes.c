@@ -471,6 +471,8 @@ static bool handle_step(void *data, const struct message *message)
     AUTO_STRVEC struct strvec folders = {0};
     step_order_wire(message->body, &order);
     wire_strvec(message->body, &folders);
+    AUTO(share_release) struct share share = {0};
+    share_wire(message->body, &share);
     node->part.id = message->step;
     struct resources resources = {
         .request = scenario->has_one_rank

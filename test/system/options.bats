@@ -52,11 +52,6 @@ refused() { # PATTERN ARGUMENT...
     [[ $output == *"'a\\x1b[2J\\nb'"* ]]
 }
 
-@test "an option of mpirun gets a pointer to --mpirun-arg" {
-    refused 'write --mpirun-arg --map-by' --map-by core true
-    refused 'htmpirun has --bind for that.*--mpirun-arg' --bind-to core true
-}
-
 @test "a bad value is refused with what would be good" {
     refused "-n cannot be 'four'; give a whole number from 1 to" -n four true
     refused "-n cannot be '0'" -n 0 true

@@ -149,12 +149,6 @@ SCRIPT
     assert_equal "$(htmpirun --script steps | xargs)" 'begin end begin end begin end'
 }
 
-@test "one step piped into another is refused instead of waiting for ever" {
-    echo 'set -o pipefail; htmpirun -n 1 yes | htmpirun -n 1 cat' >steps
-    run ! htmpirun --script steps
-    [[ $output == *'cannot be piped into another'* ]]
-}
-
 @test "a step that is killed takes its ranks along, and the script goes on" {
     cat >steps <<'SCRIPT'
 for signal in TERM KILL; do

@@ -19,6 +19,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "cli/command_line.h"
 #include "cli/say.h"
 #include "head/job.h"
 #include "proto/link.h"
@@ -191,7 +192,7 @@ static int run_job(struct error *error)
     else if (add_script(error) < 0)
         return -1;
     struct local *local = NULL;
-    if (options_parse(&options, trial.arguments.items, &env, error) < 0 ||
+    if (command_line_read(&options, DIALECT_OWN, trial.arguments.items, &env, error) < 0 ||
         !(local = local_create(&options, &env, (struct job_position){0}, error, error)))
         return -1;
     struct job *job = job_create(local, &method);

@@ -34,11 +34,13 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {6, "d231eb2f6fa0dc877bf90f956d85b1d4"};
+} RECORDED = {7, "580c68ba7199e52e27e1209cd333c3de"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
 #define WORDS(literal) ((struct strvec){(char *[]){TEXT(literal), TEXT("and " literal), NULL}, 2})
+#define PROGRAMS                                                                                   \
+    ((struct programs){&(struct program){WORDS("argv"), 141, WORDS("exports"), TEXT("wdir")}, 1})
 
 /* Flags have only two values, so there are several rounds of samples. In each, flag number N has
  * one bit of N. */
@@ -85,7 +87,8 @@ static void add_numbers(struct samples *samples)
     int numbers[] = {
         MSG_REPLY, MSG_JOIN, MSG_SETUP_DONE, MSG_FATAL, MSG_SIGNALLED, MSG_PING, MSG_BYE, MSG_STEP,
         MSG_PLACE, MSG_ASSIGN, MSG_CREDIT, MSG_SIGNAL, MSG_END, MSG_STARTED, MSG_OUTPUT, MSG_FAILED,
-        MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_OF_LAUNCH_METHOD,
+        MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_CAPACITY, MSG_INPUT, MSG_OF_LAUNCH_METHOD,
+        INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
         MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
@@ -153,7 +156,7 @@ static void add_step_messages(struct samples *samples)
 {
     struct step_order order = {.from_script = flag(samples, 1),
                                .options = WORDS("options"),
-                               .program = WORDS("program"),
+                               .programs = PROGRAMS,
                                .env_changes = WORDS("env_changes"),
                                .directory = TEXT("directory"),
                                .script_limits = sample_limits(8),
@@ -175,6 +178,17 @@ static hwloc_bitmap_t sample_set(unsigned first)
     hwloc_bitmap_set_range(set, first, (int)first + 2);
     hwloc_bitmap_set(set, first + 100);
     return set;
+}
+
+static void add_shares(struct samples *samples)
+{
+    AUTO_CPUSET hwloc_bitmap_t gpus = sample_set(144);
+    struct share share = {145, gpus, flag(samples, 1), 146, 147};
+    struct capacity capacity = {148, 149, 150, 151};
+    struct job_mpi mpi = {MPI_KIND_MPICH, TEXT("prefix"), TEXT("knob"), TEXT("path")};
+    ADD(samples, share, &share, share_release);
+    ADD(samples, capacity, &capacity, KEEP);
+    ADD(samples, job_mpi, &mpi, job_mpi_release);
 }
 
 static void add_resources(struct samples *samples)
@@ -258,6 +272,8 @@ static void add_plans(struct samples *samples)
                                     .job_size = 37,
                                     .first_rank = 38,
                                     .threads = 39,
+                                    .input = INPUT_RELAYED,
+                                    .programs = PROGRAMS,
                                     .keeps_going = flag(samples, 3),
                                     .plan = plan,
                                     .transport = WORDS("transport"),
@@ -283,6 +299,8 @@ static void add_launch_messages(struct samples *samples)
     struct mpi_map map = {.share_sizes = (int[]){40, 41},
                           .share_count = 2,
                           .rank_count = 42,
+                          .program_sizes = (int[]){142, 143},
+                          .program_count = 2,
                           .cores = WORDS("cores"),
                           .cpus = WORDS("cpus")};
     struct route route = {.first_rank = 43, .rank_count = 44, .socket = TEXT("socket")};
@@ -315,6 +333,7 @@ static void add_direct_messages(struct samples *samples)
                                 1,
                                 WORDS("cpus")},
                                131,
+                               PROGRAMS,
                                flag(samples, 1),
                                TEXT("host_name"),
                                TEXT("own_folder"),
@@ -374,7 +393,7 @@ static void read_whole(int fd, struct strbuf *contents)
 
 static void write_bootstrap(struct strbuf *bytes)
 {
-    const struct options options = {.program = WORDS("program"), .words = WORDS("options")};
+    const struct options options = {.programs = PROGRAMS, .words = WORDS("options")};
     const struct local head = {&options, .identity.directory = TEXT("head_directory"),
                                .env = WORDS("env")};
     const struct contact contact = {.node = 45, .directory = TEXT("directory")};
@@ -443,6 +462,7 @@ static void add_all(struct samples *samples)
     for (samples->round = 0; samples->round < ROUNDS; samples->round++) {
         add_job_messages(samples);
         add_step_messages(samples);
+        add_shares(samples);
         add_resources(samples);
         add_plans(samples);
         add_launch_messages(samples);

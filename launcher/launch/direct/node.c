@@ -109,15 +109,17 @@ static void on_tolerated(void *data, size_t index)
 static void start_rank(struct direct_node *node, size_t index, struct strvec *changes)
 {
     const struct step_context *step = node->step;
+    const int number = step->assignment.first_rank + (int)index;
+    const struct command *command = step_context_command(step, number);
     const struct mpi_rank rank = {
-        .number = step->assignment.first_rank + (int)index,
+        .number = number,
         .job_size = step->assignment.job_size,
         .host_count = node->part.host_count,
         .host = node->part.host,
         .dev_shm = node->part.dev_shm,
         .key = node->part.key,
-        .directory = step->directory,
-        .argv = &step->options.program,
+        .directory = command->directory,
+        .argv = command->argv,
     };
     mpi_direct_export(node->part.protocols, &rank, changes);
     AUTO_CLOSE int pmi_fd = node->pmi ? pmi_server_admit(node->pmi, index, changes) : -1;

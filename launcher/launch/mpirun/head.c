@@ -59,6 +59,9 @@ static void *create(const struct launch_step *step, struct error *error)
         xcalloc(step->node_count, sizeof(struct launch_node *)),
         .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1},
     };
+    head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
+    for (size_t i = 0; i < step->programs->count; i++)
+        head->map.program_sizes[head->map.program_count++] = step->programs->items[i].ranks;
     return head;
 }
 

@@ -227,7 +227,7 @@ static bool greet(void *state, struct channel *channel, const struct message *me
 {
     static const struct link_handler deaf = {0};
     struct mpirun_node *node = state;
-    if (message->type == MSG_START_RANK && node->step->program)
+    if (message->type == MSG_START_RANK && node->step->commands)
         return proxies_accept(node->proxies, channel, message);
     if (message->type != MSG_AGENT || !node->mpirun.pid)
         return false;

@@ -137,7 +137,8 @@ static void handle_get_maxes(struct client *client, const struct strvec *fields)
 static void handle_get_appnum(struct client *client, const struct strvec *fields)
 {
     (void)fields;
-    answer(client, "cmd=appnum appnum=0 rc=0\n");
+    answer(client, "cmd=appnum appnum=%zu rc=0\n",
+           programs_find(&client->server->service.step->assignment.programs, number_of(client)));
 }
 
 static void handle_get_universe_size(struct client *client, const struct strvec *fields)

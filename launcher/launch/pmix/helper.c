@@ -67,6 +67,7 @@ static void write_order(const struct step_context *step, const struct direct_par
     struct pmix_order order = {
         .part = *part,
         .job_size = step->assignment.job_size,
+        .programs = step->assignment.programs,
         .shares_cpus = step->assignment.plan.shares_cpus,
         .host_name = step->local->identity.host_name,
         .own_folder = step->local->workspace.folder,
@@ -118,13 +119,14 @@ static char *list_settings(const struct strvec *env, const struct strvec *librar
     return strvec_join(&settings, "\n");
 }
 
-static struct pmix_helper *take_spare(struct spare *spare, const char *settings)
+static struct pmix_helper *take_spare(struct spares *spares, const char *settings)
 {
-    struct pmix_helper *helper = spare->data;
-    spare->data = NULL;
-    if (!helper || (process_is_running(&helper->process) && text_equal(helper->settings, settings)))
-        return helper;
-    destroy(helper);
+    while (spares->count > 0) {
+        struct pmix_helper *helper = spares->items[--spares->count];
+        if (process_is_running(&helper->process) && text_equal(helper->settings, settings))
+            return helper;
+        destroy(helper);
+    }
     return NULL;
 }
 
@@ -169,7 +171,7 @@ struct pmix_helper *pmix_helper_start(const struct step_context *step, struct ra
     step_context_compose_mpi_env(step, &env);
     list_libraries(step, &env, &libraries);
     AUTO_FREE char *settings = list_settings(&env, &libraries);
-    struct pmix_helper *helper = take_spare(step->spare, settings);
+    struct pmix_helper *helper = take_spare(step->spares, settings);
     struct error error = {0};
     if (!helper) {
         helper = xcalloc(1, sizeof *helper);
@@ -193,8 +195,12 @@ void pmix_helper_finish(struct pmix_helper *helper, const struct step_context *s
     if (!helper)
         return;
     helper->ranks = NULL;
-    if (is_reusable && step->from_script && !step->spare->data)
-        *step->spare = (struct spare){helper, destroy};
-    else
+    if (!is_reusable || !step->from_script) {
         destroy(helper);
+        return;
+    }
+    struct spares *spares = step->spares;
+    spares->items = xreallocarray(spares->items, spares->count + 1, sizeof *spares->items);
+    spares->items[spares->count++] = helper;
+    spares->destroy = destroy;
 }

@@ -9,6 +9,7 @@ void pmix_order_wire(struct wire *wire, struct pmix_order *order)
 {
     direct_part_wire(wire, &order->part);
     wire_range(wire, &order->job_size, 1, MAX_RANKS);
+    programs_wire(wire, &order->programs);
     wire_bool(wire, &order->shares_cpus);
     wire_string(wire, &order->host_name);
     wire_string(wire, &order->own_folder);
@@ -21,6 +22,7 @@ void pmix_order_wire(struct wire *wire, struct pmix_order *order)
 void pmix_order_release(struct pmix_order *order)
 {
     direct_part_release(&order->part);
+    programs_release(&order->programs);
     free(order->host_name);
     free(order->own_folder);
     free(order->shared_folder);

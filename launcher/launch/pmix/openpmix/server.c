@@ -128,7 +128,8 @@ static void describe_rank(size_t index, uint32_t host, struct strvec *texts,
     ATTRIBUTE(&list, PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t)index);
     ATTRIBUTE(&list, PMIX_NODE_RANK, PMIX_UINT16, uint16, (uint16_t)index);
     ATTRIBUTE(&list, PMIX_NODEID, PMIX_UINT32, uint32, host);
-    ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32, 0);
+    ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32,
+              (uint32_t)programs_find(&order->programs, order->part.host.first + (int)index));
     ATTRIBUTE(&list, PMIX_HOSTNAME, PMIX_STRING, string, order->host_name);
     if (*order->localities.items[index]) {
         strvec_pushf(texts, "hwloc:%s", order->part.cpus.items[index]);

@@ -1,0 +1,17 @@
+/* Reading a command line, in htmpirun's own dialect or in mpirun's. */
+#ifndef CLI_COMMAND_LINE_H
+#define CLI_COMMAND_LINE_H
+
+#include "cli/options.h"
+
+/* Both take htmpirun's options and most of mpirun's. In mpirun's dialect -c and -N have its
+ * meaning, a count takes only the CPUs that it needs, and a lone colon always separates programs.
+ */
+enum dialect { DIALECT_OWN, DIALECT_MPIRUN };
+
+/* Reads the variables, and then `arguments`, which end with NULL. One error, of STATUS_USAGE, names
+ * all options that cannot be met. */
+int command_line_read(struct options *options, enum dialect dialect, char *const *arguments,
+                      const struct strvec *env, struct error *error);
+
+#endif

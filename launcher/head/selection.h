@@ -1,0 +1,23 @@
+/* The nodes that a step may use: all, or those of --nodes, --host and --hostfile. */
+#ifndef HEAD_SELECTION_H
+#define HEAD_SELECTION_H
+
+#include "head/nodes.h"
+
+struct selected_node {
+    int number;
+    int host;       /* counted from 0, in the selection's order */
+    int host_slots; /* as in struct candidate */
+};
+
+/* Host by host, in the order of the host list, or else of each host's lowest node. */
+struct selection {
+    struct selected_node *items;
+    size_t count;
+};
+
+/* Errors give STATUS_USAGE. The caller frees the items. */
+int selection_make(struct selection *selection, const struct nodes *nodes,
+                   const struct options *options, struct error *error);
+
+#endif

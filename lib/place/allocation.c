@@ -1,0 +1,239 @@
+/* A node's *room* is the number of the step's ranks that it can take. The step is first fitted to
+ * an idle job, which settles its size and how often CPUs must be shared, and then to what is free.
+ */
+#include "place/allocation.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+#include "base/alloc.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "fair_share.h"
+
+enum { UNLIMITED = MAX_HOST_RANKS };
+
+struct host {
+    struct candidate *nodes;
+    size_t count;
+    int limit; /* on its ranks */
+};
+
+struct fitting {
+    const struct request *request;
+    const struct demand *demand;
+    struct host *hosts;
+    size_t host_count;
+    int threads;
+    int ranks_per_cpu; /* above 1 if the step oversubscribes */
+    bool is_idle;      /* all nodes are taken to be */
+};
+
+void capacity_wire(struct wire *wire, struct capacity *capacity)
+{
+    wire_range(wire, &capacity->cpus, 1, MAX_CPUS);
+    wire_range(wire, &capacity->gpus, 0, MAX_GPUS);
+    wire_u64(wire, &capacity->packages);
+    wire_u64(wire, &capacity->numa_nodes);
+}
+
+/* A count of 0 for each of the `units` was not asked for. */
+static int lower_limit(int limit, int each, int units)
+{
+    return each ? (int)MIN(limit, (long)each * units) : limit;
+}
+
+static int node_limit(const struct fitting *fitting, const struct capacity *capacity)
+{
+    int limit = lower_limit(UNLIMITED, fitting->request->ranks_per_node, 1);
+    limit = lower_limit(limit, fitting->request->ranks_per_gpu, capacity->gpus);
+    return lower_limit(limit, fitting->demand->ranks_per_cpu, capacity->cpus / fitting->threads);
+}
+
+static int host_limit(const struct fitting *fitting, const struct host *host)
+{
+    uint64_t packages = 0;
+    uint64_t numa_nodes = 0;
+    for (size_t i = 0; i < host->count; i++) {
+        packages |= host->nodes[i].capacity.packages;
+        numa_nodes |= host->nodes[i].capacity.numa_nodes;
+    }
+    int limit = lower_limit(UNLIMITED, fitting->request->ranks_per_host, 1);
+    limit = lower_limit(limit, fitting->demand->ranks_per_package, __builtin_popcountll(packages));
+    return lower_limit(limit, fitting->demand->ranks_per_numa, __builtin_popcountll(numa_nodes));
+}
+
+/* A host list's slots count only where no option does. As under mpirun, more ranks than it has go
+ * round it again. */
+static void set_host_limits(struct fitting *fitting)
+{
+    struct host *const end = fitting->hosts + fitting->host_count;
+    const int cpus_per_slot = MAX(fitting->request->threads_per_rank, 1);
+    long slots = 0;
+    for (const struct host *host = fitting->hosts; host < end; host++)
+        slots +=
+            host->nodes->host_slots ? howmany(host->nodes->host_slots, cpus_per_slot) : UNLIMITED;
+    const int rounds = (int)MAX(howmany(fitting->request->ranks, MAX(slots, 1)), 1);
+    for (struct host *host = fitting->hosts; host < end; host++) {
+        host->limit = host_limit(fitting, host);
+        if (host->limit == UNLIMITED && node_limit(fitting, &host->nodes->capacity) == UNLIMITED)
+            host->limit =
+                lower_limit(UNLIMITED, howmany(host->nodes->host_slots, cpus_per_slot), rounds);
+    }
+}
+
+static int gpus_for(const struct fitting *fitting, const struct capacity *capacity, int ranks)
+{
+    if (fitting->request->ranks_per_gpu)
+        return howmany(ranks, fitting->request->ranks_per_gpu);
+    const long share = howmany((long)ranks * fitting->threads * capacity->gpus, capacity->cpus);
+    return (int)MIN(MAX(share, fitting->demand->mapping ? ranks : 0), capacity->gpus);
+}
+
+static int node_room(const struct fitting *fitting, const struct candidate *node)
+{
+    const struct capacity *capacity = &node->capacity;
+    const int limit = node_limit(fitting, capacity);
+    if (fitting->is_idle || node->free_cpus == capacity->cpus)
+        return MIN(capacity->cpus / fitting->threads * fitting->ranks_per_cpu, limit);
+    int room = MIN(node->free_cpus / fitting->threads, limit);
+    while (room > 0 && gpus_for(fitting, capacity, room) > node->free_gpus)
+        room--;
+    return room;
+}
+
+/* Sets each host's room, and returns the sum. */
+static long measure(const struct fitting *fitting, int *rooms)
+{
+    long total = 0;
+    for (size_t h = 0; h < fitting->host_count; h++) {
+        const struct host *host = &fitting->hosts[h];
+        long room = 0;
+        for (size_t i = 0; i < host->count; i++)
+            room += node_room(fitting, &host->nodes[i]);
+        total += rooms[h] = (int)MIN(room, host->limit);
+    }
+    return total;
+}
+
+static long count_ranks(const struct fitting *fitting)
+{
+    long total = 0;
+    for (size_t h = 0; h < fitting->host_count; h++) {
+        const struct host *host = &fitting->hosts[h];
+        long ranks = 0;
+        for (const struct candidate *node = host->nodes; node < host->nodes + host->count; node++) {
+            const int limit = node_limit(fitting, &node->capacity);
+            const bool is_counted = limit < UNLIMITED || host->limit < UNLIMITED;
+            ranks += is_counted ? limit : node->capacity.cpus / fitting->threads;
+        }
+        total += MIN(ranks, host->limit);
+    }
+    return fitting->request->ranks ? fitting->request->ranks : total;
+}
+
+/* Returns the step's ranks, or -1. Ranks of several threads never share CPUs. */
+static long fit_to_idle_job(struct fitting *fitting, int *rooms, struct error *error)
+{
+    set_host_limits(fitting);
+    const long ranks = count_ranks(fitting);
+    fitting->is_idle = true;
+    fitting->ranks_per_cpu = 1;
+    long room = measure(fitting, rooms);
+    for (long before = 0; room < ranks && room > before && fitting->threads == 1;) {
+        before = room;
+        fitting->ranks_per_cpu++;
+        room = measure(fitting, rooms);
+    }
+    if (ranks > 0 && ranks <= MIN(room, MAX_RANKS))
+        return ranks;
+    if (ranks == 0)
+        return error_set_status(error, STATUS_USAGE,
+                                "no node of the step has the %s for a rank; ask for less, or "
+                                "request more",
+                                fitting->request->ranks_per_gpu ? "GPU or the CPUs" : "CPUs");
+    return error_set_status(error, STATUS_USAGE,
+                            "the step's nodes and its other options leave room for %ld rank%s of "
+                            "%d thread%s, and not for %ld; ask for fewer, or request more",
+                            MIN(room, MAX_RANKS), plural(room), fitting->threads,
+                            plural(fitting->threads), ranks);
+}
+
+/* Lowers `rooms` to add up to `ranks`. With `stays_together`, the first that can take all does. */
+static void pack(int *rooms, size_t count, long ranks, bool stays_together)
+{
+    size_t first = 0;
+    while (stays_together && first < count && rooms[first] < ranks)
+        first++;
+    for (size_t i = 0; i < count; i++) {
+        rooms[i] = i < first && first < count ? 0 : (int)MIN(rooms[i], ranks);
+        ranks -= rooms[i];
+    }
+}
+
+static bool spreads(const struct fitting *fitting)
+{
+    return fitting->demand->mapping == MAPPING_HOST || fitting->ranks_per_cpu > 1;
+}
+
+static void deal_to_nodes(const struct fitting *fitting, const struct host *host, int ranks)
+{
+    AUTO_FREE int *rooms = xcalloc(host->count, sizeof *rooms);
+    for (size_t i = 0; i < host->count; i++)
+        rooms[i] = node_room(fitting, &host->nodes[i]);
+    if (spreads(fitting) || host->limit < UNLIMITED)
+        share_evenly(rooms, host->count, ranks);
+    else
+        pack(rooms, host->count, ranks, true);
+    for (size_t i = 0; i < host->count; i++) {
+        struct candidate *node = &host->nodes[i];
+        node->ranks = rooms[i];
+        node->threads = fitting->threads;
+        node->cpus = MIN(node->ranks * node->threads, node->capacity.cpus);
+        node->gpus = gpus_for(fitting, &node->capacity, node->ranks);
+    }
+}
+
+/* A step that is spread has the same shape however busy the job is. */
+static bool fit_to_free(struct fitting *fitting, int *shares, long ranks)
+{
+    AUTO_FREE int *rooms = xcalloc(fitting->host_count, sizeof *rooms);
+    fitting->is_idle = false;
+    if (measure(fitting, rooms) < ranks)
+        return false;
+    if (spreads(fitting))
+        share_evenly(shares, fitting->host_count, ranks);
+    else
+        pack(shares = rooms, fitting->host_count, ranks, !fitting->hosts->nodes->host_slots);
+    for (size_t h = 0; h < fitting->host_count; h++) {
+        if (shares[h] > rooms[h])
+            return false;
+        deal_to_nodes(fitting, &fitting->hosts[h], shares[h]);
+    }
+    return true;
+}
+
+enum allocation allocation_choose(const struct request *request, const struct demand *demand,
+                                  struct candidate *nodes, size_t count, struct error *error)
+{
+    AUTO_FREE struct host *hosts = xcalloc(count, sizeof *hosts);
+    AUTO_FREE int *rooms = xcalloc(count, sizeof *rooms);
+    struct fitting fitting = {request, demand, hosts};
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || nodes[i].host != nodes[i - 1].host)
+            hosts[fitting.host_count++].nodes = &nodes[i];
+        hosts[fitting.host_count - 1].count++;
+    }
+    long ranks = -1;
+    if (!request->threads_per_rank && demand->wanted_threads > 1) {
+        fitting.threads = demand->wanted_threads;
+        ranks = fit_to_idle_job(&fitting, rooms, &(struct error){0});
+    }
+    if (ranks < 0) {
+        fitting.threads = MAX(request->threads_per_rank, 1);
+        ranks = fit_to_idle_job(&fitting, rooms, error);
+    }
+    if (ranks < 0)
+        return ALLOCATION_REFUSED;
+    return fit_to_free(&fitting, rooms, ranks) ? ALLOCATION_GRANTED : ALLOCATION_WAITS;
+}
