@@ -188,6 +188,8 @@ int main(int argc, char **argv)
     char *const *arguments = argc > 0 ? argv + 1 : argv;
     if (text_equal(*arguments, ROLE_PROXY))
         return proxy_main(&env);
+    if (text_equal(*arguments, ROLE_SPAWN))
+        return spawn_main(arguments + 1, &env);
     if (text_equal(*arguments, ROLE_PMIX))
         return pmix_helper_main();
     if (text_equal(*arguments, ROLE_NODE))

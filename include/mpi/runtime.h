@@ -15,6 +15,7 @@ struct mpi_map {
     int *share_sizes;
     size_t share_count;
     int rank_count;
+    int *share_slots;   /* like the sizes, with room for spawned processes; or NULL for no room */
     int *program_sizes; /* the ranks of each, if there are several */
     size_t program_count;
 
@@ -35,6 +36,7 @@ struct mpi_job {
     const char *agent;   /* a path without blanks */
     const struct strvec *proxy;
     const struct strvec *arguments; /* the user's, from mpirun_request_read() */
+    bool needs_locality; /* that ranks find their nearest devices matters more than spawning */
 };
 
 /* What daemons and ranks need to be told about one node. Everything is borrowed. */
@@ -50,7 +52,8 @@ struct mpi_node_context {
     bool shares_cpus;
     bool in_containers; /* each rank may have a user namespace of its own */
     bool mixed_users;   /* the host's slots run under different user ids */
-    bool keeps_going;   /* some ranks may be dead by the time that the others finalize */
+    bool has_several_programs;
+    bool keeps_going; /* some ranks may be dead by the time that the others finalize */
 };
 
 /* What mpirun and its daemons have said. mpirun's status alone is 1 both for a fault of the program
@@ -78,6 +81,13 @@ struct mpi_runtime {
      * Without one, only mpirun knows that a rank has aborted, or has not finalized. */
     const char *rank_variable;
     const char *fd_variable;
+
+    /* Makes daemons start spawned processes as `wrapper`, followed by their own command line. They
+     * start the proxies in that way too. NULL for an MPI that has no such setting. */
+    void (*wrap_spawns)(const struct mpi_install *install, const char *wrapper,
+                        struct strvec *changes);
+    const char *size_variable;      /* of the wrapped process's own world */
+    const char *host_rank_variable; /* counts over all worlds of its daemon */
 
     /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
     const char *noise;

@@ -168,6 +168,13 @@ static bool is_weak(const struct entry *version)
     return version->is_doubtful || (version->type == ENTRY_FILE && version->size == 0);
 }
 
+/* Each node compiles its own, and they differ only in the sandbox's path. Python checks that one is
+ * still valid before it uses it. */
+static bool is_python_cache(const char *path)
+{
+    return text_matches(path, "__pycache__/*.pyc|*/__pycache__/*.pyc");
+}
+
 static int contest(struct folder *folder, struct entry *change, size_t index, enum action *action,
                    struct strvec *contested, struct error *error)
 {
@@ -181,8 +188,9 @@ static int contest(struct folder *folder, struct entry *change, size_t index, en
                          "give them different names",
                          change->author, change->path);
     if (own->type == change->type &&
-        (own->type == ENTRY_LINK ? text_equal(own->target, change->target)
-                                 : have_same_bytes(staged, own->path))) {
+        (own->type == ENTRY_LINK
+             ? text_equal(own->target, change->target)
+             : is_python_cache(own->path) || have_same_bytes(staged, own->path))) {
         (void)unlink(staged);
         return 0;
     }

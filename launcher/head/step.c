@@ -277,7 +277,7 @@ static bool handle_output(void *data, const struct message *message)
     int rank = 0;
     int stream = 0;
     AUTO_STRBUF struct strbuf bytes = {0};
-    wire_range(message->body, &rank, OUTPUT_OF_LAUNCHER,
+    wire_range(message->body, &rank, OUTPUT_OF_SPAWNED,
                step->has_launched ? step->launch.layout->rank_count - 1 : -1);
     wire_range(message->body, &stream, STDOUT_FILENO, STDERR_FILENO);
     wire_strbuf(message->body, &bytes);

@@ -4,9 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/text.h"
 #include "cli/suggest.h"
 #include "mpi/runtime.h"
 
@@ -39,6 +41,7 @@ struct step_plan {
     struct strvec exports;
     struct transport transport;
     struct strvec warnings;
+    bool has_other_directories;
     bool warned_by_node; /* one is enough, as the others would say much the same */
 };
 
@@ -53,6 +56,8 @@ static void group_by_host(struct step_plan *plan, size_t count)
         }
         const size_t host = plan->parts[i].host = layout->host_count - 1;
         layout->hosts[host].node_count++;
+        plan->has_other_directories |=
+            host > 0 && !text_equal(identity->directory, plan->peers[0]->identity.directory);
         plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing};
     }
 }
@@ -91,6 +96,7 @@ void step_plan_write_order(const struct step_plan *plan, size_t index, struct wi
     struct step_order order = plan->order;
     struct share share = plan->is_simulated ? (struct share){0} : plan->shares[index];
     struct strvec folders = plan->nodes[plan->hosts[host].first].identity->shared_folders;
+    order.origin = order.from_script ? plan->local->identity.directory : NULL;
     step_order_wire(body, &order);
     wire_strvec(body, &folders);
     share_wire(body, &share);
@@ -160,6 +166,37 @@ static void choose_method(struct step_plan *plan, const struct request_node *cou
     plan->layout.mpi = users[0]->install.description;
 }
 
+static bool has_mpi_of(const struct resources *node, const struct resources *first)
+{
+    return node->install.kind == first->install.kind && node->install.major == first->install.major;
+}
+
+/* A host whose leader lacks the step's MPI has no ranks, and can have no daemon either. */
+static void count_spawn_slots(struct step_plan *plan)
+{
+    const struct resources *first = step_plan_resources(plan, 0);
+    bool may_spawn = false;
+    for (size_t i = 0; i < plan->step->node_count; i++)
+        may_spawn |= plan->nodes[i].rank_count > 0 && step_plan_resources(plan, i)->spawning;
+    if (!may_spawn || plan->step->method != METHOD_MPIRUN)
+        return;
+    for (size_t i = 0; i < plan->step->node_count; i++) {
+        const struct resources *own = step_plan_resources(plan, i);
+        const size_t leader = plan->hosts[plan->parts[i].host].first;
+        const int room = own->grant.cpus / MAX(own->request.threads_per_rank, 1);
+        const bool has_mpi =
+            has_mpi_of(own, first) && has_mpi_of(step_plan_resources(plan, leader), first);
+        plan->nodes[i].spawn_slots = MAX(plan->nodes[i].rank_count, has_mpi ? room : 0);
+    }
+}
+
+/* It leaves its node's other CPUs to its workers. */
+static bool is_lone_manager(const struct resources *first)
+{
+    return first->spawning == SPAWNING_LIKELY && first->request.ranks == 1 &&
+           !first->request.threads_per_rank;
+}
+
 /* The layout's nodes are shallow copies of the grants. */
 int step_plan_count_ranks(struct step_plan *plan, struct error *error)
 {
@@ -175,6 +212,8 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
                                           .request = resources->request,
                                           plan->shares[i].ranks,
                                           plan->shares[i].threads};
+        if (is_lone_manager(step_plan_resources(plan, 0)))
+            counts[i].request.threads_per_rank = 1;
     }
     if ((!plan->shares[0].is_counted && request_count(counts, count, error) < 0) ||
         check_one_mpi(plan, counts, error) < 0)
@@ -198,6 +237,7 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         plan->nodes[i].first_rank = layout->rank_count;
         layout->rank_count += grant->ranks;
     }
+    count_spawn_slots(plan);
     return programs_count(&plan->programs, layout->rank_count, error);
 }
 
@@ -233,7 +273,8 @@ static int place_simulated_host(const struct step_plan *plan, size_t h, struct e
     if (!topology ||
         plan_host(topology, host->nodes, host->node_count, NULL, &host->plan, error) < 0)
         return error_name_node(error, plan->nodes[plan->hosts[h].first].identity);
-    plan_widen(&host->plan, topology, host->nodes, host->node_count, plan->step->options->bind_level);
+    plan_widen(&host->plan, topology, host->nodes, host->node_count,
+               plan->step->options->bind_level);
     host->topology = plan->step->options->svg ? topology_export(topology) : NULL;
     return 0;
 }
@@ -311,7 +352,7 @@ static int choose_transport(struct step_plan *plan, struct error *error)
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct launch_node *node = &plan->nodes[i];
         const struct resources *resources = step_plan_resources(plan, i);
-        if (node->rank_count > 0)
+        if (node->rank_count > 0 || node->spawn_slots > 0)
             nodes[request.node_count++] = (struct transport_node){
                 .number = node->identity->number,
                 .host = (int)plan->parts[i].host,
@@ -361,6 +402,8 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum
         .threads = placed->nodes[index - host->first].threads,
         .input = input,
         .programs = plan->programs,
+        .spawn_slots = node->spawn_slots,
+        .has_other_directories = plan->has_other_directories,
         .keeps_going = plan->step->options->keep_going,
         .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count

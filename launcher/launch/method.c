@@ -37,12 +37,18 @@ enum method launch_method_choose(enum launch option, const struct resources *con
         return option == LAUNCH_MPIRUN ? METHOD_MPIRUN : METHOD_DIRECT;
     }
     const char *mpirun_reason = NULL;
+    bool seems_without_mpi = true;
     for (size_t i = 0; i < count; i++) {
         if (nodes[i]->install.kind == MPI_KIND_UNKNOWN) {
             *reason = xformat("node %d has no mpirun for the program", nodes[i]->grant.number);
             return METHOD_DIRECT;
         }
         mpirun_reason = mpirun_reason ? mpirun_reason : nodes[i]->mpirun_reason;
+        seems_without_mpi &= nodes[i]->seems_without_mpi;
+    }
+    if (seems_without_mpi) {
+        *reason = xstrdup("the command seems to use no MPI; --launch mpirun overrides that");
+        return METHOD_DIRECT;
     }
     *reason = mpirun_reason ? xstrdup(mpirun_reason)
                             : xformat("that is the default for %s", mpi_kind_name(mpi));

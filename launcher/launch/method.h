@@ -13,6 +13,7 @@ struct launch_node {
     const struct host_sharing *sharing; /* the same pointer for all nodes of a host */
     int first_rank;
     int rank_count;
+    int spawn_slots; /* as in struct assignment */
 };
 
 /* A planned step, as the head lends it to the method. */

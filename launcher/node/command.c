@@ -82,12 +82,14 @@ static void look_for_barriers(struct command_traits *traits, const char *text)
 
 static void look_for_spawn(struct command_traits *traits, const char *name, const char *text)
 {
-    static const char *const signs[] = {".Spawn",     "mpi4py.futures", "import futures",
-                                        "Comm_spawn", "comm.spawn",     "Publish_name",
-                                        "Lookup_name"};
+    static const char *const signs[] = {".Spawn",         "MPIPoolExecutor", "mpi4py.futures",
+                                        "import futures", "Comm_spawn",      "comm.spawn",
+                                        "Publish_name",   "Lookup_name"};
     for (size_t i = 0; i < LENGTH(signs); i++)
         if (strstr(text, signs[i]))
-            keep_first(&traits->spawner, name);
+            keep_first(&traits->spawner, basename(name));
+    if (strstr(text, "MPIPoolExecutor"))
+        keep_first(&traits->pool_script, name);
 }
 
 /* Returns the words that a variable at the start of a command stands for, then the rest. */
@@ -212,8 +214,8 @@ static void inspect_interpreter(struct inspection *inspection, char *const *word
         if (text_matches(*word, "*.py|*.pl|*.jl|*.R") && read_start(inspection, *word, &script))
             look_for_container_call(inspection->traits, strbuf_text(&script));
         look_for_barriers(inspection->traits, strbuf_text(&script));
-        look_for_spawn(inspection->traits, basename(*word), strbuf_text(&script));
-        look_for_spawn(inspection->traits, basename(words[0]), *word);
+        look_for_spawn(inspection->traits, *word, strbuf_text(&script));
+        look_for_spawn(inspection->traits, words[0], *word);
     }
 }
 
@@ -266,7 +268,7 @@ static void inspect_file(struct inspection *inspection, char *const *words)
             keep_first(&inspection->traits->interpreter, name);
             look_for_container_call(inspection->traits, text.data);
             look_for_barriers(inspection->traits, text.data);
-            look_for_spawn(inspection->traits, basename(words[0]), text.data);
+            look_for_spawn(inspection->traits, words[0], text.data);
         }
         return;
     }
@@ -317,6 +319,7 @@ void command_traits_release(struct command_traits *traits)
     free(traits->interpreter);
     free(traits->unknown);
     free(traits->spawner);
+    free(traits->pool_script);
     for (size_t i = 0; i < traits->program_count; i++) {
         free(traits->programs[i].path);
         free(traits->programs[i].library_path);

@@ -4,8 +4,8 @@
 #ifndef NODE_COMMAND_H
 #define NODE_COMMAND_H
 
-#include "node/program.h"
 #include "proto/programs.h"
+#include "ranks/program.h"
 
 /* A compiled program. */
 struct command_program {
@@ -20,6 +20,7 @@ struct command_traits {
     char *interpreter;                /* of another language than the shell's */
     char *unknown;                    /* a command that could not be found */
     char *spawner;                    /* a script that seems to start or look up MPI processes */
+    char *pool_script;                /* one that uses mpi4py.futures, as it was named */
     bool clears_env;                  /* it has `env -i` */
     bool uses_engine;                 /* such as Podman, which passes no variable on unasked */
     bool needs_pmi_descriptor;        /* it names PMI_FD, or leaves the host's network */

@@ -3,6 +3,7 @@
 #include "node/launch_needs.h"
 
 #include "base/alloc.h"
+#include "mpi/runtime.h"
 #include "node/spawn_guess.h"
 
 /* Where the ranks bring their own MPI, the user's settings are read as one of its kind would. */
@@ -26,21 +27,61 @@ static int read_request(struct step_context *step, struct mpirun_input input, st
     return 0;
 }
 
+static bool is_opaque(const struct step_context *step, const struct command_traits *command)
+{
+    return command->interpreter || command->unknown || step->resources.in_container;
+}
+
+/* `spawner` is NULL if none was found. Python can spawn from any module, which is not read. */
+static void expect_spawning(struct step_context *step, const struct command_traits *command,
+                            const char *spawner)
+{
+    struct resources *resources = &step->resources;
+    const struct mpi_runtime *runtime = mpi_runtime_of(resources->install.kind);
+    if (!runtime || !runtime->wrap_spawns || step->options.spawn == SPAWN_NO ||
+        step->options.launch == LAUNCH_DIRECT)
+        return;
+    if (spawner || options_say_spawn(&step->options))
+        resources->spawning = SPAWNING_LIKELY;
+    else if (command->interpreter)
+        resources->spawning = SPAWNING_POSSIBLE;
+    if (spawner)
+        strvec_pushf(&resources->notes,
+                     "%s seems to spawn processes, so they get the step's other CPUs; --spawn no "
+                     "overrides that.",
+                     spawner);
+}
+
+/* mpirun would take longer than many a step of an ensemble. */
+static bool seems_without_mpi(const struct step_context *step, const struct command_traits *command)
+{
+    return step->from_script && options_are_exact(&step->options) && !step->options.check &&
+           step->mpi_use == MPI_USE_UNKNOWN && !is_opaque(step, command);
+}
+
+static int refuse_without_mpi(const struct options *options, struct error *error)
+{
+    if (options->mpi != MPI_KIND_NONE ||
+        (options->launch != LAUNCH_MPIRUN && options->spawn != SPAWN_YES))
+        return 0;
+    return error_set_status(error, STATUS_USAGE, "%s needs an MPI; leave out it or --mpi none",
+                            options->launch == LAUNCH_MPIRUN ? "--launch mpirun" : "--spawn yes");
+}
+
 int launch_needs_survey(struct step_context *step, const struct command_traits *command,
                         struct error *error)
 {
     struct resources *resources = &step->resources;
     const enum launch launch = step->options.launch;
     if (resources->install.kind == MPI_KIND_NONE)
-        return launch == LAUNCH_MPIRUN && step->options.mpi == MPI_KIND_NONE
-                   ? error_set_status(error, STATUS_USAGE,
-                                      "--launch mpirun needs an MPI; leave out it or --mpi none")
-                   : 0;
+        return refuse_without_mpi(&step->options, error);
     const struct mpirun_input input = {&resources->install, &step->options.mpirun_arguments,
                                        &step->options.mca, &step->env, step->local->workspace.self};
     if (read_request(step, input, error) < 0)
         return -1;
-    AUTO_FREE char *obstacle = mpi_direct_find_obstacle(&input, &step->mpirun_request);
+    AUTO_FREE char *obstacle = step->options.spawn == SPAWN_YES
+                                   ? xstrdup("--spawn yes")
+                                   : mpi_direct_find_obstacle(&input, &step->mpirun_request);
     if (obstacle && resources->install.kind == MPI_KIND_UNKNOWN)
         return error_set_status(error, STATUS_USAGE,
                                 "%s cannot be honoured, as this node has no mpirun for the "
@@ -51,9 +92,14 @@ int launch_needs_survey(struct step_context *step, const struct command_traits *
                                 "%s cannot be honoured without mpirun; leave it out, or use "
                                 "--launch mpirun",
                                 obstacle);
-    if (launch != LAUNCH_AUTO || !mpi_direct_is_default(resources->install.kind))
+    const bool guesses = step->options.spawn != SPAWN_YES && step->options.spawn != SPAWN_NO;
+    const char *spawner = guesses ? spawn_find(command) : NULL;
+    expect_spawning(step, command, spawner);
+    if (launch != LAUNCH_AUTO)
         return 0;
-    const char *spawner = obstacle ? NULL : spawn_find(command);
+    resources->seems_without_mpi = !obstacle && !spawner && seems_without_mpi(step, command);
+    if (!mpi_direct_is_default(resources->install.kind))
+        return 0;
     if (obstacle)
         resources->mpirun_reason = xformat("only it can honour %s", obstacle);
     else if (spawner)

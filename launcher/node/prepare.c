@@ -10,6 +10,37 @@
 #include "base/text.h"
 #include "bind/binding.h"
 
+/* Returns whether it has changed `path`. */
+static bool localize(char **path, const char *origin, const char *own)
+{
+    const char *rest = *path ? text_after(*path, origin) : NULL;
+    if (!rest || (*rest && *rest != '/') || file_exists("%s", *path) ||
+        !file_exists("%s%s", own, rest))
+        return false;
+    AUTO_FREE char *old = *path;
+    *path = xformat("%s%s", own, rest);
+    return true;
+}
+
+/* Scripts and build tools name files by absolute paths, which lead into the head's sandbox. Where
+ * such a path leads nowhere, this node's copy is meant. */
+static void localize_paths(struct step_context *step, const char *origin)
+{
+    const char *own = step->local->identity.directory;
+    const struct programs *programs = &step->options.programs;
+    bool has_changed = localize(&step->options.wdir, origin, own);
+    for (struct program *program = programs->items; program < programs->items + programs->count;
+         program++) {
+        has_changed |= localize(&program->wdir, origin, own);
+        for (char **word = program->argv.items; *word; word++)
+            has_changed |= !text_equal(*word, origin) && localize(word, origin, own);
+    }
+    if (has_changed)
+        strvec_push(&step->resources.notes,
+                    "paths of the command that lead into node 0's sandbox "
+                    "are taken to mean the node's own copies; --files end overrides that.");
+}
+
 int prepare_adopt_order(struct step_context *step, const struct step_order *order,
                         struct error *error)
 {
@@ -20,6 +51,8 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
         return -1;
     programs_copy(&step->options.programs,
                   order->from_script ? &order->programs : &local->options->programs);
+    if (order->origin && step->options.files == FILES_AUTO && step->options.programs.count > 0)
+        localize_paths(step, order->origin);
     strvec_extend(&step->env, &local->env);
     strvec_extend(&step->user_env, &local->user_env);
     env_apply(&step->env, &order->env_changes);
@@ -125,6 +158,26 @@ static int find_command(struct step_context *step, size_t index, struct error *e
     return command->path ? 0 : -1;
 }
 
+/* The workers of mpi4py.futures load the manager's script by its absolute path, which on another
+ * host does not exist. This path means the same in every sandbox. */
+static void name_script_for_workers(struct step_context *step, const char *script)
+{
+    struct command *command = &step->commands[0];
+    struct strvec *argv = &step->options.programs.items[0].argv;
+    if (!script || script[0] == '/' || !step->assignment.has_other_directories ||
+        !step->assignment.spawn_slots || !command->path ||
+        !file_exists("%s/%s", command->directory, script))
+        return;
+    for (size_t i = 0; i < argv->count; i++) {
+        char **word = i == 0 ? &command->path : &argv->items[i];
+        if (text_equal(argv->items[i], script)) {
+            free(*word);
+            *word = xformat("/proc/self/cwd/%s", script);
+            return;
+        }
+    }
+}
+
 /* Only the programs of this node's ranks need be here. */
 int prepare_find_programs(struct step_context *step, const struct guesses *guesses,
                           struct error *error)
@@ -145,6 +198,7 @@ int prepare_find_programs(struct step_context *step, const struct guesses *guess
          i <= programs_find(&assignment->programs, last_rank); i++)
         if (find_command(step, i, error) < 0)
             return -1;
+    name_script_for_workers(step, guesses->command.pool_script);
     return 0;
 }
 

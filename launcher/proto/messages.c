@@ -82,6 +82,7 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     programs_wire(wire, &order->programs);
     wire_strvec(wire, &order->env_changes);
     wire_optional_string(wire, &order->directory);
+    wire_optional_string(wire, &order->origin);
     rlimits_wire(wire, &order->script_limits);
     rlimits_wire(wire, &order->limits);
 }
@@ -92,6 +93,7 @@ void step_order_release(struct step_order *order)
     programs_release(&order->programs);
     strvec_release(&order->env_changes);
     free(order->directory);
+    free(order->origin);
 }
 
 static uint64_t pipe_inode(pid_t process, int fd)
@@ -151,6 +153,8 @@ void resources_wire(struct wire *wire, struct resources *resources)
     output_style_wire(wire, &resources->output);
     wire_range(wire, &resources->protocols, 0, MPI_PROTOCOL_ALL);
     wire_optional_string(wire, &resources->mpirun_reason);
+    wire_bool(wire, &resources->seems_without_mpi);
+    WIRE_ENUM(wire, &resources->spawning, SPAWNING_LIKELY);
     wire_bool(wire, &resources->in_container);
     wire_int(wire, &resources->reachable_folders);
     wire_strvec(wire, &resources->notes);
@@ -203,6 +207,8 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
     WIRE_ENUM(wire, &assignment->input, INPUT_RELAYED);
     programs_wire(wire, &assignment->programs);
+    wire_range(wire, &assignment->spawn_slots, 0, MAX_HOST_RANKS);
+    wire_bool(wire, &assignment->has_other_directories);
     wire_bool(wire, &assignment->keeps_going);
     wire_bool(wire, &assignment->has_devices);
     WIRE_ENUM(wire, &assignment->method, METHOD_DIRECT);

@@ -17,6 +17,7 @@
 /* The first argument with which htmpirun starts itself. */
 #define ROLE_NODE "--internal-node"
 #define ROLE_PROXY "--internal-proxy"
+#define ROLE_SPAWN "--internal-spawn"
 #define ROLE_PMIX "--internal-pmix"
 #define ROLE_ENVIRONMENT "--internal-environment"
 
@@ -60,7 +61,7 @@ enum message_type {
 };
 
 /* In MSG_OUTPUT, in place of a rank. */
-enum { OUTPUT_OF_RUNTIME = -1, OUTPUT_OF_LAUNCHER = -2 };
+enum { OUTPUT_OF_RUNTIME = -1, OUTPUT_OF_LAUNCHER = -2, OUTPUT_OF_SPAWNED = -3 };
 
 /* How to reach the head. */
 struct invitation {
@@ -113,6 +114,7 @@ struct step_order {
     struct programs programs;
     struct strvec env_changes;
     char *directory;              /* relative to each node's own, or absolute; or NULL */
+    char *origin;                 /* the directory in which the script started; or NULL */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };
@@ -145,6 +147,9 @@ struct share {
 void share_wire(struct wire *wire, struct share *share);
 void share_release(struct share *share);
 
+/* Whether a step's ranks will call MPI_Comm_spawn, and the launcher can place those processes. */
+enum spawning { SPAWNING_NONE, SPAWNING_POSSIBLE, SPAWNING_LIKELY };
+
 /* What a node brings to a step. */
 struct resources {
     struct request request;
@@ -155,6 +160,8 @@ struct resources {
     struct output_style output; /* as mpirun was asked for */
     int protocols;              /* enum mpi_protocol, or'ed: those that its ranks may speak */
     char *mpirun_reason;        /* why they had better be started by mpirun; or NULL */
+    bool seems_without_mpi;     /* and is one of many steps, which should start fast */
+    enum spawning spawning;
     bool in_container;
     int reachable_folders; /* a bit for each of the leader's shared folders */
     struct strvec notes;
@@ -210,6 +217,8 @@ struct assignment {
     int threads;
     enum input input;
     struct programs programs; /* counted, if there are several; otherwise none */
+    int spawn_slots; /* processes that it has room for, with its ranks; 0 if none are spawned */
+    bool has_other_directories; /* another host's working directory differs from the first's */
     bool keeps_going;
     bool has_devices;        /* as in struct transport */
     struct plan plan;        /* its own ranks */

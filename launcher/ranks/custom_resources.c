@@ -34,7 +34,7 @@ static void deal(const struct rank_context *rank, struct strvec *env)
 {
     const struct strvec *options = &rank->step->options.resources;
     const size_t position = (size_t)rank->plan->local_rank;
-    const size_t ranks = rank->step->assignment.plan.count;
+    const size_t ranks = rank->local_count;
     for (size_t o = 0; o < options->count; o++) {
         AUTO_STRVEC struct strvec ids = {0};
         AUTO_STRVEC struct strvec own = {0};

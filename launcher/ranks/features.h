@@ -9,6 +9,8 @@ struct rank_context {
     const struct rank_plan *plan;
     size_t index; /* on this node */
     int number;
+    int world_size;
+    size_t local_count; /* of the places on this node */
     const struct command *command;
 };
 

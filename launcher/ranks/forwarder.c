@@ -30,7 +30,7 @@ struct stream {
     struct watch watch;
     struct timer partial_line;
     int number;
-    int rank; /* or OUTPUT_OF_RUNTIME */
+    int rank; /* or OUTPUT_OF_RUNTIME or OUTPUT_OF_SPAWNED */
     struct strbuf unsent;
     LIST_ENTRY(stream) link;
 };
@@ -173,7 +173,7 @@ static int stream_open(struct forwarder *forwarder, int rank, int number, bool t
 int forwarder_start(struct forwarder *forwarder, int rank, struct process *process,
                     const struct child *child, struct error *error)
 {
-    const bool terminal = rank >= 0 && !forwarder->step->options.no_pty;
+    const bool terminal = rank != OUTPUT_OF_RUNTIME && !forwarder->step->options.no_pty;
     AUTO_CLOSE int out = stream_open(forwarder, rank, STDOUT_FILENO, terminal);
     AUTO_CLOSE int err = out < 0 ? -1 : stream_open(forwarder, rank, STDERR_FILENO, false);
     if (err < 0)

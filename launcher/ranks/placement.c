@@ -19,7 +19,7 @@ static void export_gpus(const struct rank_context *rank, struct strvec *env)
 
     /* A host's daemon counts over all of its slots, but the rank sees the GPUs of one. */
     if (grant->gpus_by_local_rank && grant->gpus.count > 0)
-        mpi_set_local_rank(env, rank->plan->local_rank, (int)rank->step->assignment.plan.count);
+        mpi_set_local_rank(env, rank->plan->local_rank, (int)rank->local_count);
 
     AUTO_STRVEC struct strvec addresses = {0};
     for (size_t i = 0; i < rank->plan->gpu_count; i++) {
@@ -40,7 +40,7 @@ static void export_place(const struct rank_context *rank, struct strvec *env)
         env_apply(&user_env, rank->command->exports);
     env_set(env, "PWD", rank->command->directory);
     env_setf(env, "HTMPI_RANK", "%d", rank->number);
-    env_setf(env, "HTMPI_SIZE", "%d", step->assignment.job_size);
+    env_setf(env, "HTMPI_SIZE", "%d", rank->world_size);
     env_setf(env, "HTMPI_LOCAL_RANK", "%d", rank->plan->local_rank);
     env_setf(env, "HTMPI_NODE", "%d", rank->plan->node);
     env_set(env, "HTMPI_RANK_CPUS", cpus);

@@ -33,6 +33,8 @@ struct ranks {
     int input;
     struct rank_hooks hooks;
     void *data;
+    void (*pass_signal)(void *data, struct signal_notice notice);
+    void *pass_data;
 
     struct timer tick; /* while ranks are being stopped, or their leftovers waited for */
     double last_tick;
@@ -150,6 +152,8 @@ void ranks_signal(struct ranks *ranks, struct signal_notice notice)
         return;
     if (notice.stops && !ranks->state.stopping)
         begin_stopping(ranks);
+    if (ranks->pass_signal)
+        ranks->pass_signal(ranks->pass_data, notice);
     if (ranks->state.done)
         return;
     if (notice.signal == SIGKILL) {
@@ -162,6 +166,13 @@ void ranks_signal(struct ranks *ranks, struct signal_notice notice)
                   : notice.typed ? has_heard_terminal
                                  : leftovers_is_filter);
     check_done(ranks);
+}
+
+void ranks_on_signal(struct ranks *ranks, void (*pass)(void *data, struct signal_notice notice),
+                     void *data)
+{
+    ranks->pass_signal = pass;
+    ranks->pass_data = data;
 }
 
 static void report_failure(struct ranks *ranks, struct failure failure)
@@ -188,31 +199,51 @@ void ranks_abort(struct ranks *ranks, size_t index, enum cause cause, const stru
     report_failure(ranks, (struct failure){cause, .rank = rank->context.number, .error = *error});
 }
 
-static struct failure describe_failure(const struct rank *rank, struct rank_end end)
+/* Leaves the rank at -1. */
+static struct failure describe_failure(const char *name, const struct command *command,
+                                       int wait_status, bool has_lost_runtime)
 {
-    const int status = child_exit_status(rank->process.wait_status);
-    struct failure failure = {CAUSE_RANK_EXIT, .rank = rank->context.number};
+    const int status = child_exit_status(wait_status);
+    struct failure failure = {CAUSE_RANK_EXIT, .rank = -1};
     if (status == 0) {
-        error_set_status(&failure.error, 1, "rank %d exited without MPI_Finalize; see its output",
-                         failure.rank);
+        error_set_status(&failure.error, 1, "%s exited without MPI_Finalize; see its output", name);
         return failure;
     }
-    AUTO_FREE char *how = child_describe_end(rank->process.wait_status);
+    AUTO_FREE char *how = child_describe_end(wait_status);
     const char *advice = "see its output";
     if (status == STATUS_NOT_FOUND)
         advice = "a library or command that it needs may be missing on this node";
     else if (status == STATUS_SIGNAL + SIGKILL)
         advice = "it may have run out of memory";
-    error_set_status(&failure.error, status, "rank %d (%s) %s; %s", failure.rank,
-                     rank->context.command->argv->items[0], how, advice);
+    error_set_status(&failure.error, status, "%s (%s) %s; %s", name, command->argv->items[0], how,
+                     advice);
 
     /* Losing a peer makes a rank exit, abort or break its pipe, but not crash. */
     if (status > STATUS_SIGNAL && status < STATUS_SIGNAL + NSIG &&
         status != STATUS_SIGNAL + SIGABRT && status != STATUS_SIGNAL + SIGPIPE)
         failure.cause = CAUSE_CERTAIN;
-    else if (end.has_lost_runtime)
+    else if (has_lost_runtime)
         failure.cause = CAUSE_LOST_PEER;
     return failure;
+}
+
+/* Returns whether it is tolerated. */
+static bool judge_failure(struct ranks *ranks, struct failure failure)
+{
+    const bool is_planned =
+        failure.error.status == ranks->step->local->slot.outputs.checkpoint_code;
+    failure.tolerated =
+        (ranks->step->assignment.keeps_going || is_planned) && !ranks->state.stopping;
+    if (failure.tolerated)
+        failure.cause = CAUSE_RANK_EXIT;
+    report_failure(ranks, failure);
+    return failure.tolerated;
+}
+
+bool ranks_fail_other(struct ranks *ranks, const char *name, const struct command *command,
+                      int wait_status, bool has_lost_runtime)
+{
+    return judge_failure(ranks, describe_failure(name, command, wait_status, has_lost_runtime));
 }
 
 static void report_end(const struct rank *rank, struct rank_end end)
@@ -223,15 +254,11 @@ static void report_end(const struct rank *rank, struct rank_end end)
             ranks->hooks.succeeded(ranks->data, rank->context.index);
         return;
     }
-    struct failure failure = describe_failure(rank, end);
-    const bool is_planned =
-        failure.error.status == ranks->step->local->slot.outputs.checkpoint_code;
-    failure.tolerated =
-        (ranks->step->assignment.keeps_going || is_planned) && !ranks->state.stopping;
-    if (failure.tolerated)
-        failure.cause = CAUSE_RANK_EXIT;
-    report_failure(ranks, failure);
-    if (failure.tolerated && ranks->hooks.tolerated)
+    AUTO_FREE char *name = xformat("rank %d", rank->context.number);
+    struct failure failure = describe_failure(name, rank->context.command,
+                                              rank->process.wait_status, end.has_lost_runtime);
+    failure.rank = rank->context.number;
+    if (judge_failure(ranks, failure) && ranks->hooks.tolerated)
         ranks->hooks.tolerated(ranks->data, rank->context.index);
 }
 
@@ -354,7 +381,8 @@ void ranks_assign(struct ranks *ranks, int input)
     for (size_t i = 0; i < count; i++) {
         ranks->items[i] = (struct rank){
             ranks,
-            {ranks->step, &assignment->plan.ranks[i], i, assignment->first_rank + (int)i},
+            {ranks->step, &assignment->plan.ranks[i], i, assignment->first_rank + (int)i,
+             assignment->job_size, count},
             {ranks->step->local->loop, on_rank_end, .data = &ranks->items[i]},
         };
         ranks->processes[i] = &ranks->items[i].process;

@@ -63,6 +63,15 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch);
 /* Of the signals that stop ranks, only the first is passed on, and SIGKILL. */
 void ranks_signal(struct ranks *ranks, struct signal_notice notice);
 
+/* `pass`, which may be NULL, gets each signal that is passed on, for processes that are no ranks.
+ */
+void ranks_on_signal(struct ranks *ranks, void (*pass)(void *data, struct signal_notice notice),
+                     void *data);
+
+/* Reports the failure of such a process as a rank's would be. Returns whether the step goes on. */
+bool ranks_fail_other(struct ranks *ranks, const char *name, const struct command *command,
+                      int wait_status, bool has_lost_runtime);
+
 /* Both tell the head and stop this node's ranks. After an abort the rank's own status is ignored.
  */
 void ranks_fail(struct ranks *ranks, enum cause cause, const struct error *error);

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
@@ -42,7 +43,24 @@ static void format_hostfile(const struct mpi_map *map, struct strbuf *out)
 {
     for (size_t i = 0; i < map->share_count; i++) {
         AUTO_FREE char *name = host_name(i);
-        strbuf_addf(out, "%s slots=%d\n", name, map->share_sizes[i]);
+        strbuf_addf(out, "%s slots=%d\n", name,
+                    (map->share_slots ? map->share_slots : map->share_sizes)[i]);
+    }
+}
+
+/* A line for each rank in turn, and then one for each slot that is left. This mapper does not know
+ * "localhost". */
+static void format_sequence(const struct mpi_map *map, struct strbuf *out)
+{
+    struct utsname self = {0};
+    uname(&self);
+    for (int is_spare = 0; is_spare <= 1; is_spare++) {
+        for (size_t i = 0; i < map->share_count; i++) {
+            AUTO_FREE char *name = host_name(i);
+            int count = is_spare ? map->share_slots[i] - map->share_sizes[i] : map->share_sizes[i];
+            while (count-- > 0)
+                strbuf_addf(out, "%s\n", i == 0 ? self.nodename : name);
+        }
     }
 }
 
@@ -72,10 +90,48 @@ static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
 /* PRRTE's binding reaches only the proxies, but it is also what tells a rank of Open MPI 5 that it
  * is bound. One that is not told takes libfabric's adapters in turn instead of the nearest, and
  * knows no neighbours in its NUMA node. PRRTE fails on a core that its daemon cannot see, so it
- * binds only where all are seen. */
-static const char *choose_prrte_binding(const struct mpi_map *map)
+ * binds only where all are seen. Nor does it spawn onto a host whose cores are all bound. */
+static const char *choose_prrte_binding(const struct mpi_job *job)
 {
-    return map->cpus.count > 0 ? "core:overload-allowed:if-supported" : "none";
+    const bool binds = job->map->cpus.count > 0 && (!job->map->share_slots || job->needs_locality);
+    return binds ? "core:overload-allowed:if-supported" : "none";
+}
+
+/* Spawned processes go to the slots that are free, and then round the hosts again. */
+static void allow_spawning(const struct mpi_job *job, struct strvec *changes)
+{
+    bool oversubscribes = true;
+    for (size_t i = 0; i < job->arguments->count; i++)
+        oversubscribes &= !text_matches(job->arguments->items[i], "*-nooversubscribe");
+    if (uses_prrte(job->install)) {
+        strvec_pushf(changes, "PRTE_MCA_rmaps_default_mapping_policy=slot%s",
+                     oversubscribes ? ":oversubscribe" : "");
+        strvec_push(changes, "PRTE_MCA_hwloc_default_binding_policy=none");
+        return;
+    }
+    strvec_pushf(changes, "OMPI_MCA_rmaps_base_oversubscribe=%d", oversubscribes);
+    strvec_push(changes, "OMPI_MCA_orte_set_default_slots=1"); /* of a host that is named once */
+}
+
+/* Formats one of which only the hosts count, for a PRRTE (5) that binds nothing. */
+static void format_rank_hosts(const struct mpi_map *map, struct strbuf *out)
+{
+    for (size_t i = 0, rank = 0; i < map->share_count; i++)
+        for (int j = 0; j < map->share_sizes[i]; j++)
+            strbuf_addf(out, "rank %zu=+n%zu slot=0\n", rank++, i);
+}
+
+/* ORTE (4) would hold spawned processes to a rankfile too. */
+static int push_sequence(const struct mpi_job *job, struct strvec *arguments, struct error *error)
+{
+    AUTO_STRBUF struct strbuf hosts = {0};
+    AUTO_FREE char *hostfile = NULL;
+    format_sequence(job->map, &hosts);
+    if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
+        return -1;
+    strvec_pushl(arguments, "--default-hostfile", hostfile, "--map-by", "seq", "--bind-to", "none",
+                 NULL);
+    return 0;
 }
 
 static int push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error)
@@ -84,20 +140,28 @@ static int push_mapping(const struct mpi_job *job, struct strvec *arguments, str
     AUTO_STRBUF struct strbuf ranks = {0};
     AUTO_FREE char *hostfile = NULL;
     AUTO_FREE char *rankfile = NULL;
+    if (job->map->share_slots && !uses_prrte(job->install))
+        return push_sequence(job, arguments, error);
     format_hostfile(job->map, &hosts);
     if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
         return -1;
     strvec_pushl(arguments, "--hostfile", hostfile, NULL);
 
-    if (!format_rankfile(job, &ranks)) {
+    const bool has_cpus = format_rankfile(job, &ranks);
+    if (!has_cpus && !job->map->share_slots) {
         /* Mapping by slot fills host after host, which gives the ranks the same order. */
         strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
         return 0;
     }
+    if (!has_cpus) {
+        strbuf_release(&ranks);
+        format_rank_hosts(job->map, &ranks);
+    }
     if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
         return -1;
     if (uses_prrte(job->install)) {
-        strvec_pushl(arguments, "--bind-to", choose_prrte_binding(job->map), "--map-by", NULL);
+        strvec_pushl(arguments, "--bind-to", has_cpus ? choose_prrte_binding(job) : "none",
+                     "--map-by", NULL);
         strvec_pushf(arguments, "rankfile:file=%s", rankfile);
     } else {
         strvec_pushl(arguments, "--mca", "rmaps_rank_file_physical", "1", "--rankfile", rankfile,
@@ -137,6 +201,8 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
                    struct error *error)
 {
     push_mpirun_settings(job, changes);
+    if (job->map->share_slots)
+        allow_spawning(job, changes);
     /* Running as root is allowed, since whoever starts htmpirun as root has chosen to. */
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", NULL);
     /* Keeps prted (5) from forking, which would put the real daemon out of its launcher's reach. */
@@ -224,11 +290,23 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
     mpi_suggest(node, changes, "PMIX_MCA_psec", node->mixed_users ? "none" : NULL);
     if (prrte) {
         mpi_suggest(node, changes, "PRTE_MCA_prte_keep_fqdn_hostnames", "1");
+        /* PMIx 5.0 crashes a daemon of several programs if its own parameter file sets anything
+         * that looks like Open MPI's, as Debian's does. */
+        mpi_suggest(node, changes, "PMIX_MCA_mca_base_param_files",
+                    node->has_several_programs ? "none" : NULL);
         return;
     }
     /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save. */
     strvec_push(changes, "OMPI_MCA_odls_base_sigkill_timeout=0");
     skip_unused_components(node, changes);
+}
+
+static void wrap_spawns(const struct mpi_install *install, const char *wrapper,
+                        struct strvec *changes)
+{
+    strvec_pushf(changes, "%s=%s",
+                 uses_prrte(install) ? "PRTE_MCA_odls_base_exec_agent" : "OMPI_MCA_orte_fork_agent",
+                 wrapper);
 }
 
 /* Where `phrase` ends in `output`, or NULL. */
@@ -275,6 +353,9 @@ static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagn
 
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
+    .wrap_spawns = wrap_spawns,
+    .size_variable = "OMPI_COMM_WORLD_SIZE",
+    .host_rank_variable = "OMPI_COMM_WORLD_NODE_RANK",
     .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
     .lost_peer_status = OPENMPI_ERR_UNKNOWN,
     .command = command,

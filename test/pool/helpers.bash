@@ -28,6 +28,7 @@
 # Hosts. What a test changes on one stays until the file ends, unless it is undone with `defer`.
 #   on HOST COMMAND...            as root;  as_user COMMAND...  as the submitter, in the test's folder
 #   $(pool root HOST)/PATH        a host's file;  $SHARED  is /shared of every host
+#   vary_sandboxes HOST           gives its sandboxes other paths than the other hosts' have
 #   allow_ssh                     puts ssh back on every host, for this test
 #
 # Jobs. A test runs in its own submit folder, where output, error and returned files arrive.
@@ -193,6 +194,11 @@ teardown_file() {
 }
 
 # Jobs
+
+# A sandbox is named after its starter's process id, and each host counts those from 1.
+vary_sandboxes() {
+    on "$1" sh -c 'echo 5000 >/proc/sys/kernel/ns_last_pid'
+}
 
 use_mpi() {
     MPI=$1

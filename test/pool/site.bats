@@ -113,12 +113,23 @@ has_completed() {
     assert_has out.0 'the script itself ran'
 }
 
-@test "other scripts, other universes and jobs with mpirun options are left alone" {
+@test "other scripts, other universes and jobs with unknown options of mpirun are left alone" {
     link_configuration
     assert_left_alone my-openmpiscript
     assert_left_alone openmpiscript 'universe = vanilla'
-    assert_left_alone openmpiscript 'arguments = --mca btl tcp,self probe'
-    assert_left_alone openmpiscript "arguments = \"'-np' 2 probe\""
+    assert_left_alone openmpiscript 'arguments = --mca plm_rsh_agent rsh probe'
+    assert_left_alone openmpiscript 'arguments = -n 2 --map-by dist probe'
+    assert_left_alone openmpiscript "arguments = \"'-np' 2 '--xterm' 1 probe\""
+}
+
+@test "a job that begins with known options of mpirun is moved, and they keep their meaning" {
+    link_configuration
+    submit_script openmpiscript 'request_cpus = 2' "arguments = \"--mca btl tcp,self,sm \
+        --oversubscribe -x 'WHO=a b' --map-by ppr:2:node:PE=1 --bind-to core '-c' 1 probe : probe\""
+    assert_equal "$(job_attribute Cmd)" /usr/bin/htmpirun
+    wait_job
+    assert_exit 0
+    assert_ranks '[sort_by(.rank)[].env.WHO] | .[0] == "a b" and length > 1 and (.[1:] | all(. == null))'
 }
 
 @test "the warn-only stage warns at submission and moves nothing" {

@@ -22,6 +22,7 @@
 #include "launch/direct/edge.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
+#include "launch/mpirun/spawned.h"
 #include "launch/plain.h"
 #include "launch/pmix/order.h"
 #include "net/dial.h"
@@ -34,7 +35,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {7, "580c68ba7199e52e27e1209cd333c3de"};
+} RECORDED = {7, "5ea6ee833bf0503a14df089e09e1c066"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -88,7 +89,7 @@ static void add_numbers(struct samples *samples)
         MSG_REPLY, MSG_JOIN, MSG_SETUP_DONE, MSG_FATAL, MSG_SIGNALLED, MSG_PING, MSG_BYE, MSG_STEP,
         MSG_PLACE, MSG_ASSIGN, MSG_CREDIT, MSG_SIGNAL, MSG_END, MSG_STARTED, MSG_OUTPUT, MSG_FAILED,
         MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_CAPACITY, MSG_INPUT, MSG_OF_LAUNCH_METHOD,
-        INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
+        MSG_SPAWN, SPAWN_DECLINED, OUTPUT_OF_SPAWNED, INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
         MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
@@ -159,6 +160,7 @@ static void add_step_messages(struct samples *samples)
                                .programs = PROGRAMS,
                                .env_changes = WORDS("env_changes"),
                                .directory = TEXT("directory"),
+                               .origin = TEXT("origin"),
                                .script_limits = sample_limits(8),
                                .limits = sample_limits(9)};
     struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10};
@@ -240,6 +242,8 @@ static void add_resources(struct samples *samples)
                    .merge = flag(samples, 3)},
         .protocols = MPI_PROTOCOL_PMIX,
         .mpirun_reason = TEXT("mpirun_reason"),
+        .seems_without_mpi = flag(samples, 5),
+        .spawning = SPAWNING_LIKELY,
         .in_container = flag(samples, 4),
         .reachable_folders = 26,
         .notes = WORDS("notes"),
@@ -272,6 +276,8 @@ static void add_plans(struct samples *samples)
                                     .job_size = 37,
                                     .first_rank = 38,
                                     .threads = 39,
+                                    .spawn_slots = 156,
+                                    .has_other_directories = flag(samples, 1),
                                     .input = INPUT_RELAYED,
                                     .programs = PROGRAMS,
                                     .keeps_going = flag(samples, 3),
@@ -299,13 +305,17 @@ static void add_launch_messages(struct samples *samples)
     struct mpi_map map = {.share_sizes = (int[]){40, 41},
                           .share_count = 2,
                           .rank_count = 42,
+                          .share_slots = (int[]){154, 155},
                           .program_sizes = (int[]){142, 143},
                           .program_count = 2,
                           .cores = WORDS("cores"),
                           .cpus = WORDS("cpus")};
-    struct route route = {.first_rank = 43, .rank_count = 44, .socket = TEXT("socket")};
+    struct route route = {43, 44, flag(samples, 1), TEXT("socket"), TEXT("directory")};
+    struct spawn_order order = {WORDS("argv"), WORDS("env_changes"), TEXT("directory"), 152,
+                                153,           flag(samples, 2)};
     struct roster roster = {MPI_KIND_MPICH, &route, 1};
     ADD(samples, mpi_map, &map, mpi_map_release);
+    ADD(samples, spawn_order, &order, spawn_order_release);
     ADD(samples, roster, &roster, roster_release);
 
     const struct launch_node nodes[] = {{.rank_count = 1}, {.rank_count = 1}};

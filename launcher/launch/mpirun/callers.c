@@ -2,13 +2,16 @@
 #include "launch/mpirun/callers.h"
 
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "cli/say.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
+#include "launch/mpirun/spawned.h"
 #include "proto/call.h"
 
 int agent_main(char *const *arguments, const struct strvec *env)
@@ -38,6 +41,15 @@ static const char *find_route(const struct roster *roster, const char *text, int
     return NULL;
 }
 
+/* A process gets what the daemon has set, except what describes the daemon's own slot. */
+static void list_changes(const struct call *call, const struct strvec *env, struct strvec *changes)
+{
+    env_diff(changes, &call->file.env, env);
+    env_remove_matching(changes, "PATH|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH|PWD|HOME|TMPDIR|_|"
+                                 "HWLOC_PLUGINS_PATH|HWLOC_COMPONENTS|OPAL_PREFIX|PMIX_*PREFIX|"
+                                 "PRTE_PREFIX|HTMPI_INTERNAL_*");
+}
+
 int proxy_main(const struct strvec *env)
 {
     AUTO_CALL struct call call = {0};
@@ -57,16 +69,73 @@ int proxy_main(const struct strvec *env)
     if (fd_text && text_to_int(fd_text, 0, INT_MAX, &fd))
         channel_pass_fd(link_channel(call.link), fd);
 
-    /* The rank gets what the daemon has set, except what describes the daemon's own slot. */
     AUTO_STRVEC struct strvec changes = {0};
-    env_diff(&changes, &call.file.env, env);
-    env_remove_matching(&changes, "PATH|LD_LIBRARY_PATH|DYLD_LIBRARY_PATH|PWD|HOME|TMPDIR|_|"
-                                  "HWLOC_PLUGINS_PATH|HWLOC_COMPONENTS|OPAL_PREFIX|PMIX_*PREFIX|"
-                                  "PRTE_PREFIX|HTMPI_INTERNAL_*");
+    list_changes(&call, env, &changes);
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
     call_ask(&call, MSG_START_RANK, &body);
     link_send(call.link, MSG_PROXY_EXITS, call.file.step, NULL);
+    return say_error(&call.result);
+}
+
+/* The daemon has entered the parent's directory, or else one of its own slot. */
+static char *find_directory(const struct roster *roster)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    for (size_t i = 0; here && i < roster->count; i++) {
+        const char *rest = text_after(here, roster->routes[i].directory);
+        if (rest && (!*rest || *rest == '/'))
+            return xformat(".%s", rest);
+    }
+    return xstrdup(here ? here : ".");
+}
+
+/* Returns the process's status, or SPAWN_DECLINED. */
+static int offer(const struct route *route, struct spawn_order *order, const struct strvec *env)
+{
+    AUTO_CALL struct call call = {0};
+    AUTO_WIRE struct wire body = {0};
+    spawn_order_wire(&body, order);
+    if (call_open(&call, env, ROSTER_VARIABLE) == 0 && call_connect(&call, route->socket) == 0)
+        call_ask(&call, MSG_SPAWN, &body);
+    return say_error(&call.result);
+}
+
+/* Offers the process to the host's slots until one has a free place. If none has, they take turns.
+ */
+int spawn_main(char *const *arguments, const struct strvec *env)
+{
+    if (text_equal(arguments[0], PROXY_NAME) && text_equal(arguments[1], ROLE_PROXY))
+        return proxy_main(env);
+    AUTO_CALL struct call call = {0};
+    AUTO(roster_release) struct roster roster = {0};
+    AUTO(spawn_order_release) struct spawn_order order = {.size = 1};
+    if (call_open(&call, env, ROSTER_VARIABLE) < 0)
+        return say_error(&call.result);
+    roster_read(&roster, &call.file.launch);
+    const struct mpi_runtime *runtime = mpi_runtime_of(roster.mpi);
+    int turn = 0;
+    const struct {
+        const char *name;
+        int *number;
+    } variables[] = {{runtime->rank_variable, &order.rank},
+                     {runtime->size_variable, &order.size},
+                     {runtime->host_rank_variable, &turn}};
+    for (size_t i = 0; i < LENGTH(variables); i++)
+        if (env_get(env, variables[i].name))
+            text_to_int(env_get(env, variables[i].name), 0, MAX_RANKS, variables[i].number);
+    strvec_push_array(&order.argv, arguments);
+    list_changes(&call, env, &order.env_changes);
+    order.directory = find_directory(&roster);
+
+    for (size_t i = 0; i < 2 * roster.count; i++) {
+        const struct route *route = &roster.routes[((size_t)turn + i) % roster.count];
+        order.may_share = i >= roster.count;
+        const int status = route->takes_spawned ? offer(route, &order, env) : SPAWN_DECLINED;
+        if (status != SPAWN_DECLINED)
+            return status;
+    }
+    error_set(&call.result, "no slot of this host takes spawned processes; add --spawn yes");
     return say_error(&call.result);
 }

@@ -59,6 +59,9 @@ static void *create(const struct launch_step *step, struct error *error)
         xcalloc(step->node_count, sizeof(struct launch_node *)),
         .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1},
     };
+    for (size_t i = 0; i < step->node_count && !head->map.share_slots; i++)
+        if (step->nodes[i].spawn_slots > 0)
+            head->map.share_slots = xcalloc(step->node_count, sizeof(int));
     head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
     for (size_t i = 0; i < step->programs->count; i++)
         head->map.program_sizes[head->map.program_count++] = step->programs->items[i].ranks;
@@ -72,7 +75,7 @@ static bool share_daemon(const struct mpirun_head *head, const struct launch_nod
            (a->sharing->one_dev_shm || !head->runtime->needs_one_dev_shm);
 }
 
-/* The first node of those that share a daemon runs it, if they have ranks. */
+/* The first node of those that share a daemon runs it, if they have ranks or may get some. */
 static void assign(void *state, size_t index, struct wire *launch)
 {
     struct mpirun_head *head = state;
@@ -85,16 +88,21 @@ static void assign(void *state, size_t index, struct wire *launch)
 
     AUTO_FREE struct route *routes = roster.routes = xcalloc(roster.count, sizeof *routes);
     int size = 0;
+    int slots = 0;
     for (size_t i = 0; i < roster.count; i++) {
-        routes[i] =
-            (struct route){first[i].first_rank, first[i].rank_count, first[i].identity->socket};
-        size += first[i].rank_count;
+        const struct launch_node *node = &first[i];
+        routes[i] = (struct route){node->first_rank, node->rank_count, node->spawn_slots > 0,
+                                   node->identity->socket, node->identity->directory};
+        size += node->rank_count;
+        slots += node->spawn_slots;
     }
     roster_wire(launch, &roster);
-    if (size > 0) {
-        head->map.share_sizes[head->map.share_count] = size;
-        head->daemon_nodes[head->map.share_count++] = first;
-    }
+    if (size + slots == 0)
+        return;
+    if (head->map.share_slots)
+        head->map.share_slots[head->map.share_count] = slots;
+    head->map.share_sizes[head->map.share_count] = size;
+    head->daemon_nodes[head->map.share_count++] = first;
 }
 
 static void list_places(struct mpi_map *map, const struct layout *layout)

@@ -31,6 +31,7 @@ enum mpirun_message {
                      * error
                      */
     MSG_PROXY_EXITS,
+    MSG_SPAWN, /* struct spawn_order -> struct error */
 };
 
 #endif

@@ -13,6 +13,7 @@
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/proxies.h"
 #include "launch/mpirun/roster.h"
+#include "launch/mpirun/spawned.h"
 #include "proto/callback_file.h"
 
 /* After a success, Hydra's daemon removes its files only once mpirun has gone. */
@@ -30,6 +31,7 @@ struct mpirun_node {
     struct mpi_node mpi;
     char *bin; /* holds the proxy */
     struct proxies *proxies;
+    struct spawned *spawned; /* or NULL */
     struct process mpirun;
     struct process daemon;
     struct agent *agents; /* that wait for every daemon to have started */
@@ -64,9 +66,13 @@ static int prepare(void *state, struct error *error)
 {
     struct mpirun_node *node = state;
     struct step_context *step = node->step;
+    if (!node->runtime) /* it has neither ranks nor an MPI */
+        return 0;
     mpi_node_init(&node->mpi, step, !node->runtime->needs_one_dev_shm);
     node->runtime->settings(&node->mpi.context, &step->settings);
     node->proxies = proxies_create(step, node->ranks, node->mpi.folder_fd);
+    if (step->assignment.spawn_slots > 0)
+        node->spawned = spawned_create(step, node->ranks, node->mpi.folder_fd);
     node->bin = workspace_make_bin(&step->local->workspace, step->folder, PROXY_NAME, error);
     return node->bin ? reserve_descriptors(node, error) : -1;
 }
@@ -77,6 +83,20 @@ static void skip_device_discovery(struct strvec *env)
 {
     env_set_default(env, "HWLOC_PLUGINS_PATH", "");
     env_set_default(env, "HWLOC_COMPONENTS", "-pci,-linuxio,-x86");
+}
+
+/* A daemon looks for a spawned program before it starts the stand-in: on PATH, and in the parent's
+ * directory or, if this host has no such directory, in HOME. */
+static void prepare_for_spawning(const struct mpirun_node *node, bool is_mpirun, struct strvec *env)
+{
+    const struct step_context *step = node->step;
+    AUTO_STRVEC struct strvec changes = {0};
+    node->runtime->wrap_spawns(&step->resources.install, PROXY_NAME " " ROLE_SPAWN, &changes);
+    env_apply(env, &changes);
+    env_setf(env, "PATH", "%s:%s", env_get(env, "PATH"), step->directory);
+    if (!env_get_nonempty(&step->env, "HOME") ||
+        (!is_mpirun && step->assignment.has_other_directories))
+        env_set(env, "HOME", step->directory);
 }
 
 static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,
@@ -95,6 +115,8 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     env_apply(&env, changes);
     if (!step->assignment.has_devices)
         skip_device_discovery(&env);
+    if (step->assignment.spawn_slots > 0)
+        prepare_for_spawning(node, is_mpirun, &env);
     env_prepend_path(&env, "PATH", node->bin);
     env_set(&env, ROSTER_VARIABLE, path);
 
@@ -145,9 +167,15 @@ static bool handle_start_mpirun(void *state, const struct message *message)
     AUTO_STRVEC struct strvec changes = {0};
     AUTO_FREE char *folder = workspace_step_folder(step->local->workspace.alias, step->id);
     strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
-    const struct mpi_job job = {
-        &step->resources.install,    &map,   step->assignment.master_address, folder,
-        step->local->workspace.self, &proxy, &step->mpirun_request.arguments};
+    const struct mpi_job job = {&step->resources.install,
+                                &map,
+                                step->assignment.master_address,
+                                folder,
+                                step->local->workspace.self,
+                                &proxy,
+                                &step->mpirun_request.arguments,
+                                step->assignment.has_devices &&
+                                    step->resources.spawning != SPAWNING_LIKELY};
     struct error error = {0};
     if (node->runtime->command(&job, &arguments, &changes, &error) < 0)
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
@@ -229,6 +257,8 @@ static bool greet(void *state, struct channel *channel, const struct message *me
     struct mpirun_node *node = state;
     if (message->type == MSG_START_RANK && node->step->commands)
         return proxies_accept(node->proxies, channel, message);
+    if (message->type == MSG_SPAWN && node->spawned)
+        return spawned_accept(node->spawned, channel, message);
     if (message->type != MSG_AGENT || !node->mpirun.pid)
         return false;
     AUTO_WIRE struct wire copy = {0};
@@ -313,6 +343,7 @@ static void destroy(void *state)
     end_process(node, &node->daemon);
     dismiss_agents(node);
     proxies_destroy(node->proxies);
+    spawned_destroy(node->spawned);
     timer_stop(&node->pause);
     timer_stop(&node->exit);
     mpi_node_release(&node->mpi);

@@ -8,7 +8,9 @@
 struct route {
     int first_rank;
     int rank_count;
+    bool takes_spawned;
     char *socket;
+    char *directory;
 };
 
 struct roster {

@@ -1,5 +1,5 @@
 /* Where a program is looked for. */
-#include "node/program.h"
+#include "ranks/program.h"
 
 #include <stdlib.h>
 #include <string.h>

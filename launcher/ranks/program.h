@@ -1,6 +1,6 @@
 /* Finding the program that a user named. */
-#ifndef NODE_PROGRAM_H
-#define NODE_PROGRAM_H
+#ifndef RANKS_PROGRAM_H
+#define RANKS_PROGRAM_H
 
 #include "base/strvec.h"
 

@@ -1,0 +1,95 @@
+#!/usr/bin/env bats
+# MPI_Comm_spawn, on two hosts that share no files.
+# shellcheck disable=SC2016 # the dollars of jq and of the scripts
+
+load helpers
+
+setup_file() {
+    pool_boot ep1 ep2
+    pool_gpus execute 4
+    pool_start
+    vary_sandboxes ep2
+}
+
+# Open MPI 5's daemons write past an array whenever processes connect across hosts, and about one
+# time in fifty they crash of it. Only that is tried again.
+run_spawning_job() { # LINE...
+    for _ in 1 2 3 4; do
+        rm -f log
+        run_job "$@"
+        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 failed stopped || return 0
+    done
+}
+
+# One job runs every case, each as a step.
+spawns_under() { # MPI
+    use_mpi "$1"
+    program manager
+    cat >steps <<'SCRIPT'
+htmpirun -n 1 manager >whole
+mpirun -n 2 --map-by node ./manager 7 >crowded
+htmpirun --exact -n 1 --nodes 1 manager 2 >exact
+htmpirun --bind none -n 1 manager : -n 2 manager >unbound
+htmpirun -n 1 manager 5 3 2>failed; echo $? >>failed
+htmpirun -n 1 manager 5 stay >stopped 2>&1 &
+until [ "$(grep -c ^up stopped)" = 5 ] || ! kill -0 $!; do sleep 0.1; done
+kill $!; wait $!; echo $? >>stopped
+htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left
+SCRIPT
+    transfer steps
+    run_spawning_job 'arguments = --script steps' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
+    assert_exit 0
+    assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
+    assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
+    assert_json whole 'all(.directory == .scratch) and (map([.host, .scratch]) | unique | length == 3)'
+    assert_json whole 'map([.node, .planned]) | unique | length == 6'
+    assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
+    assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
+    assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
+    assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
+    assert_has failed 'spawned process 4 \(manager\) exited with status 3'
+    assert_equal "$(tail -qn 1 failed stopped | xargs) $(cat left)" '3 143 '
+    assert_no_leftovers
+}
+
+@test "spawned processes fill the job's slots, and end with their step, under Open MPI 5" {
+    spawns_under ompi5
+}
+
+@test "spawned processes fill the job's slots, and end with their step, under Open MPI 4.1" {
+    spawns_under ompi4
+}
+
+runs_pool() { # PYTHON
+    echo 'def square(x): return x * x' >helper.py
+    cat >squares.py <<'PYTHON'
+import os, time
+from mpi4py.futures import MPIPoolExecutor
+from helper import square
+
+def work(x):
+    time.sleep(0.2)
+    return square(x), os.environ["HTMPI_NODE"]
+
+if __name__ == "__main__":
+    with MPIPoolExecutor() as pool:
+        squares, nodes = zip(*pool.map(work, range(20)))
+    print(sum(squares), *sorted(set(nodes)))
+PYTHON
+    transfer helper.py squares.py
+    run_spawning_job "arguments = -n 1 $1 squares.py" 'request_cpus = 2' "$(nodes_on ep1 ep2 ep2)"
+    assert_exit 0
+    assert_equal "$(cat out.0)" '2470 0 1 2'
+    assert_equal "$(grep ^htmpirun err.0)" ''
+    assert_no_leftovers
+}
+
+@test "MPIPoolExecutor works as it is typed, under Open MPI 5" {
+    runs_pool python3
+}
+
+@test "MPIPoolExecutor works as it is typed, under Open MPI 4.1" {
+    use_mpi ompi4
+    pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
+    runs_pool /opt/ompi4-python/bin/python
+}

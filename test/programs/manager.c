@@ -1,0 +1,66 @@
+/* Spawns copies of itself, and then every process prints a line of JSON:
+ *
+ *   manager [COUNT [STATUS]]
+ *
+ * COUNT is by default what the universe has room for. The last worker exits with STATUS; with
+ * "stay" the workers instead print "up" and wait to be stopped. */
+#include <mpi.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value ? value : "";
+}
+
+static void describe(int is_worker, int rank, int universe, int sum)
+{
+    char host[256] = {0};
+    char directory[4096] = {0};
+    cpu_set_t cpus;
+    gethostname(host, sizeof host - 1);
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    printf("{\"worker\": %s, \"rank\": %d, \"universe\": %d, \"sum\": %d, \"host\": \"%s\", "
+           "\"directory\": \"%s\", \"scratch\": \"%s\", \"gpus\": \"%s\", \"node\": \"%s\", "
+           "\"planned\": \"%s\", \"cpu_count\": %d}\n",
+           is_worker ? "true" : "false", rank, universe, sum, host,
+           getcwd(directory, sizeof directory), variable("_CONDOR_SCRATCH_DIR"),
+           variable("CUDA_VISIBLE_DEVICES"), variable("HTMPI_NODE"), variable("HTMPI_RANK_CPUS"),
+           CPU_COUNT(&cpus));
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Comm other = MPI_COMM_NULL;
+    MPI_Comm all = MPI_COMM_NULL;
+    int *universe = NULL;
+    int rank = 0;
+    int size = 0;
+    int sum = 0;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, (void *)&universe, &(int){0});
+    MPI_Comm_get_parent(&other);
+    const int is_worker = other != MPI_COMM_NULL;
+    if (!is_worker)
+        MPI_Comm_spawn(argv[0], argv + 1,
+                       argc > 1 ? (int)strtol(argv[1], NULL, 10) : *universe - size, MPI_INFO_NULL,
+                       0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_merge(other, is_worker, &all);
+    if (is_worker && argc > 2 && strcmp(argv[2], "stay") == 0) {
+        puts("up");
+        pause();
+    }
+    if (is_worker && argc > 2 && rank == size - 1)
+        return (int)strtol(argv[2], NULL, 10);
+    MPI_Allreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, all);
+    describe(is_worker, rank, *universe, sum);
+    MPI_Comm_free(&all);
+    MPI_Comm_disconnect(&other);
+    return MPI_Finalize();
+}
