@@ -18,7 +18,8 @@ struct demand {
     int ranks_per_package;
     int ranks_per_numa;
     int ranks_per_cpu;
-    int wanted_threads; /* of a rank, if the job has room and the request does not say */
+    int wanted_threads;   /* of a rank, if the job has room and the request does not say */
+    bool starts_at_first; /* node, even where a later one could take all ranks */
 };
 
 /* What a node has. */

@@ -155,6 +155,7 @@ static enum allocation choose_parts(struct ledger *ledger, const struct wish *wi
         nodes[i] = describe(ledger, wish, &selection->items[i], takes_whole_nodes);
     struct demand demand = options->demand;
     demand.wanted_threads = wish->wanted_threads;
+    demand.starts_at_first = takes_all;
     const enum allocation result =
         allocation_choose(&options->request, &demand, nodes, selection->count, error);
     if (result == ALLOCATION_GRANTED && takes_all && !are_all_idle(ledger, wish, selection))

@@ -6,182 +6,30 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "map.h"
+#include "openmpi_mapping.h"
 #include "openmpi_ranks.h"
 #include "parameters.h"
 #include "rules.h"
 #include "suggest.h"
-
-/* mpirun cuts a rankfile's CPU list short at this length. */
-enum { SLOT_LIST_BYTES = 64 };
-
-static bool uses_prrte(const struct mpi_install *install)
-{
-    return install->major >= 5;
-}
-
-/* The first daemon group is on localhost, so that mpirun is its daemon and none need be started. */
-static char *host_name(size_t group)
-{
-    return group == 0 ? xstrdup("localhost") : mpi_share_name(group);
-}
-
-static int write_file(const struct mpi_job *job, const char *name, const struct strbuf *contents,
-                      char **path, struct error *error)
-{
-    *path = xformat("%s/%s", job->folder, name);
-    return file_write(*path, 0600, contents, error);
-}
-
-static void format_hostfile(const struct mpi_map *map, struct strbuf *out)
-{
-    for (size_t i = 0; i < map->share_count; i++) {
-        AUTO_FREE char *name = host_name(i);
-        strbuf_addf(out, "%s slots=%d\n", name,
-                    (map->share_slots ? map->share_slots : map->share_sizes)[i]);
-    }
-}
-
-/* A line for each rank in turn, and then one for each slot that is left. This mapper does not know
- * "localhost". */
-static void format_sequence(const struct mpi_map *map, struct strbuf *out)
-{
-    struct utsname self = {0};
-    uname(&self);
-    for (int is_spare = 0; is_spare <= 1; is_spare++) {
-        for (size_t i = 0; i < map->share_count; i++) {
-            AUTO_FREE char *name = host_name(i);
-            int count = is_spare ? map->share_slots[i] - map->share_sizes[i] : map->share_sizes[i];
-            while (count-- > 0)
-                strbuf_addf(out, "%s\n", i == 0 ? self.nodename : name);
-        }
-    }
-}
-
-/* Formats the rankfile, or returns false for a plan that no rankfile can express: both versions
- * want a short CPU list for every rank.
- *
- * ORTE (4) takes the kernel's CPU numbers. It binds by a rankfile whatever it is told, and fails on
- * a CPU that its daemon cannot see. PRRTE (5) takes logical cores, and since it renames a host when
- * its daemon reports, hosts go by position. */
-static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
-{
-    const bool prrte = uses_prrte(job->install);
-    const struct strvec *lists = prrte ? &job->map->cores : &job->map->cpus;
-    size_t rank = 0;
-    for (size_t i = 0; i < job->map->share_count; i++) {
-        AUTO_FREE char *name = prrte ? xformat("+n%zu", i) : host_name(i);
-        for (int j = 0; j < job->map->share_sizes[i]; j++, rank++) {
-            if (rank >= lists->count || !*lists->items[rank] ||
-                strlen(lists->items[rank]) >= SLOT_LIST_BYTES)
-                return false;
-            strbuf_addf(out, "rank %zu=%s slot=%s\n", rank, name, lists->items[rank]);
-        }
-    }
-    return true;
-}
-
-/* PRRTE's binding reaches only the proxies, but it is also what tells a rank of Open MPI 5 that it
- * is bound. One that is not told takes libfabric's adapters in turn instead of the nearest, and
- * knows no neighbours in its NUMA node. PRRTE fails on a core that its daemon cannot see, so it
- * binds only where all are seen. Nor does it spawn onto a host whose cores are all bound. */
-static const char *choose_prrte_binding(const struct mpi_job *job)
-{
-    const bool binds = job->map->cpus.count > 0 && (!job->map->share_slots || job->needs_locality);
-    return binds ? "core:overload-allowed:if-supported" : "none";
-}
-
-/* Spawned processes go to the slots that are free, and then round the hosts again. */
-static void allow_spawning(const struct mpi_job *job, struct strvec *changes)
-{
-    bool oversubscribes = true;
-    for (size_t i = 0; i < job->arguments->count; i++)
-        oversubscribes &= !text_matches(job->arguments->items[i], "*-nooversubscribe");
-    if (uses_prrte(job->install)) {
-        strvec_pushf(changes, "PRTE_MCA_rmaps_default_mapping_policy=slot%s",
-                     oversubscribes ? ":oversubscribe" : "");
-        strvec_push(changes, "PRTE_MCA_hwloc_default_binding_policy=none");
-        return;
-    }
-    strvec_pushf(changes, "OMPI_MCA_rmaps_base_oversubscribe=%d", oversubscribes);
-    strvec_push(changes, "OMPI_MCA_orte_set_default_slots=1"); /* of a host that is named once */
-}
-
-/* Formats one of which only the hosts count, for a PRRTE (5) that binds nothing. */
-static void format_rank_hosts(const struct mpi_map *map, struct strbuf *out)
-{
-    for (size_t i = 0, rank = 0; i < map->share_count; i++)
-        for (int j = 0; j < map->share_sizes[i]; j++)
-            strbuf_addf(out, "rank %zu=+n%zu slot=0\n", rank++, i);
-}
-
-/* ORTE (4) would hold spawned processes to a rankfile too. */
-static int push_sequence(const struct mpi_job *job, struct strvec *arguments, struct error *error)
-{
-    AUTO_STRBUF struct strbuf hosts = {0};
-    AUTO_FREE char *hostfile = NULL;
-    format_sequence(job->map, &hosts);
-    if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
-        return -1;
-    strvec_pushl(arguments, "--default-hostfile", hostfile, "--map-by", "seq", "--bind-to", "none",
-                 NULL);
-    return 0;
-}
-
-static int push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error)
-{
-    AUTO_STRBUF struct strbuf hosts = {0};
-    AUTO_STRBUF struct strbuf ranks = {0};
-    AUTO_FREE char *hostfile = NULL;
-    AUTO_FREE char *rankfile = NULL;
-    if (job->map->share_slots && !uses_prrte(job->install))
-        return push_sequence(job, arguments, error);
-    format_hostfile(job->map, &hosts);
-    if (write_file(job, "hostfile", &hosts, &hostfile, error) < 0)
-        return -1;
-    strvec_pushl(arguments, "--hostfile", hostfile, NULL);
-
-    const bool has_cpus = format_rankfile(job, &ranks);
-    if (!has_cpus && !job->map->share_slots) {
-        /* Mapping by slot fills host after host, which gives the ranks the same order. */
-        strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
-        return 0;
-    }
-    if (!has_cpus) {
-        strbuf_release(&ranks);
-        format_rank_hosts(job->map, &ranks);
-    }
-    if (write_file(job, "rankfile", &ranks, &rankfile, error) < 0)
-        return -1;
-    if (uses_prrte(job->install)) {
-        strvec_pushl(arguments, "--bind-to", has_cpus ? choose_prrte_binding(job) : "none",
-                     "--map-by", NULL);
-        strvec_pushf(arguments, "rankfile:file=%s", rankfile);
-    } else {
-        strvec_pushl(arguments, "--mca", "rmaps_rank_file_physical", "1", "--rankfile", rankfile,
-                     NULL);
-    }
-    return 0;
-}
 
 /* Sets a parameter of the ssh launcher. It goes in the environment, since mpirun refuses a key that
  * its command line has twice. */
 static void set_launcher(const struct mpi_install *install, struct strvec *changes, const char *key,
                          const char *value)
 {
-    strvec_pushf(changes, "%s_%s=%s", uses_prrte(install) ? "PRTE_MCA_plm_ssh" : "OMPI_MCA_plm_rsh",
-                 key, value);
+    strvec_pushf(changes, "%s_%s=%s",
+                 openmpi_uses_prrte(install) ? "PRTE_MCA_plm_ssh" : "OMPI_MCA_plm_rsh", key, value);
 }
 
 static void push_mpirun_settings(const struct mpi_job *job, struct strvec *changes)
 {
-    const bool prrte = uses_prrte(job->install);
+    const bool prrte = openmpi_uses_prrte(job->install);
     strvec_push(changes, prrte ? "PRTE_MCA_plm=ssh" : "OMPI_MCA_plm=rsh");
     set_launcher(job->install, changes, "pass_environ_mca_params", "0");
     /* Raises the limit on concurrent agents to cover every daemon. mpirun refuses daemons beyond
@@ -201,14 +49,12 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
                    struct error *error)
 {
     push_mpirun_settings(job, changes);
-    if (job->map->share_slots)
-        allow_spawning(job, changes);
     /* Running as root is allowed, since whoever starts htmpirun as root has chosen to. */
     strvec_pushl(arguments, "--allow-run-as-root", "--stdin", "none", NULL);
     /* Keeps prted (5) from forking, which would put the real daemon out of its launcher's reach. */
-    if (uses_prrte(job->install))
+    if (openmpi_uses_prrte(job->install))
         strvec_push(arguments, "--leave-session-attached");
-    if (push_mapping(job, arguments, error) < 0)
+    if (openmpi_push_mapping(job, arguments, changes, error) < 0)
         return -1;
     strvec_extend(arguments, job->arguments);
     mpi_push_programs(job, arguments);
@@ -218,7 +64,7 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
 static void suggest_network(const struct mpi_node_context *node, struct strvec *changes)
 {
     const char *interface = node->interface;
-    if (!uses_prrte(node->install)) {
+    if (!openmpi_uses_prrte(node->install)) {
         openmpi_suggest_interface(node, changes, "OMPI_MCA_oob_tcp", interface);
         return;
     }
@@ -245,13 +91,13 @@ static char *find_daemon_port(struct port_range ports)
 static void suggest_ports(const struct mpi_node_context *node, struct strvec *changes)
 {
     AUTO_FREE char *daemon_port = find_daemon_port(node->ports);
-    const char *project = uses_prrte(node->install) ? "PRTE_MCA" : "OMPI_MCA";
+    const char *project = openmpi_uses_prrte(node->install) ? "PRTE_MCA" : "OMPI_MCA";
     for (int version = 4; version <= 6; version += 2) {
         AUTO_FREE char *daemon_name = xformat("%s_oob_tcp_dynamic_ipv%d_ports", project, version);
         mpi_suggest(node, changes, daemon_name, daemon_port);
         /* PRRTE 4.0 renamed it, and knows no synonym. */
         AUTO_FREE char *new_name = xformat("PRTE_MCA_prte_dynamic_ipv%d_ports", version);
-        if (uses_prrte(node->install))
+        if (openmpi_uses_prrte(node->install))
             mpi_suggest(node, changes, new_name, daemon_port);
     }
 }
@@ -273,7 +119,7 @@ static void skip_unused_components(const struct mpi_node_context *node, struct s
 
 static void settings(const struct mpi_node_context *node, struct strvec *changes)
 {
-    const bool prrte = uses_prrte(node->install);
+    const bool prrte = openmpi_uses_prrte(node->install);
     openmpi_rank_settings(node, changes);
     /* Names the agent to daemons too. They start no other daemons, yet fail without one. */
     set_launcher(node->install, changes, "agent", node->agent);
@@ -305,7 +151,8 @@ static void wrap_spawns(const struct mpi_install *install, const char *wrapper,
                         struct strvec *changes)
 {
     strvec_pushf(changes, "%s=%s",
-                 uses_prrte(install) ? "PRTE_MCA_odls_base_exec_agent" : "OMPI_MCA_orte_fork_agent",
+                 openmpi_uses_prrte(install) ? "PRTE_MCA_odls_base_exec_agent"
+                                             : "OMPI_MCA_orte_fork_agent",
                  wrapper);
 }
 

@@ -184,7 +184,7 @@ static void deal_to_nodes(const struct fitting *fitting, const struct host *host
     if (spreads(fitting) || host->limit < UNLIMITED)
         share_evenly(rooms, host->count, ranks);
     else
-        pack(rooms, host->count, ranks, true);
+        pack(rooms, host->count, ranks, !fitting->demand->starts_at_first);
     for (size_t i = 0; i < host->count; i++) {
         struct candidate *node = &host->nodes[i];
         node->ranks = rooms[i];
@@ -204,7 +204,8 @@ static bool fit_to_free(struct fitting *fitting, int *shares, long ranks)
     if (spreads(fitting))
         share_evenly(shares, fitting->host_count, ranks);
     else
-        pack(shares = rooms, fitting->host_count, ranks, !fitting->hosts->nodes->host_slots);
+        pack(shares = rooms, fitting->host_count, ranks,
+             !fitting->hosts->nodes->host_slots && !fitting->demand->starts_at_first);
     for (size_t h = 0; h < fitting->host_count; h++) {
         if (shares[h] > rooms[h])
             return false;

@@ -27,7 +27,8 @@ spawns_under() { # MPI
     program manager
     cat >steps <<'SCRIPT'
 htmpirun -n 1 manager >whole
-mpirun -n 2 --map-by node ./manager 7 >crowded
+mpirun -n 3 ./manager 6 >crowded
+mpirun -n 2 --map-by node ./manager >apart
 htmpirun --exact -n 1 --nodes 1 manager 2 >exact
 htmpirun --bind none -n 1 manager : -n 2 manager >unbound
 htmpirun -n 1 manager 5 3 2>failed; echo $? >>failed
@@ -45,6 +46,7 @@ SCRIPT
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
+    assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
     assert_has failed 'spawned process 4 \(manager\) exited with status 3'

@@ -1,0 +1,12 @@
+/* Tells Open MPI's mpirun which ranks go to which daemon. */
+#ifndef MPI_OPENMPI_MAPPING_H
+#define MPI_OPENMPI_MAPPING_H
+
+#include "mpi/runtime.h"
+
+/* Writes the files for that, and pushes mpirun's options and the changes to its
+ * environment. */
+int openmpi_push_mapping(const struct mpi_job *job, struct strvec *arguments,
+                         struct strvec *changes, struct error *error);
+
+#endif
