@@ -127,6 +127,13 @@ static bool may_oversubscribe(const struct mpi_job *job)
     return true;
 }
 
+/* ORTE (4) maps spawned processes from the first free slot on. If it has to go round to an earlier
+ * host, its daemons number them differently, and their MPI_Init fails. */
+static bool spawning_starts_on_first_host(const struct mpi_map *map)
+{
+    return map->share_count == 1 || map->share_sizes[0] < map->share_slots[0];
+}
+
 /* For ORTE (4): a line for each rank in turn, and then one for each slot that is left. That mapper
  * does not know "localhost". */
 static int push_sequence(const struct mpi_job *job, struct strvec *arguments, struct error *error)
@@ -164,7 +171,8 @@ static int push_for_orte(const struct mpi_job *job, struct strvec *arguments,
         return -1;
     if (job->map->share_slots) {
         strvec_push(changes, "OMPI_MCA_rmaps_base_inherit=1");
-        strvec_pushf(changes, "OMPI_MCA_rmaps_base_oversubscribe=%d", may_oversubscribe(job));
+        strvec_pushf(changes, "OMPI_MCA_rmaps_base_oversubscribe=%d",
+                     may_oversubscribe(job) && spawning_starts_on_first_host(job->map));
         return push_by_slot("slot", arguments);
     }
     return format_rankfile(job, &ranks) ? push_orte_rankfile(job, &ranks, arguments, error)

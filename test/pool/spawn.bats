@@ -17,7 +17,7 @@ run_spawning_job() { # LINE...
     for _ in 1 2 3 4; do
         rm -f log
         run_job "$@"
-        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 failed stopped || return 0
+        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 refused failed stopped || return 0
     done
 }
 
@@ -27,7 +27,8 @@ spawns_under() { # MPI
     program manager
     cat >steps <<'SCRIPT'
 htmpirun -n 1 manager >whole
-mpirun -n 3 ./manager 6 >crowded
+mpirun -n 1 ./manager 8 >crowded
+mpirun -n 3 ./manager 6 >beyond 2>refused
 mpirun -n 2 --map-by node ./manager >apart
 htmpirun --exact -n 1 --nodes 1 manager 2 >exact
 htmpirun --bind none -n 1 manager : -n 2 manager >unbound
@@ -46,6 +47,11 @@ SCRIPT
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
+    if [[ $1 == ompi4 ]]; then
+        assert_has refused 'not enough slots'
+    else
+        assert_json beyond 'length == 9 and all(.sum == 9)'
+    fi
     assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'

@@ -129,12 +129,14 @@ int spawn_main(char *const *arguments, const struct strvec *env)
     list_changes(&call, env, &order.env_changes);
     order.directory = find_directory(&roster);
 
-    for (size_t i = 0; i < 2 * roster.count; i++) {
-        const struct route *route = &roster.routes[((size_t)turn + i) % roster.count];
-        order.may_share = i >= roster.count;
-        const int status = route->takes_spawned ? offer(route, &order, env) : SPAWN_DECLINED;
-        if (status != SPAWN_DECLINED)
-            return status;
+    for (int round = 0; round < 2; round++) {
+        order.may_share = round > 0;
+        for (size_t i = 0; i < roster.count; i++) {
+            const struct route *route = &roster.routes[((size_t)turn + i) % roster.count];
+            const int status = route->takes_spawned ? offer(route, &order, env) : SPAWN_DECLINED;
+            if (status != SPAWN_DECLINED)
+                return status;
+        }
     }
     error_set(&call.result, "no slot of this host takes spawned processes; add --spawn yes");
     return say_error(&call.result);
