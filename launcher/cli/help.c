@@ -19,8 +19,7 @@ void help_write(struct strbuf *help)
 {
     strbuf_adds(help,
                 "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
-                "Runs PROGRAM on an HTCondor job's nodes, or on this machine, with each rank\n"
-                "pinned to cores of its own beside its GPU.\n\n"
+                "Runs PROGRAM on an HTCondor job's nodes, or here, pinned beside its GPUs.\n\n"
                 "  htmpirun a.out input.dat             a rank for each CPU\n"
                 "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
                 "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");

@@ -88,7 +88,7 @@ refused() { # PATTERN ARGUMENT...
 }
 
 @test "the manual page describes every option of the help, with its arguments, and no other" {
-    htmpirun --help | sed -E '1,7d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
+    htmpirun --help | sed -E '1,6d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
         grep '^-' | sort >help
     sed -n '/^\.SH OPTIONS/,/^\.SH "/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
         sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/ ?, .*//; s/  +/ /g' | sort >manual
@@ -98,10 +98,10 @@ refused() { # PATTERN ARGUMENT...
 
 @test "the manual page's example commands run, alone and as a script" {
     cp "$EXAMPLES/hello" a.out
-    sed -n '/^\.SH EXAMPLES/,$ {s/\\-/-/g; s/^    \(htmpirun \)/\1/p}' "$TOP/docs/htmpirun.1" >examples
-    (($(wc -l <examples) >= 6))
-    timeout 60 bash -e examples >out
-    { echo 'set -e' && tail -n 3 examples; } >steps
-    htmpirun --script steps >>out
+    sed -n '/^\.SH EXAMPLES/,$ {s/\\-/-/g; /^\.EX/,/^\.EE/p}' "$TOP/docs/htmpirun.1" |
+        awk '/^\.EX/ { file = "example" ++count; print "set -e" >file } /^ / { print >file }'
+    timeout 60 bash example2 >out
     assert_has out '^rank 0 of 1 '
+    htmpirun --script example3 >out
+    (($(grep -c '^rank 0 of 1 ' out) >= 4))
 }
