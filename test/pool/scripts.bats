@@ -108,3 +108,30 @@ CMAKE
     assert_has out.0 '100% tests passed, 0 tests failed out of 9'
     assert_no_leftovers
 }
+
+@test "what the manual offers for Slurm's variables, sbcast and sacct" {
+    echo data >big.dat
+    transfer big.dat
+    run_script 'environment = JOB_ID=$(Cluster)' <<'SCRIPT'
+set -e
+echo "$JOB_ID $_CONDOR_NPROCS" $(awk '{print $2}' "$CONDOR_CONTACT_FILE")
+htmpirun --mpi none --ranks-per-node 1 sh -c 'cp big.dat "$TMPDIR"'
+htmpirun --mpi none --ranks-per-node 1 sh -c 'cat "$TMPDIR/big.dat"'
+SCRIPT
+    assert_exit 0
+    assert_has <(xargs <out.0) "^$JOB 2 ep1[^ ]* ep2[^ ]* data data$"
+    wait_for eval '[[ $(on ap condor_history "$JOB" -af JobStatus) ]]'
+    assert_has <(on ap condor_history "$JOB.0" -af JobStatus ExitCode RemoteWallClockTime) '^4 0 [0-9.]+$'
+    assert_has <(on ap condor_history "$JOB" -af AllRemoteHosts | xargs) 'ep1.*ep2|ep2.*ep1'
+}
+
+@test "a step's input reaches rank 0 on whichever node that is" {
+    run_script <<'SCRIPT'
+set -e
+echo named | mpirun -n 1 --host ep2 sh -c 'echo $(hostname -s) $(cat)'
+echo numbered | htmpirun --nodes 1 -n 1 sh -c 'echo $(hostname -s) $(cat)'
+echo second | mpirun -n 2 --host ep2:1,ep1:1 sh -c '[ $HTMPI_RANK != 0 ] || echo $(cat)'
+SCRIPT
+    assert_exit 0
+    assert_equal "$(xargs <out.0)" 'ep2 named ep2 numbered second'
+}
