@@ -24,6 +24,7 @@ struct relative {
     pid_t pid;
     pid_t group;
     pid_t proc_id; /* its name in /proc, which may be that of an outer PID namespace */
+    pid_t parent_proc_id;
     bool runnable;
     double cpu_seconds; /* with those of its ended children */
 };

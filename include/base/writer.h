@@ -41,6 +41,9 @@ bool writer_has_one_file(const struct writer *writer);
 /* For how long, in all, bytes have been waiting for the reader. */
 double writer_waited_seconds(const struct writer *writer);
 
+/* For how long the reader has taken none of the bytes that are waiting now. */
+double writer_stalled_seconds(const struct writer *writer);
+
 /* From now on it gives up on a reader that takes nothing for five seconds. */
 void writer_hurry(struct writer *writer);
 

@@ -20,6 +20,7 @@ struct demand {
     int ranks_per_cpu;
     int wanted_threads;   /* of a rank, if the job has room and the request does not say */
     bool starts_at_first; /* node, even where a later one could take all ranks */
+    bool forbids_sharing; /* of a CPU by several ranks */
 };
 
 /* What a node has. */

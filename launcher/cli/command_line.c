@@ -18,7 +18,9 @@ struct reader {
     enum dialect dialect;
     char *const *next;
     struct strvec complaints;
-    bool maps;    /* some count has mpirun's meaning */
+    struct strvec first_words; /* the options of the first part */
+    bool maps;                 /* some count has mpirun's meaning */
+    bool has_kept_colon;
     bool is_lost; /* after an unknown option, which may have had values */
 };
 
@@ -41,6 +43,20 @@ static void read_own(struct typed_option *typed, const struct option_spec *spec)
     AUTO_FREE char *value = is_bare ? xstrdup("1") : typed_take(typed, 1 + is_pair, spec->argument);
     if (value)
         strvec_pushf(typed->words, "%s=%s", spec->name, value);
+}
+
+/* As with mpirun, each list of hosts adds to the one before it. */
+static void join_host_lists(struct part *part)
+{
+    const char *earlier = NULL;
+    for (size_t i = 0; i < part->words.count; i++) {
+        AUTO_FREE char *hosts = xstrdup(text_after(part->words.items[i], "host-list="));
+        if (hosts && earlier) {
+            free(part->words.items[i]);
+            part->words.items[i] = xformat("%s,%s", earlier, hosts);
+        }
+        earlier = hosts ? part->words.items[i] : earlier;
+    }
 }
 
 /* As with mpirun, one dash serves as well as two. */
@@ -75,12 +91,26 @@ static bool has_word(const struct part *part, const char *patterns)
     return false;
 }
 
+static bool is_count(char *const *word)
+{
+    return word[0] && text_matches(word[0], "-n|-np|--np") && word[1] &&
+           text_to_int(word[1], 1, MAX_RANKS, &(int){0});
+}
+
 /* Released jobs may pass a lone colon to their program. */
 static bool is_separator(const struct reader *reader, char *const *word)
 {
-    return text_equal(word[0], ":") && (reader->dialect == DIALECT_MPIRUN ||
-                                        (word[1] && text_matches(word[1], "-n|-np|--np") &&
-                                         word[2] && text_to_int(word[2], 1, MAX_RANKS, &(int){0})));
+    return text_equal(word[0], ":") && (reader->dialect == DIALECT_MPIRUN || is_count(word + 1));
+}
+
+static bool resembles_separator(char *const *word)
+{
+    if (!text_equal(word[0], ":") || !word[1] || *word[1] != '-')
+        return false;
+    while (*++word && !text_equal(*word, ":"))
+        if (is_count(word))
+            return true;
+    return false;
 }
 
 /* Returns whether another part follows. */
@@ -92,6 +122,7 @@ static bool read_program(struct reader *reader, bool may_separate)
     for (reader->next += is_literal; *reader->next; reader->next++) {
         if (may_separate && is_separator(reader, reader->next))
             break;
+        reader->has_kept_colon |= may_separate && resembles_separator(reader->next);
         program = program ? program : programs_add(&reader->options->programs);
         strvec_push(&program->argv, *reader->next);
     }
@@ -114,6 +145,7 @@ static void apply_part(struct reader *reader, const struct part *part, bool is_f
 {
     const bool is_alone = is_first && is_last;
     AUTO(options_release) struct options own = {0};
+    AUTO_STRVEC struct strvec misplaced = {0};
     for (size_t i = 0; i < part->words.count; i++) {
         const char *word = part->words.items[i];
         const char *label = part->labels.items[i];
@@ -122,10 +154,14 @@ static void apply_part(struct reader *reader, const struct part *part, bool is_f
             set(reader, &own, word, label);
         else if (is_first || for_all)
             set(reader, reader->options, for_all ? for_all : word, label);
-        else if (i == 0 || !text_equal(label, part->labels.items[i - 1]))
-            strvec_pushf(&reader->complaints, "%s holds for all programs; give it before the first",
-                         label);
+        else if (!strvec_contains(&reader->first_words, word))
+            strvec_push_unique(&misplaced, label);
     }
+    for (size_t i = 0; i < misplaced.count; i++)
+        strvec_pushf(&reader->complaints, "%s holds for all programs; give it before the first",
+                     misplaced.items[i]);
+    if (is_first)
+        strvec_extend(&reader->first_words, &part->words);
     const struct programs *programs = &reader->options->programs;
     if (is_alone || reader->complaints.count > 0)
         return;
@@ -145,6 +181,7 @@ static void read_parts(struct reader *reader)
             read_option(reader, &part);
             asks_only = has_word(&part, "help=1|version=1");
         }
+        join_host_lists(&part);
         const bool has_script = reader->options->script || has_word(&part, "script=*");
         goes_on = !reader->is_lost && !asks_only && read_program(reader, !has_script);
         apply_part(reader, &part, is_first, !goes_on);
@@ -166,6 +203,8 @@ static void conclude(struct reader *reader)
         set(reader, options, count, "the sum of the programs' counts");
     if (reader->maps && !options_source_sets(options, "mapping"))
         set(reader, options, "mapping=slot", "--map-by");
+    if (reader->has_kept_colon)
+        set(reader, options, "kept-colon=1", ":");
 }
 
 static int check_combination(const struct options *options, struct error *error)
@@ -197,6 +236,7 @@ int command_line_read(struct options *options, enum dialect dialect, char *const
     const size_t count = reader.complaints.count;
     AUTO_FREE char *text = strvec_join(&reader.complaints, " | ");
     strvec_release(&reader.complaints);
+    strvec_release(&reader.first_words);
     if (options->help || options->version)
         return 0;
     if (count > 1)

@@ -82,6 +82,22 @@ static bool read_rank_by(struct typed_option *option, const char *value)
     return text_matches(value, "slot|core|fill");
 }
 
+/* 0 is for no limit. */
+static bool read_timeout(struct typed_option *option, const char *value)
+{
+    if (!text_equal(value, "0"))
+        strvec_pushf(option->words, "time=%s", value);
+    return true;
+}
+
+/* mpirun needs it too, for spawned processes. */
+static bool read_nooversubscribe(struct typed_option *option, const char *value)
+{
+    (void)value;
+    strvec_pushl(option->words, "no-sharing=1", "mpirun-arg=--nooversubscribe", NULL);
+    return true;
+}
+
 enum { MAPS = 1 << 0, AMBIGUOUS = 1 << 1 /* srun has another meaning for it */ };
 
 static const struct mpirun_option {
@@ -115,7 +131,8 @@ static const struct mpirun_option {
     {{"wd", "wdir="}, 1, 0, "DIR"},
     {{"tag-output", "tags=1"}},
     {{"report-bindings|display-map", "report=1"}},
-    {{"timeout", "time="}, 1, 0, "SECONDS"},
+    {{"timeout"}, 1, 0, "SECONDS", read_timeout},
+    {{"nooversubscribe"}, 0, MAPS, NULL, read_nooversubscribe},
     {{"V", "version=1"}},
     {{"oversubscribe|allow-run-as-root|genvall|envall", ""}},
 };

@@ -1,6 +1,7 @@
 /* Sets options by the table. Each source yields words, "name=value", and those are applied. */
 #include "cli/options.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -60,7 +61,8 @@ static bool parse_time_signal(const char *text, struct time_signal *result)
 {
     const char *at = strchr(text, '@');
     AUTO_FREE char *name = xstrndup(text, strcspn(text, "@"));
-    return at && text_to_signal(name, &result->signal) && text_to_seconds(at + 1, &result->seconds);
+    return at && text_to_signal(name, &result->signal) && result->signal != SIGKILL &&
+           result->signal != SIGSTOP && text_to_seconds(at + 1, &result->seconds);
 }
 
 static bool store(void *field, const struct option_spec *spec, const char *value)

@@ -83,6 +83,7 @@ struct options {
     char *gpus;
 
     struct programs programs; /* under --script, at most one: the script's arguments */
+    bool has_kept_colon;      /* among the arguments, that looks as if it began another program */
 
     /* All that was set, in order. This is the form in which options travel between launchers. */
     struct strvec words;

@@ -14,34 +14,74 @@
 
 #define SAME "leave it out, as that is the default"
 
-/* srun's options. The first row whose values match holds. In a hint, $ is the value, < the number
- * before it, and ~ the value as a pattern of --rank-output. */
+/* srun's %t is the rank and %N the host. Its job number and its padding have no counterpart. */
+static void add_pattern(struct strbuf *text, const char *theirs)
+{
+    for (; *theirs; theirs++) {
+        if (*theirs != '%') {
+            strbuf_addc(text, *theirs);
+            continue;
+        }
+        theirs += 1 + strspn(theirs + 1, "0123456789");
+        if (!*theirs)
+            return;
+        const char *field = strchr("tNns%", *theirs);
+        if (field)
+            strbuf_addf(text, "%%%c", *field == 't' ? 'r' : *field == 'N' ? 'h' : *field);
+    }
+}
+
+static void add_first_nodes(struct strbuf *text, const char *count)
+{
+    int number = 1;
+    (void)text_to_int(count, 1, MAX_NODES, &number);
+    strbuf_addf(text, "%s%d", number > 1 ? "0-" : "", number - 1);
+}
+
+/* srun's is [B:|R:]SIGNAL[@SECONDS]. */
+static void add_time_signal(struct strbuf *text, const char *theirs)
+{
+    const char *colon = strchr(theirs, ':');
+    strbuf_addf(text, "%s%s", colon ? colon + 1 : theirs, strchr(theirs, '@') ? "" : "@60");
+}
+
+/* srun's options. The first row whose values match holds. */
 static const struct hint {
     const char *names;
     const char *values; /* NULL for an option without */
-    const char *text;
+    const char *text;   /* in which $ is the value; NULL if the option is mpirun's after all */
+    void (*convert)(struct strbuf *text, const char *value); /* for the first $ */
 } HINTS[] = {
     {"ntasks", "*", "write `-n $`"},
-    {"ntasks-per-node|tasks-per-node", "*", "write `--ranks-per-host $`"},
+    {"ntasks-per-node|tasks-per-node", "*", "write `--npernode $`"},
     {"ntasks-per-socket", "*", "write `--map-by ppr:$:socket`"},
     {"ntasks-per-gpu", "*", "write `--ranks-per-gpu $`"},
     {"gpus-per-task", "1", "write `--ranks-per-gpu 1`"},
     {"gpus-per-task", "*", "leave it out, as a node's GPUs are divided among its ranks"},
     {"cpus-per-task", "*", "write `--threads-per-rank $`"},
     {"c", "*", "write `--threads-per-rank $` for srun's meaning, or `-n $` for mpirun's"},
-    {"N", "*", "write `--nodes 0-<` for srun's meaning, or `--npernode $` for mpirun's"},
+    {"N", "*",
+     "write `--nodes $` for srun's meaning (or only --exact, to take any that are free), or "
+     "`--npernode $` for mpirun's",
+     add_first_nodes},
+    {"r|relative", "*", "write `--nodes $`, or a range that begins there"},
     {"w|nodelist", "*[[]*", "name each host with --host, or give the nodes' numbers to --nodes"},
     {"w|nodelist", "*", "write `--host $`, with :SLOTS after a name for more than one rank"},
+    {"t", "0|UNLIMITED|INFINITE", SAME},
     {"t", "*[:-]*", "write `--time $`"},
     {"t", "*", "write `--time $m`"},
-    {"signal", "*@*", "write `--time-signal $`"},
-    {"signal", "*", "write `--time-signal $@60`"},
+    {"signal", "*B:*", "write `--time-signal $`, and have the ranks catch it, as no script gets it",
+     add_time_signal},
+    {"signal", "*", "write `--time-signal $`", add_time_signal},
     {"l", NULL, "write `--label`"},
-    {"o|output", "*%*", "write `--rank-output ~`"},
-    {"o", "*", "write `--rank-output $`"},
+    {"output", "*=*|tag|tag[-,]*|rank|timestamp|timestamp,*|xml|merge*"},
+    {"o|output", "*", "write `--rank-output $`", add_pattern},
+    {"pty", NULL, SAME},
     {"e|error", "*", "redirect standard error, or see --rank-output"},
     {"D|chdir", "*", "write `--wdir $`"},
     {"exclusive", NULL, "write `--exact`"},
+    {"overlap", NULL, "write `--exact` in each step, as steps side by side have CPUs of their own"},
+    {"cpu[-_]bind", "v|verbose*", "write `--report`"},
     {"cpu[-_]bind", "no|none", "write `--bind none`"},
     {"cpu[-_]bind", "sockets", "write `--bind-to socket`"},
     {"cpu[-_]bind", "ldoms", "write `--bind-to numa`"},
@@ -50,6 +90,7 @@ static const struct hint {
     {"m|distribution", "*", "write `--map-by slot`"},
     {"export", "ALL", SAME},
     {"export", "*", "give each variable with -x"},
+    {"kill-on-bad-exit", "0", "write `--keep-going`"},
     {"K|kill-on-bad-exit|u|unbuffered|O|overcommit", NULL, SAME},
     {"k|no-kill", NULL, "write `--keep-going`"},
     {"multi-prog", NULL, "separate the programs with colons, as in -n 1 a : -n 3 b"},
@@ -103,38 +144,17 @@ static char *nearest(const char *text, char *(*spell)(const struct option_spec *
     return best ? spell(best) : NULL;
 }
 
-/* srun's %t is the rank and %N the host. Its job number and its padding have no counterpart. */
-static void add_pattern(struct strbuf *text, const char *theirs)
-{
-    for (; *theirs; theirs++) {
-        if (*theirs != '%') {
-            strbuf_addc(text, *theirs);
-            continue;
-        }
-        theirs += 1 + strspn(theirs + 1, "0123456789");
-        if (!*theirs)
-            return;
-        const char *field = strchr("tNns%", *theirs);
-        if (field)
-            strbuf_addf(text, "%%%c", *field == 't' ? 'r' : *field == 'N' ? 'h' : *field);
-    }
-}
-
-static void give_hint(const struct typed_option *option, const char *hint, const char *value)
+static void give_hint(const struct typed_option *option, const struct hint *hint, const char *value)
 {
     struct strbuf text = {0};
-    int number = 1;
-    (void)text_to_int(value, 1, MAX_NODES, &number);
     strbuf_addf(&text, "unknown option %s; ", option->label);
-    for (; *hint; hint++) {
-        if (*hint == '$')
-            strbuf_adds(&text, value);
-        else if (*hint == '<')
-            strbuf_addf(&text, "%d", number - 1);
-        else if (*hint == '~')
-            add_pattern(&text, value);
+    for (const char *next = hint->text; *next; next++) {
+        if (*next != '$')
+            strbuf_addc(&text, *next);
+        else if (hint->convert && next == strchr(hint->text, '$'))
+            hint->convert(&text, value);
         else
-            strbuf_addc(&text, *hint);
+            strbuf_adds(&text, value);
     }
     strvec_push_owned(option->complaints, strbuf_detach(&text));
 }
@@ -151,8 +171,10 @@ static bool suggest_for_srun(struct typed_option *option)
         if (!text_matches(text_equal(name, "n") ? "ntasks" : name, hint->names) ||
             (hint->values && !(value && text_matches(value, hint->values))))
             continue;
+        if (!hint->text)
+            return false;
         option->next += hint->values && value == *option->next;
-        give_hint(option, hint->text, value ? value : "");
+        give_hint(option, hint, value ? value : "");
         return true;
     }
     return false;

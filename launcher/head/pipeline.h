@@ -1,20 +1,22 @@
-/* Which of a script's steps are in one pipeline, and so have to run at the same time. */
+/* Which of a script's steps a running step may be waiting for through pipes, so that they have to
+ * run at the same time. */
 #ifndef HEAD_PIPELINE_H
 #define HEAD_PIPELINE_H
 
 #include "base/family.h"
 #include "proto/messages.h"
 
-/* The processes that read one pipe and write another. Start it as {0}. */
-struct filters {
-    struct step_pipes *items;
-    size_t count;
-};
+/* Which of the script's processes hold which pipes, at one moment. */
+struct plumbing;
 
-/* The caller frees the items. */
-void filters_list(struct filters *filters, struct family script);
+struct plumbing *plumbing_survey(struct family script);
+void plumbing_destroy(struct plumbing *plumbing);
 
-/* Whether what either step writes reaches the other, directly or through filters. */
-bool pipeline_joins(const struct filters *filters, struct step_pipes a, struct step_pipes b);
+/* Finds those that the running step may be waiting for: whatever feeds its input, and the rest of
+ * its pipeline. If its output `is_stalled`, also whatever its reader may be waiting for instead. */
+void plumbing_trace(struct plumbing *plumbing, struct step_pipes running, bool is_stalled);
+
+/* Whether the last trace has found this step. */
+bool plumbing_has_found(const struct plumbing *plumbing, struct step_pipes other);
 
 #endif

@@ -13,14 +13,23 @@
 #include "proto/callback_file.h"
 
 /* The trap leaves $?, $_ and the output of `set -x` as they were. The folder lies beside the file
- * of STEP_VARIABLE, so a shell without that variable, such as a rank's, is left alone. */
+ * of STEP_VARIABLE, so a shell without that variable, such as a rank's, is left alone. functrace
+ * takes the trap into functions; it would take the script's own traps too, so it ends at those.
+ * Unlike an assignment, printf does not end a shell whose PATH is read-only. */
 static const char BASH_HOOK[] =
     "if [ -n \"${" STEP_VARIABLE "-}\" ]; then\n"
     "    _htmpirun_bin=${" STEP_VARIABLE "%/*}/bin\n"
     "    set -o functrace\n"
-    "    trap '{ case ${PATH-} in \"$_htmpirun_bin\":*) ;; *)\n"
-    "        PATH=${PATH-}; PATH=$_htmpirun_bin:${PATH//\"$_htmpirun_bin\":/}; esac; } "
-    "2>/dev/null' DEBUG\n"
+    "    trap '{\n"
+    "        case $BASH_COMMAND in trap\\ *RETURN*|trap\\ *\\ return|trap\\ *DEBUG*)\n"
+    "            set +o functrace\n"
+    "        esac\n"
+    "        case ${PATH-} in \"$_htmpirun_bin\":*) ;; *)\n"
+    "            _htmpirun_rest=${PATH-}\n"
+    "            printf -v PATH %s \"$_htmpirun_bin:${_htmpirun_rest//\"$_htmpirun_bin\":/}\" || "
+    ":\n"
+    "        esac\n"
+    "    } 2>/dev/null' DEBUG\n"
     "fi\n"
     "[ -z \"${HTMPI_INTERNAL_BASH_ENV-}\" ] || . \"$HTMPI_INTERNAL_BASH_ENV\"\n";
 

@@ -549,6 +549,9 @@ static bool is_stage_over(const struct step *step)
         return true;
     if (step->stage == FINISH && step->has_launched && step->method->is_finishing)
         return step->is_interrupted || !step->method->is_finishing(step->method_state);
+    if ((step->stage == RUN || step->stage == STOP) && step->has_launched &&
+        step->method->has_others && step->method->has_others(step->method_state))
+        return false;
     if (step->stage == FLUSH)
         return writer_is_empty(step->request.writer);
     return step->owing[STAGES[step->stage].awaits] == 0 && !step->saver.running;

@@ -377,6 +377,10 @@ static int choose_transport(struct step_plan *plan, struct error *error)
 
 int step_plan_complete(struct step_plan *plan, struct error *error)
 {
+    if (plan->step->options->has_kept_colon)
+        strvec_push(&plan->warnings,
+                    "the colon goes to the program as an argument; to begin another program put "
+                    "its -n right after the colon, or else put -- before the first");
     for (size_t h = 0; h < plan->layout.host_count; h++) {
         struct plan_host *host = &plan->hosts[h];
         if (plan->peers[host->first]->is_simulated && place_simulated_host(plan, h, error) < 0)

@@ -21,6 +21,7 @@ static const double TURN_SECONDS = 2; /* for a client to take its turn, if other
 /* A pipeline's processes start one by one, so it is looked for again, ever more rarely. */
 static const double FIRST_LOOK_SECONDS = 0.02;
 static const double LAST_LOOK_SECONDS = 10;
+static const double UNREAD_SECONDS = 1; /* after which a step's reader may be waiting for another */
 
 enum { FROM_CLIENT = -1 };
 
@@ -54,6 +55,7 @@ struct entry {
     struct link *client;
     struct message request;
     struct step_pipes pipes;
+    bool is_awaited; /* by a running step, at the last look */
     struct timer turn;
     int input;
     struct writer *writer;
@@ -197,13 +199,15 @@ static void move_files(struct step_queue *queue)
     if (files_are_moving(queue->files))
         return;
     finish_move(queue);
-    const enum state due = has_entry(queue, TO_COLLECT) ? TO_COLLECT : TO_SPREAD;
+    const bool collects = has_entry(queue, TO_COLLECT);
+    const enum state due = collects ? TO_COLLECT : TO_SPREAD;
     if (!has_entry(queue, due))
         return;
     FOR_EACH_ENTRY (entry, queue)
-        entry->state += entry->state == due;
-    if (!(due == TO_COLLECT ? files_collect(queue->files)
-                            : files_spread(queue->files, has_entry(queue, RUNNING))))
+        if (entry->state == due)
+            entry->state = collects ? COLLECTING : SPREADING;
+    if (!(collects ? files_collect(queue->files)
+                   : files_spread(queue->files, has_entry(queue, RUNNING))))
         wake(queue);
 }
 
@@ -284,47 +288,74 @@ static bool holds_nodes(const struct entry *entry)
     return entry->reservation.count > 0;
 }
 
-static bool has_partner(const struct entry *entry, const struct filters *filters, bool waiting)
+static bool is_unread(const struct entry *entry)
 {
-    FOR_EACH_ENTRY (other, entry->queue)
-        if ((waiting ? other->state == WAITING : holds_nodes(other)) &&
-            pipeline_joins(filters, entry->pipes, other->pipes))
+    return entry->pipes.output && entry->writer &&
+           writer_stalled_seconds(entry->writer) >= UNREAD_SECONDS;
+}
+
+/* Whether some step waits, while one that holds nodes has a pipe. */
+static bool may_have_pipeline(const struct step_queue *queue)
+{
+    FOR_EACH_ENTRY (entry, queue)
+        if (holds_nodes(entry) && (entry->pipes.input || entry->pipes.output))
+            return has_entry(queue, WAITING);
+    return false;
+}
+
+static bool is_worth_tracing(const struct step_queue *queue)
+{
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->pipes.input || is_unread(entry))
             return true;
     return false;
 }
 
-/* Whether a waiting step and one that holds nodes may be the two ends of some pipes. */
-static bool may_have_pipeline(const struct step_queue *queue)
+/* Returns whether there is any. */
+static bool mark_awaited_by(const struct entry *holder, struct plumbing *plumbing)
 {
-    bool reads[2] = {false, false};
-    bool writes[2] = {false, false};
-    FOR_EACH_ENTRY (entry, queue) {
-        const bool counts = entry->state == WAITING || holds_nodes(entry);
-        reads[holds_nodes(entry)] |= counts && entry->pipes.input;
-        writes[holds_nodes(entry)] |= counts && entry->pipes.output;
-    }
-    return (reads[0] && writes[1]) || (reads[1] && writes[0]);
+    bool has_any = false;
+    plumbing_trace(plumbing, holder->pipes, is_unread(holder));
+    FOR_EACH_ENTRY (entry, holder->queue)
+        if (entry->state == WAITING && plumbing_has_found(plumbing, entry->pipes))
+            has_any = entry->is_awaited = true;
+    return has_any;
+}
+
+/* Returns whether every step that holds nodes awaits one that has none. */
+static bool mark_awaited(struct step_queue *queue)
+{
+    struct plumbing *plumbing = plumbing_survey(FAMILY_OF(queue->script));
+    bool is_stuck = true;
+    FOR_EACH_ENTRY (entry, queue)
+        entry->is_awaited = false;
+    FOR_EACH_ENTRY (holder, queue)
+        if (holds_nodes(holder))
+            is_stuck &= mark_awaited_by(holder, plumbing);
+    plumbing_destroy(plumbing);
+    return is_stuck;
 }
 
 /* A step cannot end before the others of its pipeline have run, so those go ahead of the queue. If
  * every step that holds nodes is held up like that, nothing will come free, and CPUs are shared. */
-static void admit_pipelines(void *data)
+static void admit_pipelines(struct step_queue *queue)
+{
+    bool is_stuck = mark_awaited(queue);
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->is_awaited)
+            is_stuck &= offer_turn(entry, (struct wish){0});
+    FOR_EACH_ENTRY (entry, queue)
+        if (is_stuck && entry->is_awaited)
+            is_stuck = offer_turn(entry, (struct wish){.overlaps = true});
+}
+
+static void look(void *data)
 {
     struct step_queue *queue = data;
     if (!may_have_pipeline(queue))
         return;
-    struct filters filters = {0};
-    filters_list(&filters, FAMILY_OF(queue->script));
-    FOR_EACH_ENTRY (entry, queue)
-        if (entry->state == WAITING && has_partner(entry, &filters, false))
-            offer_turn(entry, (struct wish){0});
-    bool is_stuck = true;
-    FOR_EACH_ENTRY (entry, queue)
-        is_stuck &= !holds_nodes(entry) || has_partner(entry, &filters, true);
-    FOR_EACH_ENTRY (entry, queue)
-        if (is_stuck && entry->state == WAITING && has_partner(entry, &filters, false))
-            is_stuck = offer_turn(entry, (struct wish){.overlaps = true});
-    free(filters.items);
+    if (is_worth_tracing(queue))
+        admit_pipelines(queue);
     queue->look_seconds = fmin(2 * queue->look_seconds, LAST_LOOK_SECONDS);
     timer_start(&queue->look, queue->look_seconds);
 }
@@ -508,7 +539,7 @@ struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
                                  job_limit,
                                  .ledger = ledger_create(nodes, wake, queue),
                                  .wake = {local->loop, advance, queue},
-                                 .look = {local->loop, admit_pipelines, queue}};
+                                 .look = {local->loop, look, queue}};
     TAILQ_INIT(&queue->entries);
     return queue;
 }

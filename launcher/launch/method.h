@@ -48,6 +48,9 @@ struct launch_on_head {
     /* May take away from what the MPI's own processes have written to standard error. */
     void (*filter_errors)(void *state, struct strbuf *bytes);
 
+    /* Whether other processes of the program are running, which are waited for as ranks are. */
+    bool (*has_others)(const void *state);
+
     /* The ranks have ended. The step then waits, for a while, as long as `is_finishing`. */
     void (*finish)(void *state);
     bool (*is_finishing)(const void *state);

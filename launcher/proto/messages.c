@@ -106,13 +106,14 @@ static uint64_t pipe_inode(pid_t process, int fd)
 struct step_pipes step_pipes_of(pid_t process)
 {
     return (struct step_pipes){pipe_inode(process, STDIN_FILENO),
-                               pipe_inode(process, STDOUT_FILENO)};
+                               pipe_inode(process, STDOUT_FILENO), process};
 }
 
 void step_pipes_wire(struct wire *wire, struct step_pipes *pipes)
 {
     wire_u64(wire, &pipes->input);
     wire_u64(wire, &pipes->output);
+    wire_int(wire, &pipes->process);
 }
 
 void share_wire(struct wire *wire, struct share *share)

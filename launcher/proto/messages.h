@@ -129,6 +129,7 @@ char *step_order_path(const struct step_order *order, const char *name);
 struct step_pipes {
     uint64_t input;
     uint64_t output;
+    pid_t process;
 };
 
 /* By its name in /proc. */

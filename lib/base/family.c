@@ -78,8 +78,13 @@ static const struct process *trace(const struct proc *child, struct family famil
 
 static struct relative relative_of(const struct proc *proc, const struct process *root)
 {
-    return (struct relative){root,     proc->pid,          proc->group,
-                             proc->id, proc->state == 'R', proc->cpu_seconds};
+    return (struct relative){root,
+                             proc->pid,
+                             proc->group,
+                             proc->id,
+                             proc->parent_id,
+                             proc->state == 'R',
+                             proc->cpu_seconds};
 }
 
 struct relative *family_list(struct family family, size_t *count)

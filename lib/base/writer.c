@@ -37,6 +37,7 @@ struct writer {
     struct timer stall;
     double waiting_since;
     double waited;
+    double moved_at; /* when the reader last took something, or had nothing left to take */
     const struct writer_handler *handler;
     void *data;
 };
@@ -63,6 +64,7 @@ static bool write_chunk(struct writer *writer, struct chunk *chunk)
                  : write(room.fd, chunk->bytes.data + chunk->written, left < piece ? left : piece);
         if (count >= 0) {
             chunk->written += (size_t)count;
+            writer->moved_at = clock_now();
             timer_stop(&writer->stall);
         } else if ((full || errno == EAGAIN) && watch_set(&stream->watch, EPOLLOUT)) {
             return false;
@@ -168,7 +170,7 @@ void writer_write(struct writer *writer, int stream, struct strbuf *bytes,
                   const struct receipt *receipt)
 {
     if (writer_is_empty(writer) && !writer->flushing)
-        writer->waiting_since = clock_now();
+        writer->waiting_since = writer->moved_at = clock_now();
     struct chunk *chunk = xcalloc(1, sizeof *chunk);
     *chunk = (struct chunk){stream, *bytes, .receipt = receipt ? *receipt : (struct receipt){0}};
     *bytes = (struct strbuf){0};
@@ -191,6 +193,11 @@ bool writer_has_one_file(const struct writer *writer)
 double writer_waited_seconds(const struct writer *writer)
 {
     return writer->waited + (writer_is_empty(writer) ? 0 : clock_now() - writer->waiting_since);
+}
+
+double writer_stalled_seconds(const struct writer *writer)
+{
+    return writer_is_empty(writer) ? 0 : clock_now() - writer->moved_at;
 }
 
 void writer_hurry(struct writer *writer)

@@ -46,7 +46,9 @@ void mpi_push_programs(const struct mpi_job *job, struct strvec *arguments)
     for (size_t i = 0; i == 0 || i < map->program_count; i++) {
         if (i > 0)
             strvec_push(arguments, ":");
-        strvec_pushl(arguments, "-wdir", "/", "-n", NULL);
+        /* Open MPI takes a spawn's relative directory from the one that mpirun is in. */
+        strvec_pushl(arguments, "-wdir", job->map->share_slots ? "/proc/self/cwd" : "/", "-n",
+                     NULL);
         strvec_pushf(arguments, "%d", map->program_count ? map->program_sizes[i] : map->rank_count);
         strvec_extend(arguments, job->proxy);
     }

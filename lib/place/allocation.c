@@ -4,6 +4,7 @@
 #include "place/allocation.h"
 
 #include <limits.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -140,7 +141,8 @@ static long fit_to_idle_job(struct fitting *fitting, int *rooms, struct error *e
     fitting->is_idle = true;
     fitting->ranks_per_cpu = 1;
     long room = measure(fitting, rooms);
-    for (long before = 0; room < ranks && room > before && fitting->threads == 1;) {
+    const bool may_share = fitting->threads == 1 && !fitting->demand->forbids_sharing;
+    for (long before = 0; may_share && room < ranks && room > before;) {
         before = room;
         fitting->ranks_per_cpu++;
         room = measure(fitting, rooms);
@@ -201,11 +203,13 @@ static bool fit_to_free(struct fitting *fitting, int *shares, long ranks)
     fitting->is_idle = false;
     if (measure(fitting, rooms) < ranks)
         return false;
-    if (spreads(fitting))
+    if (spreads(fitting)) {
         share_evenly(shares, fitting->host_count, ranks);
-    else
-        pack(shares = rooms, fitting->host_count, ranks,
+    } else {
+        memcpy(shares, rooms, fitting->host_count * sizeof *shares);
+        pack(shares, fitting->host_count, ranks,
              !fitting->hosts->nodes->host_slots && !fitting->demand->starts_at_first);
+    }
     for (size_t h = 0; h < fitting->host_count; h++) {
         if (shares[h] > rooms[h])
             return false;

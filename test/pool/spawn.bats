@@ -17,7 +17,7 @@ run_spawning_job() { # LINE...
     for _ in 1 2 3 4; do
         rm -f log
         run_job "$@"
-        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 refused failed stopped || return 0
+        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 refused failed late endless stopped || return 0
     done
 }
 
@@ -33,6 +33,9 @@ mpirun -n 2 --map-by node ./manager >apart
 htmpirun --exact -n 1 --nodes 1 manager 2 >exact
 htmpirun --bind none -n 1 manager : -n 2 manager >unbound
 htmpirun -n 1 manager 5 3 2>failed; echo $? >>failed
+htmpirun -n 1 manager 5 3 1 2>late >/dev/null; echo $? >>late
+htmpirun --time 8 -n 1 manager 5 0 600 2>endless >/dev/null; echo $? >>endless
+mkdir sub; WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1 >elsewhere
 htmpirun -n 1 manager 5 stay >stopped 2>&1 &
 until [ "$(grep -c ^up stopped)" = 5 ] || ! kill -0 $!; do sleep 0.1; done
 kill $!; wait $!; echo $? >>stopped
@@ -56,7 +59,9 @@ SCRIPT
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
     assert_has failed 'spawned process 4 \(manager\) exited with status 3'
-    assert_equal "$(tail -qn 1 failed stopped | xargs) $(cat left)" '3 143 '
+    assert_has late 'spawned process 4 \(manager\) exited with status 3'
+    assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
+    assert_equal "$(tail -qn 1 failed late endless stopped | xargs) $(cat left)" '3 3 124 143 '
     assert_no_leftovers
 }
 

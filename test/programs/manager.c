@@ -1,9 +1,10 @@
 /* Spawns copies of itself, and then every process prints a line of JSON:
  *
- *   manager [COUNT [STATUS]]
+ *   manager [COUNT [STATUS [SECONDS]]]
  *
  * COUNT is by default what the universe has room for. The last worker exits with STATUS; with
- * "stay" the workers instead print "up" and wait to be stopped. */
+ * "stay" the workers instead print "up" and wait to be stopped. With SECONDS they first leave the
+ * manager, and go on for so long. They run in $WORKERS_DIRECTORY, if that is set. */
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
@@ -37,6 +38,7 @@ int main(int argc, char **argv)
 {
     MPI_Comm other = MPI_COMM_NULL;
     MPI_Comm all = MPI_COMM_NULL;
+    MPI_Info info = MPI_INFO_NULL;
     int *universe = NULL;
     int rank = 0;
     int size = 0;
@@ -47,20 +49,29 @@ int main(int argc, char **argv)
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, (void *)&universe, &(int){0});
     MPI_Comm_get_parent(&other);
     const int is_worker = other != MPI_COMM_NULL;
+    MPI_Info_create(&info);
+    if (*variable("WORKERS_DIRECTORY"))
+        MPI_Info_set(info, "wdir", variable("WORKERS_DIRECTORY"));
     if (!is_worker)
         MPI_Comm_spawn(argv[0], argv + 1,
-                       argc > 1 ? (int)strtol(argv[1], NULL, 10) : *universe - size, MPI_INFO_NULL,
-                       0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+                       argc > 1 ? (int)strtol(argv[1], NULL, 10) : *universe - size, info, 0,
+                       MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+    MPI_Info_free(&info);
     MPI_Intercomm_merge(other, is_worker, &all);
     if (is_worker && argc > 2 && strcmp(argv[2], "stay") == 0) {
         puts("up");
         pause();
     }
-    if (is_worker && argc > 2 && rank == size - 1)
+    if (is_worker && argc == 3 && rank == size - 1)
         return (int)strtol(argv[2], NULL, 10);
     MPI_Allreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, all);
     describe(is_worker, rank, *universe, sum);
     MPI_Comm_free(&all);
     MPI_Comm_disconnect(&other);
+    if (is_worker && argc > 3) {
+        sleep((unsigned)strtol(argv[3], NULL, 10));
+        if (rank == size - 1 && strcmp(argv[2], "0") != 0)
+            return (int)strtol(argv[2], NULL, 10);
+    }
     return MPI_Finalize();
 }

@@ -35,6 +35,10 @@ in_script() { # LINE...
     assert_equal "$(nodes_of --map-by ppr:1:node:PE=3)" 01
     assert_json plan '.[0].ranks | all(.threads == 3)'
     assert_equal "$(nodes_of --host b,localhost:2)" 100
+    assert_equal "$(nodes_of --host b -H localhost:2)" 100
+    assert_equal "$(nodes_of -n 12 --nooversubscribe)" 000011112222
+    run -2 nodes_of_or_fail --cpus 4 -n 13 --nooversubscribe
+    [[ $output == *'room for 12 ranks'* ]]
     assert_equal "$(nodes_of --host B.example,b -n 2)" 12
     assert_equal "$(nodes_of --nodes 0,2 --threads-per-rank 2)" 0022
     assert_equal "$(nodes_of --nodes 2 --exact -n 1)" 2
@@ -93,7 +97,7 @@ nodes_of_or_fail() {
     mkdir sub
     in_script 'A=1 mpirun -n 1 -x A -env B 2 -genv C=3 --mca d 4 -wdir sub --tag-output \
         sh -c "echo \$A\$B\$C\$OMPI_MCA_d \${PWD##*/}"' \
-        'mpirun -n 1 --report-bindings --output-filename logs true' \
+        'mpirun -n 1 --timeout 0 --report-bindings --output-filename logs true' \
         'mpirun -n 1 --timeout 1 sleep 600; echo $?' >out 2>err
     assert_equal "$(xargs <out)" '[1,0]<stdout>:1234 sub 124'
     assert_has err '^RANK '
@@ -119,6 +123,19 @@ nodes_of_or_fail() {
     assert_has err 'may get the real one.*#!/bin/bash'
 }
 
+@test "the hook that keeps mpirun a step does not change what a script does" {
+    cat >steps <<'SCRIPT'
+inner() { echo inner; }
+outer() { trap 'echo returns; trap - RETURN' RETURN; inner; echo outer; }
+(readonly PATH=/usr/bin:/bin; echo alive)
+outer
+(trap 'echo "traced $BASH_COMMAND"' DEBUG; inner)
+SCRIPT
+    assert_equal "$(htmpirun --script steps 2>&1)" "$(bash steps)"
+    echo 'PATH=/usr/bin:$PATH; mpirun -n 1 printenv HTMPI_RANK' >>steps
+    assert_equal "$(htmpirun --script steps | tail -n 1)" 0
+}
+
 @test "several programs are one world, each with its own count, arguments, variables and folder" {
     mkdir sub
     for launch in mpirun direct; do
@@ -142,6 +159,9 @@ END
     assert_equal "$(htmpirun -n 1 echo a : b : -n x : -n)" 'a : b : -n x : -n'
     assert_equal "$(htmpirun -n 1 -- echo a : -n 1 b)" 'a : -n 1 b'
     assert_equal "$(htmpirun --script <(echo 'echo "$@"') a : -n 1 b)" 'a : -n 1 b'
+    assert_equal "$(htmpirun -n 1 echo a : -x B=1 -n 1 b 2>err)" 'a : -x B=1 -n 1 b'
+    assert_has err 'colon goes to the program.*put its -n right after'
+    assert_equal "$(htmpirun -n 1 --bind-to none echo a : -n 1 --bind-to none echo a | xargs)" 'a a'
     run -2 htmpirun -n 1 true : -n 1
     [[ $output == *'a colon has no program'* ]]
     run -2 htmpirun -n 1 true : -n 1 --bind-to none true
@@ -180,6 +200,12 @@ END
 -c 2;all(.threads == 2)
 -c2;all(.threads == 2)
 -N 2;map(.node) | unique == [0, 1]
+-N1;map(.node) | unique == [0]
+-r 2;map(.node) | unique == [2]
+-t 0;length == 24
+--pty;length == 24
+--overlap;length == 24
+--mpi=pmix;length == 24
 -w b;map(.node) == [1]
 --exclusive;length == 24
 --cpu-bind=none;all(.pinned | not)
@@ -208,13 +234,18 @@ follow() { # OPTION... -- PROGRAM...
     assert_equal "$(follow -D / -- -n 1 pwd)" /
     follow --output=log.%j.%2t -- -n 1 echo a
     follow -o all -- -n 1 echo b
-    assert_equal "$(cat log..0 all | xargs)" 'a b'
+    follow --output=all.log -- -n 1 echo c
+    assert_equal "$(cat log..0 all all.log | xargs)" 'a b c'
+    assert_has <(follow --cpu-bind=verbose -- -n 1 true 2>&1) '^RANK '
     assert_has <(follow --timestamp-output -- -n 1 echo a) ' 20[0-9][0-9].*<stdout>: ?a$'
-    run -1 follow -k -- -n 2 sh -c '[ $HTMPI_RANK = 1 ] && sleep 0.3 && echo survived'
-    [[ $output == *survived* ]]
+    for option in -k --kill-on-bad-exit=0; do
+        run -1 follow "$option" -- -n 2 sh -c '[ $HTMPI_RANK = 1 ] && sleep 0.3 && echo survived'
+        [[ $output == *survived* ]]
+    done
+    assert_equal "$(follow --ntasks-per-node=2 -- -n 1 echo a)" a
     run -124 follow -t 0:01 -- sleep 600
     run -2 follow -t 1 -- --time-signal USR1@60 true
     [[ $output == *'before a limit of 60 s'* ]]
-    run -138 follow --signal USR1@9 -- --time 10 sleep 600
+    run -138 follow --signal B:USR1@9 -- --time 10 sleep 600
     run -138 follow --signal=USR1 -- --time 61 sleep 600
 }

@@ -92,14 +92,29 @@ SCRIPT
     assert_equal "$(uniq -c out | xargs)" '8 200000'
 }
 
+@test "a step runs when the reader or the writer of a running one waits for it" {
+    two_nodes >out <<'SCRIPT'
+htmpirun -n 1 seq 200000 | tee >(htmpirun -n 1 wc -l >count) >/dev/null; htmpirun -n 1 true
+until [ -s count ]; do sleep 0.02; done; cat count
+htmpirun -n 1 seq 200000 | xargs -n 10000 htmpirun -n 1 echo >words; wc -w <words
+paste <(htmpirun -n 1 seq 200000) <(htmpirun -n 1 seq 200000) | wc -l
+while read -r _; do htmpirun -n 1 echo 200000 </dev/null; break; done < <(htmpirun -n 1 seq 200000)
+{ await up; htmpirun -n 1 seq 200000 >list; cat list; } | htmpirun -n 1 sh -c 'touch $MEET/up; wc -l'
+SCRIPT
+    assert_equal "$(uniq -c out | xargs)" '5 200000'
+}
+
 @test "steps that only have pipes of their own still take turns" {
     two_nodes >out <<'SCRIPT'
 for _ in 1 2; do
     echo | htmpirun -n 1 sh -c 'mkdir $MEET/lock && sleep 0.4 && rmdir $MEET/lock && echo alone' | cat &
 done
 wait
+flood() { htmpirun -n 1 sh -c 'mkdir $MEET/lock && seq 900000 && rmdir $MEET/lock && echo alone >&2'; }
+{ flood & flood; wait; } 2>said | { sleep 3; cat >/dev/null; }
+cat said
 SCRIPT
-    assert_equal "$(xargs <out)" 'alone alone'
+    assert_equal "$(xargs <out)" 'alone alone alone alone'
 }
 
 @test "files move around one step while another goes on writing its own" {
@@ -164,6 +179,7 @@ SCRIPT
 
 @test "a time or a signal that makes no sense is refused" {
     for case in '--time soon;give a time such as 90s' '--time-signal USR1;such as USR1@5m' \
+        '--time 9 --time-signal KILL@5;can be caught' \
         '--time-signal USR1@5;no limit to warn of' '--time 5 --time-signal USR1@5;give it less time'; do
         read -ra words <<<"${case%;*}"
         run -2 htmpirun "${words[@]}" true

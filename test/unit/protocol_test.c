@@ -35,7 +35,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {7, "5ea6ee833bf0503a14df089e09e1c066"};
+} RECORDED = {8, "c5a303c9a9dc5776053763bff1228815"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -89,7 +89,7 @@ static void add_numbers(struct samples *samples)
         MSG_REPLY, MSG_JOIN, MSG_SETUP_DONE, MSG_FATAL, MSG_SIGNALLED, MSG_PING, MSG_BYE, MSG_STEP,
         MSG_PLACE, MSG_ASSIGN, MSG_CREDIT, MSG_SIGNAL, MSG_END, MSG_STARTED, MSG_OUTPUT, MSG_FAILED,
         MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_CAPACITY, MSG_INPUT, MSG_OF_LAUNCH_METHOD,
-        MSG_SPAWN, SPAWN_DECLINED, OUTPUT_OF_SPAWNED, INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
+        MSG_SPAWN, MSG_SPAWNED_RUN, SPAWN_DECLINED, OUTPUT_OF_SPAWNED, INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
         MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
@@ -163,7 +163,7 @@ static void add_step_messages(struct samples *samples)
                                .origin = TEXT("origin"),
                                .script_limits = sample_limits(8),
                                .limits = sample_limits(9)};
-    struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10};
+    struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10, .process = 14};
     struct failure failure = {.cause = CAUSE_DAEMON_EXIT,
                               .node = 11,
                               .rank = 12,

@@ -54,8 +54,10 @@ static struct failure explain_lost_peer(const struct failures *failures,
     const struct failure *first = failures_find(failures, CAUSE_RANK_EXIT, 0);
     if (mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
-    if (!late && first && first->rank != mpirun->said.blamed_rank)
-        return *first;
+    for (size_t i = 0; !late && i < failures->count; i++)
+        if (failures->items[i].cause == CAUSE_RANK_EXIT &&
+            failures->items[i].rank != mpirun->said.blamed_rank)
+            return failures->items[i];
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
 

@@ -29,6 +29,7 @@ struct mpirun_head {
     bool is_running;
     bool all_started;
     bool is_awaited;
+    int spawned_count;      /* that are running */
     int probe_status;       /* or 0 */
     struct strbuf withheld; /* what mpirun has said since the probe */
     struct mpirun_end end;
@@ -170,6 +171,20 @@ static bool handle_first_success(void *state, const struct message *message)
     return wire_done(message->body);
 }
 
+static bool handle_spawned_run(void *state, const struct message *message)
+{
+    struct mpirun_head *head = state;
+    int change = 0;
+    wire_range(message->body, &change, -1, 1);
+    head->spawned_count += change;
+    return wire_done(message->body);
+}
+
+static bool has_spawned(const void *state)
+{
+    return ((const struct mpirun_head *)state)->spawned_count > 0;
+}
+
 static bool handle_mpirun_ended(void *state, const struct message *message)
 {
     struct mpirun_head *head = state;
@@ -260,7 +275,7 @@ static void last_words(void *state, struct strbuf *text)
         strbuf_add(text, head->withheld.data, head->withheld.length);
     if (head->is_running && head->step->failures->count == 0)
         say_into(text, "every rank has succeeded, but mpirun did not exit and was killed, "
-                       "with any process that the ranks have spawned");
+                       "with any process that it had started itself");
 }
 
 static struct failure conclude(const void *state)
@@ -285,9 +300,10 @@ static const struct message_handler MESSAGES[] = {
     {MSG_AGENT, handle_agent},
     {MSG_FIRST_SUCCESS, handle_first_success},
     {MSG_MPIRUN_ENDED, handle_mpirun_ended},
+    {MSG_SPAWNED_RUN, handle_spawned_run},
     {0},
 };
 
-const struct launch_on_head mpirun_on_head = {create,     assign,        start,  on_all_started,
-                                              MESSAGES,   filter_errors, finish, is_finishing,
-                                              last_words, conclude,      destroy};
+const struct launch_on_head mpirun_on_head = {
+    create,      assign, start,        on_all_started, MESSAGES, filter_errors,
+    has_spawned, finish, is_finishing, last_words,     conclude, destroy};

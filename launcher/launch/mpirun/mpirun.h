@@ -24,6 +24,7 @@ enum mpirun_message {
     /* From a node to the head. */
     MSG_FIRST_SUCCESS, /* int: the first of its ranks to exit with 0 */
     MSG_MPIRUN_ENDED,  /* int: its wait status */
+    MSG_SPAWNED_RUN,   /* int: 1 when a spawned process has started, -1 when one has ended */
 
     /* From others on the host to a node. */
     MSG_AGENT,      /* strvec: what mpirun passed, which goes on to the head -> struct error */

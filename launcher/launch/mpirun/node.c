@@ -124,6 +124,8 @@ static void start(struct mpirun_node *node, struct process *process, const struc
                                  .launch = step->assignment.launch};
     const struct child child = {.argv = &argv,
                                 .env = &env,
+                                .directory =
+                                    step->assignment.spawn_slots > 0 ? step->directory : NULL,
                                 .streams = {-1},
                                 .inherited_fd = node->mpi.folder_fd,
                                 .inherited_as = SHARED_FOLDER_FD};
@@ -300,6 +302,8 @@ static bool handle_release(void *state, const struct message *message)
     wire_range(message->body, &status, 0, UINT8_MAX);
     if (wire_done(message->body) && node->proxies)
         proxies_release(node->proxies, rank, status);
+    if (wire_done(message->body) && node->spawned && rank < 0 && status)
+        spawned_release(node->spawned, status);
     return wire_done(message->body);
 }
 

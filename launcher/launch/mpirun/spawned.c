@@ -1,4 +1,5 @@
-/* As with a rank, the stand-in is released only after a success. A failure goes to the head. */
+/* As with a rank, the stand-in is released only after a success. A failure goes to the head,
+ * which then has it released. */
 #include "launch/mpirun/spawned.h"
 
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "base/family.h"
 #include "base/limits.h"
 #include "launch/mpi_node.h"
+#include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/places.h"
 #include "ranks/program.h"
 
@@ -71,19 +73,34 @@ static void release(struct offspring *offspring, int status)
     remove_offspring(offspring);
 }
 
+static void tell_head(const struct spawned *all, int change)
+{
+    link_send_int(all->step->head, MSG_SPAWNED_RUN, all->step->id, change);
+}
+
 static void on_end(void *data)
 {
     struct offspring *offspring = data;
     struct spawned *all = offspring->all;
     const int wait_status = offspring->process.wait_status;
-    if (ranks_state(all->ranks)->stopping)
-        return;
     AUTO_FREE char *name = xformat("spawned process %d", offspring->order.rank);
-    const bool goes_on = wait_status == 0 || ranks_fail_other(all->ranks, name, &offspring->command,
-                                                              wait_status, !offspring->link);
+    const bool goes_on =
+        !ranks_state(all->ranks)->stopping &&
+        (wait_status == 0 ||
+         ranks_fail_other(all->ranks, name, &offspring->command, wait_status, !offspring->link));
     forwarder_drain(ranks_forwarder(all->ranks));
+    tell_head(all, -1);
     if (goes_on)
         release(offspring, 0);
+}
+
+void spawned_release(struct spawned *spawned, int status)
+{
+    for (struct offspring *next = LIST_FIRST(&spawned->list), *last; (last = next);) {
+        next = LIST_NEXT(last, siblings);
+        if (last->process.pid && !process_is_running(&last->process))
+            release(last, status);
+    }
 }
 
 /* mpirun is ending the job, which the ranks' own proxies report. */
@@ -130,8 +147,11 @@ static int start(struct offspring *offspring, struct error *error)
         .prepare = before_exec,
         .data = &offspring->context,
     };
-    return forwarder_start(ranks_forwarder(all->ranks), OUTPUT_OF_SPAWNED, &offspring->process,
-                           &child, error);
+    if (forwarder_start(ranks_forwarder(all->ranks), OUTPUT_OF_SPAWNED, &offspring->process, &child,
+                        error) < 0)
+        return -1;
+    tell_head(all, 1);
+    return 0;
 }
 
 static int place_and_start(struct offspring *offspring, struct error *error)

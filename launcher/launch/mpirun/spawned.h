@@ -1,8 +1,8 @@
 /* The processes that MPI_Comm_spawn starts on a node.
  *
  * mpirun chooses the host. Its daemon starts a stand-in, as for a rank, and that has one of the
- * host's launchers start the process in its slot. They get the ranks' signals, and are killed with
- * the step. */
+ * host's launchers start the process in its slot. They get the ranks' signals, and the step lasts
+ * until they have ended. */
 #ifndef LAUNCH_MPIRUN_SPAWNED_H
 #define LAUNCH_MPIRUN_SPAWNED_H
 
@@ -32,6 +32,9 @@ struct spawned *spawned_create(const struct step_context *step, struct ranks *ra
 /* Takes a MSG_SPAWN, as a listener's greeting does. */
 bool spawned_accept(struct spawned *spawned, struct channel *channel,
                     const struct message *message);
+
+/* Has the stand-ins of those that have ended exit with `status`. */
+void spawned_release(struct spawned *spawned, int status);
 
 /* Accepts NULL. */
 void spawned_destroy(struct spawned *spawned);
