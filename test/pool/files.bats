@@ -178,21 +178,32 @@ RANK
     [[ ! -e htmpirun.turn ]]
 }
 
-vacates() { # LINE...
+both_hosts() {
+    on "ep$((1 + round % 2))" condor_vacate
+    on "ep$((2 - round % 2))" condor_vacate || true # it may have no claim
+}
+
+host_of_node_0() {
+    assert_equal "$(grep -o 'alias=ep[12]' log | sort -u | wc -l)" 2
+    on "$(sed -n 's/.*Node 0 executing.*alias=\(ep[12]\).*/\1/p' log | tail -n 1)" condor_vacate
+}
+
+vacates() { # WHO LINE...
     cat >rank.sh <<'RANK'
 mkdir -p saved
 [ ! -e saved/1 ] || exit 0
-trap 'head -c 20000000 /dev/zero >saved/$HTMPI_NODE; exit' TERM
+save() { until [ -e /shared/told ]; do sleep 0.1; done; head -c 20000000 /dev/zero >saved/$HTMPI_NODE; }
+trap 'save; exit' TERM
 echo waits; while :; do sleep 0.1; done
 RANK
     transfer rank.sh
     for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
-        rm -rf saved
+        rm -rf saved "$SHARED/told"
         submit 'arguments = sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' 'transfer_output_files = saved' \
-            'request_disk = 200MB' "$@"
+            'request_disk = 200MB' "${@:2}"
         wait_for has_printed waits 3
-        on "ep$((1 + round % 2))" condor_vacate
-        on "ep$((2 - round % 2))" condor_vacate || true # it may have no claim
+        "$1"
+        touch "$SHARED/told"
         wait_event 004
         wait_job
         assert_exit 0
@@ -201,11 +212,15 @@ RANK
 }
 
 @test "when the hosts vacate, a named folder is saved whole, and every queue line resumes from it" {
-    vacates "$(nodes_on ep1 ep2 ep2)"
+    vacates both_hosts "$(nodes_on ep1 ep2 ep2)"
 }
 
 @test "when the hosts vacate, a named folder is saved whole, under WAIT_FOR_ALL, and if no node has a file of its own" {
-    vacates "$WAIT_FOR_ALL" 'output = out.0' 'error = err.0' 'machine_count = 3'
+    vacates both_hosts "$WAIT_FOR_ALL" 'output = out.0' 'error = err.0' 'machine_count = 3'
+}
+
+@test "when only node 0's host vacates, all nodes resume from what it has saved" {
+    vacates host_of_node_0 'machine_count = 3' 'request_cpus = 4' 'arguments = --ranks-per-node 1 sh rank.sh'
 }
 
 @test "where TMPDIR would be the sandbox, it is still private" {
