@@ -190,8 +190,8 @@ static int push_for_prrte(const struct mpi_job *job, struct strvec *arguments,
     AUTO_STRBUF struct strbuf ranks = {0};
     if (push_hostfile(job, arguments, error) < 0)
         return -1;
-    if (map->share_slots)
-        strvec_push(changes, "PRTE_MCA_hwloc_default_binding_policy=none");
+    if (map->share_slots) /* a spawn that inherits nothing takes only the qualifier */
+        strvec_push(changes, "PRTE_MCA_hwloc_default_binding_policy=none:overload-allowed");
     if ((!map->share_slots || job->needs_locality) && format_rankfile(job, &ranks))
         return push_prrte_rankfile(job, &ranks, map->cpus.count > 0, arguments, error);
     if (!map->share_slots)

@@ -36,7 +36,8 @@ htmpirun -n 1 manager 5 3 2>failed; echo $? >>failed
 htmpirun -n 1 manager 5 3 1 2>late >/dev/null; echo $? >>late
 htmpirun --time 8 -n 1 manager 5 0 600 2>endless >/dev/null; echo $? >>endless
 mkdir sub; WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1 >elsewhere
-htmpirun -n 1 manager 5 stay >stopped 2>&1 &
+: >stopped
+htmpirun -n 1 manager 5 stay >>stopped 2>&1 &
 until [ "$(grep -c ^up stopped)" = 5 ] || ! kill -0 $!; do sleep 0.1; done
 kill $!; wait $!; echo $? >>stopped
 htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left

@@ -20,9 +20,12 @@ static int claim_share(struct places *places, const struct step_context *step,
 {
     struct plan_node rest = step->resources.grant;
     AUTO(plan_release) struct plan plan = {0};
+    AUTO_CPUSET hwloc_bitmap_t others = cpuset_create();
     add_cpus(cpus, &step->assignment.plan);
+    hwloc_bitmap_andnot(others, rest.mask, cpus); /* on a full host, claims do not keep them off */
+    rest.mask = others;
     rest.ranks = rest.cpus =
-        MIN(rest.cpus, hwloc_bitmap_weight(rest.mask)) - hwloc_bitmap_weight(cpus);
+        MIN(rest.cpus - hwloc_bitmap_weight(cpus), hwloc_bitmap_weight(others));
     rest.threads = 1;
     if (rest.cpus > 0 && claims_plan_host(&places->claims, topology, &rest, 1, &plan, error) < 0)
         return -1;
