@@ -50,9 +50,9 @@ struct mpi_node_context {
     const char *folder;    /* for shared-memory and session files */
     struct port_range ports;
     bool shares_cpus;
-    bool in_containers; /* each rank may have a user namespace of its own */
-    bool mixed_users;   /* the host's slots run under different user ids */
-    bool has_several_programs;
+    bool in_containers;             /* each rank may have a user namespace of its own */
+    bool mixed_users;               /* the host's slots run under different user ids */
+    bool may_have_several_programs; /* in one world, be it a spawned one */
     bool keeps_going; /* some ranks may be dead by the time that the others finalize */
 };
 

@@ -42,7 +42,8 @@ void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool 
         .shares_cpus = assignment->plan.shares_cpus,
         .in_containers = assignment->sharing.has_containers,
         .mixed_users = !assignment->sharing.one_user,
-        .has_several_programs = assignment->programs.count > 1,
+        .may_have_several_programs =
+            assignment->programs.count > 1 || step->resources.spawning == SPAWNING_LIKELY,
         .keeps_going = assignment->keeps_going,
     };
 }

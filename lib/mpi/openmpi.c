@@ -139,7 +139,7 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
         /* PMIx 5.0 crashes a daemon of several programs if its own parameter file sets anything
          * that looks like Open MPI's, as Debian's does. */
         mpi_suggest(node, changes, "PMIX_MCA_mca_base_param_files",
-                    node->has_several_programs ? "none" : NULL);
+                    node->may_have_several_programs ? "none" : NULL);
         return;
     }
     /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save. */

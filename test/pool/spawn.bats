@@ -28,6 +28,7 @@ spawns_under() { # MPI
     cat >steps <<'SCRIPT'
 htmpirun -n 1 manager >whole
 mpirun -n 1 ./manager 8 >crowded
+WORKERS_IN_TWO=1 htmpirun -n 1 manager 2 >multiple
 mpirun -n 3 ./manager 6 >beyond 2>refused
 mpirun -n 2 --map-by node ./manager >apart
 htmpirun --exact -n 1 --nodes 1 manager 2 >exact
@@ -51,6 +52,7 @@ SCRIPT
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
+    assert_json multiple 'length == 5 and all(.sum == 5 and .cpu_count == 1)'
     if [[ $1 == ompi4 ]]; then
         assert_has refused 'not enough slots'
     else

@@ -4,7 +4,8 @@
  *
  * COUNT is by default what the universe has room for. The last worker exits with STATUS; with
  * "stay" the workers instead print "up" and wait to be stopped. With SECONDS they first leave the
- * manager, and go on for so long. They run in $WORKERS_DIRECTORY, if that is set. */
+ * manager, and go on for so long. They run in $WORKERS_DIRECTORY, if that is set. With
+ * $WORKERS_IN_TWO they are two programs of COUNT processes each. */
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
@@ -34,6 +35,19 @@ static void describe(int is_worker, int rank, int universe, int sum)
            CPU_COUNT(&cpus));
 }
 
+static MPI_Comm spawn(char **argv, int count, MPI_Info info)
+{
+    MPI_Comm workers = MPI_COMM_NULL;
+    if (*variable("WORKERS_IN_TWO"))
+        MPI_Comm_spawn_multiple(2, (char *[]){argv[0], argv[0]}, (char **[]){argv + 1, argv + 1},
+                                (int[]){count, count}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD,
+                                &workers, MPI_ERRCODES_IGNORE);
+    else
+        MPI_Comm_spawn(argv[0], argv + 1, count, info, 0, MPI_COMM_WORLD, &workers,
+                       MPI_ERRCODES_IGNORE);
+    return workers;
+}
+
 int main(int argc, char **argv)
 {
     MPI_Comm other = MPI_COMM_NULL;
@@ -53,9 +67,7 @@ int main(int argc, char **argv)
     if (*variable("WORKERS_DIRECTORY"))
         MPI_Info_set(info, "wdir", variable("WORKERS_DIRECTORY"));
     if (!is_worker)
-        MPI_Comm_spawn(argv[0], argv + 1,
-                       argc > 1 ? (int)strtol(argv[1], NULL, 10) : *universe - size, info, 0,
-                       MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
+        other = spawn(argv, argc > 1 ? (int)strtol(argv[1], NULL, 10) : *universe - size, info);
     MPI_Info_free(&info);
     MPI_Intercomm_merge(other, is_worker, &all);
     if (is_worker && argc > 2 && strcmp(argv[2], "stay") == 0) {
