@@ -27,8 +27,10 @@ pid_t proc_self(void);
 /* The clock of `start_tick`. */
 unsigned long long proc_current_tick(void);
 
-/* All that live, in no order. The caller frees the result. */
-struct proc *proc_list(size_t *count);
+/* All that live, in no order. The caller frees the result. It may lack those of a session that
+ * `is_unwanted`, which may be NULL: asking for a session is far cheaper than reading /proc. */
+struct proc *proc_list(size_t *count, bool (*is_unwanted)(const void *data, pid_t session),
+                       const void *data);
 
 /* Whether a child has begun to exit or to dump core. It closes its sockets long before its parent
  * hears of that. */

@@ -59,15 +59,26 @@ static int by_address(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static bool is_root(const struct process *process, struct family family)
+{
+    return bsearch(&process, family.roots, family.count, sizeof(struct process *), by_address);
+}
+
+/* No process can join another's session. A script's may hold a thousand waiting steps. */
+static bool is_of_other_family(const void *data, pid_t session)
+{
+    const struct family *family = data;
+    const struct process *leader = loop_find_process(find_started(*family)->loop, session, 0);
+    return leader && !is_root(leader, *family);
+}
+
 /* The root that a child of this process is or comes from; or NULL. */
 static const struct process *trace(const struct proc *child, struct family family)
 {
     const struct process *first = find_started(family);
     const struct process *origin = loop_find_process(first->loop, child->pid, child->session);
     if (origin)
-        return bsearch(&origin, family.roots, family.count, sizeof(struct process *), by_address)
-                   ? origin
-                   : NULL;
+        return is_root(origin, family) ? origin : NULL;
     AUTO_FREE char *mark = proc_getenv(child->id, FAMILY_VARIABLE);
     for (size_t i = 0; mark && i < family.count; i++)
         if (text_equal(mark, family.roots[i]->mark))
@@ -93,7 +104,7 @@ struct relative *family_list(struct family family, size_t *count)
     if (!find_started(family))
         return NULL;
     size_t total = 0;
-    AUTO_FREE struct proc *table = proc_list(&total);
+    AUTO_FREE struct proc *table = proc_list(&total, is_of_other_family, &family);
     qsort(table, total, sizeof *table, by_parent);
     struct relative *found = xcalloc(total, sizeof *found);
 

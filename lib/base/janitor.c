@@ -98,7 +98,7 @@ static void kill_leftovers(const struct sessions *sessions, const char *mark)
 {
     size_t count = 0;
     size_t killed = 0; /* so many have been moved to the front of the table */
-    AUTO_FREE struct proc *table = proc_list(&count);
+    AUTO_FREE struct proc *table = proc_list(&count, NULL, NULL);
     for (size_t parent = 0; parent <= killed; parent++) {
         for (size_t i = killed; i < count; i++) {
             const struct proc proc = table[i];

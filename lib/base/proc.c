@@ -116,19 +116,25 @@ unsigned long long proc_current_tick(void)
     return (unsigned long long)ticks;
 }
 
-struct proc *proc_list(size_t *count)
+struct proc *proc_list(size_t *count, bool (*is_unwanted)(const void *data, pid_t session),
+                       const void *data)
 {
     const size_t depth = namespace_depth();
     /* Kernel threads, which are most of a large host's processes, are in session 0. So is a process
      * whose session's leader is outside its namespace. */
-    const bool skip_session_0 = depth == 0 && getsid(0) != 0;
+    const bool skip_session_0 = getsid(0) != 0;
     struct proc *table = xcalloc(1, sizeof *table);
     *count = 0;
     DIR *folder = opendir("/proc");
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int id = 0;
-        if (text_to_int(entry->d_name, 1, INT_MAX, &id) && !(skip_session_0 && getsid(id) == 0) &&
-            read_process(&table[*count], id, depth))
+        if (!text_to_int(entry->d_name, 1, INT_MAX, &id))
+            continue;
+        const pid_t session = depth == 0 ? getsid(id) : -1;
+        if (session == 0 ? skip_session_0
+                         : session > 0 && is_unwanted && is_unwanted(data, session))
+            continue;
+        if (read_process(&table[*count], id, depth))
             table = xreallocarray(table, ++*count + 1, sizeof *table);
     }
     if (folder)
