@@ -178,9 +178,9 @@ RANK
     [[ ! -e htmpirun.turn ]]
 }
 
-both_hosts() {
-    on "ep$((1 + round % 2))" condor_vacate
-    on "ep$((2 - round % 2))" condor_vacate || true # it may have no claim
+both_hosts() { # ROUND
+    on "ep$((1 + $1 % 2))" condor_vacate
+    on "ep$((2 - $1 % 2))" condor_vacate || true # it may have no claim
 }
 
 host_of_node_0() {
@@ -202,7 +202,7 @@ RANK
         submit 'arguments = sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' 'transfer_output_files = saved' \
             'request_disk = 200MB' "${@:2}"
         wait_for has_printed waits 3
-        "$1"
+        "$1" "$round"
         touch "$SHARED/told"
         wait_event 004
         wait_job

@@ -5,13 +5,13 @@
 load helpers
 
 # The script's ranks have `await FILE`. Two nodes have two CPUs each, and a folder each.
-two_nodes() { # OPTION...
+two_nodes() {
     mkdir -p other
     printf '%s\n' "0 localhost 22 me $PWD/head" "1 localhost 22 me $PWD/other" >contact
     printf '#!/bin/sh\nfor file; do until [ -e "$MEET/$file" ]; do sleep 0.02; done; done\n' |
         install /dev/stdin "$BATS_TEST_TMPDIR/bin/await"
     install -D /dev/stdin head/steps
-    (export MEET=$PWD && cd head && htmpirun --contact-file ../contact --cpus 2 "$@" --script steps)
+    (export MEET=$PWD && cd head && htmpirun --contact-file ../contact --cpus 2 --script steps)
 }
 
 @test "exact steps run side by side on all nodes" {

@@ -29,6 +29,7 @@ static int clear(void **state)
         free(host->topology);
     }
     free(job.layout.hosts);
+    free(job.layout.launch_reason);
     strvec_release(&job.layout.notes);
     strvec_release(&job.names);
     strbuf_release(&job.out);
