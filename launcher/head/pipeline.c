@@ -25,6 +25,7 @@ struct member {
     size_t end_count;
     enum reach reach;
     bool is_passed_over;
+    bool may_feed; /* an ancestor that is passed over, until its own inputs have been followed */
 };
 
 struct pipe_end {
@@ -94,6 +95,29 @@ void plumbing_destroy(struct plumbing *plumbing)
     free(plumbing);
 }
 
+static void pass_over_readers(const struct plumbing *plumbing, uint64_t pipe)
+{
+    for (size_t i = 0; i < plumbing->end_count; i++)
+        if (plumbing->ends[i].pipe == pipe && !plumbing->ends[i].writes)
+            plumbing->ends[i].holder->is_passed_over = true;
+}
+
+/* An ancestor that feeds the step, as in `a | tee >(step)`, may be waiting for what it reads. That
+ * does not hold for the others that it feeds. Returns how many ends it has put in `inputs`. */
+static size_t find_inputs(const struct plumbing *plumbing, struct member *feeder,
+                          struct pipe_end *inputs)
+{
+    size_t count = 0;
+    feeder->may_feed = false;
+    for (size_t i = feeder->first_end; i < feeder->first_end + feeder->end_count; i++) {
+        if (plumbing->ends[i].writes)
+            pass_over_readers(plumbing, plumbing->ends[i].pipe);
+        else
+            inputs[count++] = plumbing->ends[i];
+    }
+    return count;
+}
+
 static void follow(const struct plumbing *plumbing, struct pipe_end start, enum reach reach)
 {
     AUTO_FREE struct pipe_end *queue = xcalloc(plumbing->end_count + 1, sizeof *queue);
@@ -103,8 +127,11 @@ static void follow(const struct plumbing *plumbing, struct pipe_end start, enum 
         for (size_t i = 0; i < plumbing->end_count; i++) {
             const struct pipe_end *far = &plumbing->ends[i];
             struct member *holder = far->holder;
-            if (far->pipe != queue[next].pipe || far->writes == queue[next].writes ||
-                holder->reach >= reach || holder->is_passed_over ||
+            if (far->pipe != queue[next].pipe || far->writes == queue[next].writes)
+                continue;
+            if (holder->may_feed && far->writes && reach == ALL)
+                count += find_inputs(plumbing, holder, queue + count);
+            if (holder->reach >= reach || holder->is_passed_over ||
                 (reach == STREAMS && !far->is_stream))
                 continue;
             holder->reach = reach;
@@ -122,13 +149,13 @@ void plumbing_trace(struct plumbing *plumbing, struct step_pipes running, bool i
 {
     for (size_t i = 0; i < plumbing->member_count; i++) {
         plumbing->members[i].reach = NOT_REACHED;
-        plumbing->members[i].is_passed_over = false;
+        plumbing->members[i].is_passed_over = plumbing->members[i].may_feed = false;
     }
     for (struct member *member = find_member(plumbing, running.process); member && !is_stalled;
          member = find_member(plumbing, member->parent_id))
-        member->is_passed_over = true;
-    follow(plumbing, (struct pipe_end){running.input, .writes = false}, ALL);
+        member->is_passed_over = member->may_feed = true;
     follow(plumbing, (struct pipe_end){running.output, .writes = true}, is_stalled ? ALL : STREAMS);
+    follow(plumbing, (struct pipe_end){running.input, .writes = false}, ALL);
 }
 
 bool plumbing_has_found(const struct plumbing *plumbing, struct step_pipes other)

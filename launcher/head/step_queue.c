@@ -55,7 +55,8 @@ struct entry {
     struct link *client;
     struct message request;
     struct step_pipes pipes;
-    bool is_awaited; /* by a running step, at the last look */
+    bool is_awaited;  /* by a running step, at the last look */
+    bool has_awaited; /* another step, while it was unread */
     struct timer turn;
     int input;
     struct writer *writer;
@@ -288,10 +289,12 @@ static bool holds_nodes(const struct entry *entry)
     return entry->reservation.count > 0;
 }
 
+/* A reader that has waited for one step, as xargs does, is not given the whole time again. */
 static bool is_unread(const struct entry *entry)
 {
     return entry->pipes.output && entry->writer &&
-           writer_stalled_seconds(entry->writer) >= UNREAD_SECONDS;
+           writer_stalled_seconds(entry->writer) >=
+               (entry->has_awaited ? FIRST_LOOK_SECONDS : UNREAD_SECONDS);
 }
 
 /* Whether some step waits, while one that holds nodes has a pipe. */
@@ -311,15 +314,22 @@ static bool is_worth_tracing(const struct step_queue *queue)
     return false;
 }
 
-/* Returns whether there is any. */
-static bool mark_awaited_by(const struct entry *holder, struct plumbing *plumbing)
+/* Returns whether it awaits any, or a running step that is itself unread. */
+static bool mark_awaited_by(struct entry *holder, struct plumbing *plumbing)
 {
+    const bool is_stalled = is_unread(holder);
     bool has_any = false;
-    plumbing_trace(plumbing, holder->pipes, is_unread(holder));
-    FOR_EACH_ENTRY (entry, holder->queue)
-        if (entry->state == WAITING && plumbing_has_found(plumbing, entry->pipes))
+    bool is_behind_unread = false;
+    plumbing_trace(plumbing, holder->pipes, is_stalled);
+    FOR_EACH_ENTRY (entry, holder->queue) {
+        if (entry == holder || !plumbing_has_found(plumbing, entry->pipes))
+            continue;
+        if (entry->state == WAITING)
             has_any = entry->is_awaited = true;
-    return has_any;
+        is_behind_unread |= holds_nodes(entry) && is_unread(entry);
+    }
+    holder->has_awaited |= has_any && is_stalled;
+    return has_any || is_behind_unread;
 }
 
 /* Returns whether every step that holds nodes awaits one that has none. */

@@ -104,6 +104,28 @@ SCRIPT
     assert_equal "$(uniq -c out | xargs)" '5 200000'
 }
 
+@test "a step runs when the parent that feeds a running one waits for it" {
+    two_nodes >out <<'SCRIPT'
+later() { await "$1"; htmpirun -n 1 seq 200000; }
+count() { exec htmpirun -n 1 sh -c "touch \$MEET/$1; wc -l"; }
+{ later a | tee >(count a >&3) >/dev/null; } 3>&1 | cat
+{ later b | tee >(count b >&3) >(await b; count c >&3) >/dev/null; } 3>&1 | cat
+{ cat <(later d) > >(count d); } | cat
+{ later e | tee >(cat | count e >&3) >/dev/null; } 3>&1 | cat
+SCRIPT
+    assert_equal "$(uniq -c out | xargs)" '5 200000'
+}
+
+@test "steps take turns although their parent keeps a pipe to and from each" {
+    two_nodes >out <<'SCRIPT'
+python3 -c 'import subprocess as s, sys
+for step in [s.Popen(sys.argv[1:], stdin=s.PIPE, stdout=s.PIPE) for _ in range(3)]: step.wait()' \
+    htmpirun -n 1 sh -c 'mkdir $MEET/lock && sleep 0.4 && rmdir $MEET/lock && echo alone >&2' 2>said
+cat said
+SCRIPT
+    assert_equal "$(xargs <out)" 'alone alone alone'
+}
+
 @test "steps that only have pipes of their own still take turns" {
     two_nodes >out <<'SCRIPT'
 for _ in 1 2; do
