@@ -33,7 +33,7 @@ synthetic() {
 }
 
 capture() {
-    export TOPOLOGY=${TOPOLOGIES:-$TOP/test/topologies}/$1.xml
+    export TOPOLOGY=${TOPOLOGIES:-$TOP/test/topologies/captures}/$1.xml
     [[ -f $TOPOLOGY ]] || skip "there is no capture $TOPOLOGY"
 }
 

@@ -341,7 +341,7 @@ static void captured_machines_give_their_gpus_in_the_runtimes_order(void **state
         {"mi250x-tioga-nps4", "0,4", "0@0000:c1:00.0 4@0000:d1:00.0"},
         {"hybrid-raptorlake", NULL, ""},
     };
-    const char *folder = getenv("TOPOLOGIES") ? getenv("TOPOLOGIES") : "test/topologies";
+    const char *folder = getenv("TOPOLOGIES") ? getenv("TOPOLOGIES") : "test/topologies/captures";
     if (!file_exists("%s", folder))
         skip();
     for (size_t i = 0; i < LENGTH(cases); i++) {

@@ -238,7 +238,7 @@ static void close_host(struct host *host)
 static const char *captures(void)
 {
     const char *folder = getenv("TOPOLOGIES");
-    return folder ? folder : "test/topologies";
+    return folder ? folder : "test/topologies/captures";
 }
 
 static struct host open_capture(const char *path)
