@@ -84,8 +84,10 @@ struct failure mpirun_diagnose(const struct failures *failures, const struct mpi
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
     const struct failure *killed =
         reports_kill(mpirun) ? failures_find(failures, CAUSE_RUNTIME, 0) : NULL;
-    const bool has_victims = peer_lost || killed || reports_abort(mpirun) ||
-                             (mpirun->status > 0 && blames_program(failures, mpirun));
+    const bool has_mpi_error = mpirun->status < 0
+                                   ? mpirun->said.blames_program
+                                   : mpirun->status > 0 && blames_program(failures, mpirun);
+    const bool has_victims = peer_lost || killed || has_mpi_error || reports_abort(mpirun);
     const struct failure *exit =
         failures_find(failures, CAUSE_RANK_EXIT, has_victims ? mpirun->lost_peer_status : 0);
     if (certain)

@@ -9,6 +9,7 @@
 #include "base/env.h"
 #include "base/family.h"
 #include "base/limits.h"
+#include "base/proc.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/places.h"
@@ -22,6 +23,7 @@ struct offspring {
     struct command command;
     struct rank_context context;
     struct process process;
+    bool is_blameless; /* it was well when it was told to stop */
     LIST_ENTRY(offspring) siblings;
 };
 
@@ -84,10 +86,10 @@ static void on_end(void *data)
     struct spawned *all = offspring->all;
     const int wait_status = offspring->process.wait_status;
     AUTO_FREE char *name = xformat("spawned process %d", offspring->order.rank);
-    const bool goes_on =
-        !ranks_state(all->ranks)->stopping &&
-        (wait_status == 0 ||
-         ranks_fail_other(all->ranks, name, &offspring->command, wait_status, !offspring->link));
+    const bool is_harmless =
+        wait_status == 0 || offspring->is_blameless ||
+        ranks_fail_other(all->ranks, name, &offspring->command, wait_status, !offspring->link);
+    const bool goes_on = is_harmless && !ranks_state(all->ranks)->stopping;
     forwarder_drain(ranks_forwarder(all->ranks));
     tell_head(all, -1);
     if (goes_on)
@@ -201,9 +203,12 @@ static void pass_signal(void *data, struct signal_notice notice)
 {
     const struct spawned *spawned = data;
     for (struct offspring *next = LIST_FIRST(&spawned->list); next;
-         next = LIST_NEXT(next, siblings))
+         next = LIST_NEXT(next, siblings)) {
+        next->is_blameless |= notice.stops && process_is_running(&next->process) &&
+                              !proc_is_exiting(next->process.pid);
         if (next->process.pid)
             family_signal(FAMILY_OF(&next->process), notice.signal, NULL);
+    }
 }
 
 struct spawned *spawned_create(const struct step_context *step, struct ranks *ranks,
