@@ -89,8 +89,14 @@ int main(int argc, char **argv)
         usleep(10000);
 
     if (strcmp(deed, "quit") == 0) {
-        if (rank == culprit)
+        /* Open MPI 5 aborts a rank that is still in the barrier when a peer's socket closes. */
+        if (rank == culprit) {
+            for (int i = 1; i < size; i++)
+                MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
             exit(code);
+        }
+        if (culprit < size)
+            MPI_Send(NULL, 0, MPI_INT, culprit, 0, MPI_COMM_WORLD);
         usleep(500000);
         printf("rank %d finishes\n", rank);
         return MPI_Finalize();
