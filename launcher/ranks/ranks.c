@@ -135,11 +135,15 @@ static bool has_heard_terminal(const struct relative *relative)
     return relative->group == getpgrp() || leftovers_is_filter(relative);
 }
 
+bool ranks_process_is_well(const struct process *process)
+{
+    return process_is_running(process) && !proc_is_exiting(process->pid);
+}
+
 static void begin_stopping(struct ranks *ranks)
 {
     for (struct rank *rank = ranks->items; rank && rank < ranks->items + ranks->state.count; rank++)
-        rank->is_blameless |=
-            process_is_running(&rank->process) && !proc_is_exiting(rank->process.pid);
+        rank->is_blameless |= ranks_process_is_well(&rank->process);
     ranks->state.stopping = true;
     ranks->grace_left = ranks->step->options.grace;
     if (!ranks->state.done)

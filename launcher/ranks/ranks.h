@@ -60,6 +60,10 @@ void ranks_assign(struct ranks *ranks, int input);
 /* Does nothing once they are stopping. */
 void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch);
 
+/* Whether it runs and has not begun to exit. If so when it is told to stop, its end is no failure.
+ */
+bool ranks_process_is_well(const struct process *process);
+
 /* Of the signals that stop ranks, only the first is passed on, and SIGKILL. */
 void ranks_signal(struct ranks *ranks, struct signal_notice notice);
 

@@ -9,7 +9,6 @@
 #include "base/env.h"
 #include "base/family.h"
 #include "base/limits.h"
-#include "base/proc.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/places.h"
@@ -204,8 +203,7 @@ static void pass_signal(void *data, struct signal_notice notice)
     const struct spawned *spawned = data;
     for (struct offspring *next = LIST_FIRST(&spawned->list); next;
          next = LIST_NEXT(next, siblings)) {
-        next->is_blameless |= notice.stops && process_is_running(&next->process) &&
-                              !proc_is_exiting(next->process.pid);
+        next->is_blameless |= notice.stops && ranks_process_is_well(&next->process);
         if (next->process.pid)
             family_signal(FAMILY_OF(&next->process), notice.signal, NULL);
     }
