@@ -67,7 +67,7 @@ programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 LIBRARY_SOURCES = $(wildcard lib/*/*.c)
 PMIX_SOURCES = $(wildcard launcher/launch/pmix/openpmix/*.c)
 LAUNCHER_SOURCES = $(filter-out $(if $(HAVE_PMIX),%/pmix/absent.c), \
-    $(wildcard launcher/*/*.c launcher/launch/*/*.c)) $(if $(HAVE_PMIX),$(PMIX_SOURCES))
+    $(wildcard launcher/*/*.c launcher/launch/*/*.c launcher/watch/*/*.c)) $(if $(HAVE_PMIX),$(PMIX_SOURCES))
 ARCHIVES = $(BUILD)/liblauncher.a $(BUILD)/libhtmpirun.a
 
 all: $(BUILD)/htmpirun
@@ -107,7 +107,7 @@ $(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(ARCHIVES)
 	$(call say,LINK) $(LINK) -o $@ $^ $(TEST_LIBS) $(LIBS)
 
 $(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
-	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -fopenmp -o $@ $< -lm
+	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -g -fopenmp -o $@ $< -lm
 
 unit-tests: $(UNIT_TESTS)
 benchmarks: $(BENCHMARKS)
@@ -194,6 +194,7 @@ install: all
 	install -D $(BUILD)/htmpirun '$(DESTDIR)$(bindir)/htmpirun'
 	install -D -m 644 docs/htmpirun.1 '$(DESTDIR)$(mandir)/man1/htmpirun.1'
 	install -D -m 644 packaging/htmpirun.bash '$(DESTDIR)$(completiondir)/htmpirun'
+	install -D -m 644 packaging/htmpirun.cpf '$(DESTDIR)$(pkgdatadir)/htmpirun.cpf'
 	for file in htmpirun.conf htmpirun.sub; do \
 	    sed "s|^@submit_defaults@|sed -n 's/^[A-Za-z]/    \&/p' packaging/htmpirun.sub.in|e; \
 	        s|@bindir@|$(bindir)|g; s|@pkgdatadir@|$(pkgdatadir)|g" packaging/$$file.in | \
@@ -207,7 +208,7 @@ install: all
 uninstall:
 	rm -f '$(DESTDIR)$(bindir)/htmpirun' '$(DESTDIR)$(mandir)/man1/htmpirun.1' \
 	    '$(DESTDIR)$(completiondir)/htmpirun' '$(DESTDIR)$(pkgdatadir)'/htmpirun.conf \
-	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub
+	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub '$(DESTDIR)$(pkgdatadir)'/htmpirun.cpf
 	@rm -f $(addprefix '$(DESTDIR)$(docdir)'/,$(MANUAL))
 	@for folder in '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)'; do \
 	    [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \

@@ -6,7 +6,7 @@ AC_CONFIG_SRCDIR([lib/base/alloc.c])
 
 AC_ARG_WITH([static-libs],
     [AS_HELP_STRING([--without-static-libs],
-        [link hwloc, libnuma, libsodium and Jansson as shared libraries, and load PMIx at run time])],
+        [link hwloc, libnuma, libsodium, Jansson and libdw as shared libraries, and load PMIx at run time])],
     [], [with_static_libs=yes])
 AC_ARG_WITH([pmix], [AS_HELP_STRING([--without-pmix], [leave out the PMIx server])])
 AC_ARG_VAR([PKG_CONFIG], [the pkg-config program])
@@ -53,6 +53,19 @@ use_library numa numa 2.0.11
 use_library sodium libsodium 1.0.16
 use_library jansson jansson 2.11
 LIBS="$LIBS -lm -pthread"
+
+# libdw's archive is of use only with those of libelf and the compression libraries.
+AC_MSG_CHECKING([for libdw 0.176 or later])
+AS_IF([! $PKG_CONFIG --atleast-version=0.176 libdw],
+    [AC_MSG_ERROR([elfutils' development package is missing or too old; ./quickstart installs it])])
+LIBRARY_CFLAGS="$LIBRARY_CFLAGS $($PKG_CONFIG --cflags libdw)"
+given_libs=$LIBS libdw_use=shared
+archives=$($PKG_CONFIG --libs-only-L --libs-only-l --static libdw | sed 's/-lpthread\|-ldl\b//g')
+LIBS="-Wl,-Bstatic $archives -Wl,-Bdynamic $given_libs"
+AS_IF([test "$with_static_libs" != no],
+    [AC_LINK_IFELSE([AC_LANG_CALL([], [dwfl_standard_find_debuginfo])], [libdw_use=static])])
+test $libdw_use = static || LIBS="$($PKG_CONFIG --libs libdw) $given_libs"
+AC_MSG_RESULT([$libdw_use])
 
 AC_MSG_CHECKING([that the libraries link])
 CPPFLAGS="$CPPFLAGS $LIBRARY_CFLAGS"

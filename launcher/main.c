@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -14,8 +15,10 @@
 #include "cli/command_line.h"
 #include "cli/help.h"
 #include "cli/input_file.h"
+#include "cli/remote_job.h"
 #include "cli/say.h"
 #include "cli/step_client.h"
+#include "cli/visitor.h"
 #include "files/files.h"
 #include "head/job.h"
 #include "join/rsh_bootstrap.h"
@@ -148,25 +151,69 @@ static int print_help_or_version(const struct options *options)
     return say_error(&error);
 }
 
+static int visit(struct options *options, const struct strvec *env)
+{
+    struct error error = {0};
+    AUTO_FREE char *key = visitor_find_key(env, &error);
+    if (key && options_ask_about_job(options))
+        return visitor_ask(options, key);
+    if (!key || complete_options(options, env, &error) < 0)
+        return say_error(&error);
+    return step_client_visit(options, env, key);
+}
+
+/* When the user's end of the connection goes, sshd exits without a signal. */
+static int run_remote_visitor(const char *request, const struct strvec *env)
+{
+    AUTO(options_release) struct options options;
+    struct error error = {0};
+    options_init(&options);
+    (void)prctl(PR_SET_PDEATHSIG, SIGHUP);
+    return remote_job_read(&options, request, &error) < 0 ? say_error(&error)
+                                                          : visit(&options, env);
+}
+
+/* A session has the variables of the job's launcher. In a job that has none, and has no other nodes
+ * to wait for, the command runs by itself. */
+static bool is_session_of_launcher(const struct strvec *env)
+{
+    struct job_position position;
+    struct error error = {0};
+    if (!job_env_is_ssh_session(env))
+        return false;
+    AUTO_FREE char *key = visitor_find_key(env, &error);
+    return key || job_env_read_position(env, &position, &error) < 0 || position.parallel;
+}
+
 static int run_command(const char *name, char *const *arguments, struct strvec *env)
 {
     const bool is_step = env_get(env, STEP_VARIABLE);
+    const bool is_visitor = !is_step && is_session_of_launcher(env);
     const bool is_mpirun = is_step && text_matches(basename(name), MPIRUN_NAMES);
-    const bool was_moved = !is_step && !env_get(env, "HTMPI_RANK") && slot_was_moved(env);
+    const bool was_moved =
+        !is_step && !is_visitor && !env_get(env, "HTMPI_RANK") && slot_was_moved(env);
     AUTO(options_release) struct options options;
     struct error misuse = {0};
     options_init(&options);
+    if (is_visitor)
+        visitor_forget_job_variables(env);
     command_line_read(&options, is_mpirun || was_moved ? DIALECT_MPIRUN : DIALECT_OWN, arguments,
                       env, &misuse);
     if (options.version && is_mpirun)
         step_client_exec_version(env);
     if (options.help || options.version)
         return print_help_or_version(&options);
-    if (!is_step)
+    const bool is_about_job = options.job || options_ask_about_job(&options);
+    if (!is_step && !is_visitor && !is_about_job)
         return run_launcher(&options, env, &misuse);
-    if (misuse.status || complete_options(&options, env, &misuse) < 0)
+    if (misuse.status)
         return say_error(&misuse);
-    return step_client_main(&options, env);
+    if (options.job)
+        return remote_job_exec(&options, env);
+    if (is_visitor || is_about_job)
+        return visit(&options, env);
+    return complete_options(&options, env, &misuse) < 0 ? say_error(&misuse)
+                                                        : step_client_main(&options, env);
 }
 
 /* Opens /dev/null on any closed standard stream, so that no socket takes its number. */
@@ -194,6 +241,8 @@ int main(int argc, char **argv)
         return pmix_helper_main();
     if (text_equal(*arguments, ROLE_NODE))
         return run_started_node(&env);
+    if (text_equal(*arguments, ROLE_VISITOR))
+        return run_remote_visitor(arguments[1], &env);
     if (text_equal(*arguments, ROLE_ENVIRONMENT))
         return setup_report(&env);
     if (env_get(&env, ROSTER_VARIABLE))

@@ -9,6 +9,7 @@ BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.1
 BuildRequires:  pkgconfig(jansson) >= 2.11
+BuildRequires:  pkgconfig(libdw) >= 0.176
 BuildRequires:  pkgconfig(libsodium) >= 1.0.16
 BuildRequires:  pkgconfig(numa) >= 2.0.11
 BuildRequires:  pkgconfig(pmix)

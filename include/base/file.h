@@ -16,6 +16,9 @@ int file_read(const char *path, size_t limit, struct strbuf *contents, struct er
 /* Appends as much of a regular file's start as fits in `length` bytes; nothing for another file. */
 void file_read_start(const char *path, size_t length, struct strbuf *contents);
 
+/* The same for its end, from the start of a line where there is one. */
+void file_read_end(const char *path, size_t length, struct strbuf *contents);
+
 /* The first line of a file such as those in /sys, trimmed, or NULL. The caller frees it. */
 char *file_read_line(const char *path_format, ...) PRINTF_LIKE(1);
 

@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/epoll.h>
 
 #include "base/child.h"
@@ -79,7 +80,9 @@ struct process {
     bool stopped;
     bool ended;
     int wait_status;
-    char *mark; /* its value of FAMILY_VARIABLE */
+    double cpu_seconds;  /* of itself once it has ended, and of its session's ended orphans */
+    uint64_t peak_bytes; /* the most that one of those had resident */
+    char *mark;          /* its value of FAMILY_VARIABLE */
     unsigned long long start_tick;
     struct process *next;
 };
@@ -92,6 +95,21 @@ void process_release(struct process *process);
 
 /* The unreleased process that is running as `pid` or that began `session`; or NULL. */
 const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_t session);
+
+/* A thread that this process traces. Its stops are told to `changed` alone, and its end to the
+ * owner of its struct process too. */
+struct tracee {
+    struct loop *loop;
+    pid_t tid;
+    void (*changed)(void *data, int wait_status);
+    void *data;
+
+    struct tracee *next;
+};
+
+void tracee_add(struct tracee *tracee);
+void tracee_remove(struct tracee *tracee);
+struct tracee *loop_find_tracee(const struct loop *loop, pid_t tid);
 
 /* As janitor_wake_at_hangup(). */
 void loop_wake_at_hangup(struct loop *loop, int socket);

@@ -7,7 +7,10 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
+
+#include "base/strbuf.h"
 
 struct proc {
     pid_t id;
@@ -31,6 +34,15 @@ unsigned long long proc_current_tick(void);
  * `is_unwanted`, which may be NULL: asking for a session is far cheaper than reading /proc. */
 struct proc *proc_list(size_t *count, bool (*is_unwanted)(const void *data, pid_t session),
                        const void *data);
+
+/* The threads of a process, each with its own id, pid, state and time. The caller frees them. */
+struct proc *proc_list_threads(pid_t id, size_t *count);
+
+/* The number after a label at the start of a line, as in status, io or a cgroup's files; or 0. */
+uint64_t proc_field(const struct strbuf *text, const char *label);
+
+/* Appends /proc/ID/NAME, if that can be read. */
+void proc_read(pid_t id, const char *name, struct strbuf *contents);
 
 /* Whether a child has begun to exit or to dump core. It closes its sockets long before its parent
  * hears of that. */

@@ -37,6 +37,10 @@ enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struc
 enum chirp_result chirp_get_attribute(struct chirp *chirp, const char *name, struct strbuf *value,
                                       struct error *error);
 
+/* Each call costs the schedd a connection and a transaction. */
+enum chirp_result chirp_set_attribute(struct chirp *chirp, const char *name, const char *expression,
+                                      struct error *error);
+
 /* Writes to the job's event log, in several events where one would cut the text short. */
 enum chirp_result chirp_log(struct chirp *chirp, const char *text, struct error *error);
 

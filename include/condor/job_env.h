@@ -15,6 +15,16 @@ struct job_position {
 int job_env_read_position(const struct strvec *env, struct job_position *position,
                           struct error *error);
 
+/* Whether `env` is that of a condor_ssh_to_job into a running job, which has the job's variables.
+ */
+bool job_env_is_ssh_session(const struct strvec *env);
+
+/* Those of such a session's variables that are about the session, as for text_matches(). */
+extern const char JOB_ENV_OF_SSH_SESSION[];
+
+/* A shell's word for the sandbox, in such a session. */
+extern const char JOB_ENV_SANDBOX_IN_SHELL[];
+
 /* Each is NULL where it is not set. */
 const char *job_env_sandbox(const struct strvec *env);
 const char *job_env_chirp_config(const struct strvec *env);

@@ -8,9 +8,14 @@
 
 /* Start it as {0}. */
 struct slot {
-    char *name;             /* "slot1_2@host" */
-    int proc;               /* ProcId; each `queue` line of a parallel job has its own */
-    int cpus;               /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
+    char *name;       /* "slot1_2@host" */
+    int cluster;      /* ClusterId */
+    int proc;         /* ProcId; each `queue` line of a parallel job has its own */
+    int cpus;         /* request_cpus, or the slot's Cpus if that is less; 0 if unknown */
+    int memory_mb;    /* the slot's Memory, or 0 */
+    int requested_mb; /* request_memory where that is a number, or else the same */
+    bool has_chirp;   /* want_io_proxy, as in every parallel job */
+    bool has_run_before;
     struct gpu_list gpus;   /* with what the machine ad knows of them */
     struct strvec user_env; /* the variables that the job set, as against the starter */
     struct strvec assigned; /* "TAG=id,id" for each machine resource */

@@ -53,6 +53,18 @@ void gpu_list_note_lost(const struct gpu_list *list, struct strvec *notes);
 /* True only if the driver says that every device can read the memory of every other. */
 bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
 
+/* What a device has been seen to do. Start it as {0}. */
+struct gpu_load {
+    uint64_t readings;
+    uint64_t percent_sum; /* of the time in which a kernel ran */
+    uint64_t peak_bytes;
+    uint64_t total_bytes; /* 0 until there is a reading of its memory */
+};
+
+/* Adds a reading to each device's load, again and again with a pause between. It loads NVML, so it
+ * is for a process of its own. It returns only if there is no such library, or no device for it. */
+void gpu_list_keep_reading(const struct gpu_list *list, struct gpu_load *loads, unsigned seconds);
+
 /* Rewrites the ids of a located list in the form asked for, or fails where that could name another
  * device. */
 int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error *error);

@@ -207,9 +207,33 @@ static void conclude(struct reader *reader)
         set(reader, options, "kept-colon=1", ":");
 }
 
+static int check_question(const struct options *options, struct error *error)
+{
+    const char *question = options->status ? "status" : options->stacks ? "stacks" : "follow";
+    if (options->programs.count > 0)
+        return usage_error(error, "--%s asks about a running job; leave out %s", question,
+                           options->programs.items[0].argv.items[0]);
+    for (const struct option_spec *spec = option_table; option_is_public(spec); spec++) {
+        AUTO_FREE char *flag = option_flag(spec);
+        if (options_source_sets(options, spec->name) && !text_equal(spec->name, question) &&
+            !text_matches(spec->name, options->status ? "job|json" : "job"))
+            return usage_error(error, "%s does not go with --%s; leave it out", flag, question);
+    }
+    return 0;
+}
+
 static int check_combination(const struct options *options, struct error *error)
 {
     const struct programs *programs = &options->programs;
+    if (options_ask_about_job(options))
+        return check_question(options, error);
+    if (options->dry_run &&
+        (options_source_sets(options, "usage") || options_source_sets(options, "usage-json") ||
+         options_source_sets(options, "usage-svg")))
+        return usage_error(error,
+                           "--dry-run runs nothing whose usage could be shown; leave one out");
+    if (options->job && programs->count == 0 && !options->check && !options->dry_run)
+        return usage_error(error, "--job needs --status, --stacks, --follow or a program; add one");
     if (options->check && (options->script || programs->count > 0))
         return usage_error(error, "--check runs a program of its own; leave out %s",
                            options->script ? "--script" : programs->items[0].argv.items[0]);

@@ -17,12 +17,9 @@ static char *synopsis(const struct option_spec *spec)
 
 void help_write(struct strbuf *help)
 {
-    strbuf_adds(help,
-                "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
-                "Runs PROGRAM on an HTCondor job's nodes, or here, pinned beside its GPUs.\n\n"
-                "  htmpirun a.out input.dat             a rank for each CPU\n"
-                "  htmpirun --threads-per-rank 4 a.out  MPI with OpenMP\n"
-                "  htmpirun --ranks-per-gpu 1 a.out     a rank for each GPU\n\n");
+    strbuf_adds(help, "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+                      "Runs PROGRAM on an HTCondor job's nodes, or here, pinned beside its GPUs.\n"
+                      "For example: htmpirun --ranks-per-gpu 1 a.out input.dat\n\n");
     const struct option_spec *spec = option_table;
     for (; spec->help; spec++) {
         AUTO_FREE char *text = synopsis(spec);

@@ -106,6 +106,28 @@ static bool source_has_count(const struct options *options)
     return false;
 }
 
+/* A visitor's step keeps only what says how to reach the job's MPI, network and devices. */
+static void forget_step(struct options *options)
+{
+    static const char kept[] = "mpi|mpi-prefix|launch|mca|x|gpu*|resource|port-range|start-timeout|"
+                               "grace|cpus|cpu-list|job|status|stacks|follow";
+    for (const struct option_spec *spec = option_table; spec->name; spec++) {
+        void *field = field_of(options, spec);
+        if (spec->scope == SCOPE_JOB || text_matches(spec->name, kept))
+            continue;
+        if (spec->kind == OPTION_TEXT) {
+            cleanup_pointer(field);
+            *(char **)field = NULL;
+        } else if (spec->kind == OPTION_LIST || spec->kind == OPTION_PAIR) {
+            strvec_release(field);
+        } else if (spec->kind == OPTION_FLAG) {
+            *(bool *)field = false;
+        } else {
+            *(int *)field = 0; /* a time signal begins with its number */
+        }
+    }
+}
+
 /* `label` is how the user wrote the option. */
 static int set(struct options *options, const struct option_spec *spec, const char *label,
                const char *value, struct error *error)
@@ -114,6 +136,8 @@ static int set(struct options *options, const struct option_spec *spec, const ch
         for (const struct option_spec *other = option_table; other->name; other++)
             if (other->scope == SCOPE_COUNT)
                 *(int *)field_of(options, other) = 0;
+    if (field_of(options, spec) == &options->is_visitor)
+        forget_step(options);
     if (store(field_of(options, spec), spec, value)) {
         strvec_pushf(&options->words, "%s=%s", spec->name, value);
         return 0;
@@ -204,6 +228,16 @@ bool options_source_sets(const struct options *options, const char *name)
 bool options_are_exact(const struct options *options)
 {
     return options->exact || options->demand.mapping || options->hosts;
+}
+
+bool options_want_usage(const struct options *options)
+{
+    return options->usage || options->usage_json || options->usage_svg;
+}
+
+bool options_ask_about_job(const struct options *options)
+{
+    return options->status || options->stacks || options->follow;
 }
 
 bool options_say_spawn(const struct options *options)

@@ -67,6 +67,17 @@ struct options {
     int grace;
     int time;
     struct time_signal time_signal;
+    int hang_timeout;
+
+    bool usage;
+    char *usage_json;
+    char *usage_svg;
+
+    char *job;
+    bool status;
+    bool stacks;
+    bool follow;
+    bool is_visitor; /* a step from outside, which inherits nothing that describes the job's own */
 
     bool report;
     bool json;
@@ -109,6 +120,12 @@ int options_check_for_step(const struct options *options, struct error *error);
 
 /* Whether a step takes only what its ranks need, and not whole nodes. */
 bool options_are_exact(const struct options *options);
+
+/* Whether some report on usage is wanted. */
+bool options_want_usage(const struct options *options);
+
+/* Whether they ask about a running job, in place of running something. */
+bool options_ask_about_job(const struct options *options);
 
 /* Whether it was said, or guessed, to spawn processes. */
 bool options_say_spawn(const struct options *options);

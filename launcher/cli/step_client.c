@@ -11,6 +11,7 @@
 #include "base/proc.h"
 #include "base/text.h"
 #include "cli/say.h"
+#include "condor/job_env.h"
 #include "proto/call.h"
 #include "proto/messages.h"
 
@@ -90,28 +91,53 @@ void step_client_exec_version(const struct strvec *env)
     execve(install.mpirun, (char *[]){install.mpirun, (char[]){"--version"}, NULL}, own.items);
 }
 
-int step_client_main(const struct options *options, const struct strvec *env)
+static int run_step(struct call *call, int type, const struct options *options,
+                    struct step_order *order)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, 0};
+    if (call_connect(call, call->file.socket) < 0)
+        return say_error(&call->result);
+    loop_catch(call->loop, signals, pass_signal, call);
+    order->from_script = true;
+    order->directory = step_directory(call->file.directory);
+    strvec_extend(&order->options, &options->words);
+    programs_copy(&order->programs, &options->programs);
+    struct step_pipes pipes =
+        type == MSG_RUN_STEP ? step_pipes_of(proc_self()) : (struct step_pipes){0};
+    AUTO_WIRE struct wire body = {0};
+    step_order_wire(&body, order);
+    step_pipes_wire(&body, &pipes);
+    call_ask(call, type, &body);
+    loop_unblock_signals(call->loop);
+    return say_error(&call->result);
+}
+
+int step_client_main(const struct options *options, const struct strvec *env)
+{
     AUTO_CALL struct call call = {.on_message = pass_streams};
     if (options_check_for_step(options, &call.result) < 0 ||
-        call_open(&call, env, STEP_VARIABLE) < 0 || call_connect(&call, call.file.socket) < 0)
+        call_open(&call, env, STEP_VARIABLE) < 0)
         return say_error(&call.result);
-    loop_catch(call.loop, signals, pass_signal, &call);
-
     AUTO(step_order_release)
-    struct step_order order = {.from_script = true,
-                               .directory = step_directory(call.file.directory),
-                               .script_limits = call.file.limits,
-                               .limits = rlimits_of_self()};
-    strvec_extend(&order.options, &options->words);
-    programs_copy(&order.programs, &options->programs);
+    struct step_order order = {.script_limits = call.file.limits, .limits = rlimits_of_self()};
     list_env_changes(&order.env_changes, &call, env);
-    struct step_pipes pipes = step_pipes_of(proc_self());
-    AUTO_WIRE struct wire body = {0};
-    step_order_wire(&body, &order);
-    step_pipes_wire(&body, &pipes);
-    call_ask(&call, MSG_RUN_STEP, &body);
-    loop_unblock_signals(call.loop);
-    return say_error(&call.result);
+    return run_step(&call, MSG_RUN_STEP, options, &order);
+}
+
+/* A session lacks what a wrapper or --setup has set, so only what it adds or changes counts. */
+int step_client_visit(const struct options *options, const struct strvec *env, const char *key)
+{
+    AUTO_CALL struct call call = {.on_message = pass_streams};
+    if (options_check_for_step(options, &call.result) < 0 ||
+        callback_file_read(&call.file, key, &call.result) < 0)
+        return say_error(&call.result);
+    AUTO(step_order_release)
+    struct step_order order = {.script_limits = call.file.limits, .limits = call.file.limits};
+    for (size_t i = 0; i < env->count; i++)
+        if (!strvec_contains(&call.file.env, env->items[i]))
+            strvec_push(&order.env_changes, env->items[i]);
+    env_remove_matching(&order.env_changes, SHELL_VARIABLES "|" FAMILY_VARIABLE);
+    env_remove_matching(&order.env_changes, JOB_ENV_OF_SSH_SESSION);
+    strvec_push(&order.options, "visitor=1");
+    return run_step(&call, MSG_VISIT_STEP, options, &order);
 }

@@ -10,4 +10,7 @@ void step_client_exec_version(const struct strvec *env);
 /* Returns the step's status. */
 int step_client_main(const struct options *options, const struct strvec *env);
 
+/* The same for a step from a session of condor_ssh_to_job. `key` is from visitor_find_key(). */
+int step_client_visit(const struct options *options, const struct strvec *env, const char *key);
+
 #endif

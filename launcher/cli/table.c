@@ -47,6 +47,11 @@ static bool is_list_of_numbers(const char *text)
     return numbers && !hwloc_bitmap_iszero(numbers);
 }
 
+static bool is_job_id(const char *text)
+{
+    return text[strspn(text, "0123456789.")] == '\0' && !text_matches(text, "*.*.*|.*|*.") && *text;
+}
+
 const struct option_spec option_table[] = {
     {"n", "N", "ranks in all (default: one for each CPU)", COUNT(ranks, MAX_RANKS), .alias = "np"},
     {"ranks-per-node", "N", "ranks in each slot", COUNT(ranks_per_node, MAX_HOST_RANKS)},
@@ -66,7 +71,17 @@ const struct option_spec option_table[] = {
     {"report", NULL, "show where each rank runs", FLAG(report)},
     {"dry-run", NULL, "show the plan and launch nothing", FLAG(dry_run)},
     {"check", NULL, "test the allocation instead of a program", FLAG(check)},
+    {"usage", NULL, "show what the ranks used, with advice", FLAG(usage)},
+    {"job", "ID", "with --status, --stacks, --follow or a program", TEXT(job), .scope = SCOPE_CALL,
+     .accepts = is_job_id, .advice = "the id that condor_q shows, such as 123 or 123.0"},
 
+    {"status", NULL, NULL, FLAG(status), .scope = SCOPE_CALL},
+    {"stacks", NULL, NULL, FLAG(stacks), .scope = SCOPE_CALL},
+    {"follow", NULL, NULL, FLAG(follow), .scope = SCOPE_CALL},
+    {"usage-json", "FILE", NULL, TEXT(usage_json)},
+    {"usage-svg", "FILE", NULL, TEXT(usage_svg)},
+    {"hang-timeout", "DURATION", NULL, .kind = OPTION_DURATION, AT(hang_timeout),
+     .advice = DURATION},
     {"ranks-per-host", "N", NULL, COUNT(ranks_per_host, MAX_HOST_RANKS)},
     {"exact", NULL, NULL, FLAG(exact)},
     {"nodes", "LIST", NULL, TEXT(nodes), .accepts = is_list_of_numbers,
@@ -120,6 +135,7 @@ const struct option_spec option_table[] = {
     {"bind-level", "cpu|cache|numa|package", CHOICE(bind_level, LEVEL_CPU), .is_internal = true},
     {"use-hwthreads", FLAG(use_hwthreads), .is_internal = true},
     {"no-sharing", FLAG(demand.forbids_sharing), .is_internal = true},
+    {"visitor", FLAG(is_visitor), .is_internal = true},
     {"kept-colon", FLAG(has_kept_colon), .is_internal = true},
     {"tags", FLAG(tag_output), .is_internal = true},
     {"host-list", TEXT(hosts), .accepts = host_list_is_valid,

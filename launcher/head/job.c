@@ -13,6 +13,7 @@
 #include "condor/contact.h"
 #include "head/script.h"
 #include "head/step_queue.h"
+#include "head/visitors.h"
 #include "net/listener.h"
 #include "net/network.h"
 
@@ -36,6 +37,9 @@ struct job {
     struct step_queue *steps;
     struct script *script; /* or NULL */
     struct time_limit limit;
+    struct job_watch *watch;
+    struct visitors *visitors; /* NULL until the nodes are invited */
+    bool takes_steps;
 
     struct error outcome;
     size_t dismissed_count; /* of the nodes, from 0 on */
@@ -107,6 +111,7 @@ static void take_signal(struct job *job, int node, struct signal_notice notice)
     }
     const struct stop stop = stop_for_signal(notice);
     local_interrupt(job->local, notice.signal);
+    job_watch_note_interruption(job->watch);
     end(job, node, &stop.error, stop);
     if (notice.signal == SIGINT && node == 0 &&
         job->was_interrupted) { /* a second Ctrl-C gives no grace */
@@ -188,8 +193,11 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
         return false;
     if (type == MSG_JOIN)
         return nodes_admit(job->nodes, channel, &message);
-    return type == MSG_RUN_STEP && job->script &&
-           step_queue_greet(job->steps, script_process(job->script), channel, &message);
+    if (type == MSG_VISIT || (type == MSG_VISIT_STEP && !job->takes_steps))
+        return visitors_greet(job->visitors, channel, &message);
+    return (type == MSG_VISIT_STEP || (type == MSG_RUN_STEP && job->script)) &&
+           step_queue_greet(job->steps, job->script ? script_process(job->script) : NULL, channel,
+                            &message);
 }
 
 struct job *job_create(struct local *local, const struct join_method *way_in)
@@ -206,7 +214,9 @@ struct job *job_create(struct local *local, const struct join_method *way_in)
     job->files = files_head_create(local, &job->invitation, nodes_list(job->nodes),
                                    job->join.node_count, &files_handler, job);
     job->limit = (struct time_limit){local->loop, &limit_handler, job};
-    job->steps = step_queue_create(local, job->nodes, job->files, &job->limit);
+    job->watch =
+        job_watch_create(local, nodes_list(job->nodes), job->join.node_count, on_files_failed, job);
+    job->steps = step_queue_create(local, job->nodes, job->files, &job->limit, job->watch);
     local_on_signal(local, on_signal, job);
     local_catch_suspension(local);
     if (!is_open ||
@@ -252,6 +262,7 @@ const struct invitation *job_invite(struct job *job)
     job->invitation.socket = random_name("@htmpirun/head-");
     if (job->is_ending)
         return NULL;
+    job->visitors = visitors_create(job->local, &job->invitation, job->watch);
     if (error.status ||
         !(job->local_listener =
               listen_on(job, socket_listen_local(job->invitation.socket, &error))) ||
@@ -336,7 +347,7 @@ static void await_steps(struct job *job)
     error_set(&error, "the script ended while a step still ran; end it with 'wait'");
     if (job->script && step_queue_has_live_step(job->steps))
         fail(job, -1, &error);
-    while (!step_queue_is_empty(job->steps) || files_are_moving(job->files))
+    while (!step_queue_has_only_visitors(job->steps) || files_are_moving(job->files))
         loop_step(job->local->loop, NEVER);
 }
 
@@ -349,8 +360,6 @@ static void open_files(struct job *job)
 /* A failure here replaces a success or a checkpoint, but no other failure. */
 static void bring_files_home(struct job *job)
 {
-    job->is_ending |=
-        job->outcome.status && job->outcome.status != job->local->slot.outputs.checkpoint_code;
     files_close(job->files, job->outcome.status);
     await_steps(job);
 }
@@ -367,7 +376,7 @@ static void run_script(struct job *job)
     while (script_is_running(job->script))
         loop_step(job->local->loop, NEVER);
     await_steps(job);
-    while (!job->is_ending && step_queue_is_empty(job->steps) &&
+    while (!job->is_ending && step_queue_has_only_visitors(job->steps) &&
            script_await_leftovers(job->script))
         continue;
     await_steps(job);
@@ -381,6 +390,28 @@ static void run_program(struct job *job)
 {
     step_queue_add_own(job->steps, &job->outcome);
     await_steps(job);
+}
+
+static void start_watch(struct job *job)
+{
+    struct error error = {0};
+    job->takes_steps = job_watch_start(job->watch, &error) == 0;
+    if (!job->takes_steps)
+        fail(job, -1, &error);
+}
+
+/* The reports are files of the job's, and go home with the others. A failure to write them
+ * replaces only a success. */
+static void report_usage(struct job *job)
+{
+    step_queue_dismiss_visitors(job->steps);
+    while (!step_queue_is_empty(job->steps) || files_are_moving(job->files))
+        loop_step(job->local->loop, NEVER);
+    job->is_ending |=
+        job->outcome.status && job->outcome.status != job->local->slot.outputs.checkpoint_code;
+    job_watch_report(job->watch, job->outcome.status);
+    while (job_watch_is_reporting(job->watch))
+        loop_step(job->local->loop, NEVER);
 }
 
 static void dismiss(void *data)
@@ -428,6 +459,8 @@ static void dismiss_nodes(struct job *job)
     job->is_ending = true; /* a later signal does not change the outcome */
     if (job->outcome.text[0])
         local_announce(job->local, job->outcome.text);
+    while (job_watch_is_sending(job->watch) && needs_turns(job))
+        loop_step(job->local->loop, NEVER);
     int returning = 0;
     if (needs_turns(job)) {
         dismiss_in_turns(job);
@@ -436,6 +469,8 @@ static void dismiss_nodes(struct job *job)
             returning += files_count_returning(job->files, job->dismissed_count++);
         dismiss(job);
     }
+    while (job_watch_is_sending(job->watch))
+        loop_step(job->local->loop, NEVER);
     if (job->join.method->linger)
         job->join.method->linger(&job->join, returning);
 }
@@ -450,11 +485,14 @@ int job_run(struct job *job)
         write_contact_file(job);
     if (!job->is_ending)
         open_files(job);
+    if (!job->is_ending)
+        start_watch(job);
     if (!job->is_ending && options->script && !options->dry_run)
         run_script(job);
     else if (!job->is_ending)
         run_program(job);
     time_limit_stop(&job->limit);
+    report_usage(job);
     bring_files_home(job);
     dismiss_nodes(job);
     return job->outcome.status;
@@ -464,7 +502,9 @@ void job_destroy(struct job *job)
 {
     local_on_signal(job->local, NULL, NULL);
     listener_destroy(job->local_listener);
+    visitors_destroy(job->visitors);
     step_queue_destroy(job->steps);
+    job_watch_destroy(job->watch);
     files_head_destroy(job->files);
     nodes_destroy(job->nodes);
     if (job->join.method->release)

@@ -69,7 +69,7 @@ static struct pattern_fields fields_of(const struct output *output, const struct
                                    output->request.step->layout->rank_count,
                                    node->number,
                                    node->host_name,
-                                   output->request.step_id - 1,
+                                   output->request.step_number,
                                    output->job_name,
                                    output->start};
 }

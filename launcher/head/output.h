@@ -9,7 +9,7 @@ struct output;
 
 /* Everything is borrowed. */
 struct output_request {
-    int step_id;
+    int step_number;
     const struct launch_step *step;
     const struct step_order *order;
     const char *head_name;

@@ -45,6 +45,7 @@ struct step {
     struct output *output;
     struct input_relay *relay; /* or NULL */
     struct worker saver;
+    struct step_watch *watch; /* NULL if it is refused at once */
     struct launch_step launch;
     const struct launch_on_head *method; /* NULL until the ranks are placed */
     void *method_state;
@@ -114,6 +115,8 @@ static void stop_ranks(struct step *step, struct signal_notice notice)
 {
     if (!step->is_stopping)
         step_signal(step, notice);
+    if (!step->is_stopping && step->watch)
+        step_watch_note_stop(step->watch, notice);
     step->is_stopping = true;
     wake(step);
 }
@@ -154,8 +157,10 @@ void step_stop(struct step *step, const struct stop *stop)
 
 void step_time_out(struct step *step, const struct error *error)
 {
-    if (step->stage <= RUN && !step->is_stopping)
-        fail(step, -1, error);
+    if (step->stage > RUN || step->is_stopping)
+        return;
+    stop_ranks(step, (struct signal_notice){SIGTERM, .stops = true, .stacks = STACKS_AT_LEISURE});
+    fail(step, -1, error);
 }
 
 bool step_is_stopping(const struct step *step)
@@ -234,6 +239,40 @@ static struct error conclude(const struct step *step)
     return failure.error;
 }
 
+/* The watch */
+
+static void print_for_watch(void *data, const struct strbuf *lines)
+{
+    output_write_aside(((const struct step *)data)->output, STDERR_FILENO, lines);
+}
+
+static void on_hung(void *data, const struct error *error)
+{
+    step_time_out(data, error);
+}
+
+/* A lost report hides no other failure. */
+static void on_usage_reported(void *data, const struct error *error)
+{
+    struct step *step = data;
+    if (error->status && conclude(step).status)
+        say(step, error->text);
+    else if (error->status)
+        fail(step, -1, error);
+    wake(step);
+}
+
+static int create_watch(struct step *step, struct error *error)
+{
+    static const struct step_watch_handler handler = {print_for_watch, on_hung, on_usage_reported};
+    const struct step_request *request = &step->request;
+    step->watch = step_watch_create(
+        &(struct step_watch_request){request->local, request->id, request->number, &step->options,
+                                     request->order, step->peers, step->peer_count, &handler, step},
+        error);
+    return step->watch ? 0 : -1;
+}
+
 /* Messages */
 
 static bool handle_progress(void *data, const struct message *message)
@@ -307,6 +346,8 @@ bool step_deliver(struct step *step, const struct message *message)
     message_fn *handle = message_find(own, message->type);
     if (handle || !node->peer)
         return node->peer && handle(node, message);
+    if ((handle = message_find(STEP_WATCH_MESSAGES, message->type)))
+        return step->has_launched && handle(step->watch, message);
     handle = step->has_launched ? message_find(step->method->messages, message->type) : NULL;
     wake(step);
     return handle && (step->stage >= END || handle(step->method_state, message));
@@ -416,6 +457,7 @@ static void start(struct step *step)
     step->has_launched = !step->options.dry_run && !step->is_stopping;
     if (!step->has_launched)
         return;
+    job_watch_add_step(step->request.watch, step->watch, step->launch.layout->rank_count);
     step->method->start(step->method_state);
     const int input = step->request.input < 0 ? STDIN_FILENO : step->request.input;
     struct error error = {0};
@@ -469,6 +511,8 @@ static void end(struct step *step)
         step->method->last_words(step->method_state, &text);
     if (text.length > 0)
         output_write_aside(step->output, STDERR_FILENO, &text);
+    if (step->has_launched)
+        step_watch_end(step->watch);
     for (size_t i = 0; i < step->peer_count; i++)
         ask(step, i, MSG_END, NULL);
     set_deadline(step, patience(step));
@@ -479,7 +523,10 @@ static void flush(struct step *step)
     for (size_t i = 0; i < step->peer_count; i++)
         if (node_at(step, i)->owes[DUE_REPLY])
             nodes_drop(step->request.nodes, step->peers[i]->identity.number, "it does not answer");
-    if (conclude(step).text[0]) /* it gets a line of its own */
+    const struct error outcome = conclude(step);
+    if (step->has_launched)
+        step_watch_report(step->watch, outcome.status);
+    if (outcome.text[0] || step->options.usage) /* that gets a line of its own */
         output_write_aside(step->output, STDERR_FILENO, &(struct strbuf){0});
 }
 
@@ -553,7 +600,8 @@ static bool is_stage_over(const struct step *step)
         step->method->has_others && step->method->has_others(step->method_state))
         return false;
     if (step->stage == FLUSH)
-        return writer_is_empty(step->request.writer);
+        return writer_is_empty(step->request.writer) &&
+               (!step->watch || !step_watch_is_reporting(step->watch));
     return step->owing[STAGES[step->stage].awaits] == 0 && !step->saver.running;
 }
 
@@ -606,7 +654,7 @@ struct step *step_start(const struct step_request *request)
     step->plan = step_plan_create(local, request->order, request->reservation, &step->launch);
     for (size_t i = 0; i < count; i++)
         *node_at(step, i) = (struct step_node){step, step->peers[i], i};
-    step->output = output_create(&(struct output_request){request->id, &step->launch,
+    step->output = output_create(&(struct output_request){request->number, &step->launch,
                                                           request->order, local->identity.host_name,
                                                           request->writer, request->files});
     writer_set_handler(request->writer, &handler, step);
@@ -614,7 +662,8 @@ struct step *step_start(const struct step_request *request)
     struct error error = {0};
     options_init(&step->options);
     if (options_add_words(&step->options, &local->options->words, &error) < 0 ||
-        options_add_words(&step->options, &request->order->options, &error) < 0)
+        options_add_words(&step->options, &request->order->options, &error) < 0 ||
+        create_watch(step, &error) < 0)
         fail(step, -1, &error);
     wake(step);
     return step;
@@ -624,6 +673,10 @@ void step_destroy(struct step *step)
 {
     timer_stop(&step->checkpoint);
     writer_set_handler(step->request.writer, NULL, NULL);
+    if (step->has_launched)
+        job_watch_remove_step(step->request.watch, step->watch);
+    if (step->watch)
+        step_watch_destroy(step->watch);
     if (step->method)
         step->method->destroy(step->method_state);
     input_relay_destroy(step->relay);

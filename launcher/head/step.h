@@ -5,12 +5,14 @@
 
 #include "head/ledger.h"
 #include "head/rank_files.h"
+#include "watch/head/job_watch.h"
 
 struct step;
 
 /* Everything is borrowed. */
 struct step_request {
     int id;
+    int number; /* by which users know it; -1 for a visitor's */
     struct local *local;
     struct nodes *nodes;
     const struct reservation *reservation;
@@ -18,6 +20,7 @@ struct step_request {
     int input;             /* rank 0's; or -1 for node 0's own */
     struct writer *writer; /* whose handler the step sets while it lasts */
     struct rank_files *files;
+    struct job_watch *watch;
 
     /* The last call, from the loop, when all output is written. It may destroy the step. */
     void (*ended)(void *data, const struct error *outcome);
@@ -42,7 +45,8 @@ struct stop stop_for_signal(struct signal_notice notice);
 
 void step_stop(struct step *step, const struct stop *stop);
 
-/* Stops it for a time limit, unless its ranks have ended or are being stopped. */
+/* Stops it for a time limit, with the stacks of its ranks, unless those have ended or are being
+ * stopped. */
 void step_time_out(struct step *step, const struct error *error);
 
 bool step_is_stopping(const struct step *step);

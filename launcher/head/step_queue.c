@@ -53,6 +53,7 @@ struct entry {
 
     /* Only for a client's. */
     struct link *client;
+    bool is_visitor;
     struct message request;
     struct step_pipes pipes;
     bool is_awaited;  /* by a running step, at the last look */
@@ -71,10 +72,15 @@ struct step_queue {
     struct files_head *files;
     const struct time_limit *job_limit;
     struct process *script;
+    struct job_watch *watch;
     struct ledger *ledger;
+    struct ledger *visitors_ledger; /* which only keeps them off each other */
+    bool refuses_visitors;
     TAILQ_HEAD(, entry) entries; /* in the order of their arrival */
     long count;
+    long visitor_count;
     int last_id;
+    int next_number;
     struct rank_files rank_files;
     struct timer wake;
     struct timer look; /* for pipelines */
@@ -92,11 +98,16 @@ static void wake(void *data)
     timer_start(&((struct step_queue *)data)->wake, 0);
 }
 
+static struct ledger *ledger_of(const struct entry *entry)
+{
+    return entry->is_visitor ? entry->queue->visitors_ledger : entry->queue->ledger;
+}
+
 static void set_state(struct entry *entry, enum state state)
 {
     entry->state = state;
     if (state < ASKING || state > RUNNING)
-        ledger_release(entry->queue->ledger, &entry->reservation);
+        ledger_release(ledger_of(entry), &entry->reservation);
     wake(entry->queue);
 }
 
@@ -119,17 +130,24 @@ static void remove_entry(struct entry *entry, const struct error *outcome)
     fd_close(&entry->input);
     timer_stop(&entry->turn);
     time_limit_stop(&entry->limit);
-    ledger_release(queue->ledger, &entry->reservation);
+    ledger_release(ledger_of(entry), &entry->reservation);
     options_release(&entry->options);
     step_order_release(&entry->order);
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
+    queue->visitor_count -= entry->is_visitor;
     free(entry->result);
     free(entry);
     wake(queue);
 }
 
 /* Running */
+
+/* Without a script there is only the job's own step, and a visitor finds the nodes as they are. */
+static bool moves_files(const struct entry *entry)
+{
+    return entry->queue->local->options->script && !entry->outcome;
+}
 
 /* What has ended the whole job is for the head to say, and not for a client. */
 static void on_step_end(void *data, const struct error *outcome)
@@ -140,13 +158,13 @@ static void on_step_end(void *data, const struct error *outcome)
     step_destroy(entry->step);
     entry->step = NULL;
     time_limit_stop(&entry->limit);
-    if (entry->outcome) {
+    if (!moves_files(entry)) {
         remove_entry(entry, &result);
         return;
     }
-    if (queue->closed.status && strcmp(result.text, queue->closed.text) == 0)
+    if (!entry->is_visitor && queue->closed.status && strcmp(result.text, queue->closed.text) == 0)
         result.text[0] = '\0';
-    if (result.text[0])
+    if (!entry->is_visitor && result.text[0])
         local_log(queue->local, result.text);
     entry->result = memcpy(xcalloc(1, sizeof result), &result, sizeof result);
     set_state(entry, TO_COLLECT);
@@ -176,10 +194,11 @@ static void start(struct entry *entry)
     }
     entry->state = RUNNING;
     entry->id = ++queue->last_id;
-    entry->step = step_start(&(struct step_request){
-        entry->id, queue->local, queue->nodes, &entry->reservation, &entry->order, entry->input,
-        entry->outcome ? queue->local->writer : entry->writer, &queue->rank_files, on_step_end,
-        entry});
+    entry->step = step_start(
+        &(struct step_request){entry->id, entry->is_visitor ? -1 : queue->next_number++,
+                               queue->local, queue->nodes, &entry->reservation, &entry->order,
+                               entry->input, entry->outcome ? queue->local->writer : entry->writer,
+                               &queue->rank_files, queue->watch, on_step_end, entry});
 }
 
 /* Files */
@@ -214,6 +233,14 @@ static void move_files(struct step_queue *queue)
 
 /* Waiting */
 
+static void get_ready(struct entry *entry)
+{
+    if (moves_files(entry))
+        set_state(entry, TO_SPREAD);
+    else
+        start(entry);
+}
+
 static bool on_streams(void *data, const struct message *reply)
 {
     struct entry *entry = data;
@@ -230,7 +257,10 @@ static bool on_streams(void *data, const struct message *reply)
     }
     timer_stop(&entry->turn);
     entry->writer = writer_create(entry->queue->local->loop, (const int[]){-1, out, err});
-    set_state(entry, entry->state == STALLED ? WAITING : TO_SPREAD);
+    if (entry->state == STALLED)
+        set_state(entry, WAITING);
+    else
+        get_ready(entry);
     return true;
 }
 
@@ -259,17 +289,15 @@ static bool offer_turn(struct entry *entry, struct wish wish)
     wish.options = &entry->options;
     wish.wanted_threads = find_wanted_threads(entry);
     const enum allocation result =
-        ledger_reserve(entry->queue->ledger, &wish, &entry->reservation, &error);
+        ledger_reserve(ledger_of(entry), &wish, &entry->reservation, &error);
     if (result == ALLOCATION_REFUSED) {
         remove_entry(entry, &error);
-    } else if (result == ALLOCATION_GRANTED && entry->outcome) {
-        start(entry);
+    } else if (result == ALLOCATION_GRANTED && (entry->outcome || entry->writer)) {
+        get_ready(entry);
     } else if (result == ALLOCATION_GRANTED) {
-        set_state(entry, entry->writer ? TO_SPREAD : ASKING);
-        if (!entry->writer) {
-            link_ask(entry->client, MSG_STREAMS, WHOLE_JOB, NULL, on_streams, entry);
-            timer_start(&entry->turn, TURN_SECONDS);
-        }
+        set_state(entry, ASKING);
+        link_ask(entry->client, MSG_STREAMS, WHOLE_JOB, NULL, on_streams, entry);
+        timer_start(&entry->turn, TURN_SECONDS);
     }
     return result == ALLOCATION_WAITS;
 }
@@ -279,14 +307,18 @@ static void offer_turns(struct step_queue *queue)
     const size_t node_count = nodes_count(queue->nodes);
     AUTO_FREE bool *is_awaited = xcalloc(node_count, sizeof *is_awaited);
     FOR_EACH_ENTRY (entry, queue)
-        if (entry->state == WAITING && offer_turn(entry, (struct wish){.is_awaited = is_awaited}) &&
+        if (entry->state == WAITING && entry->is_visitor && offer_turn(entry, (struct wish){0}))
+            offer_turn(entry, (struct wish){.overlaps = true});
+    FOR_EACH_ENTRY (entry, queue)
+        if (entry->state == WAITING && !entry->is_visitor &&
+            offer_turn(entry, (struct wish){.is_awaited = is_awaited}) &&
             !memchr(is_awaited, false, node_count))
             break;
 }
 
 static bool holds_nodes(const struct entry *entry)
 {
-    return entry->reservation.count > 0;
+    return entry->reservation.count > 0 && !entry->is_visitor;
 }
 
 /* A reader that has waited for one step, as xargs does, is not given the whole time again. */
@@ -471,7 +503,9 @@ bool step_queue_greet(struct step_queue *queue, struct process *script, struct c
 {
     static const struct link_handler handler = {on_client_message, on_client_gone};
     struct entry *entry = add_entry(queue);
-    queue->script = script;
+    queue->script = script ? script : queue->script;
+    entry->is_visitor = message->type == MSG_VISIT_STEP;
+    queue->visitor_count += entry->is_visitor;
     entry->client = link_create(channel, FROM_CLIENT, &handler, entry);
     entry->request = *message;
     step_order_wire(message->body, &entry->order);
@@ -483,6 +517,8 @@ bool step_queue_greet(struct step_queue *queue, struct process *script, struct c
         error_set(
             &error,
             "the head could not read this step; call the htmpirun that is on the script's PATH");
+    if (entry->is_visitor && (queue->refuses_visitors || queue->closed.status))
+        error_set(&error, "the job is ending, and takes no more steps");
     if (error.status)
         remove_entry(entry, &error);
     else
@@ -526,6 +562,25 @@ void step_queue_close(struct step_queue *queue, const struct stop *stop)
     }
 }
 
+void step_queue_dismiss_visitors(struct step_queue *queue)
+{
+    struct stop stop = {SIGNAL_TERMINATE, .is_interruption = true};
+    error_set_status(&stop.error, STATUS_SIGNAL + SIGTERM,
+                     "the job has ended, and this step with it");
+    queue->refuses_visitors = true;
+    FOR_EACH_ENTRY (entry, queue) {
+        if (entry->step)
+            step_stop(entry->step, &stop);
+        else if (!entry->result)
+            remove_entry(entry, &stop.error);
+    }
+}
+
+bool step_queue_has_only_visitors(const struct step_queue *queue)
+{
+    return queue->count == queue->visitor_count;
+}
+
 bool step_queue_is_empty(const struct step_queue *queue)
 {
     return queue->count == 0;
@@ -534,20 +589,24 @@ bool step_queue_is_empty(const struct step_queue *queue)
 bool step_queue_has_live_step(const struct step_queue *queue)
 {
     FOR_EACH_ENTRY (entry, queue)
-        if (entry->step ? !step_is_stopping(entry->step) : !entry->result || !entry->result->status)
+        if (!entry->is_visitor && (entry->step ? !step_is_stopping(entry->step)
+                                               : !entry->result || !entry->result->status))
             return true;
     return false;
 }
 
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
-                                     struct files_head *files, const struct time_limit *job_limit)
+                                     struct files_head *files, const struct time_limit *job_limit,
+                                     struct job_watch *watch)
 {
     struct step_queue *queue = xcalloc(1, sizeof *queue);
     *queue = (struct step_queue){local,
                                  nodes,
                                  files,
                                  job_limit,
+                                 .watch = watch,
                                  .ledger = ledger_create(nodes, wake, queue),
+                                 .visitors_ledger = ledger_create(nodes, wake, queue),
                                  .wake = {local->loop, advance, queue},
                                  .look = {local->loop, look, queue}};
     TAILQ_INIT(&queue->entries);
@@ -559,6 +618,7 @@ void step_queue_destroy(struct step_queue *queue)
     timer_stop(&queue->wake);
     timer_stop(&queue->look);
     ledger_destroy(queue->ledger);
+    ledger_destroy(queue->visitors_ledger);
     rank_files_release(&queue->rank_files);
     free(queue);
 }

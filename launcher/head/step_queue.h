@@ -11,7 +11,8 @@ struct step_queue;
 
 /* Everything is borrowed. */
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
-                                     struct files_head *files, const struct time_limit *job_limit);
+                                     struct files_head *files, const struct time_limit *job_limit,
+                                     struct job_watch *watch);
 
 /* Only once it is empty. */
 void step_queue_destroy(struct step_queue *queue);
@@ -19,7 +20,11 @@ void step_queue_destroy(struct step_queue *queue);
 /* Adds the step of the job's own command line, whose end will fill in `outcome`. */
 void step_queue_add_own(struct step_queue *queue, struct error *outcome);
 
-/* Takes a MSG_RUN_STEP, as a listener's greeting does. `script` lasts longer than the step. */
+/* Takes a MSG_RUN_STEP or a MSG_VISIT_STEP, as a listener's greeting does. `script` lasts longer
+ * than the step, and may be NULL for the second.
+ *
+ * A visitor's step runs at once, beside the job's own and perhaps on their CPUs. It holds up none
+ * of them, and is no part of the job's outcome. */
 bool step_queue_greet(struct step_queue *queue, struct process *script, struct channel *channel,
                       const struct message *message);
 
@@ -37,9 +42,13 @@ void step_queue_lose_node(struct step_queue *queue, int node);
 /* The job is ending: stops the running steps, and refuses all others. */
 void step_queue_close(struct step_queue *queue, const struct stop *stop);
 
-bool step_queue_is_empty(const struct step_queue *queue);
+/* The job's own work is done: stops the visitors' steps, and refuses more. */
+void step_queue_dismiss_visitors(struct step_queue *queue);
 
-/* Whether a step waits, or runs and has not been told to stop. */
+bool step_queue_is_empty(const struct step_queue *queue);
+bool step_queue_has_only_visitors(const struct step_queue *queue); /* or is empty */
+
+/* Whether a step of the job's own waits, or runs and has not been told to stop. */
 bool step_queue_has_live_step(const struct step_queue *queue);
 
 #endif

@@ -76,6 +76,11 @@ bool local_is_suspension(struct signal_notice notice)
            (notice.signal == SIGTSTP || notice.signal == SIGTTIN || notice.signal == SIGTTOU);
 }
 
+bool local_has_chirp(const struct local *local)
+{
+    return local->slot.has_chirp && job_env_chirp_config(&local->env);
+}
+
 void local_interrupt(struct local *local, int signal)
 {
     if (local->interrupted)
@@ -92,6 +97,8 @@ static void on_signal(void *data, int signal, bool typed)
     notice.stops = signal == local->slot.soft_kill_signal ||
                    signal == local->slot.remove_kill_signal ||
                    (signal != SIGUSR1 && signal != SIGUSR2 && !local_is_suspension(notice));
+    if (notice.stops && local_has_chirp(local))
+        notice.stacks = STACKS_IN_HASTE; /* the job may be leaving the queue without its output */
     if (notice.stops)
         local_interrupt(local, signal);
     if (local->private->on_signal)

@@ -64,6 +64,9 @@ bool local_is_suspension(struct signal_notice notice);
 /* Runs the loop until HTCondor's knobs are known, or the process is interrupted. */
 const struct strvec *local_await_knobs(struct local *local);
 
+/* Whether the job may set attributes, and write files on the access point. */
+bool local_has_chirp(const struct local *local);
+
 /* Loaded at the first call. */
 const struct topology *local_topology(struct local *local, struct error *error);
 

@@ -31,10 +31,12 @@ struct node {
     struct link *head;
     struct listener *callers;
     struct files_node *files;
+    struct watcher *watcher;
     LIST_HEAD(, entry) steps;
     struct spares spares;
     struct worker surveyor; /* for MSG_CAPACITY */
-    struct message survey_request;
+    struct message *survey_requests;
+    size_t survey_request_count;
     struct timer tick;
     int silent_ticks;
     bool is_suspended;
@@ -62,7 +64,7 @@ static void signal_steps(const struct node *node, struct signal_notice notice)
 {
     for (const struct entry *entry = LIST_FIRST(&node->steps); entry;
          entry = LIST_NEXT(entry, link))
-        ranks_signal(node_step_ranks(entry->step), notice);
+        node_step_signal(entry->step, notice);
 }
 
 static void send_fatal(const struct node *node, struct error error)
@@ -87,7 +89,8 @@ static bool handle_step(void *data, const struct message *message)
     struct entry *entry = xcalloc(1, sizeof *entry);
     const struct step_context context = {node->local, node->head, &node->secret, message->step,
                                          &node->spares};
-    *entry = (struct entry){message->step, node_step_create(&context, remove_step, entry)};
+    *entry = (struct entry){message->step,
+                            node_step_create(&context, node->watcher, remove_step, entry)};
     LIST_INSERT_HEAD(&node->steps, entry, link);
     return node_step_handle(entry->step, message);
 }
@@ -109,24 +112,27 @@ static int measure(void *data, struct wire *answer, struct error *error)
 
 static void report_capacity(void *data, struct wire *answer, const struct error *error)
 {
-    const struct node *node = data;
+    struct node *node = data;
     AUTO_WIRE struct wire body = {0};
     struct error failure = *error;
     wire_error(&body, &failure);
     if (!failure.status)
         strbuf_add(&body.written, answer->next, answer->left);
-    link_reply(node->head, &node->survey_request, &body);
+    while (node->survey_request_count > 0)
+        link_reply(node->head, &node->survey_requests[--node->survey_request_count], &body);
 }
 
 static bool handle_capacity(void *data, const struct message *message)
 {
     struct node *node = data;
-    if (node->surveyor.running || !wire_done(message->body))
-        return false;
-    node->survey_request = *message;
-    node->surveyor = (struct worker){node->local->loop, measure, report_capacity, node};
-    worker_start(&node->surveyor);
-    return true;
+    node->survey_requests =
+        xreallocarray(node->survey_requests, node->survey_request_count + 1, sizeof *message);
+    node->survey_requests[node->survey_request_count++] = *message;
+    if (!node->surveyor.running) {
+        node->surveyor = (struct worker){node->local->loop, measure, report_capacity, node};
+        worker_start(&node->surveyor);
+    }
+    return wire_done(message->body);
 }
 
 static bool handle_signal(void *data, const struct message *message)
@@ -257,6 +263,7 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
                           listener_create(local->loop, fd, &invitation->secret, greet_caller, node),
                           .tick = {local->loop, on_tick, node}};
     node->files = files_node_create(local, node->head, &node->secret);
+    node->watcher = watcher_create(local);
     fd = -1;
     socket_tune(channel_socket(channel), local->options->peer_timeout);
 
@@ -265,6 +272,8 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
     struct identity identity = local->identity;
     identity.address = address;
     identity.proc = local->slot.proc;
+    identity.cpus = local->slot.cpus;
+    identity.memory_mb = local->slot.requested_mb;
     identity_wire(&body, &identity);
     link_send(node->head, MSG_JOIN, WHOLE_JOB, &body);
     local_on_setup(local, report_setup, node);
@@ -319,8 +328,10 @@ int node_destroy(struct node *node)
         node->spares.destroy(node->spares.items[i]);
     free(node->spares.items);
     worker_cancel(&node->surveyor);
+    free(node->survey_requests);
     local_on_setup(node->local, NULL, NULL);
     timer_stop(&node->tick);
+    watcher_destroy(node->watcher);
     files_node_destroy(node->files);
     listener_destroy(node->callers);
     link_destroy(node->head);

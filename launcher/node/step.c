@@ -219,7 +219,7 @@ static bool handle_signal(void *data, const struct message *message)
     struct signal_notice notice = {0};
     signal_notice_wire(message->body, &notice);
     if (wire_done(message->body))
-        ranks_signal(node_step_ranks(data), notice);
+        node_step_signal(data, notice);
     return wire_done(message->body);
 }
 
@@ -245,6 +245,8 @@ bool node_step_handle(struct node_step *step, const struct message *message)
     message_fn *handle = message_find(own, message->type);
     if (handle)
         return handle(step, message);
+    if ((handle = message_find(WATCHER_MESSAGES, message->type)))
+        return handle(step->context.watcher, message);
     handle = step->launch ? message_find(step->method->messages, message->type) : NULL;
     return handle && handle(step->launch, message);
 }
@@ -255,18 +257,29 @@ bool node_step_greet(struct node_step *step, struct channel *channel, const stru
            step->method->greet(step->launch, channel, message);
 }
 
+void node_step_signal(const struct node_step *step, struct signal_notice notice)
+{
+    step_watcher_signal(step->context.watcher, notice);
+}
+
+static void pass_signal(void *data, struct signal_notice notice)
+{
+    ranks_signal(node_step_ranks(data), notice);
+}
+
 struct ranks *node_step_ranks(const struct node_step *step)
 {
     return step->ranks;
 }
 
-struct node_step *node_step_create(const struct step_context *context, void (*ended)(void *data),
-                                   void *data)
+struct node_step *node_step_create(const struct step_context *context, struct watcher *watcher,
+                                   void (*ended)(void *data), void *data)
 {
     struct node_step *step = xcalloc(1, sizeof *step);
     *step = (struct node_step){*context, .ended = ended, .data = data};
     options_init(&step->context.options);
     step->context.folder = workspace_step_folder(context->local->workspace.folder, context->id);
+    step->context.watcher = step_watcher_create(watcher, &step->context, pass_signal, step);
     step->ranks = ranks_create(&step->context);
     return step;
 }
@@ -274,9 +287,11 @@ struct node_step *node_step_create(const struct step_context *context, void (*en
 void node_step_destroy(struct node_step *step)
 {
     worker_cancel(&step->worker);
+    step_watcher_stop(step->context.watcher);
     if (step->launch)
         step->method->destroy(step->launch);
     ranks_destroy(step->ranks);
+    step_watcher_destroy(step->context.watcher);
     feeder_destroy(step->feeder);
     claims_release(&step->claims);
     workspace_remove_step(&step->context.local->workspace, step->context.id);

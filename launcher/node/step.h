@@ -5,12 +5,13 @@
 #define NODE_STEP_H
 
 #include "ranks/ranks.h"
+#include "watch/node/watcher.h"
 
 struct node_step;
 
-/* `context` has its first four fields. `ended` comes after MSG_END, and is to destroy the step. */
-struct node_step *node_step_create(const struct step_context *context, void (*ended)(void *data),
-                                   void *data);
+/* `context` has its first five fields. `ended` comes after MSG_END, and is to destroy the step. */
+struct node_step *node_step_create(const struct step_context *context, struct watcher *watcher,
+                                   void (*ended)(void *data), void *data);
 
 /* Kills what is left. */
 void node_step_destroy(struct node_step *step);
@@ -19,6 +20,8 @@ void node_step_destroy(struct node_step *step);
 bool node_step_handle(struct node_step *step, const struct message *message);
 bool node_step_greet(struct node_step *step, struct channel *channel,
                      const struct message *message);
+
+void node_step_signal(const struct node_step *step, struct signal_notice notice);
 
 struct ranks *node_step_ranks(const struct node_step *step);
 

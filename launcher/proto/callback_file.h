@@ -10,6 +10,10 @@
 /* That variable, in a script. */
 #define STEP_VARIABLE "HTMPI_INTERNAL_STEP"
 
+/* In the head's private folder: the file for visitors, and the program that can read it. */
+#define VISITORS_KEY "visit.key"
+#define VISITORS_PROGRAM "visit"
+
 /* Under which a script finds this program too, as for text_matches(). */
 #define MPIRUN_NAMES "mpirun|mpiexec"
 

@@ -31,6 +31,7 @@ void signal_notice_wire(struct wire *wire, struct signal_notice *notice)
     wire_range(wire, &notice->signal, 1, NSIG - 1);
     wire_bool(wire, &notice->stops);
     wire_bool(wire, &notice->typed);
+    WIRE_ENUM(wire, &notice->stacks, STACKS_AT_LEISURE);
 }
 
 void identity_wire(struct wire *wire, struct identity *identity)
@@ -44,6 +45,8 @@ void identity_wire(struct wire *wire, struct identity *identity)
     wire_optional_string(wire, &identity->address);
     wire_int(wire, &identity->uid);
     wire_int(wire, &identity->proc);
+    wire_range(wire, &identity->cpus, 0, MAX_CPUS);
+    wire_range(wire, &identity->memory_mb, 0, INT_MAX);
     wire_string(wire, &identity->pid_namespace);
     wire_string(wire, &identity->dev_shm);
     wire_strvec(wire, &identity->shared_folders);

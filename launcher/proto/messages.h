@@ -19,6 +19,7 @@
 #define ROLE_PROXY "--internal-proxy"
 #define ROLE_SPAWN "--internal-spawn"
 #define ROLE_PMIX "--internal-pmix"
+#define ROLE_VISITOR "--internal-visitor"
 #define ROLE_ENVIRONMENT "--internal-environment"
 
 /* With the body of each, and after an arrow that of its reply. */
@@ -55,9 +56,16 @@ enum message_type {
     MSG_RUN_STEP, /* struct step_order; struct step_pipes -> struct error */
     MSG_STREAMS,  /* from the head, at the step's turn -> three descriptors */
 
+    /* Between a visitor, such as `htmpirun --status`, and the head. */
+    MSG_VISIT_STEP, /* as MSG_RUN_STEP */
+    MSG_VISIT,      /* enum visit -> struct error */
+    MSG_PRINT,      /* from the head; strbuf: for its standard output */
+    MSG_FOLLOW,     /* from the head, with the job's standard output and error to read */
+
     /* Each launch method numbers its own messages from here. A feature takes the next hundred. */
     MSG_OF_LAUNCH_METHOD = 100,
     MSG_OF_FILES = 200,
+    MSG_OF_WATCH = 300,
 };
 
 /* In MSG_OUTPUT, in place of a rank. */
@@ -75,10 +83,17 @@ struct invitation {
 void invitation_wire(struct wire *wire, struct invitation *invitation);
 void invitation_release(struct invitation *invitation);
 
+/* What a visitor asks. */
+enum visit { VISIT_STATUS, VISIT_STATUS_AS_JSON, VISIT_STACKS, VISIT_FOLLOW };
+
+/* Whether the ranks' stacks are taken before they get a signal. */
+enum last_stacks { STACKS_NONE, STACKS_IN_HASTE, STACKS_AT_LEISURE };
+
 struct signal_notice {
     int signal;
     bool stops; /* it asks the ranks to end, so the grace begins */
     bool typed; /* the processes in the launcher's own group have it from the terminal */
+    enum last_stacks stacks;
 };
 
 #define SIGNAL_TERMINATE ((struct signal_notice){SIGTERM, .stops = true})
@@ -95,7 +110,9 @@ struct identity {
     char *socket;  /* where the other processes of its host reach it */
     char *address; /* from which it reached the head; NULL from the head's own host */
     int uid;
-    int proc; /* as in struct slot */
+    int proc;      /* as in struct slot */
+    int cpus;      /* the same */
+    int memory_mb; /* that it has requested, or 0 */
     char *pid_namespace;
     char *dev_shm;                /* equal for nodes that see the same one */
     struct strvec shared_folders; /* ways in which other slots might reach a folder of its own */

@@ -39,6 +39,7 @@ struct step_context {
     const struct secret *secret;
     int id;
     struct spares *spares;
+    struct step_watcher *watcher;
     struct share share;
     bool from_script;
     struct options options; /* the node's own, and the step's on top */

@@ -270,6 +270,7 @@ static void on_rank_end(void *data)
 {
     const struct rank *rank = data;
     struct ranks *ranks = rank->ranks;
+    features_note_end(&rank->context, &rank->process);
     const struct rank_end end = ranks->hooks.ended
                                     ? ranks->hooks.ended(ranks->data, rank->context.index)
                                     : (struct rank_end){0};
@@ -324,6 +325,7 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
         ranks_fail(ranks, CAUSE_CERTAIN, &error);
         return;
     }
+    features_note_start(&ranks->items[index].context, &ranks->items[index].process);
     if (ranks->items[index].context.number == 0)
         fd_close(&ranks->input);
     ranks->state.running++;
@@ -401,7 +403,7 @@ void ranks_destroy(struct ranks *ranks)
     if (!ranks->state.done || ranks->leftovers.count > 0 || !ranks->leftovers.seen)
         family_kill(family_of(ranks));
     for (size_t i = 0; i < ranks->state.count; i++)
-        process_release(&ranks->items[i].process);
+        features_release(&ranks->items[i].context, &ranks->items[i].process);
     timer_stop(&ranks->tick);
     forwarder_drain(ranks->forwarder);
     forwarder_destroy(ranks->forwarder);

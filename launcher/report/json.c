@@ -14,7 +14,7 @@ static const char *const membind_names[] = {
     [MEMBIND_NONE] = "none",
 };
 
-static json_t *text_json(const char *text)
+json_t *report_json_text(const char *text)
 {
     AUTO_FREE char *utf8 = report_utf8(text);
     return text ? json_string(utf8) : json_null();
@@ -34,8 +34,8 @@ static json_t *gpus_json(const struct plan_node *node, const struct rank_plan *r
     for (size_t i = 0; i < rank->gpu_count; i++) {
         const struct gpu *gpu = report_gpu_of(node, rank, i);
         json_t *numa = rank->gpu_numa[i] < 0 ? json_null() : json_integer(rank->gpu_numa[i]);
-        json_array_append_new(gpus, json_pack("{so so so}", "id", text_json(gpu->id), "pci",
-                                              text_json(gpu->pci), "numa", numa));
+        json_array_append_new(gpus, json_pack("{so so so}", "id", report_json_text(gpu->id), "pci",
+                                              report_json_text(gpu->pci), "numa", numa));
     }
     return gpus;
 }
@@ -47,8 +47,8 @@ static json_t *rank_json(const struct layout_host *host, size_t index)
     json_t *object = json_object();
     json_object_set_new(object, "rank", json_integer(host->first_rank + (int)index));
     json_object_set_new(object, "node", json_integer(rank->node));
-    json_object_set_new(object, "host", text_json(host->name));
-    json_object_set_new(object, "slot", text_json(node->slot_name));
+    json_object_set_new(object, "host", report_json_text(host->name));
+    json_object_set_new(object, "slot", report_json_text(node->slot_name));
     json_object_set_new(object, "local_rank", json_integer(rank->local_rank));
     json_object_set_new(object, "threads", json_integer(rank->threads));
     json_object_set_new(object, "pinned", json_boolean(rank->pinned));
@@ -57,39 +57,39 @@ static json_t *rank_json(const struct layout_host *host, size_t index)
     json_object_set_new(object, "membind", json_string(membind_names[rank->membind]));
     json_object_set_new(object, "memory", set_json(rank->memory));
     json_object_set_new(object, "gpus", gpus_json(node, rank));
-    json_object_set_new(object, "rdma_port", text_json(rank->rdma_port));
+    json_object_set_new(object, "rdma_port", report_json_text(rank->rdma_port));
     return object;
 }
 
-/* Appends `before` and then `value`, which it frees. */
-static void add(struct strbuf *out, const char *before, json_t *value)
+void report_json_add(struct strbuf *out, const char *before, json_t *value)
 {
-    AUTO_FREE char *text = xcheck(json_dumps(xcheck(value), JSON_ENCODE_ANY));
+    AUTO_FREE char *text =
+        xcheck(json_dumps(xcheck(value), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
     strbuf_addf(out, "%s%s", before, text);
     json_decref(value);
 }
 
 void report_json(const struct layout *layout, struct strbuf *out)
 {
-    add(out, "{\"format\": 1,\n \"mpi\": ", text_json(layout->mpi));
-    add(out, ",\n \"launch\": ", text_json(layout->launch));
-    add(out, ",\n \"launch_reason\": ", text_json(layout->launch_reason));
-    add(out, ",\n \"transport\": ", text_json(layout->transport));
-    add(out, ",\n \"network\": ", text_json(layout->account.network));
-    add(out, ",\n \"host_buffers\": ", text_json(layout->account.host_buffers));
-    add(out, ",\n \"gpu_buffers\": ", text_json(layout->account.gpu_buffers));
-    add(out, ",\n \"transport_reason\": ", text_json(layout->account.reason));
+    report_json_add(out, "{\"format\": 1,\n \"mpi\": ", report_json_text(layout->mpi));
+    report_json_add(out, ",\n \"launch\": ", report_json_text(layout->launch));
+    report_json_add(out, ",\n \"launch_reason\": ", report_json_text(layout->launch_reason));
+    report_json_add(out, ",\n \"transport\": ", report_json_text(layout->transport));
+    report_json_add(out, ",\n \"network\": ", report_json_text(layout->account.network));
+    report_json_add(out, ",\n \"host_buffers\": ", report_json_text(layout->account.host_buffers));
+    report_json_add(out, ",\n \"gpu_buffers\": ", report_json_text(layout->account.gpu_buffers));
+    report_json_add(out, ",\n \"transport_reason\": ", report_json_text(layout->account.reason));
 
     strbuf_adds(out, ",\n \"ranks\": [");
     size_t written = 0;
     for (size_t i = 0; i < layout->host_count; i++)
         for (size_t j = 0; j < layout->hosts[i].plan.count; j++)
-            add(out, written++ ? ",\n  " : "\n  ", rank_json(&layout->hosts[i], j));
+            report_json_add(out, written++ ? ",\n  " : "\n  ", rank_json(&layout->hosts[i], j));
 
     strbuf_adds(out, "],\n \"notes\": [");
     AUTO_STRVEC struct strvec notes = {0};
     report_notes(layout, &notes);
     for (size_t i = 0; i < notes.count; i++)
-        add(out, i ? ",\n  " : "\n  ", text_json(notes.items[i]));
+        report_json_add(out, i ? ",\n  " : "\n  ", report_json_text(notes.items[i]));
     strbuf_adds(out, "]}\n");
 }

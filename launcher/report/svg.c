@@ -67,7 +67,7 @@ struct scene {
     size_t card_count;
 };
 
-static void add_text(struct strbuf *out, int x, int y, const char *class, const char *text)
+void report_svg_text(struct strbuf *out, int x, int y, const char *class, const char *text)
 {
     AUTO_FREE char *printable = report_printable(text);
     strbuf_addf(out, "<text x=\"%d\" y=\"%d\" class=\"%s\">", x, y, class);
@@ -98,7 +98,8 @@ static int draw_box(struct strbuf *out, struct area box, const char *class, cons
 {
     const int height = LINE + PAD + contents_height;
     add_rect(out, box, height, class, NULL);
-    add_text(out, box.x + PAD, box.y + LINE, text_equal(class, "host") ? "title" : "label", title);
+    report_svg_text(out, box.x + PAD, box.y + LINE, text_equal(class, "host") ? "title" : "label",
+                    title);
     strbuf_adds(out, strbuf_text(contents));
     return height + PAD;
 }
@@ -117,11 +118,11 @@ static void draw_core(struct strbuf *out, const struct scene *scene,
         AUTO_FREE char *label = xformat("%d%s", users.first, users.count > 1 ? "+" : "");
         add_rect(out, cell, CELL_HEIGHT, "cpu", allowed ? colour_of(users) : outside_colour);
         if (users.count > 0)
-            add_text(out, cell.x + CELL_WIDTH / 2, cell.y + 13, "rank", label);
+            report_svg_text(out, cell.x + CELL_WIDTH / 2, cell.y + 13, "rank", label);
         cell.y += CELL_HEIGHT;
     }
     AUTO_FREE char *number = xformat("%d", scene->machine->cpus[core->first_cpu].os_index);
-    add_text(out, cell.x + CELL_WIDTH / 2, cell.y + 9, "number", number);
+    report_svg_text(out, cell.x + CELL_WIDTH / 2, cell.y + 9, "number", number);
 }
 
 /* Things set side by side, like words, in as many lines as they need. */
@@ -181,7 +182,7 @@ static void draw_card(struct strbuf *out, const struct card *card, struct area p
     AUTO_FREE char *label = xformat("%s%.12s%s: %s", text_after(id, "GPU") ? "" : "GPU ", id,
                                     strlen(id) > 12 ? "\u2026" : "", users);
     add_rect(out, place, GPU_HEIGHT, "gpu", colour_of(card->users));
-    add_text(out, place.x + PAD, place.y + 15, "gpu-name", label);
+    report_svg_text(out, place.x + PAD, place.y + 15, "gpu-name", label);
 }
 
 /* The GPUs of a NUMA node, or with NOBODY those of none. */
@@ -298,7 +299,7 @@ static int draw_paragraph(struct strbuf *out, const char *text, struct area area
                (int)(line.length + strlen(words.items[i])) < area.width / LETTER_WIDTH)
             strbuf_addf(&line, " %s", words.items[i++]);
         height += LINE;
-        add_text(out, area.x, area.y + height - 4, "label", strbuf_text(&line));
+        report_svg_text(out, area.x, area.y + height - 4, "label", strbuf_text(&line));
     }
     return height;
 }

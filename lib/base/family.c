@@ -12,7 +12,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/proc.h"
 #include "base/text.h"
 
@@ -177,11 +176,9 @@ enum input_kind relative_input(const struct relative *relative)
 
 unsigned long long relative_written_bytes(const struct relative *relative)
 {
-    AUTO_FREE char *path = xformat("/proc/%d/io", (int)relative->proc_id);
     AUTO_STRBUF struct strbuf text = {0};
-    file_read(path, MAX_LINE_BYTES, &text, &(struct error){0});
-    const char *line = strstr(strbuf_text(&text), "wchar:");
-    return line ? strtoull(line + strlen("wchar:"), NULL, 10) : 0;
+    proc_read(relative->proc_id, "io", &text);
+    return proc_field(&text, "wchar:");
 }
 
 bool relative_is_launcher(const struct relative *relative)

@@ -56,6 +56,21 @@ void file_read_start(const char *path, size_t length, struct strbuf *contents)
         strbuf_add(contents, block, (size_t)count);
 }
 
+void file_read_end(const char *path, size_t length, struct strbuf *contents)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE char *bytes = xcalloc(length, 1);
+    const off_t start = status.st_size > (off_t)length ? status.st_size - (off_t)length : 0;
+    const ssize_t count = pread(fd, bytes, length, start);
+    const char *newline = start > 0 && count > 0 ? memchr(bytes, '\n', (size_t)count - 1) : NULL;
+    const char *first = newline ? newline + 1 : bytes;
+    if (count > 0)
+        strbuf_add(contents, first, (size_t)(bytes + count - first));
+}
+
 char *file_read_line(const char *path_format, ...)
 {
     va_list arguments;

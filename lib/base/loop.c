@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -29,6 +30,7 @@ struct loop {
     struct janitor *janitor;
     struct timer *timers;               /* the soonest first */
     struct process *processes[BUCKETS]; /* started and not released, by pid */
+    struct tracee *tracees[BUCKETS];
     unsigned long started_count;
     sigset_t signals;
     struct watch signal_watch;
@@ -44,12 +46,42 @@ static struct process *find(const struct loop *loop, pid_t pid, bool even_if_end
     return process;
 }
 
+static double to_seconds(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+/* Takes the next change of a child or a tracee, and charges what an ended child has used. Its
+ * session can only be asked for before it is reaped. A tracee that is another's child is charged
+ * through that parent. */
+static pid_t wait_for_change(struct loop *loop, int *wait_status)
+{
+    siginfo_t info = {0};
+    struct rusage used = {0};
+    if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT) < 0 ||
+        info.si_pid == 0)
+        return 0;
+    struct process *payer = find(loop, info.si_pid, false);
+    if (!payer && !loop_find_tracee(loop, info.si_pid))
+        payer = find(loop, abs(getsid(info.si_pid)), true);
+    const pid_t pid = wait4(info.si_pid, wait_status, WNOHANG | WUNTRACED | WCONTINUED, &used);
+    if (pid > 0 && payer && (WIFEXITED(*wait_status) || WIFSIGNALED(*wait_status))) {
+        payer->cpu_seconds += to_seconds(used.ru_utime) + to_seconds(used.ru_stime);
+        if ((uint64_t)used.ru_maxrss << 10 > payer->peak_bytes)
+            payer->peak_bytes = (uint64_t)used.ru_maxrss << 10;
+    }
+    return pid == 0 ? wait_for_change(loop, wait_status) : pid;
+}
+
 static void collect_children(struct loop *loop)
 {
     int wait_status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    for (pid_t pid; (pid = wait_for_change(loop, &wait_status)) > 0;) {
+        const struct tracee *tracee = loop_find_tracee(loop, pid);
+        if (tracee && !WIFCONTINUED(wait_status))
+            tracee->changed(tracee->data, wait_status);
         struct process *process = find(loop, pid, false);
-        if (!process)
+        if (!process || (tracee && WIFSTOPPED(wait_status)))
             continue;
         process->stopped = WIFSTOPPED(wait_status);
         process->ended = WIFEXITED(wait_status) || WIFSIGNALED(wait_status);
@@ -269,6 +301,29 @@ const struct process *loop_find_process(const struct loop *loop, pid_t pid, pid_
 {
     const struct process *process = find(loop, pid, false);
     return process ? process : find(loop, session, true);
+}
+
+void tracee_add(struct tracee *tracee)
+{
+    struct tracee **bucket = &tracee->loop->tracees[tracee->tid % BUCKETS];
+    tracee->next = *bucket;
+    *bucket = tracee;
+}
+
+void tracee_remove(struct tracee *tracee)
+{
+    struct tracee **link = &tracee->loop->tracees[tracee->tid % BUCKETS];
+    while (*link != tracee)
+        link = &(*link)->next;
+    *link = tracee->next;
+}
+
+struct tracee *loop_find_tracee(const struct loop *loop, pid_t tid)
+{
+    struct tracee *tracee = loop->tracees[tid % BUCKETS];
+    while (tracee && tracee->tid != tid)
+        tracee = tracee->next;
+    return tracee;
 }
 
 void loop_wake_at_hangup(struct loop *loop, int socket)

@@ -29,17 +29,18 @@ enum {
 };
 enum { PF_EXITING = 0x4, PF_DUMPCORE = 0x200 };
 
-static void read_entry(pid_t id, const char *name, struct strbuf *contents)
+void proc_read(pid_t id, const char *name, struct strbuf *contents)
 {
     AUTO_FREE char *path = xformat("/proc/%d/%s", (int)id, name);
     file_read(path, MAX_FILE_BYTES, contents, &(struct error){0});
 }
 
 /* A process whose first thread has exited shows as a zombie while its other threads live. */
-static bool read_stat(struct proc *proc, pid_t id)
+static bool read_stat(struct proc *proc, pid_t id, bool is_thread)
 {
     AUTO_STRBUF struct strbuf text = {0};
-    read_entry(id, "stat", &text);
+    AUTO_FREE char *of_thread = is_thread ? xformat("task/%d/stat", (int)id) : NULL;
+    proc_read(id, is_thread ? of_thread : "stat", &text);
     char *next = text.data ? strrchr(text.data, ')') : NULL;
     if (!next || strlen(next) < sizeof ") S")
         return false;
@@ -49,7 +50,7 @@ static bool read_stat(struct proc *proc, pid_t id)
     for (size_t i = PPID; i <= START; i++)
         fields[i] = strtoull(next, &next, 10);
     const unsigned long long ticks =
-        fields[UTIME] + fields[STIME] + fields[CUTIME] + fields[CSTIME];
+        fields[UTIME] + fields[STIME] + (is_thread ? 0 : fields[CUTIME] + fields[CSTIME]);
     *proc = (struct proc){
         .id = id,
         .parent_id = (pid_t)fields[PPID],
@@ -61,14 +62,14 @@ static bool read_stat(struct proc *proc, pid_t id)
         .start_tick = fields[START],
         .cpu_seconds = (double)ticks / (double)sysconf(_SC_CLK_TCK),
     };
-    return state != 'Z' || fields[THREADS] > 1;
+    return state != 'Z' || (fields[THREADS] > 1 && !is_thread);
 }
 
 /* Pushes the numbers on a line of status, one for each namespace from that of /proc inwards. */
 static void read_numbers(pid_t id, const char *label, struct strvec *numbers)
 {
     AUTO_STRBUF struct strbuf text = {0};
-    read_entry(id, "status", &text);
+    proc_read(id, "status", &text);
     const char *start = strstr(strbuf_text(&text), label);
     AUTO_FREE char *line = start ? xstrndup(start + 1, strcspn(start + 1, "\n")) : xstrdup("");
     strvec_split(numbers, line + strcspn(line, "\t"), "\t");
@@ -92,7 +93,7 @@ static size_t namespace_depth(void)
 
 static bool read_process(struct proc *proc, pid_t id, size_t depth)
 {
-    return read_stat(proc, id) &&
+    return read_stat(proc, id, false) &&
            (depth == 0 || (translate(id, "\nNSpid:", depth, &proc->pid) &&
                            translate(id, "\nNSpgid:", depth, &proc->group) &&
                            translate(id, "\nNSsid:", depth, &proc->session)));
@@ -142,11 +143,37 @@ struct proc *proc_list(size_t *count, bool (*is_unwanted)(const void *data, pid_
     return table;
 }
 
+struct proc *proc_list_threads(pid_t id, size_t *count)
+{
+    const size_t depth = namespace_depth();
+    AUTO_STRVEC struct strvec paths = {0};
+    file_glob(&paths, "/proc/%d/task/*", (int)id);
+    struct proc *threads = xcalloc(paths.count, sizeof *threads);
+    *count = 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        struct proc *thread = &threads[*count];
+        int tid = 0;
+        *count += text_to_int(basename(paths.items[i]), 1, INT_MAX, &tid) &&
+                  read_stat(thread, tid, true) &&
+                  (depth == 0 || translate(tid, "\nNSpid:", depth, &thread->pid));
+    }
+    return threads;
+}
+
+uint64_t proc_field(const struct strbuf *text, const char *label)
+{
+    const char *start = strbuf_text(text);
+    for (const char *at = start; (at = strstr(at, label)); at++)
+        if (at == start || at[-1] == '\n')
+            return strtoull(at + strlen(label), NULL, 10);
+    return 0;
+}
+
 bool proc_is_exiting(pid_t pid)
 {
     struct proc proc = {0};
     if (proc_self() == getpid())
-        read_stat(&proc, pid);
+        read_stat(&proc, pid, false);
     return proc.exiting;
 }
 
@@ -154,7 +181,7 @@ char *proc_getenv(pid_t id, const char *name)
 {
     AUTO_STRBUF struct strbuf block = {0};
     AUTO_STRVEC struct strvec env = {0};
-    read_entry(id, "environ", &block);
+    proc_read(id, "environ", &block);
     env_parse_block(&env, &block);
     return xstrdup(env_get(&env, name));
 }

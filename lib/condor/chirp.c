@@ -335,6 +335,14 @@ enum chirp_result chirp_get_attribute(struct chirp *chirp, const char *name, str
     return CHIRP_OK;
 }
 
+enum chirp_result chirp_set_attribute(struct chirp *chirp, const char *name, const char *expression,
+                                      struct error *error)
+{
+    const struct request request = {"set_job_attr", {name, expression}, UPDATE_SWITCHES};
+    int reply = 0;
+    return call(chirp, &request, &reply, error);
+}
+
 /* How much of `text` goes into one event: a line, or as many whole words of it as fit. */
 static size_t event_length(const char *text)
 {

@@ -29,6 +29,18 @@ int job_env_read_position(const struct strvec *env, struct job_position *positio
                      number, count ? count : "an unknown number", MAX_NODES);
 }
 
+const char JOB_ENV_OF_SSH_SESSION[] =
+    "_CONDOR_*|SSH_*|HOME|USER|LOGNAME|MAIL|SHELL|TMOUT|TMPDIR|TMP|"
+    "TEMP|XDG_*|DISPLAY";
+
+const char JOB_ENV_SANDBOX_IN_SHELL[] = "\"$_CONDOR_SCRATCH_DIR\"";
+
+/* After `condor_submit -i` the list of the job's processes is empty. */
+bool job_env_is_ssh_session(const struct strvec *env)
+{
+    return env_get_nonempty(env, "_CONDOR_JOB_PIDS") && env_get(env, "_CONDOR_SLOT_NAME");
+}
+
 const char *job_env_sandbox(const struct strvec *env)
 {
     return env_get_nonempty(env, "_CONDOR_SCRATCH_DIR");

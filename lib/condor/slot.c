@@ -253,6 +253,10 @@ static void read_job(struct slot *slot, const struct ad *job)
     slot->soft_kill_signal = read_signal(job, "KillSig");
     slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
     slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
+    const struct ad_attribute *proxy = ad_find(job, "WantIOProxy");
+    slot->has_chirp = proxy && strcasecmp(proxy->expression, "true") == 0;
+    slot->has_run_before = ad_int(job, "NumShadowStarts", 2, INT_MAX, &(int){0});
+    (void)ad_int(job, "ClusterId", 0, INT_MAX, &slot->cluster);
     (void)ad_int(job, "ProcId", 0, INT_MAX, &slot->proc);
     (void)ad_int(job, "AllowedExecuteDuration", 1, INT_MAX, &slot->allowed_seconds);
     read_user_env(slot, job);
@@ -271,6 +275,9 @@ int slot_read(struct slot *slot, const struct strvec *env, struct error *error)
         return -1;
 
     read_job(slot, &job);
+    (void)ad_int(&machine, "Memory", 1, INT_MAX, &slot->memory_mb);
+    if (!ad_int(&job, "RequestMemory", 1, INT_MAX, &slot->requested_mb))
+        slot->requested_mb = slot->memory_mb;
     slot->transfers_files =
         text_equal(env_get(env, "_CONDOR_JOB_IWD"), env_get(env, "_CONDOR_SCRATCH_DIR")) &&
         env_get(env, "_CONDOR_JOB_IWD");

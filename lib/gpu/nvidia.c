@@ -239,6 +239,51 @@ void gpu_inventory_from_cuda(struct gpu_list *inventory, bool pci_order, const c
     ask(&question, root, inventory);
 }
 
+struct nvml_meter {
+    int (*by_uuid)(const char *uuid, void **device);
+    int (*utilization)(void *device, unsigned int percent_of_cores_and_memory[2]);
+    int (*memory)(void *device, unsigned long long total_free_used[3]);
+};
+
+/* A MIG instance tells only of its memory. */
+static void read_load(const struct nvml_meter *meter, void *device, struct gpu_load *load)
+{
+    unsigned int percent[2] = {0};
+    unsigned long long bytes[3] = {0};
+    if (meter->utilization(device, percent) == 0) {
+        load->percent_sum += percent[0];
+        load->readings++;
+    }
+    if (meter->memory(device, bytes) == 0) {
+        load->total_bytes = bytes[0];
+        load->peak_bytes = bytes[2] > load->peak_bytes ? bytes[2] : load->peak_bytes;
+    }
+}
+
+void gpu_list_keep_reading(const struct gpu_list *list, struct gpu_load *loads, unsigned seconds)
+{
+    struct nvml nvml;
+    struct nvml_meter meter;
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library || !nvml_start(&nvml, library) ||
+        !LOAD(library, meter.by_uuid, "nvmlDeviceGetHandleByUUID") ||
+        !LOAD(library, meter.utilization, "nvmlDeviceGetUtilizationRates") ||
+        !LOAD(library, meter.memory, "nvmlDeviceGetMemoryInfo"))
+        return;
+    AUTO_FREE void **devices = xcalloc(list->count, sizeof(void *));
+    bool has_any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        const struct gpu *gpu = &list->items[i];
+        if (gpu->vendor == GPU_NVIDIA && (gpu->uuid || gpu->pci))
+            has_any |= (gpu->uuid ? meter.by_uuid(gpu->uuid, &devices[i])
+                                  : nvml.by_pci(gpu->pci, &devices[i])) == 0;
+    }
+    for (; has_any; sleep(seconds))
+        for (size_t i = 0; i < list->count; i++)
+            if (devices[i])
+                read_load(&meter, devices[i], &loads[i]);
+}
+
 bool gpu_list_are_peers(const struct gpu_list *list, const char *root)
 {
     bool one_device = true;

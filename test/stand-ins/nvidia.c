@@ -277,6 +277,27 @@ int nvmlDeviceGetUUID(const struct device *device, char *uuid, unsigned size)
     return 0;
 }
 
+int nvmlDeviceGetHandleByUUID(const char *uuid, struct device **device)
+{
+    *device = by_id(uuid);
+    return *device ? 0 : INVALID;
+}
+
+/* The first GPU is at work, with 3 of its 16 GB, and the others are idle. */
+int nvmlDeviceGetUtilizationRates(const struct device *device, unsigned percent[2])
+{
+    percent[0] = percent[1] = device == &devices[0] ? 80 : 0;
+    return 0;
+}
+
+int nvmlDeviceGetMemoryInfo(const struct device *device, unsigned long long bytes[3])
+{
+    bytes[0] = 16ULL << 30;
+    bytes[2] = device == &devices[0] ? 3ULL << 30 : 0;
+    bytes[1] = bytes[0] - bytes[2];
+    return 0;
+}
+
 int nvmlDeviceGetP2PStatus(const void *from, const void *to, int capability, int *status)
 {
     *status = from != to && behaves("no-peers");

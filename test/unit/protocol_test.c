@@ -31,11 +31,12 @@
 #include "test/support/assert_text.h"
 #include "test/support/scripted_chirp.h"
 #include "topo/cpuset.h"
+#include "watch/messages.h"
 
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {8, "c5a303c9a9dc5776053763bff1228815"};
+} RECORDED = {9, "35670544c7650cde1b2bd4897bf7a677"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -99,6 +100,10 @@ static void add_numbers(struct samples *samples)
         RANK_SPAWNS, RANK_CONNECTS, RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
         METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT, MPI_KIND_UNKNOWN,
         MSG_FILES_CLAIM, MSG_FILES_SCAN, MSG_FILES_MOVE, MSG_FILES_LEAVE,
+        MSG_VISIT_STEP, MSG_VISIT, MSG_PRINT, MSG_FOLLOW, VISIT_STATUS, VISIT_STATUS_AS_JSON,
+        VISIT_STACKS, VISIT_FOLLOW, STACKS_NONE, STACKS_IN_HASTE, STACKS_AT_LEISURE, MSG_ASK_USAGE,
+        MSG_ASK_STACKS, MSG_ASK_WAIT, MSG_LAST_USAGE, MSG_LAST_STACKS, SPAWNED_RANKS, RANK_ENDED,
+        RANK_SLEEPS, RANK_RUNS,
         TRANSFER_ENTRIES, TRANSFER_WANTED, TRANSFER_PIECES, TRANSFER_END,
         SESSION_GIVE, SESSION_TAKE, SESSION_SERVE, SESSION_FETCH, SESSION_DONE, SESSION_BYE,
         ENTRY_ABSENT, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK,
@@ -134,7 +139,8 @@ static struct rlimits sample_limits(int first)
 
 static void add_job_messages(struct samples *samples)
 {
-    struct signal_notice notice = {.signal = 5, flag(samples, 1), flag(samples, 2)};
+    struct signal_notice notice = {
+        .signal = 5, flag(samples, 1), flag(samples, 2), STACKS_AT_LEISURE};
     struct identity identity = {.number = 6,
                                 .host_id = TEXT("host_id"),
                                 .host_name = TEXT("host_name"),
@@ -144,6 +150,8 @@ static void add_job_messages(struct samples *samples)
                                 .address = flag(samples, 1) ? TEXT("address") : NULL,
                                 .uid = 7,
                                 .proc = 112,
+                                .cpus = 160,
+                                .memory_mb = 161,
                                 .pid_namespace = TEXT("pid_namespace"),
                                 .dev_shm = TEXT("dev_shm"),
 
@@ -463,12 +471,24 @@ static void add_link_header(struct samples *samples)
     loop_destroy(loop);
 }
 
+static void add_watch_messages(struct samples *samples)
+{
+    struct rank_usage rank = {
+        162, 163, RANK_RUNS, 164, 165, 166, 167, &(struct usage_point){168, 169, 170}, 1};
+    struct gpu_usage gpu = {TEXT("id"), {171, 172, 173, 174}};
+    struct node_usage usage = {175, 176, 177, 178, &rank, 1, &gpu, 1};
+    struct rank_stack stack = {179, 0, TEXT("problem"), WORDS("functions"), WORDS("places")};
+    ADD(samples, node_usage, &usage, node_usage_release);
+    ADD(samples, stacks, (&(struct stacks){&stack, 1}), stacks_release);
+}
+
 static void add_all(struct samples *samples)
 {
     add_numbers(samples);
     add_moves(samples);
     add_files(samples);
     add_link_header(samples);
+    add_watch_messages(samples);
     for (samples->round = 0; samples->round < ROUNDS; samples->round++) {
         add_job_messages(samples);
         add_step_messages(samples);

@@ -56,7 +56,7 @@ static void remove_offspring(struct offspring *offspring)
 {
     if (offspring->process.pid)
         family_kill(FAMILY_OF(&offspring->process));
-    process_release(&offspring->process);
+    features_release(&offspring->context, &offspring->process);
     if (offspring->context.plan)
         places_leave(&offspring->all->places, offspring->context.index);
     link_destroy(offspring->link);
@@ -84,6 +84,7 @@ static void on_end(void *data)
     struct offspring *offspring = data;
     struct spawned *all = offspring->all;
     const int wait_status = offspring->process.wait_status;
+    features_note_end(&offspring->context, &offspring->process);
     AUTO_FREE char *name = xformat("spawned process %d", offspring->order.rank);
     const bool is_harmless =
         wait_status == 0 || offspring->is_blameless ||
@@ -151,6 +152,7 @@ static int start(struct offspring *offspring, struct error *error)
     if (forwarder_start(ranks_forwarder(all->ranks), OUTPUT_OF_SPAWNED, &offspring->process, &child,
                         error) < 0)
         return -1;
+    features_note_start(&offspring->context, &offspring->process);
     tell_head(all, 1);
     return 0;
 }
@@ -172,7 +174,8 @@ static int place_and_start(struct offspring *offspring, struct error *error)
                                                order->rank,
                                                order->size,
                                                all->places.plan.count,
-                                               &offspring->command};
+                                               &offspring->command,
+                                               .is_spawned = true};
     return start(offspring, error);
 }
 

@@ -1,0 +1,109 @@
+/* Frames are told apart by the names of their functions and libraries. */
+#include "watch/node/calls.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+#define C_LIBRARY "libc.so*|libc-2*|libpthread[.-]*|ld-*|vdso"
+#define MPI_LIBRARY "libmpi.so*|libmpich.so*|libmpi_mpifh*|libmpi_usempi*|libmpi*fort*"
+#define MPI_FUNCTION "MPI_[A-Z][!A-Z]*|PMPI_[A-Z][!A-Z]*"
+#define RUNTIMES                                                                                   \
+    MPI_LIBRARY "|libopen-pal*|libpmix*|libevent*|libuc[pst].*|libfabric*|libgomp*|libomp*|"       \
+                "libiomp*|mca_*"
+
+static bool is_named(const struct frame *frame, const char *patterns)
+{
+    return frame->function && text_matches(frame->function, patterns);
+}
+
+/* The number of frames up to the outermost that is MPI's. A call that has jumped on, and left no
+ * frame with its name, is known by its library. A program may have an MPI_ function of its own, so
+ * the name counts only where MPI is linked statically. */
+static size_t count_mpi_frames(const struct frame *frames, size_t count)
+{
+    for (size_t end = count; end > 0; end--)
+        if (text_matches(frames[end - 1].module, MPI_LIBRARY))
+            return end;
+    while (count > 0 && !is_named(&frames[count - 1], MPI_FUNCTION))
+        count--;
+    return count;
+}
+
+/* The number of innermost frames that are the C library's. */
+static size_t count_c_frames(const struct frame *frames, size_t count)
+{
+    size_t inner = 0;
+    while (inner < count && text_matches(frames[inner].module, C_LIBRARY))
+        inner++;
+    return inner;
+}
+
+/* The number of frames without those that start a program or a thread. */
+static size_t count_own_frames(const struct frame *frames, size_t count)
+{
+    while (count > 1 && (text_matches(frames[count - 1].module, C_LIBRARY) ||
+                         is_named(&frames[count - 1], "_start") ||
+                         is_named(&frames[count - 2], "__libc_start_main*")))
+        count--;
+    return count;
+}
+
+/* A thread that MPI has started itself has no caller in the program. A main() that ends with
+ * `return MPI_Finalize()` has left no frame either, but _start has. */
+uint64_t calls_find_mpi_return(const struct frame *frames, size_t count)
+{
+    const size_t inner = count_mpi_frames(frames, count);
+    for (size_t i = inner; inner > 0 && i < count; i++)
+        if (!text_matches(frames[i].module, C_LIBRARY "|" RUNTIMES))
+            return frames[inner].pc;
+    return 0;
+}
+
+bool calls_are_of_runtime(const struct frame *frames, size_t count)
+{
+    const size_t inner = count_c_frames(frames, count);
+    return inner < count && text_matches(frames[inner].module, RUNTIMES);
+}
+
+static void push(struct rank_stack *stack, const char *function, const char *place)
+{
+    strvec_push(&stack->functions, function);
+    strvec_push(&stack->places, place ? place : "");
+}
+
+/* Fortran's call goes on into C's, whose name is the one that the standard uses. */
+static void push_mpi_call(struct rank_stack *stack, const struct frame *frames, size_t count)
+{
+    size_t at = count;
+    while (at > 0 && !is_named(&frames[at - 1], MPI_FUNCTION))
+        at--;
+    const char *name = frames[(at > 0 ? at : count) - 1].function;
+    push(stack, at > 0 ? strstr(name, "MPI_") : name ? name : "MPI", NULL);
+}
+
+/* Without symbols, the offset tells one call from another, and serves addr2line. */
+static void push_frame(struct rank_stack *stack, const struct frame *frame)
+{
+    AUTO_FREE char *offset = xformat("+0x%" PRIx64, frame->offset);
+    if (frame->function)
+        push(stack, frame->function, frame->place);
+    else
+        push(stack, frame->module, frame->place ? frame->place : offset);
+}
+
+void calls_describe(const struct frame *frames, size_t count, struct rank_stack *stack)
+{
+    const size_t own = count_own_frames(frames, count);
+    size_t next = count_mpi_frames(frames, own);
+    if (next > 0) {
+        push_mpi_call(stack, frames, next);
+    } else if ((next = count_c_frames(frames, own)) > 0) {
+        const char *name = frames[next - 1].function;
+        push(stack, name ? name + strspn(name, "_") : frames[next - 1].module, NULL);
+    }
+    for (; next < own; next++)
+        push_frame(stack, &frames[next]);
+}
