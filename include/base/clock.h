@@ -8,9 +8,6 @@ double clock_now(void);
 /* Takes out time in which the job was suspended, so that it counts towards no deadline. */
 void clock_set_back(double seconds);
 
-/* The processor time that this process has used. */
-double clock_cpu_seconds(void);
-
 /* The time until `deadline` as poll() wants it: milliseconds, rounded up, never negative. */
 int clock_ms_until(double deadline);
 

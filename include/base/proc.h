@@ -27,6 +27,9 @@ struct proc {
 /* This process's id. */
 pid_t proc_self(void);
 
+/* The processor time that it has used, to the nanosecond. */
+double proc_own_cpu_seconds(void);
+
 /* The clock of `start_tick`. */
 unsigned long long proc_current_tick(void);
 

@@ -25,10 +25,3 @@ int clock_ms_until(double deadline)
         return 0;
     return left >= INT_MAX - 1 ? INT_MAX : (int)left + 1;
 }
-
-double clock_cpu_seconds(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
-}

@@ -108,6 +108,13 @@ pid_t proc_self(void)
                : getpid();
 }
 
+double proc_own_cpu_seconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
 unsigned long long proc_current_tick(void)
 {
     struct timespec now;

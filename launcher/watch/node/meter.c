@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/proc.h"
 #include "base/worker.h"
 #include "watch/node/memory_alarm.h"
 #include "watch/node/subjects.h"
@@ -242,10 +243,10 @@ static bool needs_walk(const struct meter *meter)
 static void sample(void *data)
 {
     struct meter *meter = data;
-    const double before = clock_cpu_seconds();
+    const double before = proc_own_cpu_seconds();
     list_members(meter);
     if (!meter->is_hurried)
-        charge(&meter->samples_paid_at, clock_cpu_seconds() - before);
+        charge(&meter->samples_paid_at, proc_own_cpu_seconds() - before);
     meter->is_hurried = false;
     if (needs_walk(meter))
         worker_start(&meter->walker);
