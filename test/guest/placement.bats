@@ -210,3 +210,44 @@ assert_rankfile_holds() { # OPTION...
     in_cpuset 2-3,6-15 0-2
     assert_rankfile_holds -n 2 --cpus 4
 }
+
+# The last two are about watching ranks, and are here for the guest's Yama and control groups.
+
+@test "stacks are taken behind a wrapper under ptrace_scope 1, and under 2 the message names it" {
+    chmod 777 .
+    cp "$HTMPIRUN" .
+    for scope in 1 2; do
+        under sh -c 'echo "$0" >/proc/sys/kernel/yama/ptrace_scope
+            exec setpriv --reuid 65534 --regid 65534 --clear-groups env TMPDIR=/dev/shm "$@"' $scope
+        run -124 guest ./htmpirun -n 2 --time 10 sh -c 'sleep 600; true'
+        echo "$output" >"scope$scope"
+    done
+    assert_has scope1 'ranks 0-1 in [a-z_]*sleep from sleep'
+    assert_has scope2 'ranks 0-1 cannot be traced, as the host forbids it: kernel.yama.ptrace_scope is 2'
+}
+
+@test "the figures agree with the slot's control group, and its limit is announced before the kill" {
+    printf '%s\n' 'Cpus = 2' 'Memory = 400' | tee .machine.ad >.job.ad
+    cat >in-slot <<'SCRIPT'
+echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+group=$(mktemp -d -p /sys/fs/cgroup)
+echo 400M >"$group/memory.max"
+echo 1 >"$group/memory.oom.group"
+export _CONDOR_SCRATCH_DIR=$PWD _CONDOR_JOB_AD=$PWD/.job.ad _CONDOR_MACHINE_AD=$PWD/.machine.ad
+sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$group" "$@"
+echo "[$?, $(awk '/^usage_usec/ {print $2 / 1e6}' "$group/cpu.stat"), $(($(cat "$group/memory.peak") >> 20))]"
+SCRIPT
+    cat >work <<'SCRIPT'
+dd if=/dev/zero of=/dev/null bs="$((HTMPI_RANK * $1 + 1))M" count=1 2>/dev/null
+timeout "$2" sh -c 'while :; do :; done'
+true
+SCRIPT
+    guest "$HTMPIRUN" -n 1 sh work 1 0.1 # reads the programs' files, which the group would pay for
+    under sh in-slot
+    guest "$HTMPIRUN" --usage-json usage.json sh work 280 8 >group
+    assert_json usage.json '.[0].job | [.cpu_seconds / $group[1], .peak_memory_mb / $group[2]] | all(0.9 < . and . < 1.1)' \
+        --argjson group "$(cat group)"
+    guest "$HTMPIRUN" sh work 800 60 >group 2>err
+    assert_json group '.[0][0] == 137'
+    assert_has err '^htmpirun: node 0 \(guest\): [34][0-9]+ of its 400 MB are in use, [23][0-9]+ MB by rank 1;'
+}
