@@ -11,60 +11,76 @@ setup_file() {
     vary_sandboxes ep2
 }
 
-# Open MPI 5's daemons write past an array whenever processes connect across hosts, and about one
-# time in fifty they crash of it. Only that is tried again.
-run_spawning_job() { # LINE...
-    for _ in 1 2 3 4; do
-        rm -f log
-        run_job "$@"
-        [[ $MPI == ompi5 ]] && grep -Eqs '(mpirun|prted) was killed by signal (6|11) ' err.0 refused failed late endless stopped || return 0
-    done
+# Open MPI 5's daemons write past an array whenever processes connect across hosts. Depending on
+# the step and on the load, up to one time in five they crash of it. Under load, one "crowded" step
+# in forty also hangs inside mpirun. Only those two faults are tried again.
+CRASHED='(mpirun|prted) was killed by signal (6|11) '
+
+tries() {
+    [[ $MPI == ompi5 ]] && echo 15 || echo 1
 }
 
 # One job runs every case, each as a step.
 spawns_under() { # MPI
     use_mpi "$1"
     program manager
-    cat >steps <<'SCRIPT'
-htmpirun -n 1 manager >whole
-mpirun -n 1 ./manager 8 >crowded
-WORKERS_IN_TWO=1 htmpirun -n 1 manager 2 >multiple
-mpirun -n 3 ./manager 6 >beyond 2>refused
-mpirun -n 2 --map-by node ./manager >apart
-htmpirun --exact -n 1 --nodes 1 manager 2 >exact
-htmpirun --bind none -n 1 manager : -n 2 manager >unbound
-htmpirun -n 1 manager 5 3 2>failed; echo $? >>failed
-htmpirun -n 1 manager 5 3 1 2>late >/dev/null; echo $? >>late
-htmpirun --time 8 -n 1 manager 5 0 600 2>endless >/dev/null; echo $? >>endless
-mkdir sub; WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1 >elsewhere
-: >stopped
-htmpirun -n 1 manager 5 stay >>stopped 2>&1 &
-until [ "$(grep -c ^up stopped)" = 5 ] || ! kill -0 $!; do sleep 0.1; done
-kill $!; wait $!; echo $? >>stopped
+    echo "tries=$(tries) crashed='$CRASHED'" >steps
+    cat >>steps <<'SCRIPT'
+step() { # NAME COMMAND...
+    name=$1
+    shift
+    for _ in $(seq "$tries"); do
+        "$@" >"$name" 2>"$name.err"
+        echo $? >"$name.status"
+        grep -Eq "$crashed" "$name.err" || [ "$name $(cat "$name.status")" = 'crowded 124' ] || return 0
+    done
+}
+
+stop_when_up() {
+    htmpirun -n 1 manager 5 stay &
+    until [ "$(grep -c ^up stopped)" = 5 ] || ! kill -0 $!; do sleep 0.1; done
+    kill $!
+    wait $!
+}
+
+mkdir sub
+step whole htmpirun -n 1 manager
+step crowded timeout 30 mpirun -n 1 ./manager 8
+step multiple env WORKERS_IN_TWO=1 htmpirun -n 1 manager 2
+step beyond mpirun -n 3 ./manager 6
+step apart mpirun -n 2 --map-by node ./manager
+step exact htmpirun --exact -n 1 --nodes 1 manager 2
+step unbound htmpirun --bind none -n 1 manager : -n 2 manager
+step failed htmpirun -n 1 manager 5 3
+step late htmpirun -n 1 manager 5 3 1
+step endless htmpirun --time 8 -n 1 manager 5 0 600
+step elsewhere env WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1
+step stopped stop_when_up
 htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left
 SCRIPT
     transfer steps
-    run_spawning_job 'arguments = --script steps' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
+    PATIENCE=180 run_job 'arguments = --script steps' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
     assert_exit 0
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
     assert_json whole 'all(.directory == .scratch) and (map([.host, .scratch]) | unique | length == 3)'
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
+    assert_equal "$(cat crowded.status)" 0
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
     assert_json multiple 'length == 5 and all(.sum == 5 and .cpu_count == 1)'
     if [[ $1 == ompi4 ]]; then
-        assert_has refused 'not enough slots'
+        assert_has beyond.err 'not enough slots'
     else
         assert_json beyond 'length == 9 and all(.sum == 9)'
     fi
     assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
-    assert_has failed 'spawned process 4 \(manager\) exited with status 3'
-    assert_has late 'spawned process 4 \(manager\) exited with status 3'
+    assert_has failed.err 'spawned process 4 \(manager\) exited with status 3'
+    assert_has late.err 'spawned process 4 \(manager\) exited with status 3'
     assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
-    assert_equal "$(tail -qn 1 failed late endless stopped | xargs) $(cat left)" '3 3 124 143 '
+    assert_equal "$(cat {failed,late,endless,stopped}.status | xargs) $(cat left)" '3 3 124 143 '
     assert_no_leftovers
 }
 
@@ -93,7 +109,10 @@ if __name__ == "__main__":
     print(sum(squares), *sorted(set(nodes)))
 PYTHON
     transfer helper.py squares.py
-    run_spawning_job "arguments = -n 1 $1 squares.py" 'request_cpus = 2' "$(nodes_on ep1 ep2 ep2)"
+    for _ in $(seq "$(tries)"); do
+        run_job "arguments = -n 1 $1 squares.py" 'request_cpus = 2' "$(nodes_on ep1 ep2 ep2)"
+        grep -Eq "$CRASHED" err.0 || break
+    done
     assert_exit 0
     assert_equal "$(cat out.0)" '2470 0 1 2'
     assert_equal "$(grep ^htmpirun err.0)" ''
