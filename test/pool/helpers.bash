@@ -254,6 +254,11 @@ nodes_on() {
     echo "queue $columns from ("$'\n'"$rows)"
 }
 
+# For wait_for, where COMMAND is costly and nothing hangs on how soon its success is seen.
+seldom() { # COMMAND...
+    "$@" || ! sleep 0.2
+}
+
 # A slot that is left over would be handed to the next job as it is, whatever that asks for.
 slots_are_settled() {
     local host
@@ -265,7 +270,7 @@ slots_are_settled() {
 }
 
 submit_file() {
-    wait_for slots_are_settled
+    wait_for seldom slots_are_settled
     rm -f "${PREFIX:-}"{log,out.[0-9]*,err.[0-9]*}
     JOB=$(as_user condor_submit -terse -append "log = ${PREFIX:-}log" "${@:2}" "$1") || return
     export JOB=${JOB%%.*}
@@ -304,11 +309,11 @@ wait_event() {
 }
 
 has_ended() {
-    has_event 005 || has_event 009 || [[ $(grep '^0' "${PREFIX:-}log" | tail -n 1) == 012* ]]
+    awk '/^00[59] / { over = 1 } /^0/ { held = /^012/ } END { exit !(over || held) }' "${PREFIX:-}log"
 }
 
 wait_job() {
-    wait_for has_ended
+    wait_for seldom has_ended
     has_event 005 || fail "the job was held or removed"
 }
 
