@@ -46,7 +46,8 @@ assert_runs_a_job() { # LINE...
 
 @test "the RPM builds, and holds the launcher and the site files" {
     unpack_tarball
-    as_user make -C source rpm RPMBUILD_FLAGS='--nodeps --nodebuginfo' # this is Debian
+    # This is Debian, which has no RPMs to depend on. The .deb and the clone are the optimised builds.
+    as_user make -C source rpm RPMBUILD_FLAGS="--nodeps --nodebuginfo --define 'optflags -O0'"
     as_user rpm --query --list --package source/build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
     assert_has files '^/usr/bin/htmpirun$'
     assert_has files '^/usr/share/htmpirun/htmpirun.conf$'
@@ -57,7 +58,7 @@ assert_runs_a_job() { # LINE...
     git clone --quiet --bare --no-local "$TOP" origin.git
     chown -R --reference=. origin.git
     as_user git clone --quiet "file:///home/user/$BATS_TEST_NUMBER/origin.git" clone
-    as_user make -s -C clone -j2 DEVELOPER=1 install prefix=/shared/software
+    as_user make -s -C clone -j2 DEVELOPER=1 CFLAGS=-O2 install prefix=/shared/software
     rm -r clone
     assert_runs_a_job 'executable = /bin/false' 'should_transfer_files = yes' \
         'include : /shared/software/share/htmpirun/htmpirun.sub'
