@@ -37,8 +37,8 @@ has_attributes() {
     run_example --stacks >stacks
     assert_equal "$(cat stacks)" "$(sed -n '/--stacks$/,/^```/p' "$PAGE" | sed '1d; $d')"
     run_example --status >status
-    assert_has status '^ +3 +running .* 2[01][0-9] MB +2[01][0-9] MB +1 +ep2'
-    assert_has status '^The fullest node is 1 \(ep2.pool.test\), with 2[0-9][0-9] of 220 MB'
+    assert_has status '^ +3 +running .* 2[34][0-9] MB +2[34][0-9] MB +1 +ep2'
+    assert_has status '^The fullest node is 1 \(ep2.pool.test\), with 2[0-9][0-9] of 256 MB'
     run_example --label >hosts
     assert_equal "$(sort hosts | xargs)" '0: ep1.pool.test 1: ep2.pool.test'
     run -3 as_user htmpirun --job "$JOB.0" -n 1 --mpi none sh -c 'echo "$0"; exit 3' 'a  $b *'
@@ -46,8 +46,8 @@ has_attributes() {
 
     wait_for has_attributes
     run_example condor_q >queue
-    assert_equal "$(sed 1q queue)" "$(grep ' OWNER ' "$PAGE")"
-    assert_has queue "^ +$JOB user +R +4 +0\+00:0[0-9:]+ +[0-9]+% +2[0-9][0-9] +220$"
+    assert_equal "$(grep OWNER queue)" "$(grep ' OWNER ' "$PAGE")"
+    assert_has queue "^ +$JOB user +R +4 +0\+00:0[0-9:]+ +[0-9]+% +2[0-9][0-9] +256$"
 
     run_example --follow >followed 3>&- &
     wait_for has_lines exchanges 4 followed
@@ -65,11 +65,11 @@ has_attributes() {
 
 @test "a job's attributes agree with /usr/bin/time, and a node near its limit names its largest rank" {
     program occupy
-    run_job 'arguments = --usage --usage-json usage.json /usr/bin/time -f "%U,%S,%M" ./occupy compute 3 480' \
+    run_job 'arguments = --usage --usage-json usage.json /usr/bin/time -f %U,%S,%M ./occupy compute 3 480' \
         'request_cpus = 2' 'request_memory = 512' "$(nodes_on ep1 ep2)"
     assert_exit 0
     local timed
-    timed=$(tr -d '"' <err.0 | awk -F, '/^[0-9.]+,/ {cpu += $1 + $2; if ($3 > most) most = $3}
+    timed=$(<err.0 awk -F, '/^[0-9.]+,/ {cpu += $1 + $2; if ($3 > most) most = $3}
         END {printf "[%f, %f]", cpu, most / 1024}')
     assert_equal "$(job_attribute HtmpirunVersion) $(job_attribute HtmpirunRanks)" \
         "$("$HTMPIRUN" --version | cut -d' ' -f2) 4"

@@ -105,12 +105,15 @@ static void on_signal(int number)
 static void repeat_collective(void)
 {
     static int stops;
+    static long rounds;
     signal(SIGALRM, on_signal);
     alarm((unsigned)seconds);
-    while (!stops) {
+    for (; !stops; rounds++) {
         stops = is_over;
         MPI_Allreduce(MPI_IN_PLACE, &stops, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
+    if (rank == 0)
+        printf("%.4f us each\n", seconds * 1e6 / (double)rounds);
 }
 
 static void count_signals(void)

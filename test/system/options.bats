@@ -88,7 +88,7 @@ refused() { # PATTERN ARGUMENT...
 }
 
 @test "the manual page describes every option of the help, with its arguments, and no other" {
-    htmpirun --help | sed -E '1,6d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
+    htmpirun --help | sed -E '1,4d; $d; s/^(  -[^ ]+( [^ ]+)*)  +[a-zA-Z].*/\1/' | sed 's/  */ /g; s/ -/\n-/g' |
         grep '^-' | sort >help
     sed -n '/^\.SH OPTIONS/,/^\.SH "/{/^\.TP/{n;p}}' "$TOP/docs/htmpirun.1" |
         sed -E 's/^\.B[IR]? //; s/\\-/-/g; s/"//g; s/ ?, .*//; s/  +/ /g' | sort >manual

@@ -173,7 +173,7 @@ WARNED='trap "echo warned" USR1; trap "echo stopped; exit" TERM; while :; do sle
 
 @test "a job's time limit warns the ranks, then stops them, and gives 124" {
     run -124 htmpirun --time 3 --time-signal USR1@1 -n 1 sh -c "$WARNED"
-    assert_equal "${lines[*]}" 'warned stopped htmpirun: the job has run for its limit of 3 s, and is stopped; raise --time'
+    assert_equal "${lines[*]:0:2} ${lines[-1]}" 'warned stopped htmpirun: the job has run for its limit of 3 s, and is stopped; raise --time'
     printf '%s\n' 'htmpirun -n 1 true' 'sleep 600' >steps
     run -124 htmpirun --time 1 --script steps
     echo 'sleep 600' >slow

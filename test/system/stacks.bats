@@ -6,7 +6,6 @@ load helpers
 
 OCCUPY=$PROGRAMS/occupy
 DEADLOCK='ranks 0,2 in MPI_Barrier from main; rank 1 in MPI_Recv from exchange_halo$'
-export OMPI_MCA_mpi_yield_when_idle=1
 
 shows() { # PATTERN
     htmpirun --stacks >stacks && grep -qE "$1" stacks
@@ -38,6 +37,7 @@ shows() { # PATTERN
     start out -n 2 --hang-timeout 1 "$OCCUPY" signals 1
     while kill -0 "$LAUNCHER" 2>/dev/null; do
         ! shows MPI_Barrier 2>/dev/null || looks=$((looks + 1))
+        sleep 0.1
     done
     assert_ends_with 0
     assert_equal "$(cat out)" '1000 signals'
@@ -77,7 +77,7 @@ shows() { # PATTERN
 @test "--hang-timeout leaves alone a silent computation, a loop around one collective, and a thread at work" {
     local deed pids=()
     for deed in silent collective thread write; do
-        htmpirun -n 2 --hang-timeout 2 "$OCCUPY" $deed 5 2>>err 3>&- &
+        htmpirun -n 2 --hang-timeout 2 "$OCCUPY" $deed 5 >/dev/null 2>>err 3>&- &
         pids+=($!)
     done
     for pid in "${pids[@]}"; do

@@ -24,7 +24,6 @@ struct submit_side {
     const struct local *local;
     const struct news *news;
     bool has_references; /* and the version */
-    int ranks;           /* as last set */
     struct worker worker;
 };
 
@@ -33,31 +32,29 @@ static bool set(struct chirp *chirp, const char *name, const char *expression)
     return chirp_set_attribute(chirp, name, expression, &(struct error){0}) == CHIRP_OK;
 }
 
-static bool set_figures(const struct submit_side *side, struct chirp *chirp)
+static bool set_attributes(const struct submit_side *side, struct chirp *chirp)
 {
-    static const char *const names[] = {"CpuSeconds", "CpuEfficiency", "PeakMemoryMB"};
+    static const char *const names[] = {"Ranks", "CpuSeconds", "CpuEfficiency", "PeakMemoryMB"};
     const struct totals *totals = side->news->totals;
+    const bool is_last = side->news->is_last;
     AUTO_STRVEC struct strvec values = {0};
+    AUTO_STRBUF struct strbuf record = {0};
+    strvec_pushf(&values, "%d", totals->ranks);
     strvec_pushf(&values, "%.2f", totals->cpu_seconds);
     strvec_pushf(&values, "%.3f", totals_efficiency(totals));
     strvec_pushf(&values, "%d", to_megabytes(totals->peak_bytes));
-    AUTO_FREE char *record = xformat("[%s=%s;%s=%s;%s=%s]", names[0], values.items[0], names[1],
-                                     values.items[1], names[2], values.items[2]);
-    bool is_set = side->news->is_last || set(chirp, RECORD, record);
-    for (size_t i = 0; i < LENGTH(names) && (side->news->is_last || !side->has_references); i++) {
+    for (size_t i = 0; i < LENGTH(names); i++)
+        strbuf_addf(&record, "%c%s=%s", i ? ';' : '[', names[i], values.items[i]);
+    strbuf_addc(&record, ']');
+    bool is_set =
+        (side->has_references || set(chirp, "HtmpirunVersion", "\"" HTMPIRUN_VERSION "\"")) &&
+        (is_last || set(chirp, RECORD, record.data));
+    for (size_t i = 0; i < LENGTH(names) && is_set && (is_last || !side->has_references); i++) {
         AUTO_FREE char *name = xformat("Htmpirun%s", names[i]);
         AUTO_FREE char *reference = xformat(RECORD ".%s", names[i]);
-        is_set = is_set && set(chirp, name, side->news->is_last ? values.items[i] : reference);
+        is_set = set(chirp, name, is_last ? values.items[i] : reference);
     }
     return is_set;
-}
-
-static bool set_attributes(const struct submit_side *side, struct chirp *chirp)
-{
-    AUTO_FREE char *ranks = xformat("%d", side->news->totals->ranks);
-    return (side->has_references || set(chirp, "HtmpirunVersion", "\"" HTMPIRUN_VERSION "\"")) &&
-           (side->ranks == side->news->totals->ranks || set(chirp, "HtmpirunRanks", ranks)) &&
-           set_figures(side, chirp);
 }
 
 static void add_output(struct strbuf *text, int stream, const char *title)
@@ -108,26 +105,23 @@ static int send_news(void *data, struct wire *answer, struct error *error)
         leave_file(side, chirp, name);
     else if (side->news->has_succeeded && local->slot.has_run_before)
         chirp_remove_file(chirp, name, error);
-    int ranks = side->news->totals && set_attributes(side, chirp) ? side->news->totals->ranks : -1;
-    wire_int(answer, &ranks);
+    wire_bool(answer, &(bool){side->news->totals && set_attributes(side, chirp)});
     return 0;
 }
 
 static void on_sent(void *data, struct wire *answer, const struct error *error)
 {
     struct submit_side *side = data;
-    int ranks = -1;
+    bool has_set = false;
     if (!error->status)
-        wire_int(answer, &ranks);
-    side->has_references |= ranks >= 0;
-    side->ranks = ranks >= 0 ? ranks : side->ranks;
+        wire_bool(answer, &has_set);
+    side->has_references |= has_set;
 }
 
 struct submit_side *submit_side_create(const struct local *local)
 {
     struct submit_side *side = xcalloc(1, sizeof *side);
-    *side =
-        (struct submit_side){local, .ranks = -1, .worker = {local->loop, send_news, on_sent, side}};
+    *side = (struct submit_side){local, .worker = {local->loop, send_news, on_sent, side}};
     return side;
 }
 

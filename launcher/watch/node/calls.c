@@ -10,9 +10,7 @@
 #define C_LIBRARY "libc.so*|libc-2*|libpthread[.-]*|ld-*|vdso"
 #define MPI_LIBRARY "libmpi.so*|libmpich.so*|libmpi_mpifh*|libmpi_usempi*|libmpi*fort*"
 #define MPI_FUNCTION "MPI_[A-Z][!A-Z]*|PMPI_[A-Z][!A-Z]*"
-#define RUNTIMES                                                                                   \
-    MPI_LIBRARY "|libopen-pal*|libpmix*|libevent*|libuc[pst].*|libfabric*|libgomp*|libomp*|"       \
-                "libiomp*|mca_*"
+#define RUNTIMES MPI_LIBRARY "|libopen-pal*|libpmix*|libevent*|libuc[pst].*|libfabric*|mca_*"
 
 static bool is_named(const struct frame *frame, const char *patterns)
 {

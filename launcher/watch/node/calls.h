@@ -8,7 +8,7 @@
 /* Where the MPI call that the thread is in will return to; or 0 if it is in none. */
 uint64_t calls_find_mpi_return(const struct frame *frames, size_t count);
 
-/* Whether the thread is in MPI's or OpenMP's own code, which may spin while there is no work. */
+/* Whether the thread is in the MPI's own code, which may spin while there is no work. */
 bool calls_are_of_runtime(const struct frame *frames, size_t count);
 
 /* Pushes the program's own calls, and the one that it has made into MPI or the C library. */

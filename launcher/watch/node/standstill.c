@@ -11,7 +11,7 @@
 
 /* Less than this is no progress. The kernel rounds each thread's time by itself, so a few ticks
  * prove nothing. */
-static const double IDLE_CPU_SHARE = 0.02;
+static const double IDLE_CPU_SHARE = 0.01;
 static const double IDLE_CPU_SECONDS = 0.03;
 enum { IDLE_IO_BYTES = 256 };
 
@@ -24,14 +24,15 @@ struct activity {
     double time;
     double cpu_seconds;
     uint64_t io_bytes;
+    bool is_at_work; /* a thread wants a CPU or waits for a disk, which a busy host may deny it */
 };
 
 struct standstill {
     const struct subjects *subjects;
     struct waiter *waiters; /* by id */
     size_t count;
-    double start;
-    struct activity activity;
+    struct activity first;
+    struct activity last;
 };
 
 static int by_id(const void *a, const void *b)
@@ -48,10 +49,13 @@ static void add_activity(const struct standstill *standstill, const struct relat
     proc_read(process->proc_id, "io", &io);
     activity->io_bytes += proc_field(&io, "rchar:") + proc_field(&io, "wchar:");
     activity->cpu_seconds += process->cpu_seconds;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (bsearch(&(struct waiter){threads[i].id}, standstill->waiters, standstill->count,
                     sizeof(struct waiter), by_id))
             activity->cpu_seconds -= threads[i].cpu_seconds;
+        else
+            activity->is_at_work |= threads[i].state == 'R' || threads[i].state == 'D';
+    }
 }
 
 static struct activity measure(const struct standstill *standstill)
@@ -102,9 +106,16 @@ struct standstill *standstill_begin(const struct subjects *subjects,
                 (struct waiter){thread->id, thread->mpi_return ? thread->thread : NULL};
     }
     qsort(standstill->waiters, standstill->count, sizeof(struct waiter), by_id);
-    standstill->activity = measure(standstill);
-    standstill->start = standstill->activity.time;
+    standstill->first = standstill->last = measure(standstill);
     return standstill;
+}
+
+static bool has_computed(const struct standstill *standstill, struct activity from,
+                         struct activity to)
+{
+    return to.cpu_seconds - from.cpu_seconds >
+           IDLE_CPU_SHARE * (to.time - from.time) +
+               IDLE_CPU_SECONDS * sqrt((double)standstill->count);
 }
 
 bool standstill_lasts(struct standstill *standstill, double *seconds)
@@ -112,14 +123,12 @@ bool standstill_lasts(struct standstill *standstill, double *seconds)
     for (size_t i = 0; i < standstill->count; i++)
         if (standstill->waiters[i].trapped && !thread_has_trap(standstill->waiters[i].trapped))
             return false;
-    const struct activity before = standstill->activity;
-    const struct activity now = standstill->activity = measure(standstill);
-    const double idle_seconds = IDLE_CPU_SHARE * (now.time - before.time) +
-                                IDLE_CPU_SECONDS * sqrt((double)standstill->count);
-    if (now.io_bytes - before.io_bytes > IDLE_IO_BYTES ||
-        now.cpu_seconds - before.cpu_seconds > idle_seconds)
+    const struct activity before = standstill->last;
+    const struct activity now = standstill->last = measure(standstill);
+    if (now.is_at_work || now.io_bytes - before.io_bytes > IDLE_IO_BYTES ||
+        has_computed(standstill, before, now) || has_computed(standstill, standstill->first, now))
         return false;
-    *seconds = now.time - standstill->start;
+    *seconds = now.time - standstill->first.time;
     return true;
 }
 
