@@ -3,9 +3,6 @@
  *     mpicc -D_GNU_SOURCE -o hello hello.c
  *     htmpirun ./hello    or    condor_submit hello.sub
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE /* for sched_getcpu() */
-#endif
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
