@@ -195,7 +195,7 @@ install: all
 	install -D -m 644 docs/htmpirun.1 '$(DESTDIR)$(mandir)/man1/htmpirun.1'
 	install -D -m 644 packaging/htmpirun.bash '$(DESTDIR)$(completiondir)/htmpirun'
 	install -D -m 644 packaging/htmpirun.cpf '$(DESTDIR)$(pkgdatadir)/htmpirun.cpf'
-	for file in htmpirun.conf htmpirun.sub; do \
+	for file in htmpirun.conf htmpirun.sub gang.sub; do \
 	    sed "s|^@submit_defaults@|sed -n 's/^[A-Za-z]/    \&/p' packaging/htmpirun.sub.in|e; \
 	        s|@bindir@|$(bindir)|g; s|@pkgdatadir@|$(pkgdatadir)|g" packaging/$$file.in | \
 	        install -D -m 644 /dev/stdin '$(DESTDIR)$(pkgdatadir)'/$$file || exit; \
@@ -208,7 +208,8 @@ install: all
 uninstall:
 	rm -f '$(DESTDIR)$(bindir)/htmpirun' '$(DESTDIR)$(mandir)/man1/htmpirun.1' \
 	    '$(DESTDIR)$(completiondir)/htmpirun' '$(DESTDIR)$(pkgdatadir)'/htmpirun.conf \
-	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub '$(DESTDIR)$(pkgdatadir)'/htmpirun.cpf
+	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub '$(DESTDIR)$(pkgdatadir)'/htmpirun.cpf \
+	    '$(DESTDIR)$(pkgdatadir)'/gang.sub
 	@rm -f $(addprefix '$(DESTDIR)$(docdir)'/,$(MANUAL))
 	@for folder in '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)'; do \
 	    [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \

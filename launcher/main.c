@@ -19,6 +19,7 @@
 #include "cli/say.h"
 #include "cli/step_client.h"
 #include "cli/visitor.h"
+#include "condor/gang.h"
 #include "files/files.h"
 #include "head/job.h"
 #include "join/rsh_bootstrap.h"
@@ -31,7 +32,8 @@
 
 static int run_head(struct local *local)
 {
-    struct job *job = job_create(local, join_choose(local));
+    const struct join_method *way = join_choose(local);
+    struct job *job = job_create(local, way);
     struct node *node = NULL;
     struct error error = {0};
     const struct invitation *invitation = job_invite(job);
@@ -40,6 +42,8 @@ static int run_head(struct local *local)
     const int status = job_run(job);
     AUTO_CLOSE int connection = node_destroy(node);
     job_destroy(job);
+    if (way->leave)
+        way->leave(local);
     local_destroy(local);
     return status;
 }
@@ -52,15 +56,17 @@ static int run_node(struct local *local, const struct join_method *way,
     struct node *node = NULL;
     if (!way || way->await_invitation(local, invitation, &error) == 0)
         node = node_join(local, invitation, &error);
-    if (node)
+    if (node) {
         node_serve(node, &error);
-    else if (local->interrupted)
+    } else if (local->interrupted) {
         error = (struct error){.status = STATUS_SIGNAL + local->stop_signal};
+        local_note_ending(local, ENDING_INTERRUPTED);
+    }
 
     if (error.text[0]) {
         error_name_node(&error, &local->identity);
         if (way && !node)
-            error.status = way->give_up(local, &error);
+            error.status = way->give_up(local, invitation, &error);
         else if (local->position.number == 1) /* one node speaks for all in the event log */
             local_announce(local, error.text);
         else
@@ -70,6 +76,8 @@ static int run_node(struct local *local, const struct join_method *way,
         files_node_leave(local, NULL, error.status);
     /* The head takes the end of the connection for the sign that this node is gone. */
     AUTO_CLOSE int connection = node_destroy(node);
+    if (way && way->leave)
+        way->leave(local);
     local_destroy(local);
     return error.status;
 }
@@ -92,7 +100,15 @@ static int find_position(struct job_position *position, const struct options *op
 {
     const bool has_contact_file = join_find_contact_file(options, env);
     const bool is_rank = env_get(env, "HTMPI_RANK");
+    if (options->gang && has_contact_file)
+        return error_set_status(error, STATUS_USAGE, "give either --gang or a contact file");
+    if (options->gang && !is_rank && gang_adopt_env(env, error) < 0)
+        return -1;
     if (job_env_read_position(env, position, error) < 0)
+        return -1;
+    const bool seems_alone = !position->parallel && !has_contact_file && !is_rank;
+    if (seems_alone && !options->dry_run &&
+        (slot_recover_env(env, error) < 0 || job_env_read_position(env, position, error) < 0))
         return -1;
     if (position->parallel && is_rank)
         return error_set_status(error, STATUS_USAGE,
@@ -105,8 +121,7 @@ static int find_position(struct job_position *position, const struct options *op
             error, STATUS_USAGE,
             "with a contact file htmpirun starts the other nodes itself; run it "
             "on node 0 only");
-    const bool seems_alone = !position->parallel && !has_contact_file && !is_rank;
-    return seems_alone && !options->dry_run ? slot_recover_env(env, error) : 0;
+    return 0;
 }
 
 /* What must be settled where the command was typed, before the step waits for its turn. */
@@ -123,6 +138,8 @@ static int run_launcher(struct options *options, struct strvec *env, struct erro
     struct error error = {0};
     struct job_position position;
     struct local *local = NULL;
+    if (gang_is_asked_for(env))
+        options_set(options, "gang=1", "", &error);
     if (!misuse->status)
         input_files_capture(options, misuse);
     if (find_position(&position, options, env, misuse, &error) < 0)
@@ -182,7 +199,8 @@ static bool is_session_of_launcher(const struct strvec *env)
     if (!job_env_is_ssh_session(env))
         return false;
     AUTO_FREE char *key = visitor_find_key(env, &error);
-    return key || job_env_read_position(env, &position, &error) < 0 || position.parallel;
+    return key || gang_is_asked_for(env) || job_env_read_position(env, &position, &error) < 0 ||
+           position.parallel;
 }
 
 static int run_command(const char *name, char *const *arguments, struct strvec *env)

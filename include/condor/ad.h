@@ -33,6 +33,9 @@ const struct ad_attribute *ad_find(const struct ad *ad, const char *name);
 /* NULL unless the attribute is a string literal. The caller frees the result. */
 char *ad_string(const struct ad *ad, const char *name);
 
+/* Whether the attribute is the literal true. */
+bool ad_is_true(const struct ad *ad, const char *name);
+
 /* True if the attribute is a whole number from `min` to `max`, such as 4 or 4.0. */
 bool ad_int(const struct ad *ad, const char *name, int min, int max, int *value);
 

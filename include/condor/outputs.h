@@ -62,6 +62,9 @@ void outputs_withhold_streams(const struct outputs *own, const struct outputs *o
 /* The same for the named outputs that are missing, which it also pushes. */
 void outputs_withhold_missing(const struct outputs *outputs, struct strvec *missing);
 
+/* The same for all results but the streams, of a job that began at `start`. */
+void outputs_withhold_all(const struct outputs *outputs, uint64_t start);
+
 /* How many files and folders will be sent, for a job that began at `start`. */
 int outputs_count(const struct outputs *outputs, uint64_t start);
 

@@ -38,7 +38,8 @@ void slot_name_ads(struct strvec *env, const char *sandbox);
 
 /* For a process that has no _CONDOR_PROCNO: finds the job's ads in the working directory or above
  * it, if a container or a wrapper has removed the variables that name them, and sets those again.
- * Fails in a job of several nodes, each of which would otherwise run alone. */
+ * In a job with WantParallelScheduling it sets a parallel job's variables. It fails in any other
+ * job of several nodes, each of which would otherwise run alone. */
 int slot_recover_env(struct strvec *env, struct error *error);
 
 int slot_read(struct slot *slot, const struct strvec *env, struct error *error);

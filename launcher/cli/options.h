@@ -60,6 +60,7 @@ struct options {
     enum files files;
     char *network;
     struct port_range ports;
+    bool gang;
     char *contact_file;
     char *rsh;
     int start_timeout;

@@ -113,6 +113,7 @@ const struct option_spec option_table[] = {
      .accepts = network_list_is_valid,
      .advice = "an interface's name, or a subnet such as 10.1.0.0/16"},
     {"port-range", "A-B", NULL, .kind = OPTION_PORTS, AT(ports)},
+    {"gang", NULL, NULL, FLAG(gang), .scope = SCOPE_JOB},
     {"contact-file", "FILE", NULL, TEXT(contact_file), .scope = SCOPE_JOB},
     {"rsh", "COMMAND", NULL, TEXT(rsh), .scope = SCOPE_JOB},
     {"start-timeout", "S", NULL, NUMBER(start_timeout, 1, MAX_SECONDS)},

@@ -43,6 +43,7 @@ struct job {
 
     struct error outcome;
     size_t dismissed_count; /* of the nodes, from 0 on */
+    bool has_gathered;
     bool is_ending;
     bool was_interrupted;
     int suspending_signal;
@@ -59,6 +60,7 @@ static void end(struct job *job, int node, const struct error *error, struct sto
         script_stop(job->script, stop.notice);
     }
     job->is_ending = true;
+    local_note_ending(job->local, ENDING_FINAL);
     files_stop(job->files, stop.is_interruption);
     step_queue_close(job->steps, &stop);
 }
@@ -73,9 +75,19 @@ void job_fail(struct job *job, const struct error *error)
     fail(job, 0, error);
 }
 
+static bool may_come_back(const struct job *job, int node)
+{
+    return job->join.takes_nodes_back && node > 0 && !job->has_gathered && !job->is_ending;
+}
+
 static void on_node_lost(void *data, int node, const struct error *error)
 {
     const struct job *job = data;
+    if (may_come_back(job, node)) {
+        nodes_forget(job->nodes, node, error->status);
+        return;
+    }
+    local_note_ending(job->local, ENDING_INCOMPLETE);
     fail(data, node, error);
     step_queue_lose_node(job->steps, node);
     files_lose_node(job->files, node);
@@ -110,6 +122,11 @@ static void take_signal(struct job *job, int node, struct signal_notice notice)
         return;
     }
     const struct stop stop = stop_for_signal(notice);
+    if (may_come_back(job, node)) {
+        nodes_forget(job->nodes, node, stop.error.status);
+        return;
+    }
+    local_note_ending(job->local, ENDING_INTERRUPTED);
     local_interrupt(job->local, notice.signal);
     job_watch_note_interruption(job->watch);
     end(job, node, &stop.error, stop);
@@ -292,6 +309,7 @@ static void explain_absence(struct job *job)
     const bool all_joined = nodes_have_joined(job->nodes);
     AUTO_FREE char *names = nodes_name(job->nodes, is_late, &all_joined);
     struct error error;
+    local_note_ending(job->local, all_joined ? ENDING_FINAL : ENDING_INCOMPLETE);
     error_set(&error, "%s did not %s within %d s; raise --start-timeout if %s", names,
               all_joined ? "finish --setup" : "arrive", job->local->options->start_timeout,
               all_joined ? "it takes longer" : "files take longer to transfer");
@@ -307,6 +325,7 @@ static void gather_nodes(struct job *job)
         if (!loop_step(job->local->loop, deadline))
             explain_absence(job);
     timer_stop(&quiet);
+    job->has_gathered = true;
     if (job->join.method->close)
         job->join.method->close(&job->join, nodes_have_joined(job->nodes) ? NULL : &job->outcome);
     listener_destroy(job->network_listener);
@@ -407,6 +426,7 @@ static void report_usage(struct job *job)
     step_queue_dismiss_visitors(job->steps);
     while (!step_queue_is_empty(job->steps) || files_are_moving(job->files))
         loop_step(job->local->loop, NEVER);
+    local_note_ending(job->local, ENDING_FINAL);
     job->is_ending |=
         job->outcome.status && job->outcome.status != job->local->slot.outputs.checkpoint_code;
     job_watch_report(job->watch, job->outcome.status);

@@ -38,17 +38,41 @@ static bool is_remote(const struct entry *entry)
            (entry->peer.identity.number > 0 || !entry->nodes->join->includes_self);
 }
 
+static void send_bye(const struct entry *entry, struct farewell farewell)
+{
+    AUTO_WIRE struct wire body = {0};
+    farewell_wire(&body, &farewell);
+    link_send(entry->peer.link, MSG_BYE, WHOLE_JOB, &body);
+}
+
+static void hang_up(struct entry *entry, struct farewell farewell)
+{
+    entry->nodes->remote -= is_remote(entry);
+    send_bye(entry, farewell);
+    shutdown(channel_socket(link_channel(entry->peer.link)), SHUT_RDWR);
+    link_destroy(entry->peer.link);
+    entry->peer.link = NULL;
+}
+
+void nodes_forget(struct nodes *nodes, int number, int status)
+{
+    struct entry *entry = &nodes->entries[number];
+    if (entry->peer.link)
+        hang_up(entry, (struct farewell){status, ENDING_INTERRUPTED});
+    nodes->joined--;
+    nodes->set_up -= entry->peer.is_set_up;
+    identity_release(&entry->peer.identity);
+    free(entry->peer.arrival);
+    *entry = (struct entry){{{number}}, nodes};
+}
+
 /* If the node was only stopped, its janitor wakes it at the hang-up, and it finds the job's status.
  */
 static void lose(void *data, const char *why)
 {
     struct entry *entry = data;
     struct nodes *nodes = entry->nodes;
-    nodes->remote -= is_remote(entry);
-    link_send_int(entry->peer.link, MSG_BYE, WHOLE_JOB, STATUS_LAUNCHER);
-    shutdown(channel_socket(link_channel(entry->peer.link)), SHUT_RDWR);
-    link_destroy(entry->peer.link);
-    entry->peer.link = NULL;
+    hang_up(entry, (struct farewell){STATUS_LAUNCHER, ENDING_INCOMPLETE});
     struct error error;
     error_set(&error,
               "lost this node: %s; see whether its host is up and on the network, and "
@@ -130,7 +154,7 @@ bool nodes_admit(struct nodes *nodes, struct channel *channel, const struct mess
     if (nodes->join->is_simulated)
         simulate(nodes);
     if (nodes->is_dismissed)
-        link_send_int(entry->peer.link, MSG_BYE, WHOLE_JOB, nodes->status);
+        send_bye(entry, (struct farewell){nodes->status, local->ending});
     return true;
 }
 
@@ -235,7 +259,8 @@ void nodes_dismiss(struct nodes *nodes, size_t end, int status)
         timer_stop(&nodes->ping);
     for (; nodes->dismissed_count < end && nodes->dismissed_count < nodes->expected;
          nodes->dismissed_count++)
-        link_send_int(nodes->entries[nodes->dismissed_count].peer.link, MSG_BYE, WHOLE_JOB, status);
+        send_bye(&nodes->entries[nodes->dismissed_count],
+                 (struct farewell){status, nodes->join->local->ending});
 }
 
 bool nodes_have_left(const struct nodes *nodes)

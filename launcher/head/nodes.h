@@ -37,6 +37,10 @@ void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *
 /* Gives a node up for lost. */
 void nodes_drop(struct nodes *nodes, int number, const char *why);
 
+/* Sends a node away that has been told to stop, or takes one that is lost, for one that has not
+ * joined yet. Only before the nodes are used. */
+void nodes_forget(struct nodes *nodes, int number, int status);
+
 /* Tells those numbered below `end` that the job is over. They leave soon after. */
 void nodes_dismiss(struct nodes *nodes, size_t end, int status);
 bool nodes_have_left(const struct nodes *nodes);

@@ -1,6 +1,5 @@
-/* Chirp blocks, and has no call that waits for a file. So each side polls in a worker, while its
- * loop goes on hearing signals and nodes. The functions that take an `answer` run in that worker.
- */
+/* The nodes of a parallel job meet by files in its spool. The functions that take an `answer` run
+ * in a worker. */
 #include "join/chirp.h"
 
 #include <limits.h>
@@ -9,16 +8,10 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/worker.h"
 #include "condor/job_env.h"
 #include "condor/transfer.h"
+#include "join/meeting.h"
 #include "join/spool.h"
-
-/* How long a Chirp call may take. It is brief where the job can do without it, as the shadow may be
- * gone.
- */
-static const double BRIEF_SECONDS = 1;
-static const double PATIENT_SECONDS = 60;
 
 /* After so long a node says in the event log that it waits for the head. */
 static const double QUIET_SECONDS = 10;
@@ -28,54 +21,15 @@ static const double DOUBTFUL_SECONDS = 5;
 
 enum { TROUBLE_POLL_MILLISECONDS = 1000 };
 
-struct meeting {
-    struct local *local;
-    struct join *join; /* NULL but on the head */
-    double start;
-    bool has_invited;
+struct head_meeting {
+    struct meeting meeting;
     int file_count;
     const char *turn_spool; /* during a turn */
-    struct notice notice;   /* to post, or as fetched */
-    struct error result;
-    struct worker worker;
 };
 
-/* A pause is a sixteenth of the wait so far, which bounds both the delay that it adds and the
- * number of calls. It is never so short that all nodes together ask the one shadow more than a
- * thousand times a second. Returns false once the start has timed out. */
-static bool pause_polling(const struct meeting *meeting)
+static struct head_meeting *of_head(const struct meeting *meeting)
 {
-    const double waited = clock_now() - meeting->start;
-    const double left = meeting->local->options->start_timeout - waited;
-    const double pause =
-        fmax(fmin(waited / 16, 2), (meeting->local->position.node_count + 1) / 1000.0);
-    const double jitter = 0.75 + randombytes_uniform(1000) / 2000.0;
-    poll(NULL, 0, clock_ms_until(clock_now() + fmin(pause * jitter, left)));
-    return left > 0;
-}
-
-static void keep_result(void *data, struct wire *answer, const struct error *error)
-{
-    struct meeting *meeting = data;
-    meeting->result = *error;
-    if (!error->status && answer->left > 0)
-        invitation_wire(answer, &meeting->notice.invitation);
-}
-
-static void start_work(struct meeting *meeting, int (*work)(void *, struct wire *, struct error *),
-                       void (*done)(void *, struct wire *, const struct error *))
-{
-    worker_cancel(&meeting->worker);
-    meeting->worker = (struct worker){meeting->local->loop, work, done, meeting};
-    worker_start(&meeting->worker);
-}
-
-/* Waits for the worker. A signal ends the wait, unless the work is brief. */
-static void finish_work(struct meeting *meeting, bool is_brief)
-{
-    while (meeting->worker.running && (is_brief || !meeting->local->interrupted))
-        loop_step(meeting->local->loop, NEVER);
-    worker_cancel(&meeting->worker);
+    return meeting->join->state;
 }
 
 /* The head's side */
@@ -89,7 +43,7 @@ static int post_and_watch(void *data, struct wire *answer, struct error *error)
     (void)answer;
     do
         result = spool_post(&spool, INVITATION_FILE, &meeting->notice, error);
-    while (result == CHIRP_BUSY && pause_polling(meeting));
+    while (result == CHIRP_BUSY && meeting_pause(meeting));
     if (result != CHIRP_OK)
         return error_name_node(error, &meeting->local->identity);
     struct notice trouble = {0};
@@ -122,9 +76,9 @@ static int withdraw(void *data, struct wire *answer, struct error *error)
 static int expected_count(const struct meeting *meeting)
 {
     const struct outputs *outputs = &meeting->local->slot.outputs;
-    return outputs->checkpoint_code || meeting->file_count == 0
+    return outputs->checkpoint_code || of_head(meeting)->file_count == 0
                ? INT_MAX
-               : outputs->earlier_count + meeting->file_count;
+               : outputs->earlier_count + of_head(meeting)->file_count;
 }
 
 static int begin_turn(void *data, struct wire *answer, struct error *error)
@@ -133,7 +87,7 @@ static int begin_turn(void *data, struct wire *answer, struct error *error)
     AUTO_SPOOL struct spool spool = {&meeting->local->env, DOUBTFUL_SECONDS};
     (void)answer;
     return spool_connect(&spool, error) == CHIRP_OK &&
-                   transfer_set_mark(spool.chirp, meeting->turn_spool, error) == CHIRP_OK
+                   transfer_set_mark(spool.chirp, of_head(meeting)->turn_spool, error) == CHIRP_OK
                ? 0
                : -1;
 }
@@ -146,7 +100,7 @@ static int await_turn(void *data, struct wire *answer, struct error *error)
     (void)answer;
     if (spool_connect(&spool, error) != CHIRP_OK)
         return -1;
-    const char *folder = meeting->turn_spool;
+    const char *folder = of_head(meeting)->turn_spool;
     const bool is_over =
         transfer_await(spool.chirp, expected_count(meeting), folder, DOUBTFUL_SECONDS);
     transfer_remove_mark(spool.chirp, folder);
@@ -180,7 +134,7 @@ static bool applies(const struct local *local)
 
 static int open_meeting(struct join *join, struct error *error)
 {
-    struct meeting *meeting = join->state = xcalloc(1, sizeof *meeting);
+    struct meeting *meeting = join->state = xcalloc(1, sizeof(struct head_meeting));
     (void)error;
     *meeting = (struct meeting){join->local, join, clock_now()};
     join->node_count = (size_t)join->local->position.node_count;
@@ -196,7 +150,7 @@ static int invite(struct join *join, const struct invitation *invitation, struct
     (void)error;
     meeting->notice.invitation = *invitation;
     meeting->has_invited = true;
-    start_work(meeting, post_and_watch, report_trouble);
+    meeting_start(meeting, post_and_watch, report_trouble);
     return 0;
 }
 
@@ -206,12 +160,12 @@ static void close_meeting(struct join *join, const struct error *why)
     if (why)
         meeting->notice.error = *why;
     if (meeting->has_invited || (why && join->node_count > 1))
-        start_work(meeting, withdraw, NULL);
+        meeting_start(meeting, withdraw, NULL);
 }
 
-static bool run_to_end(struct meeting *meeting, int (*work)(void *, struct wire *, struct error *))
+static bool run_to_end(struct meeting *meeting, meeting_work *work)
 {
-    start_work(meeting, work, keep_result);
+    meeting_start(meeting, work, meeting_keep_result);
     while (meeting->worker.running)
         loop_step(meeting->local->loop, NEVER);
     const bool has_succeeded = !meeting->result.status;
@@ -224,24 +178,24 @@ static bool take_turn(struct join *join, const struct turn *turn)
     struct meeting *meeting = join->state;
     AUTO_FREE char *spool =
         transfer_spool_of(job_env_spool(&join->local->env, &(struct error){0}), turn->first->proc);
-    finish_work(meeting, true);
-    meeting->file_count = turn->file_count;
-    meeting->turn_spool = spool;
+    meeting_finish(meeting, true);
+    of_head(meeting)->file_count = turn->file_count;
+    of_head(meeting)->turn_spool = spool;
     const bool is_marked = run_to_end(meeting, begin_turn);
     turn->dismiss(turn->data);
     const bool is_seen = is_marked && run_to_end(meeting, await_turn);
-    meeting->turn_spool = NULL;
+    of_head(meeting)->turn_spool = NULL;
     return is_seen;
 }
 
 static void linger(struct join *join, int file_count)
 {
     struct meeting *meeting = join->state;
-    meeting->file_count = file_count;
-    finish_work(meeting, true);
+    of_head(meeting)->file_count = file_count;
+    meeting_finish(meeting, true);
     if (file_count > 0 && !join->local->slot.outputs.waits_for_all && !join->local->interrupted)
-        start_work(meeting, await_transfers, keep_result);
-    finish_work(meeting, false);
+        meeting_start(meeting, await_transfers, meeting_keep_result);
+    meeting_finish(meeting, false);
     if (meeting->result.status)
         local_announce(join->local, meeting->result.text);
 }
@@ -262,7 +216,7 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
     enum chirp_result result = CHIRP_BUSY;
     do
         result = spool_fetch(&spool, INVITATION_FILE, &meeting->notice, error);
-    while (result != CHIRP_OK && result != CHIRP_FAILED && pause_polling(meeting));
+    while (result != CHIRP_OK && result != CHIRP_FAILED && meeting_pause(meeting));
     if (result == CHIRP_OK && meeting->notice.error.status)
         return error_set_status(error, meeting->notice.error.status, "%s", "");
     if (result == CHIRP_OK)
@@ -292,8 +246,8 @@ static int await_invitation(struct local *local, struct invitation *invitation, 
     struct meeting meeting = {local, .start = clock_now(), .result.status = STATUS_LAUNCHER};
     struct timer quiet = {local->loop, log_wait, local};
     timer_start(&quiet, QUIET_SECONDS);
-    start_work(&meeting, fetch_invitation, keep_result);
-    finish_work(&meeting, false);
+    meeting_start(&meeting, fetch_invitation, meeting_keep_result);
+    meeting_finish(&meeting, false);
     timer_stop(&quiet);
     *invitation = meeting.notice.invitation;
     *error = meeting.result;
@@ -315,11 +269,13 @@ static int post_trouble(void *data, struct wire *answer, struct error *error)
     return -1;
 }
 
-static int give_up(struct local *local, const struct error *why)
+static int give_up(struct local *local, const struct invitation *invitation,
+                   const struct error *why)
 {
     struct meeting meeting = {local, .notice.error = *why};
-    start_work(&meeting, post_trouble, keep_result);
-    finish_work(&meeting, true);
+    (void)invitation;
+    meeting_start(&meeting, post_trouble, meeting_keep_result);
+    meeting_finish(&meeting, true);
     if (meeting.result.text[0])
         local_say(local, why->text);
     return meeting.result.status;

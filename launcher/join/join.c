@@ -2,6 +2,7 @@
 #include "join/join.h"
 
 #include "join/chirp.h"
+#include "join/gang.h"
 #include "join/rsh.h"
 
 /* This slot or machine is the job's only node. */
@@ -9,7 +10,7 @@ static const struct join_method join_alone = {0};
 
 const struct join_method *join_choose(const struct local *local)
 {
-    static const struct join_method *const methods[] = {&join_rsh, &join_chirp, NULL};
+    static const struct join_method *const methods[] = {&join_gang, &join_rsh, &join_chirp, NULL};
     for (const struct join_method *const *method = methods; *method; method++)
         if ((*method)->applies(local))
             return *method;

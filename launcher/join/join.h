@@ -15,6 +15,7 @@ struct join {
     bool includes_self;       /* this process is node 0 */
     bool is_simulated;        /* a dry run, in which no other node is called */
     bool has_contact_file;
+    bool takes_nodes_back; /* one that leaves while the others gather may come again */
     void *state;
 
     /* The head sets these before it invites. `node` is -1 if the text says which it is about. A
@@ -49,12 +50,16 @@ struct join_method {
      * reach the head: it tells whom it can, and returns the status to exit with. */
     int (*await_invitation)(struct local *local, struct invitation *invitation,
                             struct error *error);
-    int (*give_up)(struct local *local, const struct error *why);
+    int (*give_up)(struct local *local, const struct invitation *invitation,
+                   const struct error *why);
 
     /* On the head, where nodes save their files at a checkpoint or an eviction; may be NULL. It has
      * the nodes of a turn leave, and runs the loop until their transfer is over. Returns false if
      * none was seen. */
     bool (*take_turn)(struct join *join, const struct turn *turn);
+
+    /* On every node, last. It may have the job run again, as `local->ending` suggests. */
+    void (*leave)(struct local *local);
 };
 
 /* The first that applies. */

@@ -1,11 +1,9 @@
-/* A file is the attempt, an error and perhaps an invitation. The first two must keep their form in
- * every version, so that launchers of different versions can tell each other that they are. */
+/* A notice is tagged with the attempt. */
 #include "join/spool.h"
 
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "condor/job_env.h"
 
 enum chirp_result spool_connect(struct spool *spool, struct error *error)
@@ -37,46 +35,20 @@ static char *path_of(const struct spool *spool, const char *name)
     return xformat("%s/%s", job_env_spool(spool->env, &(struct error){0}), name);
 }
 
-static void notice_wire(struct wire *wire, struct notice *notice)
-{
-    wire_error(wire, &notice->error);
-    if (!notice->error.status)
-        invitation_wire(wire, &notice->invitation);
-}
-
 enum chirp_result spool_post(struct spool *spool, const char *name, struct notice *notice,
                              struct error *error)
 {
     const enum chirp_result result = learn_attempt(spool, error);
-    if (result != CHIRP_OK)
-        return result;
-    AUTO_WIRE struct wire wire = {0};
-    AUTO_FREE char *path = path_of(spool, name);
-    wire_string(&wire, &spool->attempt);
-    notice_wire(&wire, notice);
-    return chirp_put_file(spool->chirp, path, &wire.written, error);
+    AUTO_FREE char *path = result == CHIRP_OK ? path_of(spool, name) : NULL;
+    return path ? notice_post(spool->chirp, path, spool->attempt, notice, error) : result;
 }
 
 enum chirp_result spool_fetch(struct spool *spool, const char *name, struct notice *notice,
                               struct error *error)
 {
-    enum chirp_result result = learn_attempt(spool, error);
-    AUTO_STRBUF struct strbuf contents = {0};
+    const enum chirp_result result = learn_attempt(spool, error);
     AUTO_FREE char *path = result == CHIRP_OK ? path_of(spool, name) : NULL;
-    if (!path || (result = chirp_get_file(spool->chirp, path, &contents, error)) != CHIRP_OK)
-        return result;
-    struct wire wire = wire_reader(contents.data, contents.length);
-    AUTO_FREE char *attempt = NULL;
-    wire_string(&wire, &attempt);
-    if (!text_equal(attempt, spool->attempt))
-        return CHIRP_MISSING;
-    notice_wire(&wire, notice);
-    if (wire_done(&wire))
-        return CHIRP_OK;
-    error_set(error,
-              "node 0 runs another version of htmpirun; install one version on all hosts, or "
-              "transfer it with the job");
-    return CHIRP_FAILED;
+    return path ? notice_fetch(spool->chirp, path, &spool->attempt, notice, error) : result;
 }
 
 void spool_remove(struct spool *spool, const char *name)

@@ -2,8 +2,7 @@
 #ifndef JOIN_SPOOL_H
 #define JOIN_SPOOL_H
 
-#include "condor/chirp.h"
-#include "proto/messages.h"
+#include "join/notice.h"
 
 #define AUTO_SPOOL __attribute__((cleanup(spool_release)))
 
@@ -17,12 +16,6 @@ struct spool {
     double call_seconds;
     struct chirp *chirp;
     char *attempt; /* tells this run of the job from earlier ones, whose files may remain */
-};
-
-/* What either file holds: an error, or else an invitation. */
-struct notice {
-    struct error error;
-    struct invitation invitation;
 };
 
 enum chirp_result spool_post(struct spool *spool, const char *name, struct notice *notice,

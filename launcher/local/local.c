@@ -19,6 +19,7 @@ struct local_private {
     struct setup *setup;   /* or NULL */
     struct joblog *joblog; /* or NULL */
     struct topology *topology;
+    bool knows_ending;
     void (*on_setup)(void *data);
     void *setup_data;
     void (*on_signal)(void *data, struct signal_notice notice);
@@ -79,6 +80,13 @@ bool local_is_suspension(struct signal_notice notice)
 bool local_has_chirp(const struct local *local)
 {
     return local->slot.has_chirp && job_env_chirp_config(&local->env);
+}
+
+void local_note_ending(struct local *local, enum ending ending)
+{
+    if (!local->private->knows_ending)
+        local->ending = ending;
+    local->private->knows_ending = true;
 }
 
 void local_interrupt(struct local *local, int signal)

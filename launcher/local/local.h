@@ -35,6 +35,7 @@ struct local {
     struct error setup_error; /* why it can take part in no step */
     bool interrupted;         /* a signal has asked it to stop */
     int stop_signal;          /* the first such */
+    enum ending ending;
 
     struct local_private *private;
 };
@@ -56,6 +57,9 @@ void local_on_signal(struct local *local, void (*caught)(void *data, struct sign
 
 /* For a signal that has reached another of the job's launchers. */
 void local_interrupt(struct local *local, int signal);
+
+/* The first reason for the job's end counts. */
+void local_note_ending(struct local *local, enum ending ending);
 
 /* From now on Ctrl-Z and its like come to the listener too, and this tells them apart. */
 void local_catch_suspension(struct local *local);

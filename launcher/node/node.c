@@ -151,10 +151,13 @@ static bool handle_signal(void *data, const struct message *message)
 static bool handle_bye(void *data, const struct message *message)
 {
     struct node *node = data;
-    if (!node->is_finished)
-        wire_range(message->body, &node->outcome.status, 0, UINT8_MAX);
-    if (wire_done(message->body))
+    struct farewell farewell = {0};
+    farewell_wire(message->body, &farewell);
+    if (wire_done(message->body) && !node->is_finished) {
+        node->outcome.status = farewell.status;
+        local_note_ending(node->local, farewell.ending);
         finish(node);
+    }
     return node->is_finished;
 }
 
@@ -184,6 +187,7 @@ static void on_head_lost(void *data, const char *why)
     struct node *node = data;
     if (node->is_finished)
         return;
+    local_note_ending(node->local, ENDING_INCOMPLETE);
     error_set(&node->outcome,
               "lost node 0, the head: %s; see whether its host is up and its process was "
               "killed or stopped",

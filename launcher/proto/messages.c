@@ -26,6 +26,12 @@ void invitation_release(struct invitation *invitation)
     *invitation = (struct invitation){0};
 }
 
+void farewell_wire(struct wire *wire, struct farewell *farewell)
+{
+    wire_range(wire, &farewell->status, 0, UINT8_MAX);
+    WIRE_ENUM(wire, &farewell->ending, ENDING_INCOMPLETE);
+}
+
 void signal_notice_wire(struct wire *wire, struct signal_notice *notice)
 {
     wire_range(wire, &notice->signal, 1, NSIG - 1);

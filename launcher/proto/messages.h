@@ -34,7 +34,7 @@ enum message_type {
 
     /* From the head to a node, about the whole job. */
     MSG_PING,     /* -> nothing */
-    MSG_BYE,      /* int: the job's status */
+    MSG_BYE,      /* struct farewell */
     MSG_CAPACITY, /* -> struct error; unless that is one, struct capacity */
 
     /* From the head to a node, about a step. */
@@ -82,6 +82,20 @@ struct invitation {
 /* Reading fails for one of another PROTOCOL_VERSION. */
 void invitation_wire(struct wire *wire, struct invitation *invitation);
 void invitation_release(struct invitation *invitation);
+
+/* Whether another attempt might end otherwise. */
+enum ending {
+    ENDING_FINAL,
+    ENDING_INTERRUPTED, /* by a signal to a launcher */
+    ENDING_INCOMPLETE,  /* a node has not come, or was lost */
+};
+
+struct farewell {
+    int status; /* the job's */
+    enum ending ending;
+};
+
+void farewell_wire(struct wire *wire, struct farewell *farewell);
 
 /* What a visitor asks. */
 enum visit { VISIT_STATUS, VISIT_STATUS_AS_JSON, VISIT_STACKS, VISIT_FOLLOW };

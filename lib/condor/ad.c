@@ -101,6 +101,12 @@ char *ad_string(const struct ad *ad, const char *name)
     return strbuf_detach(&value);
 }
 
+bool ad_is_true(const struct ad *ad, const char *name)
+{
+    const struct ad_attribute *attribute = ad_find(ad, name);
+    return attribute && strcasecmp(attribute->expression, "true") == 0;
+}
+
 bool ad_int(const struct ad *ad, const char *name, int min, int max, int *value)
 {
     const struct ad_attribute *attribute = ad_find(ad, name);

@@ -14,12 +14,6 @@
 #include "base/text.h"
 #include "condor/transfer.h"
 
-static bool is_true(const struct ad *job, const char *name)
-{
-    const struct ad_attribute *attribute = ad_find(job, name);
-    return attribute && strcasecmp(attribute->expression, "true") == 0;
-}
-
 static void read_names(struct outputs *outputs, const struct ad *job)
 {
     AUTO_FREE char *list = ad_string(job, "TransferOutput");
@@ -60,7 +54,7 @@ static void read_stream(struct outputs *outputs, const struct ad *job, const cha
     AUTO_FREE char *streamed = xformat("Stream%s", stream);
     AUTO_FREE char *name = ad_string(job, stream);
     AUTO_FREE char *destination = ad_string(job, ad_find(job, original) ? original : stream);
-    if (!name || !destination || strchr(name, '/') || is_true(job, streamed))
+    if (!name || !destination || strchr(name, '/') || ad_is_true(job, streamed))
         return;
     AUTO_FREE char *start = xformat("%s=", name);
     AUTO_FREE char *own = xformat("%s%s", start, destination);
@@ -86,7 +80,7 @@ void outputs_read(struct outputs *outputs, const struct ad *job)
     outputs->saves_at_evict = text_equal(when, "ON_EXIT_OR_EVICT");
     outputs->earlier_count = statistics ? transfer_read_count(statistics->expression) : 0;
     outputs->command = ad_string(job, "Cmd");
-    if (is_true(job, "WantFTOnCheckpoint"))
+    if (ad_is_true(job, "WantFTOnCheckpoint"))
         (void)ad_int(job, "SuccessCheckpointExitCode", 1, UINT8_MAX, &outputs->checkpoint_code);
 }
 
@@ -216,24 +210,37 @@ static int count_tree(const char *path)
     return count;
 }
 
-static int count_changed(uint64_t start)
+/* Those that HTCondor sends where no names are given. */
+static void list_changed(uint64_t start, struct strvec *names)
 {
     DIR *folder = opendir(".");
-    int count = 0;
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         struct stat status;
-        count += !text_matches(entry->d_name, SANDBOX_OWN_NAMES) &&
-                 stat(entry->d_name, &status) == 0 && S_ISREG(status.st_mode) &&
-                 file_time(status.st_mtim) > start;
+        if (!text_matches(entry->d_name, SANDBOX_OWN_NAMES) && stat(entry->d_name, &status) == 0 &&
+            S_ISREG(status.st_mode) && file_time(status.st_mtim) > start)
+            strvec_push(names, entry->d_name);
     }
     if (folder)
         closedir(folder);
-    return count;
+}
+
+void outputs_withhold_all(const struct outputs *outputs, uint64_t start)
+{
+    AUTO_STRVEC struct strvec names = {0};
+    strvec_extend(&names, &outputs->names);
+    if (!outputs->is_named)
+        list_changed(start, &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (*names.items[i])
+            outputs_withhold(names.items[i]);
 }
 
 int outputs_count(const struct outputs *outputs, uint64_t start)
 {
-    int count = outputs->is_named ? 0 : count_changed(start);
+    AUTO_STRVEC struct strvec changed = {0};
+    if (!outputs->is_named)
+        list_changed(start, &changed);
+    int count = (int)changed.count;
     for (size_t i = 0; i < outputs->names.count; i++)
         count += count_tree(outputs->names.items[i]);
     for (size_t i = 0; i < outputs->streams.count; i++) {

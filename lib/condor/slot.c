@@ -54,9 +54,8 @@ static bool has_several_nodes(const struct ad *job)
 {
     enum { PARALLEL_UNIVERSE = 11 };
     int number = 0;
-    const struct ad_attribute *scheduled = ad_find(job, "WantParallelScheduling");
     if (!ad_int(job, "JobUniverse", PARALLEL_UNIVERSE, PARALLEL_UNIVERSE, &number) &&
-        !(scheduled && strcasecmp(scheduled->expression, "true") == 0))
+        !ad_is_true(job, "WantParallelScheduling"))
         return false;
     return !ad_int(job, "MaxHosts", 1, 1, &number) ||
            ad_int(job, "CurrentHosts", 2, INT_MAX, &number) ||
@@ -70,6 +69,22 @@ void slot_name_ads(struct strvec *env, const char *sandbox)
     env_setf(env, "_CONDOR_MACHINE_AD", "%s/.machine.ad", sandbox);
 }
 
+/* The dedicated scheduler runs such a job, but its starter is that of an ordinary one. */
+static bool adopt_parallel_scheduling(struct strvec *env, const struct ad *job)
+{
+    int number = 0;
+    int count = 0;
+    AUTO_FREE char *spool = ad_string(job, "RemoteSpoolDir");
+    if (!ad_is_true(job, "WantParallelScheduling") || !spool ||
+        !ad_int(job, "CurrentHosts", 1, INT_MAX, &count) ||
+        !ad_int(job, "Node", 0, INT_MAX, &number))
+        return false;
+    env_setf(env, "_CONDOR_PROCNO", "%d", number);
+    env_setf(env, "_CONDOR_NPROCS", "%d", count);
+    env_set(env, "_CONDOR_REMOTE_SPOOL_DIR", spool);
+    return true;
+}
+
 int slot_recover_env(struct strvec *env, struct error *error)
 {
     AUTO_FREE char *sandbox = slot_is_job(env) ? NULL : find_sandbox(env);
@@ -79,7 +94,7 @@ int slot_recover_env(struct strvec *env, struct error *error)
     const char *path = env_get_nonempty(env, "_CONDOR_JOB_AD");
     if (read_ad(&job, path, error) < 0)
         return -1;
-    if (!has_several_nodes(&job))
+    if (!has_several_nodes(&job) || (!sandbox && adopt_parallel_scheduling(env, &job)))
         return 0;
     return error_set(error,
                      "%s is that of a parallel job, but _CONDOR_PROCNO is not set, so its nodes "
@@ -253,8 +268,7 @@ static void read_job(struct slot *slot, const struct ad *job)
     slot->soft_kill_signal = read_signal(job, "KillSig");
     slot->remove_kill_signal = read_signal(job, "RemoveKillSig");
     slot->moved_from = ad_string(job, MOVED_FROM_ATTRIBUTE);
-    const struct ad_attribute *proxy = ad_find(job, "WantIOProxy");
-    slot->has_chirp = proxy && strcasecmp(proxy->expression, "true") == 0;
+    slot->has_chirp = ad_is_true(job, "WantIOProxy");
     slot->has_run_before = ad_int(job, "NumShadowStarts", 2, INT_MAX, &(int){0});
     (void)ad_int(job, "ClusterId", 0, INT_MAX, &slot->cluster);
     (void)ad_int(job, "ProcId", 0, INT_MAX, &slot->proc);

@@ -576,7 +576,9 @@ static bool handle_files_claim(void *data, const struct message *message)
 static bool handle_bye(void *data, const struct message *message)
 {
     struct node *node = data;
-    wire_int(message->body, &node->record->bye_status);
+    struct farewell farewell = {0};
+    farewell_wire(message->body, &farewell);
+    node->record->bye_status = farewell.status;
     hang_up(node);
     return true;
 }

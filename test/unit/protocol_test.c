@@ -36,7 +36,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {9, "35670544c7650cde1b2bd4897bf7a677"};
+} RECORDED = {9, "c60ca6ff856fba98fd3f86b1be4962cc"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -157,6 +157,7 @@ static void add_job_messages(struct samples *samples)
 
                                 .shared_folders = WORDS("shared_folders")};
     ADD(samples, invitation, &INVITATION, invitation_release);
+    ADD(samples, farewell, (&(struct farewell){180, ENDING_INCOMPLETE}), KEEP);
     ADD(samples, signal_notice, &notice, KEEP);
     ADD(samples, identity, &identity, identity_release);
 }
