@@ -22,8 +22,9 @@ char *gang_path(const struct strvec *env, const char *suffix);
 
 /* The rest blocks. */
 
-/* Has the schedd remove all members when this one is removed. */
-enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env,
+/* While a member is tied, the schedd removes all others when it leaves the queue. A user's own rule
+ * for that is left alone. */
+enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env, bool is_tied,
                                    struct error *error);
 
 struct gang_retry {

@@ -18,6 +18,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sysexits.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -33,7 +34,7 @@ enum {
     MOST_SETBACKS = 8, /* until the members are held */
     FIRST_PAUSE_SECONDS = 120,
     SHORTEST_PAUSE_SECONDS = 10,
-    IS_INCOMPLETE = 256, /* added to a status, in a worker's error */
+    STATUS_INCOMPLETE = EX_TEMPFAIL, /* in a worker's error: the gang may try again */
 };
 
 #define AUTO_BOARD __attribute__((cleanup(board_release)))
@@ -114,17 +115,17 @@ static struct pause begin_pause(const struct local *local, const struct board *b
 static int check_pause(const struct board *board, int own_setbacks, struct error *error)
 {
     return is_binding(fetch_pause(board), own_setbacks)
-               ? error_set_status(error, IS_INCOMPLETE + STATUS_LAUNCHER,
+               ? error_set_status(error, STATUS_INCOMPLETE,
                                   "another member has waited in vain for the whole gang")
                : 0;
 }
 
-/* Takes IS_INCOMPLETE off. */
 static struct error note_ending(struct local *local, struct error error)
 {
-    if (error.status >= IS_INCOMPLETE)
+    if (error.status == STATUS_INCOMPLETE) {
         local_note_ending(local, ENDING_INCOMPLETE);
-    error.status %= IS_INCOMPLETE;
+        error.status = STATUS_LAUNCHER;
+    }
     return error;
 }
 
@@ -137,7 +138,7 @@ static int post_and_watch(void *data, struct wire *answer, struct error *error)
     AUTO_BOARD struct board board;
     (void)answer;
     if (board_open(&board, meeting->local, PATIENT_SECONDS, error) < 0 ||
-        gang_tie_removal(board.chirp, &meeting->local->env, error) == CHIRP_FAILED)
+        gang_tie_removal(board.chirp, &meeting->local->env, true, error) == CHIRP_FAILED)
         return error_name_node(error, &meeting->local->identity);
     const int setbacks = gang_count_setbacks(board.chirp);
     for (long beat = 0; check_pause(&board, setbacks, error) == 0; beat++) {
@@ -236,7 +237,7 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
     AUTO_BOARD struct board board;
     AUTO_FREE char *first_tag = NULL;
     if (board_open(&board, meeting->local, PATIENT_SECONDS, error) < 0 ||
-        gang_tie_removal(board.chirp, &meeting->local->env, error) == CHIRP_FAILED)
+        gang_tie_removal(board.chirp, &meeting->local->env, true, error) == CHIRP_FAILED)
         return -1;
     const int setbacks = gang_count_setbacks(board.chirp);
     do {
@@ -260,7 +261,7 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
         invitation_release(&notice.invitation);
     } while (meeting_pause(meeting));
     return error_set_status(
-        error, IS_INCOMPLETE + STATUS_LAUNCHER,
+        error, STATUS_INCOMPLETE,
         "node 0 did not arrive within %d s; the gang needs slots for all of its "
         "jobs at once, and one initialdir",
         meeting->local->options->start_timeout);
@@ -296,7 +297,7 @@ static int post_trouble(void *data, struct wire *answer, struct error *error)
         invitation_release(&current.invitation);
     }
     chirp_remove_file(board.chirp, board.trouble, error);
-    return error_set_status(error, IS_INCOMPLETE + STATUS_LAUNCHER, "%s", "");
+    return error_set_status(error, STATUS_INCOMPLETE, "%s", "");
 }
 
 static int give_up(struct local *local, const struct invitation *invitation,
@@ -340,14 +341,24 @@ static int requeue(void *data, struct wire *answer, struct error *error)
     return gang_requeue(board.chirp, &retry, error) == CHIRP_OK ? 0 : -1;
 }
 
+static int untie(void *data, struct wire *answer, struct error *error)
+{
+    const struct local *local = ((const struct meeting *)data)->local;
+    AUTO_BOARD struct board board;
+    (void)answer;
+    if (board_open(&board, local, PATIENT_SECONDS, error) < 0)
+        return -1;
+    return gang_tie_removal(board.chirp, &local->env, false, error) == CHIRP_OK ? 0 : -1;
+}
+
 /* Results of this attempt could replace the input of the next, for some members and not others. */
 static void leave(struct local *local)
 {
     struct meeting meeting = {local};
+    meeting_start(&meeting, local->ending == ENDING_FINAL ? untie : requeue, meeting_keep_result);
+    meeting_finish(&meeting, true);
     if (local->ending == ENDING_FINAL)
         return;
-    meeting_start(&meeting, requeue, meeting_keep_result);
-    meeting_finish(&meeting, true);
     if (meeting.result.status) {
         error_set(&meeting.result, "cannot have this job run again (%s); submit the gang anew",
                   meeting.result.text);

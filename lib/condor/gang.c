@@ -75,15 +75,20 @@ char *gang_path(const struct strvec *env, const char *suffix)
                    date ? date->expression : "0", suffix);
 }
 
-enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env,
+/* The schedd applies the attribute whenever a job leaves the queue, also when it has completed. */
+enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env, bool is_tied,
                                    struct error *error)
 {
     static const char name[] = "OtherJobRemoveRequirements";
     AUTO_AD struct ad job = {0};
+    int cluster = -1;
     read_job(&job, env);
-    const struct ad_attribute *cluster = ad_find(&job, "ClusterId");
-    AUTO_FREE char *others = xformat("\"ClusterId == %s\"", cluster ? cluster->expression : "-1");
-    return ad_find(&job, name) ? CHIRP_OK : chirp_set_attribute(chirp, name, others, error);
+    (void)ad_int(&job, "ClusterId", 0, INT_MAX, &cluster);
+    AUTO_FREE char *others = xformat("\"ClusterId == %d\"", cluster);
+    const struct ad_attribute *old = ad_find(&job, name);
+    if (old && !text_equal(old->expression, others) && !text_equal(old->expression, "undefined"))
+        return CHIRP_OK;
+    return chirp_set_attribute(chirp, name, is_tied ? others : "undefined", error);
 }
 
 /* Sets `name` to `start`, followed by what it was in parentheses, unless that has been done. */

@@ -32,7 +32,7 @@ has_left_queue() {
 
 statuses() {
     wait_for has_left_queue "$JOB"
-    on ap condor_history "$JOB" -af ExitCode | xargs
+    on ap condor_history "$JOB" -af 'JobStatus == 4 ? ExitCode : "removed"' | xargs
 }
 
 gang_files() {
