@@ -39,11 +39,11 @@ static int run_head(struct local *local)
     const struct invitation *invitation = job_invite(job);
     if (invitation && !(node = node_join(local, invitation, &error)))
         job_fail(job, &error);
-    const int status = job_run(job);
+    int status = job_run(job);
     AUTO_CLOSE int connection = node_destroy(node);
     job_destroy(job);
     if (way->leave)
-        way->leave(local);
+        status = way->leave(local, status);
     local_destroy(local);
     return status;
 }
@@ -77,7 +77,7 @@ static int run_node(struct local *local, const struct join_method *way,
     /* The head takes the end of the connection for the sign that this node is gone. */
     AUTO_CLOSE int connection = node_destroy(node);
     if (way && way->leave)
-        way->leave(local);
+        error.status = way->leave(local, error.status);
     local_destroy(local);
     return error.status;
 }

@@ -46,9 +46,13 @@ void files_head_destroy(struct files_head *files);
 
 bool files_are_moving(const struct files_head *files);
 
-/* Once the nodes are set up. Then, around each of a script's steps: these return false, and call
- * nothing, if there is nothing to do. Other steps may be running meanwhile. */
-void files_open(struct files_head *files);
+/* Once the nodes are set up. If the head alone keeps the job's checkpoints, the others get its
+ * files.
+ */
+void files_open(struct files_head *files, bool head_has_checkpoint);
+
+/* Around each of a script's steps. They return false, and call nothing, if there is nothing to do.
+ * Other steps may be running meanwhile. */
 bool files_spread(struct files_head *files, bool beside_steps);
 bool files_collect(struct files_head *files);
 

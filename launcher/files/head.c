@@ -47,6 +47,7 @@ struct files_head {
     struct scan_order scan;
     bool keeps_copies; /* at the end, every node gets everything */
     bool is_checkpoint;
+    bool head_has_checkpoint;
     int status;
     struct strvec kept; /* paths that other nodes will send home themselves */
 
@@ -307,6 +308,15 @@ static void spread(struct files_head *files)
     spread_to(files, ROLE_OWNER);
 }
 
+/* Nothing tells the files of a checkpoint from the job's input, so all of them go. */
+static void spread_checkpoint(struct files_head *files)
+{
+    if (!files->head_has_checkpoint || !files->folder.staging)
+        return;
+    scan_offer_all(&files->folder, ++files->scan.move);
+    spread(files);
+}
+
 static int conclude_in_worker(void *data, struct wire *answer, struct error *error)
 {
     struct files_head *files = data;
@@ -360,7 +370,7 @@ static void take_count(struct files_peer *node, int count)
     node->returning = count;
 }
 
-static const struct phase OPEN[] = {{claim, take_claim}, {scan_all}, {0}};
+static const struct phase OPEN[] = {{claim, take_claim}, {scan_all}, {spread_checkpoint}, {0}};
 static const struct phase SPREAD[] = {{scan_head}, {spread}, {0}};
 static const struct phase COLLECT[] = {{scan_all, take_scan}, {collect}, {0}};
 static const struct phase CLOSE[] = {
@@ -423,9 +433,10 @@ bool files_are_moving(const struct files_head *files)
     return files->task;
 }
 
-void files_open(struct files_head *files)
+void files_open(struct files_head *files, bool head_has_checkpoint)
 {
     const struct local *local = files->local;
+    files->head_has_checkpoint = head_has_checkpoint;
     if (!local->options->dry_run &&
         (files->count > 1 ||
          !text_equal(files->nodes[0].peer->identity.socket, local->identity.socket)))
@@ -462,8 +473,8 @@ void files_close(struct files_head *files, int status)
     files->status = status;
     files->is_checkpoint = status && status == local->slot.outputs.checkpoint_code;
     files->keeps_copies =
-        local->slot.transfers_files &&
-        (files->is_checkpoint || !handover_is_due(local) || saves_to_several_spools(files));
+        local->slot.transfers_files && ((files->is_checkpoint && !files->head_has_checkpoint) ||
+                                        !handover_is_due(local) || saves_to_several_spools(files));
     files->scan.is_last = true;
     begin(files, CLOSE, local->options->script && follows_steps(files));
 }

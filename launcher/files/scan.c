@@ -282,3 +282,11 @@ int scan_folder(struct folder *folder, const struct scan_order *order, struct er
     manifest_release(&scan.left);
     return result;
 }
+
+void scan_offer_all(struct folder *folder, int move)
+{
+    struct scan scan = {folder, &(struct scan_order){move}};
+    for (size_t i = 0; i < folder->manifest.count; i++)
+        if (folder->manifest.items[i].ctime < folder->local->own_start_time)
+            note_change(&scan, &folder->manifest.items[i], true);
+}

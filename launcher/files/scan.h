@@ -15,6 +15,9 @@ void scan_order_wire(struct wire *wire, struct scan_order *order);
 /* Brings the manifest up to date, and marks what has changed as pending. */
 int scan_folder(struct folder *folder, const struct scan_order *order, struct error *error);
 
+/* After the first scan: takes all that --setup has not touched for a change of `move`. */
+void scan_offer_all(struct folder *folder, int move);
+
 /* Sleeps, for a few milliseconds at most, until a file that is changed again gets a later time than
  * `ctime`. */
 void scan_outlast(uint64_t ctime);

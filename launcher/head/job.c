@@ -372,7 +372,7 @@ static void await_steps(struct job *job)
 
 static void open_files(struct job *job)
 {
-    files_open(job->files);
+    files_open(job->files, job->join.head_has_checkpoint);
     await_steps(job);
 }
 

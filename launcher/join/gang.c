@@ -192,10 +192,15 @@ static bool applies(const struct local *local)
 static int open_meeting(struct join *join, struct error *error)
 {
     struct meeting *meeting = join->state = xcalloc(1, sizeof *meeting);
-    (void)error;
     *meeting = (struct meeting){join->local, join, clock_now()};
     join->node_count = (size_t)join->local->position.node_count;
     join->takes_nodes_back = true;
+    join->head_has_checkpoint = join->local->slot.outputs.checkpoint_code;
+    if (join->head_has_checkpoint && join->local->slot.transfers_files &&
+        join->local->options->files == FILES_OFF)
+        return error_set_status(error, STATUS_USAGE,
+                                "a gang's checkpoint is saved by node 0, so checkpoint_exit_code "
+                                "needs --files auto or end");
     return 0;
 }
 
@@ -352,24 +357,37 @@ static int untie(void *data, struct wire *answer, struct error *error)
 }
 
 /* Results of this attempt could replace the input of the next, for some members and not others. */
-static void leave(struct local *local)
+static int go_back_to_queue(struct local *local, int status)
 {
     struct meeting meeting = {local};
-    meeting_start(&meeting, local->ending == ENDING_FINAL ? untie : requeue, meeting_keep_result);
+    meeting_start(&meeting, requeue, meeting_keep_result);
     meeting_finish(&meeting, true);
-    if (local->ending == ENDING_FINAL)
-        return;
     if (meeting.result.status) {
-        error_set(&meeting.result, "cannot have this job run again (%s); submit the gang anew",
-                  meeting.result.text);
-        local_announce(local, meeting.result.text);
-        return;
+        AUTO_FREE char *text = xformat("cannot have this job run again (%s); submit the gang anew",
+                                       meeting.result.text);
+        local_announce(local, text);
+        return status ? status : STATUS_LAUNCHER;
     }
     if (local->position.number == 0)
         local_announce(local, "the gang gives its slots back, and will start again");
     if (local->slot.transfers_files && local->ends_job &&
         file_is_same(".", job_env_sandbox(&local->env)))
         outputs_withhold_all(&local->slot.outputs, local->start_time);
+    return status;
+}
+
+/* Each job has a spool of its own, and an eviction could leave one with an older checkpoint than
+ * the others. So only the head exits as for a checkpoint. */
+static int leave(struct local *local, int status)
+{
+    if (local->ending != ENDING_FINAL)
+        return go_back_to_queue(local, status);
+    if (status && status == local->slot.outputs.checkpoint_code)
+        return local->position.number == 0 ? status : go_back_to_queue(local, 0);
+    struct meeting meeting = {local};
+    meeting_start(&meeting, untie, NULL);
+    meeting_finish(&meeting, true);
+    return status;
 }
 
 const struct join_method join_gang = {applies, open_meeting,     invite,  close_meeting, linger,

@@ -15,7 +15,8 @@ struct join {
     bool includes_self;       /* this process is node 0 */
     bool is_simulated;        /* a dry run, in which no other node is called */
     bool has_contact_file;
-    bool takes_nodes_back; /* one that leaves while the others gather may come again */
+    bool takes_nodes_back;    /* one that leaves while the others gather may come again */
+    bool head_has_checkpoint; /* if there is any; the other nodes start afresh */
     void *state;
 
     /* The head sets these before it invites. `node` is -1 if the text says which it is about. A
@@ -58,8 +59,9 @@ struct join_method {
      * none was seen. */
     bool (*take_turn)(struct join *join, const struct turn *turn);
 
-    /* On every node, last. It may have the job run again, as `local->ending` suggests. */
-    void (*leave)(struct local *local);
+    /* On every node, last. It may have the job run again, as `local->ending` suggests.
+     * Returns the status to exit with. */
+    int (*leave)(struct local *local, int status);
 };
 
 /* The first that applies. */

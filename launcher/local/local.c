@@ -179,6 +179,9 @@ struct local *local_create(const struct options *options, const struct strvec *e
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
     local->ends_job = local->in_job && outputs_follow_exit(&local->slot.outputs);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    local->own_start_time = file_time(now);
     local->start_time = outputs_start_time(&local->slot.outputs);
     identity_of_self(&local->identity, position.number, &local->workspace);
     if (position.node_count > 1 && options->files != FILES_OFF)

@@ -15,7 +15,8 @@
 struct local {
     const struct options *options; /* from its own command line */
     struct job_position position;
-    uint64_t start_time; /* as from outputs_start_time() */
+    uint64_t start_time;     /* as from outputs_start_time() */
+    uint64_t own_start_time; /* of this process, which after a checkpoint is much later */
     struct loop *loop;
     struct writer *writer; /* on standard output and error */
     struct workspace workspace;

@@ -56,6 +56,7 @@ SCRIPT
 
 @test "a member that is evicted early comes back, and an eviction in the run restarts all from their input" {
     echo 0 >count
+    chmod 666 count
     cat >steps <<'SCRIPT'
 htmpirun --mpi none sh -c 'cat count >>/shared/seen; echo changed >count'
 [ -e /shared/evicted ] || htmpirun --mpi none sh -c 'touch /shared/runs.$HTMPI_RANK; sleep 600'
@@ -77,11 +78,41 @@ SCRIPT
     assert_equal "$(xargs <"$SHARED/seen") $(cat count)" '0 0 0 0 0 0 changed'
 }
 
+@test "a gang resumes from its last checkpoint, also after an eviction" {
+    cat >rank <<'SCRIPT'
+mkdir -p state
+round=$(cat state/$((1 - HTMPI_RANK)) 2>/dev/null || echo 0)
+echo "$round" >>/shared/rounds
+[ "$round" != 2 ] || [ -e /shared/resumed ] || exec sleep 600
+[ "$round" != 2 ] || exit 0
+echo $((round + 1)) >state/$HTMPI_RANK
+exit 85
+SCRIPT
+    submit_gang 2 'arguments = --mpi none sh rank' 'transfer_input_files = rank' \
+        'checkpoint_exit_code = 85' 'transfer_output_files = state'
+    wait_for has_lines '^2' 2 "$SHARED/rounds"
+    touch "$SHARED/resumed"
+    as_user condor_vacate_job "$JOB.1"
+    assert_equal "$(statuses)" '0 0'
+    assert_equal "$(xargs <"$SHARED/rounds") / $(cat state/* | xargs)" '0 0 1 1 2 2 2 2 / 2 2'
+}
+
+@test "a gang that was submitted with -spool meets" {
+    printf '%s\n' 'include : /usr/share/htmpirun/gang.sub' 'arguments = probe' \
+        'transfer_input_files = probe' 'queue 2' >job.sub
+    JOB=$(as_user condor_submit -terse -spool job.sub | cut -d. -f1)
+    wait_for eval '[[ $(on ap condor_q -allusers "$JOB" -af JobStatus ExitCode | xargs) == "4 0 4 0" ]]'
+    as_user condor_transfer_data "$JOB"
+    assert_json "mpi.$JOB.0.out" 'length == 2'
+}
+
 @test "removing one member ends all, also with --gang and without the include" {
     printf '%s\n' 'executable = /usr/bin/htmpirun' 'arguments = --gang --mpi none sleep 600' \
         'want_io_proxy = true' 'should_transfer_files = yes' 'log = log' 'queue 2' >job.sub
     JOB=$(as_user condor_submit -terse job.sub | cut -d. -f1)
     wait_for eval '(($({ on ep1 pgrep -u user -x sleep; on ep2 pgrep -u user -x sleep; } | wc -l) == 2))'
+    wait_for eval 'as_user htmpirun --job "$JOB" --status >status'
+    assert_has status '2 ranks'
     as_user condor_rm "$JOB.1"
     wait_event 009 2
     assert_no_leftovers

@@ -178,3 +178,10 @@ has_begun() {
     assert_ranks 'length == 3 and (map(.env.CUDA_VISIBLE_DEVICES) | unique | length) == 3'
     assert_json plan.json '.[0].ranks | length == 3'
 }
+
+@test "a vanilla job with WantParallelScheduling is a parallel one" {
+    run_job 'universe = vanilla' 'MY.WantParallelScheduling = true' 'want_io_proxy = true' \
+        'arguments = probe' 'machine_count = 2' 'output = out.#pArAlLeLnOdE#' 'error = err.#pArAlLeLnOdE#'
+    assert_exit 0
+    assert_ranks 'length == 2 and all(.size == 2) and (map(.cwd) | unique | length == 2)'
+}
