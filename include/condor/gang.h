@@ -13,7 +13,8 @@
 /* Whether the job's ad asks for a gang, as the include's does. */
 bool gang_is_asked_for(const struct strvec *env);
 
-/* Sets the variables that a node of a parallel job would have. Errors give STATUS_USAGE. */
+/* Sets the variables that a node of a parallel job would have. A mistake in the submit file gives
+ * STATUS_USAGE. */
 int gang_adopt_env(struct strvec *env, struct error *error);
 
 /* The path on the access point of one of the gang's files, the same for all members. The caller

@@ -13,6 +13,8 @@
 #include "condor/outputs.h"
 #include "condor/transfer.h"
 
+#define TIE "OtherJobRemoveRequirements"
+#define UNTIED "undefined"
 #define RETRY "HtmpirunGangRetry"
 #define IS_GIVEN_UP "JobCurrentStartDate =?= " RETRY ".Run"
 
@@ -53,6 +55,11 @@ int gang_adopt_env(struct strvec *env, struct error *error)
                   "when_to_transfer_output = on_exit_or_evict";
     if (mistake)
         return error_set_status(error, STATUS_USAGE, "--gang %s", mistake);
+    const struct ad_attribute *tie = ad_find(&job, TIE);
+    if (tie && text_equal(tie->expression, UNTIED))
+        return error_set(error,
+                         "the gang has ended, but HTCondor runs this member again, so its files "
+                         "may be lost; see why in the event log, and submit the gang anew");
     env_setf(env, "_CONDOR_PROCNO", "%d", number);
     env_setf(env, "_CONDOR_NPROCS", "%d", count);
     return 0;
@@ -79,16 +86,15 @@ char *gang_path(const struct strvec *env, const char *suffix)
 enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env, bool is_tied,
                                    struct error *error)
 {
-    static const char name[] = "OtherJobRemoveRequirements";
     AUTO_AD struct ad job = {0};
     int cluster = -1;
     read_job(&job, env);
     (void)ad_int(&job, "ClusterId", 0, INT_MAX, &cluster);
     AUTO_FREE char *others = xformat("\"ClusterId == %d\"", cluster);
-    const struct ad_attribute *old = ad_find(&job, name);
-    if (old && !text_equal(old->expression, others) && !text_equal(old->expression, "undefined"))
+    const struct ad_attribute *old = ad_find(&job, TIE);
+    if (old && !text_equal(old->expression, others))
         return CHIRP_OK;
-    return chirp_set_attribute(chirp, name, is_tied ? others : "undefined", error);
+    return chirp_set_attribute(chirp, TIE, is_tied ? others : UNTIED, error);
 }
 
 /* Sets `name` to `start`, followed by what it was in parentheses, unless that has been done. */

@@ -214,12 +214,11 @@ assert_rankfile_holds() { # OPTION...
 # The last two are about watching ranks, and are here for the guest's Yama and control groups.
 
 @test "stacks are taken behind a wrapper under ptrace_scope 1, and under 2 the message names it" {
-    chmod 777 .
-    cp "$HTMPIRUN" .
+    guest cp "$HTMPIRUN" /dev/shm/launcher
     for scope in 1 2; do
         under sh -c 'echo "$0" >/proc/sys/kernel/yama/ptrace_scope
-            exec setpriv --reuid 65534 --regid 65534 --clear-groups env TMPDIR=/dev/shm "$@"' $scope
-        run -124 guest ./htmpirun -n 2 --time 10 sh -c 'sleep 600; true'
+            exec setpriv --reuid 65534 --regid 65534 --clear-groups env -C /dev/shm TMPDIR=/dev/shm "$@"' $scope
+        run -124 guest ./launcher -n 2 --time 10 sh -c 'sleep 600; true'
         echo "$output" >"scope$scope"
     done
     assert_has scope1 'ranks 0-1 in [a-z_]*sleep from sleep'
@@ -245,6 +244,7 @@ SCRIPT
     guest "$HTMPIRUN" -n 1 sh work 1 0.1 # reads the programs' files, which the group would pay for
     under sh in-slot
     guest "$HTMPIRUN" --usage-json usage.json sh work 280 8 >group
+    cat group
     assert_json usage.json '.[0].job | [.cpu_seconds / $group[1], .peak_memory_mb / $group[2]] | all(0.9 < . and . < 1.1)' \
         --argjson group "$(cat group)"
     guest "$HTMPIRUN" sh work 800 60 >group 2>err

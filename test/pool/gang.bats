@@ -7,7 +7,7 @@ load running
 
 setup_file() {
     pool_boot ep1 ep2
-    pool_config execute 'DedicatedScheduler = undefined' 'NUM_CPUS = 2' 'CLAIM_WORKLIFE = 1200'
+    pool_config execute 'DedicatedScheduler = undefined' 'NUM_CPUS = 2' 'CLAIM_WORKLIFE = 1200' 'STARTER_INITIAL_UPDATE_INTERVAL = 1'
     pool_config access 'NEGOTIATOR_INTERVAL = 3' 'NEGOTIATOR_CYCLE_DELAY = 2'
     pool_install
     can_have_pool || return 0
@@ -55,8 +55,7 @@ SCRIPT
 }
 
 @test "a member that is evicted early comes back, and an eviction in the run restarts all from their input" {
-    echo 0 >count
-    chmod 666 count
+    as_user sh -c 'echo 0 >count'
     cat >steps <<'SCRIPT'
 htmpirun --mpi none sh -c 'cat count >>/shared/seen; echo changed >count'
 [ -e /shared/evicted ] || htmpirun --mpi none sh -c 'touch /shared/runs.$HTMPI_RANK; sleep 600'
@@ -107,6 +106,7 @@ SCRIPT
 }
 
 @test "removing one member ends all, also with --gang and without the include" {
+    allow_ssh
     printf '%s\n' 'executable = /usr/bin/htmpirun' 'arguments = --gang --mpi none sleep 600' \
         'want_io_proxy = true' 'should_transfer_files = yes' 'log = log' 'queue 2' >job.sub
     JOB=$(as_user condor_submit -terse job.sub | cut -d. -f1)

@@ -180,7 +180,7 @@ has_begun() {
 }
 
 @test "a vanilla job with WantParallelScheduling is a parallel one" {
-    run_job 'universe = vanilla' 'MY.WantParallelScheduling = true' 'want_io_proxy = true' \
+    run_job 'universe = vanilla' 'WantParallelScheduling = true' 'want_io_proxy = true' \
         'arguments = probe' 'machine_count = 2' 'output = out.#pArAlLeLnOdE#' 'error = err.#pArAlLeLnOdE#'
     assert_exit 0
     assert_ranks 'length == 2 and all(.size == 2) and (map(.cwd) | unique | length == 2)'
