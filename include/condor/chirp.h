@@ -25,7 +25,7 @@ void chirp_set_timeout(struct chirp *chirp, double seconds);
 enum chirp_result chirp_get_file(struct chirp *chirp, const char *path, struct strbuf *contents,
                                  struct error *error);
 
-/* With mode 0600. The shadow makes the file and then fills it in one call, so a reader finds it
+/* With mode 0600. The shadow fills the file in one call, so a reader finds it
  * empty or whole. It has no temporary name: a spool may be on its way to a late node as input, and
  * a file that vanishes from it evicts the job. */
 enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,

@@ -42,6 +42,9 @@ void slot_name_ads(struct strvec *env, const char *sandbox);
  * job of several nodes, each of which would otherwise run alone. */
 int slot_recover_env(struct strvec *env, struct error *error);
 
+/* The schedd makes none for a job with WantParallelScheduling, though the job's ad names one. */
+bool slot_lacks_spool(const struct strvec *env);
+
 int slot_read(struct slot *slot, const struct strvec *env, struct error *error);
 
 /* The comma-separated ids of a machine resource, whatever the letter case of `tag`; or NULL. */

@@ -346,12 +346,20 @@ static int requeue(void *data, struct wire *answer, struct error *error)
     return gang_requeue(board.chirp, &retry, error) == CHIRP_OK ? 0 : -1;
 }
 
+static bool is_writable(const struct board *board, struct error *error)
+{
+    return chirp_put_file(board->chirp, board->trouble, &(struct strbuf){0}, error) == CHIRP_OK &&
+           chirp_remove_file(board->chirp, board->trouble, error) == CHIRP_OK;
+}
+
+/* A head that cannot write has told no member why it fails, so it takes them along. */
 static int untie(void *data, struct wire *answer, struct error *error)
 {
     const struct local *local = ((const struct meeting *)data)->local;
     AUTO_BOARD struct board board;
     (void)answer;
-    if (board_open(&board, local, PATIENT_SECONDS, error) < 0)
+    if (board_open(&board, local, PATIENT_SECONDS, error) < 0 ||
+        (local->position.number == 0 && !is_writable(&board, error)))
         return -1;
     return gang_tie_removal(board.chirp, &local->env, false, error) == CHIRP_OK ? 0 : -1;
 }

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "condor/gang.h"
 #include "condor/job_env.h"
+#include "condor/slot.h"
 
 enum chirp_result spool_connect(struct spool *spool, struct error *error)
 {
@@ -32,7 +34,9 @@ static enum chirp_result learn_attempt(struct spool *spool, struct error *error)
 
 static char *path_of(const struct spool *spool, const char *name)
 {
-    return xformat("%s/%s", job_env_spool(spool->env, &(struct error){0}), name);
+    if (slot_lacks_spool(spool->env))
+        return gang_path(spool->env, name);
+    return xformat("%s/htmpirun.%s", job_env_spool(spool->env, &(struct error){0}), name);
 }
 
 enum chirp_result spool_post(struct spool *spool, const char *name, struct notice *notice,

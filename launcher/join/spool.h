@@ -1,4 +1,5 @@
-/* The two files in the job's spool by which the nodes of a parallel job meet. These calls block. */
+/* The two files in the job's spool by which the nodes of a parallel job meet. A job without a
+ * spool has them where a gang would. These calls block. */
 #ifndef JOIN_SPOOL_H
 #define JOIN_SPOOL_H
 
@@ -7,8 +8,8 @@
 #define AUTO_SPOOL __attribute__((cleanup(spool_release)))
 
 /* The head's invitation, or why the job is off; and why some node could not reach the head. */
-#define INVITATION_FILE "htmpirun.invitation"
-#define TROUBLE_FILE "htmpirun.trouble"
+#define INVITATION_FILE "invitation"
+#define TROUBLE_FILE "trouble"
 
 /* The caller fills in the first two fields. */
 struct spool {

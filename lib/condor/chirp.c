@@ -295,8 +295,8 @@ enum chirp_result chirp_get_file(struct chirp *chirp, const char *path, struct s
     return result == CHIRP_OK ? receive_bytes(chirp, reply, contents, error) : result;
 }
 
-enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
-                                 const struct strbuf *contents, struct error *error)
+static enum chirp_result put_file(struct chirp *chirp, const char *path,
+                                  const struct strbuf *contents, struct error *error)
 {
     AUTO_FREE char *size = xformat("%zu", contents->length);
     const struct request put = {"putfile", {path, "384" /* 0600 */, size}, FILE_SWITCHES};
@@ -307,6 +307,17 @@ enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
     if (result == CHIRP_OK && contents->length > 0 && (size_t)reply != contents->length)
         result = describe_refusal(&put, REPLY_NO_SPACE, error);
     return result;
+}
+
+/* If it cannot create a file that is to have contents, the shadow answers twice (23.9, and still in
+ * 25). The starter then drops the connection, which a parallel job does not survive. So the file is
+ * first made empty. */
+enum chirp_result chirp_put_file(struct chirp *chirp, const char *path,
+                                 const struct strbuf *contents, struct error *error)
+{
+    const enum chirp_result result = put_file(chirp, path, &(struct strbuf){0}, error);
+    return result == CHIRP_OK && contents->length > 0 ? put_file(chirp, path, contents, error)
+                                                      : result;
 }
 
 enum chirp_result chirp_remove_file(struct chirp *chirp, const char *path, struct error *error)

@@ -85,6 +85,13 @@ static bool adopt_parallel_scheduling(struct strvec *env, const struct ad *job)
     return true;
 }
 
+bool slot_lacks_spool(const struct strvec *env)
+{
+    AUTO_AD struct ad job = {0};
+    return read_ad(&job, env_get_nonempty(env, "_CONDOR_JOB_AD"), &(struct error){0}) == 0 &&
+           ad_is_true(&job, "WantParallelScheduling");
+}
+
 int slot_recover_env(struct strvec *env, struct error *error)
 {
     AUTO_FREE char *sandbox = slot_is_job(env) ? NULL : find_sandbox(env);

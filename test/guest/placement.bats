@@ -232,11 +232,14 @@ echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 group=$(mktemp -d -p /sys/fs/cgroup)
 echo 400M >"$group/memory.max"
 echo 1 >"$group/memory.oom.group"
+export RANKS=$group/ranks # an emulated launcher's own time is no longer small beside theirs
+mkdir "$RANKS"
 export _CONDOR_SCRATCH_DIR=$PWD _CONDOR_JOB_AD=$PWD/.job.ad _CONDOR_MACHINE_AD=$PWD/.machine.ad
 sh -c 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$group" "$@"
-echo "[$?, $(awk '/^usage_usec/ {print $2 / 1e6}' "$group/cpu.stat"), $(($(cat "$group/memory.peak") >> 20))]"
+echo "[$?, $(awk '/^usage_usec/ {print $2 / 1e6}' "$RANKS/cpu.stat"), $(($(cat "$group/memory.peak") >> 20))]"
 SCRIPT
     cat >work <<'SCRIPT'
+[ -z "$RANKS" ] || echo $$ >"$RANKS/cgroup.procs"
 dd if=/dev/zero of=/dev/null bs="$((HTMPI_RANK * $1 + 1))M" count=1 2>/dev/null
 timeout "$2" sh -c 'while :; do :; done'
 true
@@ -244,7 +247,6 @@ SCRIPT
     guest "$HTMPIRUN" -n 1 sh work 1 0.1 # reads the programs' files, which the group would pay for
     under sh in-slot
     guest "$HTMPIRUN" --usage-json usage.json sh work 280 8 >group
-    cat group
     assert_json usage.json '.[0].job | [.cpu_seconds / $group[1], .peak_memory_mb / $group[2]] | all(0.9 < . and . < 1.1)' \
         --argjson group "$(cat group)"
     guest "$HTMPIRUN" sh work 800 60 >group 2>err

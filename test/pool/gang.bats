@@ -145,6 +145,15 @@ SCRIPT
     assert_has "mpi.$JOB.0.err" '^htmpirun: node 1 \(ep2.pool.test\): cannot reach node 0 on port'
 }
 
+@test "a gang whose submit folder cannot be written says so" {
+    mkdir -m 755 locked
+    submit_gang 2 'arguments = --start-timeout 30 --mpi none true' 'initialdir = locked' \
+        'output = /dev/null' 'error = /dev/null' "log = /home/user/$BATS_TEST_NUMBER/mpi.\$(Cluster).log"
+    assert_equal "$(statuses | xargs -n 1 | sort | xargs)" '125 removed'
+    assert_has log 'htmpirun: node 0 .*putfile .*invitation'
+    assert_lacks log 'disconnected'
+}
+
 @test "a gang that is never whole is held in the end, with the reason" {
     submit_gang 2 'arguments = --start-timeout 1 probe' 'transfer_input_files = probe' \
         'MY.HtmpirunGangRetry = [Setbacks = 7]' 'request_cpus = ProcId == 0 ? 1 : 99'

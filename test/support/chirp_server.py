@@ -34,6 +34,8 @@ async def answer(words, reader, writer):
             return b"%d\n%s" % (len(newer), newer)
         case [b"getfile", path] if path in files:
             return b"%d\n%s" % (len(files[path]), files[path])
+        case [b"putfile", path, _, b"0"]:
+            files.pop(path, None)
         case [b"putfile", path, _, size]:
             writer.write(b"0\n")
             files[path] = await reader.readexactly(int(size))

@@ -37,14 +37,14 @@ static void a_file_is_written_privately_under_its_own_name(void **state)
     (void)state;
     AUTO_STRBUF struct strbuf contents = {0};
     strbuf_adds(&contents, "abc");
-    assert_int_equal(chirp_put_file(start("0\n7\n3\n", false), "/a b\\c", &contents, &error),
+    assert_int_equal(chirp_put_file(start("0\n7\n7\n3\n", false), "/a b\\c", &contents, &error),
                      CHIRP_OK);
-    stop_having_heard("cookie secret\nputfile /a\\ b\\\\c 384 3\nabc");
+    stop_having_heard("cookie secret\nputfile /a\\ b\\\\c 384 0\nputfile /a\\ b\\\\c 384 3\nabc");
 
-    assert_int_equal(chirp_put_file(start("0\n7\n2\n", false), "/f", &contents, &error),
+    assert_int_equal(chirp_put_file(start("0\n7\n7\n2\n", false), "/f", &contents, &error),
                      CHIRP_FAILED);
     assert_contains(error.text, "no space");
-    stop_having_heard("cookie secret\nputfile /f 384 3\nabc");
+    stop_having_heard("cookie secret\nputfile /f 384 0\nputfile /f 384 3\nabc");
 }
 
 static void calls_share_one_connection(void **state)
