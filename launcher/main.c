@@ -136,7 +136,7 @@ static int complete_options(struct options *options, const struct strvec *env, s
 static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)
 {
     struct error error = {0};
-    struct job_position position;
+    struct job_position position = {0};
     struct local *local = NULL;
     if (gang_is_asked_for(env))
         options_set(options, "gang=1", "", &error);

@@ -278,7 +278,9 @@ void gpu_list_keep_reading(const struct gpu_list *list, struct gpu_load *loads, 
             has_any |= (gpu->uuid ? meter.by_uuid(gpu->uuid, &devices[i])
                                   : nvml.by_pci(gpu->pci, &devices[i])) == 0;
     }
-    for (; has_any; sleep(seconds))
+    if (!has_any)
+        return;
+    for (;; sleep(seconds))
         for (size_t i = 0; i < list->count; i++)
             if (devices[i])
                 read_load(&meter, devices[i], &loads[i]);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Ordinary jobs as one MPI job, on a pool without a dedicated scheduler whose hosts lack the launcher.
-# shellcheck disable=SC2016 # the dollars of jq, HTCondor and the scripts
+# shellcheck disable=SC2016,SC2030,SC2031 # the dollars of jq, HTCondor and scripts; each test's $JOB
 
 load helpers
 load running
@@ -36,7 +36,7 @@ statuses() {
 }
 
 gang_files() {
-    find . -name ".htmpirun.*${1:-}" -printf '%m\n'
+    find . -name '.htmpirun.*' -printf '%m\n'
 }
 
 @test "a gang is one MPI job, with a script, one folder and one status" {
@@ -64,7 +64,7 @@ SCRIPT
     submit_gang 3 'arguments = --setup setup --script steps' 'transfer_input_files = count, setup, steps' \
         'hold = $INT(is_last)' 'is_last = $(Process) == 2'
     wait_for compgen -G "$SHARED/set-up.1.*"
-    wait_for eval '[[ $(gang_files invitation) == 600 ]] && on ep2 ss -Htn dst 10.77.0.2 | grep -q ESTAB'
+    wait_for eval '[[ $(gang_files) == 600 ]] && on ep2 ss -Htn dst 10.77.0.2 | grep -q ESTAB'
     as_user condor_vacate_job "$JOB.1"
     wait_event 004
     as_user condor_release "$JOB.2"
@@ -149,7 +149,8 @@ SCRIPT
     mkdir -m 755 locked
     submit_gang 2 'arguments = --start-timeout 30 --mpi none true' 'initialdir = locked' \
         'output = /dev/null' 'error = /dev/null' "log = /home/user/$BATS_TEST_NUMBER/mpi.\$(Cluster).log"
-    assert_equal "$(statuses | xargs -n 1 | sort | xargs)" '125 removed'
+    wait_for has_left_queue "$JOB"
+    assert_has log 'return value 125'
     assert_has log 'htmpirun: node 0 .*putfile .*invitation'
     assert_lacks log 'disconnected'
 }

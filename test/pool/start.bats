@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # docs/start.md, as it is written, on a pool with a dedicated scheduler and on one without.
+# shellcheck disable=SC2016 # for eval
 
 load helpers
 

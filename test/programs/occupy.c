@@ -99,7 +99,7 @@ static void wait_for_thread(char *deed)
 static void on_signal(int number)
 {
     is_over |= number == SIGALRM;
-    signal_count += number == SIGRTMIN;
+    signal_count += number != SIGALRM;
 }
 
 static void repeat_collective(void)
