@@ -6,6 +6,7 @@
 # make gpu-bundle      packs that bundle, with an MPI from conda-forge, under build/
 # make bench, soak     measurements and the endurance test, on the test pool
 # make dist, deb, rpm  a tarball or a package, under build/; `make distcheck` tries the tarball
+# make portable        build/portable/htmpirun, which needs only glibc 2.28 (see docs/installing.md)
 # make lint, format    of every file, or of FILES="..."
 #
 # BUILD=DIR            build there instead of in build/
@@ -243,6 +244,9 @@ deb: dist
 rpm: dist
 	MAKEFLAGS= rpmbuild -tb --define '_topdir $(abspath $(BUILD))/rpm' $(RPMBUILD_FLAGS) $(TARBALL)
 
+portable: dist
+	+packaging/portable/build $(TARBALL) $(BUILD)/portable
+
 clean:
 	rm -rf $(BUILD)
 
@@ -252,5 +256,5 @@ distclean: clean
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
     check-system check-fuzz check-guest check-pool check-compat check-apps check-gpu gpu-bundle \
     bench soak lint lint-layers lint-format lint-tidy \
-    lint-shell lint-python format install uninstall dist distcheck deb rpm \
+    lint-shell lint-python format install uninstall dist distcheck deb rpm portable \
     clean distclean

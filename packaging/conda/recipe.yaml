@@ -1,0 +1,51 @@
+# Builds the source tree that holds this file. docs/installing.md has the commands.
+context:
+  version: 1.0.0
+
+package:
+  name: htmpirun
+  version: ${{ version }}
+
+source:
+  path: ../..
+
+build:
+  skip: not linux
+  script:
+    - autoconf --force
+    - ./configure --prefix="$PREFIX" --without-static-libs
+    - make -j"$CPU_COUNT" install
+
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ stdlib('c') }}
+    - autoconf
+    - make
+    - pkg-config
+  host:
+    - elfutils >=0.176
+    - jansson >=2.11
+    - libhwloc >=2.1
+    - libnuma >=2.0.11
+    - libpmix >=4.2,<6
+    - libsodium >=1.0.16
+    # elfutils' and hwloc's pkg-config files name these.
+    - bzip2
+    - liblzma-devel
+    - libxml2-devel
+    - zlib
+    - zstd
+  ignore_run_exports:
+    # PMIx is loaded at run time, so it must not limit the choice of an MPI.
+    from_package: [libpmix, bzip2, liblzma-devel, libxml2-devel, zlib, zstd]
+
+tests:
+  - script:
+      - htmpirun --version | grep -F ${{ version }}
+      - test "$(timeout 60 htmpirun --mpi none -n 1 echo launched)" = launched
+
+about:
+  summary: MPI launcher for HTCondor's parallel universe
+  license: Apache-2.0
+  license_file: LICENSE
