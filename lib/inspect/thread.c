@@ -14,6 +14,10 @@
 
 #include "base/alloc.h"
 
+#ifndef TRAP_HWBKPT
+#define TRAP_HWBKPT 4 /* Linux's value, which glibc 2.28 does not name */
+#endif
+
 enum { PAGE_BYTES = 4096, MOST_PENDING_SIGNALS = 32 };
 
 struct thread {
