@@ -24,11 +24,32 @@ make_here() {
     assert_equal "$(find 'a stage' ! -type d)" 'a stage/usr/share/htmpirun/local.conf'
 }
 
-@test "the launcher and both packages have one version" {
+@test "the launcher and all its packages have one version" {
     local version
     version=$(htmpirun --version | grep -m 1 -oE '[0-9]+\.[0-9]+\.[0-9]+')
     assert_has "$TOP/packaging/htmpirun.spec" "^Version: +$version$"
     assert_has <(head -n 1 "$TOP/packaging/debian/changelog") "\($version-"
+    assert_has "$TOP/packaging/conda/recipe.yaml" "^  version: $version$"
+    assert_has "$TOP/packaging/spack/spack_repo/htmpirun/packages/htmpirun/package.py" "version\(\"$version\"\)"
+    assert_has "$TOP/docs/installing.md" "htmpirun@$version$"
+}
+
+@test "the manual names each build dependency of the .deb" {
+    local names name
+    names=$(sed -n '/^Build-Depends:/,/^[A-Z]/p' "$TOP/packaging/debian/control" | sed '$d' |
+        sed 's/Build-Depends:\|-compat\|([^)]*)\|<[^>]*>\|,//g' | grep .)
+    sed -n '/^## A .deb/,/^make deb/p' "$TOP/docs/installing.md" >section
+    for name in $names; do
+        assert_has section " $name( |$)"
+    done
+}
+
+@test "make portable refuses a folder that is no sysroot, and leaves no earlier launcher" {
+    [[ $(gcc -dumpmachine) == x86_64-linux-gnu ]] || skip "it builds only on x86-64 Debian"
+    touch htmpirun
+    SYSROOT=$PWD run -1 "$TOP/packaging/portable/build" none.tar.gz .
+    assert_has <(echo "$output") 'lacks glibc 2.28 or its headers; unset SYSROOT'
+    [[ ! -e htmpirun ]]
 }
 
 @test "the launcher calls nothing that glibc 2.28 lacks" {

@@ -1,0 +1,43 @@
+"""htmpirun's package for Spack 1.0 or later. docs/installing.md has the commands."""
+
+import os
+from typing import List  # Spack runs on Enterprise Linux 8's Python 3.6
+
+from spack.package import Executable, depends_on, license, requires, version
+from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
+
+
+class Htmpirun(AutotoolsPackage):  # type: ignore[misc]  # mypy runs without Spack
+    """MPI launcher for HTCondor. It starts each rank inside its own slot, pinned to its own
+    cores beside its GPU, and needs neither ssh nor a shared file system."""
+
+    # The tarball comes from `make dist`, and holds this file, so it cannot have a checksum here.
+    url = f"file://{os.getcwd()}/htmpirun-1.0.0.tar.gz"
+    manual_download = True
+
+    license("Apache-2.0")
+
+    version("1.0.0")
+
+    requires("platform=linux")
+
+    depends_on("c", type="build")
+    depends_on("pkgconfig", type="build")
+    depends_on("elfutils@0.176:")
+    depends_on("hwloc@2.1:")
+    depends_on("jansson@2.11:")
+    depends_on("libsodium@1.0.16:")
+    depends_on("numactl@2.0.11:")
+    depends_on("pmix@4.2:5")
+
+    # `make check` needs bats, cmocka and an MPI.
+    build_time_test_callbacks: List[str] = []
+
+    def configure_args(self) -> List[str]:
+        return ["--without-static-libs"]
+
+    def test_launch(self) -> None:
+        """start one rank"""
+        launcher = Executable(self.prefix.bin.htmpirun)
+        output = launcher("--mpi", "none", "-n", "1", "echo", "launched", output=str)
+        assert output == "launched\n", f"the rank printed {output!r}"

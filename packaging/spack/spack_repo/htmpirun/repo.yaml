@@ -1,0 +1,3 @@
+repo:
+  namespace: htmpirun
+  api: v2.0
