@@ -13,7 +13,8 @@ build:
   skip: not linux
   script:
     - autoconf --force
-    - ./configure --prefix="$PREFIX" --without-static-libs
+    # conda-forge's libpmix 5.0 has no headers.
+    - ./configure --prefix="$PREFIX" --without-static-libs --without-pmix
     - make -j"$CPU_COUNT" install
 
 requirements:
@@ -28,7 +29,6 @@ requirements:
     - jansson >=2.11
     - libhwloc >=2.1
     - libnuma >=2.0.11
-    - libpmix >=4.2,<6
     - libsodium >=1.0.16
     # elfutils' and hwloc's pkg-config files name these.
     - bzip2
@@ -37,8 +37,7 @@ requirements:
     - zlib
     - zstd
   ignore_run_exports:
-    # PMIx is loaded at run time, so it must not limit the choice of an MPI.
-    from_package: [libpmix, bzip2, liblzma-devel, libxml2-devel, zlib, zstd]
+    from_package: [bzip2, liblzma-devel, libxml2-devel, zlib, zstd]
 
 tests:
   - script:

@@ -58,11 +58,12 @@ on_debian() { # HEADING FOLDER VARIABLE...
     in_root "$DEBIAN" DEBIAN_FRONTEND=noninteractive "${@:3}" sh -ec "cd /$2; $commands"
 }
 
-# A script that runs an MPI job to its end, and takes the stacks of a stuck one, under each launch.
+# A script that runs an MPI job to its end, and takes the stacks of a stuck one, under each launch
+# that its arguments name.
 write_jobs() { # FOLDER
     cat >"$1/jobs" <<'END'
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
-for launch in mpirun direct; do
+for launch; do
     timeout 120 htmpirun --launch $launch -n 2 ./probe >ranks.$launch
     htmpirun --launch $launch --time 120 -n 2 ./stuck &
     until htmpirun --stacks >stacks.$launch 2>&1 && grep -q 'MPI_Barrier.*MPI_Recv' stacks.$launch; do
@@ -75,9 +76,9 @@ done
 END
 }
 
-assert_jobs_ran() { # FOLDER
+assert_jobs_ran() { # FOLDER LAUNCH...
     local launch
-    for launch in mpirun direct; do
+    for launch in "${@:2}"; do
         assert_json "$1/ranks.$launch" '(map(.rank) | sort) == [0, 1] and all(.size == 2)'
         assert_has "$1/stacks.$launch" '^    exchange_halo at stuck.c:[0-9]+$'
     done
@@ -105,8 +106,8 @@ assert_runs_on_old_glibc() { # LAUNCHER
     write_jobs root/tmp
 
     assert_has <(in_root root /lib64/libc.so.6) 'version 2\.28'
-    in_root root sh -ec 'cd /tmp; . ./jobs'
-    assert_jobs_ran root/tmp
+    in_root root sh -ec 'cd /tmp; sh -e jobs mpirun direct'
+    assert_jobs_ran root/tmp mpirun direct
 }
 
 @test "the manual names all that make deb needs on a fresh Debian" {
@@ -138,6 +139,6 @@ assert_runs_on_old_glibc() { # LAUNCHER
     assert_has "$prefix/share/htmpirun/htmpirun.sub" "^executable += $prefix/bin/htmpirun$"
     compile_programs . "$prefix"
     write_jobs .
-    PATH=$prefix/bin:$PATH unshare --mount --pid --fork --kill-child --mount-proc sh -e jobs 3>&-
-    assert_jobs_ran .
+    PATH=$prefix/bin:$PATH unshare --mount --pid --fork --kill-child --mount-proc sh -e jobs auto 3>&-
+    assert_jobs_ran . auto
 }
