@@ -85,10 +85,10 @@ void *udev_new(void)
     return NULL;
 }
 
-#define NEVER_CALLED(name) \
-    void name(void)        \
-    {                      \
-        abort();           \
+#define NEVER_CALLED(name)                                                                         \
+    void name(void)                                                                                \
+    {                                                                                              \
+        abort();                                                                                   \
     }
 
 NEVER_CALLED(udev_unref)
