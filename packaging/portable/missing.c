@@ -53,10 +53,10 @@ int __isoc23_fscanf(FILE *stream, const char *format, ...)
 
 /* For libevent, under a static PMIx. glibc has arc4random since 2.36, and strlcpy since 2.38. */
 
-void arc4random_buf(void *buffer, size_t size)
+void arc4random_buf(void *buf, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = getrandom((char *)buffer + done, size - done, 0);
+        ssize_t count = getrandom((char *)buf + done, size - done, 0);
         if (count >= 0)
             done += (size_t)count;
         else if (errno != EINTR)
