@@ -91,6 +91,8 @@ static int run_started_node(const struct strvec *own_env)
         local = local_create(&bootstrap.options, &bootstrap.env,
                              (struct job_position){.number = bootstrap.number}, &bootstrap.misuse,
                              &error);
+    if (local && bootstrap.batch_slots)
+        local_take_batch_slots(local, bootstrap.batch_slots);
     return local ? run_node(local, NULL, &bootstrap.invitation) : say_error(&error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/strvec.h"
 #include "base/wire.h"
+#include "topo/cpuset.h"
 
 enum gpu_vendor { GPU_NVIDIA, GPU_AMD, GPU_OPENCL };
 enum gpu_naming { GPU_IDS_AS_GRANTED, GPU_IDS_UUID, GPU_IDS_INDEX };
@@ -30,6 +31,7 @@ bool gpu_id_means_none(const char *id);
 void gpu_list_add(struct gpu_list *list, const char *id, const char *pci, const char *uuid);
 void gpu_list_copy(struct gpu_list *copy, const struct gpu_list *list);
 void gpu_list_remove(struct gpu_list *list, size_t index);
+void gpu_list_keep(struct gpu_list *list, hwloc_const_bitmap_t indices); /* and no others */
 void gpu_list_wire(struct wire *wire, struct gpu_list *list);
 void gpu_list_release(struct gpu_list *list);
 

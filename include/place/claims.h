@@ -11,7 +11,7 @@
 
 /* Start it as {0}. Claims last until they are released or their owner dies. */
 struct claims {
-    int *fds; /* one for each 384 CPUs of the host */
+    int *fds; /* one for each 384 CPUs of the host, and for each claimed GPU */
     size_t count;
 };
 

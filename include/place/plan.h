@@ -23,6 +23,10 @@ struct plan_node {
 
     /* Ranks see every GPU, and local rank r takes GPU r modulo the count. */
     bool gpus_by_local_rank;
+
+    /* 0 if the GPUs are its own. Otherwise other jobs have them too, and it takes one for each
+     * rank, but no more than so many; see place/gpu_claims.h. */
+    int gpu_limit;
 };
 
 void plan_node_wire(struct wire *wire, struct plan_node *node);

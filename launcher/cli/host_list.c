@@ -2,6 +2,7 @@
  * repeated has a slot for each line. */
 #include "cli/host_list.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,14 +11,36 @@
 #include "base/limits.h"
 #include "base/text.h"
 
+/* A remote shell must not take it for an option. */
+static bool is_name(const char *text)
+{
+    return *text && !text_matches(text, "-*|*[!A-Za-z0-9._-]*");
+}
+
+static bool parse_slots(struct listed_host *host, const char *text)
+{
+    const char *slash = strchr(text, '/');
+    AUTO_FREE char *slots = xstrndup(text, strcspn(text, "/"));
+    return text_equal(text, "*") ||
+           (text_to_int(slots, 1, MAX_HOST_RANKS, &host->slots) &&
+            (!slash || text_to_int(slash + 1, host->slots, INT_MAX, &host->max_slots)));
+}
+
+static const char *after_user(const char *text)
+{
+    const char *at = strrchr(text, '@');
+    return at ? at + 1 : text;
+}
+
 static bool parse_host(struct listed_host *host, const char *text)
 {
-    const char *colon = strchr(text, ':');
-    *host = (struct listed_host){xstrndup(text, strcspn(text, ":")), colon ? 0 : 1};
-    if (!*host->name || text_matches(host->name, "*[!A-Za-z0-9._-]*"))
-        return false;
-    return !colon || text_equal(colon, ":*") ||
-           text_to_int(colon + 1, 1, MAX_HOST_RANKS, &host->slots);
+    const char *name = after_user(text);
+    const char *colon = strchr(name, ':');
+    *host = (struct listed_host){xstrndup(name, strcspn(name, ":")),
+                                 name > text ? xstrndup(text, (size_t)(name - text - 1)) : NULL,
+                                 colon ? 0 : 1};
+    return is_name(host->name) && !(host->user && (!*host->user || *host->user == '-')) &&
+           (!colon || parse_slots(host, colon + 1));
 }
 
 bool host_list_parse(struct host_list *list, const char *text)
@@ -33,8 +56,10 @@ bool host_list_parse(struct host_list *list, const char *text)
 
 void host_list_release(struct host_list *list)
 {
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count; i++) {
         free(list->items[i].name);
+        free(list->items[i].user);
+    }
     free(list->items);
 }
 
@@ -44,7 +69,7 @@ bool host_list_is_valid(const char *text)
     return host_list_parse(&list, text);
 }
 
-/* Pushes "name" or "name:slots", unless the line is empty. */
+/* Pushes the host as a list has it, unless the line is empty. */
 static bool read_line(char *line, struct strvec *hosts)
 {
     AUTO_STRVEC struct strvec words = {0};
@@ -53,23 +78,24 @@ static bool read_line(char *line, struct strvec *hosts)
     if (words.count == 0)
         return true;
     const char *slots = NULL;
+    const char *most = NULL;
     for (size_t i = 1; i < words.count; i += 2) {
         if (i + 1 == words.count ||
             !text_matches(words.items[i], "slots|cpu|count|max[_-]slots|slots[_-]max"))
             return false;
-        if (!slots || !strstr(words.items[i], "max"))
-            slots = words.items[i + 1];
+        *(strstr(words.items[i], "max") ? &most : &slots) = words.items[i + 1];
     }
-    const char *at = strchr(words.items[0], '@'); /* after a user's name */
-    strvec_pushf(hosts, "%s%s%s", at ? at + 1 : words.items[0], slots ? ":" : "",
-                 slots ? slots : "");
+    if (!slots && !strchr(words.items[0], ':'))
+        slots = most;
+    strvec_pushf(hosts, "%s%s%s%s%s", words.items[0], slots ? ":" : "", slots ? slots : "",
+                 most ? "/" : "", most ? most : "");
     const char *host = hosts->items[hosts->count - 1];
     return !strchr(host, ',') && host_list_is_valid(host);
 }
 
 static int by_text(const void *a, const void *b)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    return strcasecmp(after_user(*(char *const *)a), after_user(*(char *const *)b));
 }
 
 static char *join_hosts(const struct strvec *hosts)
@@ -81,9 +107,9 @@ static char *join_hosts(const struct strvec *hosts)
     for (size_t i = 0; i < hosts->count; i++) {
         char *const *found =
             xcheck(bsearch(&hosts->items[i], sorted.items, sorted.count, sizeof *found, by_text));
-        const bool repeats =
-            text_equal(found[1], *found) || (found > sorted.items && text_equal(found[-1], *found));
-        strbuf_addf(&list, "%s%s%s", i ? "," : "", *found,
+        const bool repeats = (found[1] && by_text(found + 1, found) == 0) ||
+                             (found > sorted.items && by_text(found - 1, found) == 0);
+        strbuf_addf(&list, "%s%s%s", i ? "," : "", hosts->items[i],
                     repeats || strchr(*found, ':') ? "" : ":*");
     }
     return strbuf_detach(&list);
@@ -100,7 +126,9 @@ static int read_lines(const struct strbuf *text, struct strvec *hosts, struct er
         next += strlen(line);
         next += text_after(next, "\r\n") ? 2 : *next != '\0';
         if (!read_line(line, hosts))
-            return error_set(error, "line %d is '%.80s'; write NAME, NAME slots=N or NAME:N",
+            return error_set(error,
+                             "line %d is '%.80s'; write NAME, NAME:N or NAME slots=N, with N from "
+                             "1 to any max-slots",
                              number, line);
     }
     return hosts->count > 0 ? 0 : error_set(error, "it names no host; write one on each line");

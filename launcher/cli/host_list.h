@@ -1,4 +1,5 @@
-/* mpirun's lists of hosts. The form that travels is that of --host: "a:2,b,c:*". */
+/* mpirun's lists of hosts. The form that travels is that of --host: "a:2,me@b,c:*,d:2/4",
+ * where the 4 is a hostfile's max-slots. */
 #ifndef CLI_HOST_LIST_H
 #define CLI_HOST_LIST_H
 
@@ -6,7 +7,9 @@
 
 struct listed_host {
     char *name;
-    int slots; /* 0 for as many as it has CPUs */
+    char *user;    /* or NULL */
+    int slots;     /* 0 for as many as it has CPUs */
+    int max_slots; /* or 0 */
 };
 
 /* Start it as {0}. */

@@ -158,6 +158,9 @@ static enum allocation choose_parts(struct ledger *ledger, const struct wish *wi
     demand.starts_at_first = takes_all;
     const enum allocation result =
         allocation_choose(&options->request, &demand, nodes, selection->count, error);
+    if (result == ALLOCATION_GRANTED &&
+        selection_check_ranks(selection, ledger->nodes, nodes, error) < 0)
+        return ALLOCATION_REFUSED;
     if (result == ALLOCATION_GRANTED && takes_all && !are_all_idle(ledger, wish, selection))
         return ALLOCATION_WAITS;
     for (size_t i = 0; result == ALLOCATION_GRANTED && i < selection->count; i++) {

@@ -194,6 +194,11 @@ void nodes_destroy(struct nodes *nodes)
     free(nodes);
 }
 
+const struct join *nodes_join(const struct nodes *nodes)
+{
+    return nodes->join;
+}
+
 size_t nodes_count(const struct nodes *nodes)
 {
     return nodes->join->node_count;

@@ -16,6 +16,7 @@ struct nodes *nodes_create(const struct join *join, const struct nodes_handler *
                            void *data);
 void nodes_destroy(struct nodes *nodes);
 
+const struct join *nodes_join(const struct nodes *nodes);
 size_t nodes_count(const struct nodes *nodes);
 const struct peer *nodes_get(const struct nodes *nodes, size_t number);
 const struct peer *const *nodes_list(const struct nodes *nodes);

@@ -8,6 +8,7 @@ struct selected_node {
     int number;
     int host;       /* counted from 0, in the selection's order */
     int host_slots; /* as in struct candidate */
+    int max_slots;  /* the most ranks on its host; or 0 */
 };
 
 /* Host by host, in the order of the host list, or else of each host's lowest node. */
@@ -19,5 +20,9 @@ struct selection {
 /* Errors give STATUS_USAGE. The caller frees the items. */
 int selection_make(struct selection *selection, const struct nodes *nodes,
                    const struct options *options, struct error *error);
+
+/* Fails if the ranks that were `counted` for each of its nodes are more than a host allows. */
+int selection_check_ranks(const struct selection *selection, const struct nodes *nodes,
+                          const struct candidate *counted, struct error *error);
 
 #endif

@@ -208,7 +208,9 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         counts[i] = (struct request_node){.number = plan->nodes[i].identity->number,
                                           .host = (int)plan->parts[i].host,
                                           .cpus = resources->grant.cpus,
-                                          .gpus = (int)resources->grant.gpus.count,
+                                          .gpus = resources->grant.gpu_limit
+                                                      ? resources->grant.gpu_limit
+                                                      : (int)resources->grant.gpus.count,
                                           .request = resources->request,
                                           plan->shares[i].ranks,
                                           plan->shares[i].threads};

@@ -17,6 +17,9 @@ struct join {
     bool has_contact_file;
     bool takes_nodes_back;    /* one that leaves while the others gather may come again */
     bool head_has_checkpoint; /* if there is any; the other nodes start afresh */
+
+    bool only_leads;       /* node 0 is to run no ranks */
+    const char *host_list; /* that the nodes were made from, or NULL */
     void *state;
 
     /* The head sets these before it invites. `node` is -1 if the text says which it is about. A
@@ -62,6 +65,10 @@ struct join_method {
     /* On every node, last. It may have the job run again, as `local->ending` suggests.
      * Returns the status to exit with. */
     int (*leave)(struct local *local, int status);
+
+    /* On the head: the node that was started under that host name, or -1. Its host may well call
+     * itself otherwise. */
+    int (*find_host)(const struct join *join, const char *name);
 };
 
 /* The first that applies. */

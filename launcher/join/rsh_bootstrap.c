@@ -14,8 +14,7 @@
 /* As it travels. */
 struct packet {
     struct invitation invitation;
-    int number;
-    char *directory;
+    struct bootstrap_node node;
     char *head_directory;
     struct strvec options;
     struct programs programs;
@@ -25,8 +24,9 @@ struct packet {
 static void packet_wire(struct wire *wire, struct packet *packet)
 {
     invitation_wire(wire, &packet->invitation);
-    wire_range(wire, &packet->number, 0, MAX_NODES - 1);
-    wire_string(wire, &packet->directory);
+    wire_range(wire, &packet->node.number, 0, MAX_NODES - 1);
+    wire_string(wire, &packet->node.directory);
+    wire_range(wire, &packet->node.batch_slots, 0, MAX_CPUS);
     wire_string(wire, &packet->head_directory);
     wire_strvec(wire, &packet->options);
     programs_wire(wire, &packet->programs);
@@ -36,7 +36,7 @@ static void packet_wire(struct wire *wire, struct packet *packet)
 /* Leaves the invitation, which is handed on. */
 static void packet_release(struct packet *packet)
 {
-    free(packet->directory);
+    free(packet->node.directory);
     free(packet->head_directory);
     strvec_release(&packet->options);
     programs_release(&packet->programs);
@@ -44,11 +44,11 @@ static void packet_release(struct packet *packet)
 }
 
 int bootstrap_write(const struct local *head, const struct invitation *invitation,
-                    const struct contact *contact, struct error *error)
+                    const struct bootstrap_node *node, struct error *error)
 {
     struct packet packet = {
-        *invitation,          contact->node,           contact->directory, head->identity.directory,
-        head->options->words, head->options->programs, head->env};
+        *invitation, *node, head->identity.directory, head->options->words, head->options->programs,
+        head->env};
     AUTO_WIRE struct wire body = {0};
     AUTO_WIRE struct wire framed = {0};
     packet_wire(&body, &packet);
@@ -93,19 +93,24 @@ int bootstrap_read(struct bootstrap *bootstrap, const struct strvec *own_env, st
     AUTO(packet_release) struct packet packet = {0};
     const int result = packet_read(&packet, error);
     bootstrap->invitation = packet.invitation;
-    bootstrap->number = packet.number;
-    if (result < 0 || !packet.directory || !packet.head_directory)
+    bootstrap->number = packet.node.number;
+    bootstrap->batch_slots = packet.node.batch_slots;
+    if (result < 0 || !packet.node.directory || !packet.head_directory)
         return -1;
-    job_env_rebuild(&bootstrap->env, &packet.env, own_env, packet.number, packet.directory);
+    job_env_rebuild(&bootstrap->env, &packet.env, own_env, packet.node.number,
+                    packet.node.directory);
     options_init(&bootstrap->options);
     programs_copy(&bootstrap->options.programs, &packet.programs);
     options_add_words(&bootstrap->options, &packet.options, &bootstrap->misuse);
 
     /* Outside a job the directory may be a sandbox that is long gone. */
-    if (chdir(packet.directory) < 0 &&
+    if (chdir(packet.node.directory) < 0 &&
         (slot_is_job(&packet.env) || chdir(packet.head_directory) < 0))
-        error_set(&bootstrap->misuse, "cannot enter %s: %s; correct the contact file",
-                  packet.directory, strerror(errno));
+        error_set(&bootstrap->misuse, "cannot enter %s: %s; %s", packet.node.directory,
+                  strerror(errno),
+                  strcmp(packet.node.directory, packet.head_directory) != 0
+                      ? "correct the contact file"
+                      : "start htmpirun in a folder that all hosts have");
     return 0;
 }
 

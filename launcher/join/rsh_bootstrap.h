@@ -3,17 +3,24 @@
 #ifndef JOIN_RSH_BOOTSTRAP_H
 #define JOIN_RSH_BOOTSTRAP_H
 
-#include "condor/contact.h"
 #include "local/local.h"
+
+/* What differs from node to node. */
+struct bootstrap_node {
+    int number;
+    char *directory;
+    int batch_slots; /* as for local_take_batch_slots(); or 0 */
+};
 
 /* Returns a descriptor from which it can be read. */
 int bootstrap_write(const struct local *head, const struct invitation *invitation,
-                    const struct contact *contact, struct error *error);
+                    const struct bootstrap_node *node, struct error *error);
 
 /* Start it as {0}. */
 struct bootstrap {
     struct invitation invitation;
     int number;
+    int batch_slots;
     struct options options;
     struct strvec env;
     struct error misuse; /* what the head has to be told */

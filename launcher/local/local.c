@@ -77,6 +77,12 @@ bool local_is_suspension(struct signal_notice notice)
            (notice.signal == SIGTSTP || notice.signal == SIGTTIN || notice.signal == SIGTTOU);
 }
 
+void local_take_batch_slots(struct local *local, int slots)
+{
+    local->slot.cpus = slots;
+    local->shares_gpus = true;
+}
+
 bool local_has_chirp(const struct local *local)
 {
     return local->slot.has_chirp && job_env_chirp_config(&local->env);

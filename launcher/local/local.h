@@ -24,6 +24,7 @@ struct local {
     bool in_job;
     bool ends_job; /* its exit ends this node's job, as no wrapper script goes on */
     struct slot slot;
+    bool shares_gpus; /* with other jobs, as nobody has assigned it any */
 
     /* These change once, when --setup is done. */
     struct strvec env;
@@ -68,6 +69,10 @@ bool local_is_suspension(struct signal_notice notice);
 
 /* Runs the loop until HTCondor's knobs are known, or the process is interrupted. */
 const struct strvec *local_await_knobs(struct local *local);
+
+/* Before the node joins: another batch system has granted it so many CPUs, and no GPUs of its own.
+ */
+void local_take_batch_slots(struct local *local, int slots);
 
 /* Whether the job may set attributes, and write files on the access point. */
 bool local_has_chirp(const struct local *local);

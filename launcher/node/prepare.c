@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "bind/binding.h"
+#include "place/gpu_claims.h"
 
 /* Returns whether it has changed `path`. */
 static bool localize(char **path, const char *origin, const char *own)
@@ -128,8 +129,9 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
                   struct claims *claims, struct host_plan *result, struct error *error)
 {
     const struct topology *topology = local_topology(step->local, error);
-    if (!topology || claims_plan_host(step->options.dry_run ? NULL : claims, topology, order->nodes,
-                                      order->node_count, &result->plan, error) < 0)
+    if (!topology ||
+        gpu_claims_plan_host(step->options.dry_run ? NULL : claims, topology, order->nodes,
+                             order->node_count, &result->plan, error) < 0)
         return -1;
     plan_widen(&result->plan, topology, order->nodes, order->node_count, step->options.bind_level);
     plan_choose_ports(&result->plan, topology, order->nodes, order->node_count,

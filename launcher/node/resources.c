@@ -3,6 +3,7 @@
 #include "node/resources.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -94,11 +95,21 @@ int resources_survey_cpus(struct step_context *step, struct error *error)
     return 0;
 }
 
-static void keep_share(struct gpu_list *gpus, hwloc_const_bitmap_t positions)
+static bool shares_gpus(const struct local *local, const struct options *options)
 {
-    for (size_t i = gpus->count; i-- > 0;)
-        if (!cpuset_has(positions, (int)i))
-            gpu_list_remove(gpus, i);
+    return local->shares_gpus && !options->gpus;
+}
+
+/* Of GPUs that other jobs have too, a step takes no more than it has CPUs to drive. */
+static int find_gpu_limit(const struct step_context *step)
+{
+    const struct request *request = &step->options.request;
+    const struct plan_node *grant = &step->resources.grant;
+    const int ranks_per_gpu = MAX(request->ranks_per_gpu, 1);
+    const int wanted = step->share.is_counted
+                           ? howmany(step->share.ranks, ranks_per_gpu)
+                           : grant->cpus / MAX(request->threads_per_rank, 1) / ranks_per_gpu;
+    return MIN(MAX(wanted, 1), (int)grant->gpus.count);
 }
 
 int resources_survey_devices(struct step_context *step, struct error *error)
@@ -110,8 +121,11 @@ int resources_survey_devices(struct step_context *step, struct error *error)
         return -1;
     if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
         gpu_list_spell_out(gpus);
-    if (step->share.gpus)
-        keep_share(gpus, step->share.gpus);
+    /* A step that spawns keeps all GPUs, for its new processes. */
+    if (shares_gpus(step->local, &step->options) && resources->spawning != SPAWNING_LIKELY)
+        resources->grant.gpu_limit = find_gpu_limit(step);
+    else if (step->share.gpus)
+        gpu_list_keep(gpus, step->share.gpus);
     mpi_note_gpu_ids(resources->install.kind, gpus, &step->env, &resources->notes);
     fabric_survey(&resources->fabric, &resources->install, gpus, &step->env, "");
     resources->fabric.lockable_bytes = rlimits_reachable(&step->limits, RLIMIT_MEMLOCK);
@@ -127,6 +141,8 @@ int resources_measure(struct local *local, struct capacity *capacity, struct err
         survey_gpus(&grant.gpus, local, local->options, &local->env, &notes, error) < 0)
         return -1;
     *capacity = (struct capacity){grant.cpus, (int)grant.gpus.count};
+    if (shares_gpus(local, local->options))
+        capacity->gpus = MIN(capacity->gpus, capacity->cpus);
     const struct machine *machine = topology_machine(topology);
     for (int i = 0; i < machine->domain_count; i++) {
         const uint64_t is_reached =

@@ -15,6 +15,7 @@
 #include "node/launch_needs.h"
 #include "node/prepare.h"
 #include "node/resources.h"
+#include "place/gpu_claims.h"
 
 struct node_step {
     struct step_context context;
@@ -186,6 +187,7 @@ static bool handle_assign(void *data, const struct message *message)
     assignment_wire(message->body, &context->assignment);
     if (!wire_done(message->body))
         return false;
+    gpu_claims_narrow_grant(&context->resources.grant, &context->assignment.plan);
     step_context_adopt_exports(context);
     step->method = launch_method_of(context->assignment.method).node;
     step->launch = step->method->create(context, step->ranks);

@@ -147,6 +147,13 @@ void gpu_list_remove(struct gpu_list *list, size_t index)
     memmove(gpu, gpu + 1, (--list->count - index) * sizeof *gpu);
 }
 
+void gpu_list_keep(struct gpu_list *list, hwloc_const_bitmap_t indices)
+{
+    for (size_t i = list->count; i-- > 0;)
+        if (!cpuset_has(indices, (int)i))
+            gpu_list_remove(list, i);
+}
+
 void gpu_list_release(struct gpu_list *list)
 {
     while (list->count > 0)

@@ -10,40 +10,23 @@
  * least one then sees the other, withdraws, and tries again after a random pause. */
 #include "place/claims.h"
 
-#include <errno.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/un.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "claim_names.h"
 #include "place/contention.h"
 #include "topo/cpuset.h"
 
 #define PREFIX "htmpirun/cpus/"
 
-enum { DIGIT_BITS = 6, NAME_DIGITS = 64, NAME_CPUS = DIGIT_BITS * NAME_DIGITS, ATTEMPTS = 16 };
+enum { DIGIT_BITS = 6, NAME_DIGITS = 64, NAME_CPUS = DIGIT_BITS * NAME_DIGITS };
 
 static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz+-";
-static const double longest_pause = 0.25;
-
-static uint64_t random_number(void)
-{
-    uint64_t number = 0;
-    if (getrandom(&number, sizeof number, GRND_NONBLOCK) != sizeof number)
-        number = (uint64_t)(clock_now() * 1e9) * (uint64_t)getpid();
-    return number;
-}
 
 /* `name` is what follows the prefix. */
 static void parse_claim(const char *name, const char *except, hwloc_bitmap_t cpus)
@@ -75,7 +58,7 @@ void claims_parse(const char *listing, const char *except, hwloc_bitmap_t cpus)
 static int look(const char *owner, hwloc_bitmap_t taken, struct error *error)
 {
     AUTO_STRBUF struct strbuf listing = {0};
-    const int result = file_read("/proc/net/unix", MAX_FILE_BYTES, &listing, error);
+    const int result = claim_names_list(&listing, error);
     hwloc_bitmap_zero(taken);
     claims_parse(strbuf_text(&listing), owner, taken);
     return result;
@@ -94,19 +77,7 @@ static int publish_name(struct claims *claims, const char *owner, hwloc_const_bi
             digit |= cpuset_has(cpus, cpu + bit) << bit;
         strbuf_addc(&name, digits[digit]);
     }
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path + 1, name.data, name.length);
-    const socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + name.length);
-
-    /* The socket never listens, so nothing can be sent to it. */
-    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (const struct sockaddr *)&address, size) < 0) {
-        fd_close(&fd);
-        return error_set(error, "cannot name a Unix socket: %s", strerror(errno));
-    }
-    claims->fds = xreallocarray(claims->fds, claims->count + 1, sizeof *claims->fds);
-    claims->fds[claims->count++] = fd;
-    return 0;
+    return claim_names_publish(claims, name.data, error);
 }
 
 static int publish(struct claims *claims, const char *owner, hwloc_const_bitmap_t cpus,
@@ -150,15 +121,6 @@ static bool claim(struct claims *claims, const char *owner, const struct topolog
     return !share_a_core(topology, cpus, newcomers);
 }
 
-/* The pause grows with the attempts and with the time that one takes on this host. */
-static void back_off(int attempt, double attempt_seconds)
-{
-    const double longest = MIN(attempt_seconds * (2 << attempt), longest_pause);
-    const struct timespec pause = {.tv_nsec =
-                                       (long)(longest * 1e6) * (long)(random_number() % 1000)};
-    nanosleep(&pause, NULL);
-}
-
 int claims_plan_host(struct claims *claims, const struct topology *topology,
                      const struct plan_node *nodes, size_t node_count, struct plan *plan,
                      struct error *error)
@@ -166,7 +128,7 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
     if (!topology_is_local(topology))
         return plan_host(topology, nodes, node_count, NULL, plan, error);
 
-    AUTO_FREE char *owner = xformat("%016llx", (unsigned long long)random_number());
+    AUTO_FREE char *owner = claim_names_new_owner();
     AUTO_CPUSET hwloc_bitmap_t taken = cpuset_create();
     AUTO_FREE int *contention = contention_survey(topology, nodes, node_count);
     const struct plan_others others = {taken, contention};
@@ -176,11 +138,12 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
         look(owner, taken, &trouble);
         if (plan_host(topology, nodes, node_count, &others, plan, error) < 0)
             return -1;
-        if (!claims || claim(claims, owner, topology, plan, taken, &trouble) || attempt == ATTEMPTS)
+        if (!claims || claim(claims, owner, topology, plan, taken, &trouble) ||
+            attempt == CLAIM_ATTEMPTS)
             break;
         claims_release(claims);
         plan_release(plan);
-        back_off(attempt, clock_now() - start);
+        claim_names_back_off(attempt, clock_now() - start);
     }
     if (trouble.status)
         strvec_pushf(&plan->notes,
@@ -188,12 +151,4 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
                      "its own with ASSIGN_CPU_AFFINITY",
                      trouble.text);
     return 0;
-}
-
-void claims_release(struct claims *claims)
-{
-    for (size_t i = 0; i < claims->count; i++)
-        fd_close(&claims->fds[i]);
-    free(claims->fds);
-    *claims = (struct claims){0};
 }

@@ -21,6 +21,7 @@ void plan_node_wire(struct wire *wire, struct plan_node *node)
     cpuset_wire(wire, &node->mask);
     gpu_list_wire(wire, &node->gpus);
     wire_bool(wire, &node->gpus_by_local_rank);
+    wire_range(wire, &node->gpu_limit, 0, MAX_GPUS);
 }
 
 void plan_node_release(struct plan_node *node)

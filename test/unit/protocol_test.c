@@ -226,7 +226,8 @@ static void add_resources(struct samples *samples)
                   .membind = MEMBIND_NONE,
                   .mask = sample_set(23),
                   .gpus = {&gpu, 1},
-                  .gpus_by_local_rank = flag(samples, 1)},
+                  .gpus_by_local_rank = flag(samples, 1),
+                  .gpu_limit = 146},
         .install = {.kind = MPI_KIND_MPICH,
                     .major = 24,
                     .description = TEXT("description"),
@@ -415,8 +416,8 @@ static void write_bootstrap(struct strbuf *bytes)
     const struct options options = {.programs = PROGRAMS, .words = WORDS("options")};
     const struct local head = {&options, .identity.directory = TEXT("head_directory"),
                                .env = WORDS("env")};
-    const struct contact contact = {.node = 45, .directory = TEXT("directory")};
-    AUTO_CLOSE int fd = bootstrap_write(&head, &INVITATION, &contact, &(struct error){0});
+    const struct bootstrap_node node = {45, TEXT("directory"), .batch_slots = 145};
+    AUTO_CLOSE int fd = bootstrap_write(&head, &INVITATION, &node, &(struct error){0});
     read_whole(fd, bytes);
 }
 
