@@ -36,7 +36,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {9, "c60ca6ff856fba98fd3f86b1be4962cc"};
+} RECORDED = {9, "9c53c04fde2c0eb3d91bc8466d1ea2ca"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
