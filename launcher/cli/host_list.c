@@ -69,11 +69,19 @@ bool host_list_is_valid(const char *text)
     return host_list_parse(&list, text);
 }
 
+static void cut_comment(char *line)
+{
+    char *slashes = strstr(line, "//");
+    if (slashes)
+        *slashes = '\0';
+    line[strcspn(line, "#")] = '\0';
+}
+
 /* Pushes the host as a list has it, unless the line is empty. */
 static bool read_line(char *line, struct strvec *hosts)
 {
     AUTO_STRVEC struct strvec words = {0};
-    line[strcspn(line, "#")] = '\0';
+    cut_comment(line);
     strvec_split(&words, line, " \t=");
     if (words.count == 0)
         return true;

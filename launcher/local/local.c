@@ -81,6 +81,8 @@ void local_take_batch_slots(struct local *local, int slots)
 {
     local->slot.cpus = slots;
     local->shares_gpus = true;
+    if (!local->options->dry_run)
+        workspace_sweep_memory(&local->workspace);
 }
 
 bool local_has_chirp(const struct local *local)

@@ -70,8 +70,8 @@ bool local_is_suspension(struct signal_notice notice);
 /* Runs the loop until HTCondor's knobs are known, or the process is interrupted. */
 const struct strvec *local_await_knobs(struct local *local);
 
-/* Before the node joins: another batch system has granted it so many CPUs, and no GPUs of its own.
- */
+/* Before the node joins: another batch system has granted it so many CPUs. That assigns no GPUs,
+ * and does not clear /dev/shm after a job. */
 void local_take_batch_slots(struct local *local, int slots);
 
 /* Whether the job may set attributes, and write files on the access point. */

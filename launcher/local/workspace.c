@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,12 +14,16 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "condor/job_env.h"
 #include "net/seal.h"
 
 /* An empty folder in each shared one. A rank that cannot reach a shared folder may make another of
  * the same name, which lacks this. */
 static const char MARK[] = "mark";
+
+/* An empty folder in one whose launcher keeps it locked for as long as it lives. */
+static const char LOCKED[] = "locked";
 
 static char *make_folder(const char *parent, const char *name)
 {
@@ -128,6 +133,34 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
     return 0;
 }
 
+/* Returns the descriptor that holds the lock; -1 if the folder is in use, or another user's. */
+static int lock_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_uid != geteuid() ||
+                    flock(fd, LOCK_EX | LOCK_NB) < 0))
+        fd_close(&fd);
+    return fd;
+}
+
+void workspace_sweep_memory(struct workspace *workspace)
+{
+    AUTO_STRVEC struct strvec signs = {0};
+    file_glob(&signs, "/dev/shm/htmpirun-*/%s", LOCKED);
+    for (size_t i = 0; i < signs.count; i++) {
+        *strrchr(signs.items[i], '/') = '\0';
+        AUTO_CLOSE int lock = lock_folder(signs.items[i]);
+        if (lock >= 0)
+            file_remove_tree(signs.items[i]);
+    }
+    const char *own = workspace->shared_folders.items[0];
+    if (!text_after(own, "/dev/shm/htmpirun-") || (workspace->lock_fd = lock_folder(own)) < 0)
+        return;
+    workspace->is_locked = true;
+    free(make_folder(own, LOCKED));
+}
+
 bool workspace_reaches(const char *shared_folder)
 {
     AUTO_FREE char *mark = xformat("%s/%s", shared_folder, MARK);
@@ -157,6 +190,8 @@ void workspace_release(struct workspace *workspace)
     free(workspace->folder);
     if (workspace->alias)
         fd_close(&workspace->alias_fd);
+    if (workspace->is_locked)
+        fd_close(&workspace->lock_fd);
     free(workspace->alias);
     free(workspace->self);
     free(workspace->self_file);

@@ -18,6 +18,8 @@ struct workspace {
      * node; which work for another slot of the host, only that slot can tell. */
     struct strvec shared_folders;
 
+    bool is_locked; /* its folder in /dev/shm, by `lock_fd` */
+    int lock_fd;
     struct janitor *janitor;
 };
 
@@ -38,5 +40,9 @@ char *workspace_step_folder(const char *parent, int step);
 void workspace_remove_step(const struct workspace *workspace, int step);
 
 void workspace_release(struct workspace *workspace);
+
+/* For where a batch system kills the janitor too, and leaves /dev/shm as it is. Removes the folders
+ * there of this user's dead launchers that had called it, and lets a later one remove this one's. */
+void workspace_sweep_memory(struct workspace *workspace);
 
 #endif

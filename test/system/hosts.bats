@@ -24,7 +24,7 @@ nodes_of() {
 }
 
 @test "a dry run fills the listed hosts' slots in order, and calls none" {
-    printf '\xef\xbb\xbf# ours\r\nme@b slots=2 max-slots=3\r\nlocalhost:1\r\n\r\nc\r\nme@C # again' >hosts
+    printf '\xef\xbb\xbf# ours\r\nme@b slots=2 max-slots=3\r\nlocalhost:1 // here\r\n\r\nc\r\nme@C # again' >hosts
     assert_equal "$(hosts_of --rsh ./rsh --hostfile hosts)" "b b $(hostname) c c"
     assert_equal "$(hosts_of --hostfile hosts -n 3)" "b b $(hostname)"
     assert_equal "$(hosts_of --host a:2,b,a.example)" 'a a a b'
@@ -93,6 +93,23 @@ nodes_of() {
         PE_HOSTFILE=${case%%:*} NHOSTS=2 run -125 htmpirun true
         [[ $output == "htmpirun: PE_HOSTFILE $case"* ]]
     done
+}
+
+@test "under Grid Engine a launcher removes the shared memory of one that was killed with its janitor" {
+    echo "$(hostname) 1" >pe
+    export PE_HOSTFILE=$PWD/pe
+    mkfifo hold
+    htmpirun --mpi none sh -c 'echo $PPID ${HTMPI_INTERNAL_FAMILY%.*} >first; cat hold' 3>&- &
+    exec 4>hold
+    read -r launcher folder <first
+    htmpirun --mpi none true 4>&-
+    [[ -d /dev/shm/$folder ]]
+    kill -KILL "$(pgrep --parent "$launcher" htmpi-janitor)" "$launcher"
+    exec 4>&-
+    wait $! || true
+    [[ -d /dev/shm/$folder ]]
+    htmpirun --mpi none true
+    [[ ! -e /dev/shm/$folder ]]
 }
 
 gpus_of() {
