@@ -17,9 +17,8 @@ struct join {
     bool has_contact_file;
     bool takes_nodes_back;    /* one that leaves while the others gather may come again */
     bool head_has_checkpoint; /* if there is any; the other nodes start afresh */
-
-    bool only_leads;       /* node 0 is to run no ranks */
-    const char *host_list; /* that the nodes were made from, or NULL */
+    bool only_leads;          /* node 0 is to run no ranks */
+    const char *host_list;    /* that the nodes were made from, or NULL */
     void *state;
 
     /* The head sets these before it invites. `node` is -1 if the text says which it is about. A

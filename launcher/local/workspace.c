@@ -138,8 +138,8 @@ static int lock_folder(const char *path)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
-    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_uid != geteuid() ||
-                    flock(fd, LOCK_EX | LOCK_NB) < 0))
+    if (fd >= 0 &&
+        (fstat(fd, &status) < 0 || status.st_uid != geteuid() || flock(fd, LOCK_EX | LOCK_NB) < 0))
         fd_close(&fd);
     return fd;
 }

@@ -42,7 +42,8 @@ void workspace_remove_step(const struct workspace *workspace, int step);
 void workspace_release(struct workspace *workspace);
 
 /* For where a batch system kills the janitor too, and leaves /dev/shm as it is. Removes the folders
- * there of this user's dead launchers that had called it, and lets a later one remove this one's. */
+ * there of this user's dead launchers that had called it, and lets a later one remove this one's.
+ */
 void workspace_sweep_memory(struct workspace *workspace);
 
 #endif
