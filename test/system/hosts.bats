@@ -2,6 +2,7 @@
 # --hostfile and --host outside a job, and Grid Engine's variables. The stand-ins for ssh and qrsh
 # note their arguments, and run the command on this machine.
 # shellcheck disable=SC2016 # the dollars of jq and of the ranks' shells
+# shellcheck disable=SC2030,SC2031 # each test exports its own variables
 
 load helpers
 load ../support/stand_in
@@ -126,6 +127,7 @@ gpus_of() {
     assert_equal "$(<first)" 0
     assert_equal "$(gpus_of --gpu-visibility own)" '1/0 2/1'
     assert_equal "$(gpus_of --ranks-per-gpu 1)" '1,2/0 1,2/1'
+    assert_equal "$(gpus_of --ranks-per-gpu 2)" '1/0 1/0'
     assert_equal "$(gpus_of --exact -n 1)" 1/0
     assert_equal "$(gpus_of -n 1 --gpus 0,2)" 0,2/0
     CUDA_VISIBLE_DEVICES=0,2 htmpirun --dry-run >plan
