@@ -12,6 +12,13 @@ int to_megabytes(uint64_t bytes)
     return (int)((bytes + (1 << 20) - 1) >> 20);
 }
 
+const char *rank_state_name(enum rank_state state)
+{
+    static const char *const names[] = {
+        [RANK_ENDED] = "ended", [RANK_SLEEPS] = "asleep", [RANK_RUNS] = "running"};
+    return names[state];
+}
+
 static void rank_usage_wire(struct wire *wire, struct rank_usage *rank)
 {
     wire_range(wire, &rank->rank, SPAWNED_RANKS, MAX_RANKS);

@@ -33,6 +33,9 @@ struct usage_point {
 
 enum rank_state { RANK_ENDED, RANK_SLEEPS, RANK_RUNS };
 
+/* As --status and the JSON have it. */
+const char *rank_state_name(enum rank_state state);
+
 /* A rank with all that it has started. */
 struct rank_usage {
     int rank;

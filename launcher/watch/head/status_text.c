@@ -25,17 +25,16 @@ static int by_idleness(const void *a, const void *b)
 
 static void add_rows(struct strbuf *out, const struct rank_row *rows, size_t count)
 {
-    static const char *const states[] = {
-        [RANK_ENDED] = "ended", [RANK_SLEEPS] = "asleep", [RANK_RUNS] = "running"};
     for (const struct rank_row *row = rows; row < rows + count; row++) {
         const struct rank_usage *usage = row->usage;
         AUTO_FREE char *rank =
             usage->rank == SPAWNED_RANKS ? xstrdup("spawned") : xformat("%d", usage->rank);
         AUTO_FREE char *time = words_for_seconds((double)usage->cpu_ms / 1000);
         AUTO_FREE char *host = report_printable(row->node->host_name);
-        strbuf_addf(out, "%7s  %-7s %4d%% %9s %6d MB %6d MB %5d  %s\n", rank, states[usage->state],
-                    usage->state ? usage->cpu_percent : 0, time, to_megabytes(usage->bytes),
-                    to_megabytes(usage->peak_bytes), row->node->number, host);
+        strbuf_addf(out, "%7s  %-7s %4d%% %9s %6d MB %6d MB %5d  %s\n", rank,
+                    rank_state_name(usage->state), usage->state ? usage->cpu_percent : 0, time,
+                    to_megabytes(usage->bytes), to_megabytes(usage->peak_bytes), row->node->number,
+                    host);
     }
 }
 

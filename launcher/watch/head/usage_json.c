@@ -38,8 +38,6 @@ static json_t *totals_json(const struct totals *totals)
 
 static json_t *rank_json(const struct rank_row *row)
 {
-    static const char *const states[] = {
-        [RANK_ENDED] = "ended", [RANK_SLEEPS] = "asleep", [RANK_RUNS] = "running"};
     const struct rank_usage *rank = row->usage;
     json_t *samples = json_array();
     for (const struct usage_point *at = rank->history; at && at < rank->history + rank->point_count;
@@ -50,7 +48,7 @@ static json_t *rank_json(const struct rank_row *row)
     return json_pack("{so si so si ss so so so so}", "rank",
                      or_null(rank->rank, rank->rank != SPAWNED_RANKS), "node", row->node->number,
                      "host", report_json_text(row->node->host_name), "threads", rank->threads,
-                     "state", states[rank->state], "cpu_seconds", from_ms(rank->cpu_ms),
+                     "state", rank_state_name(rank->state), "cpu_seconds", from_ms(rank->cpu_ms),
                      "memory_mb", megabytes(rank->bytes), "peak_memory_mb",
                      megabytes(rank->peak_bytes), "samples", samples);
 }
