@@ -211,6 +211,16 @@ static void a_stack_begins_at_the_programs_own_call(void **state)
     assert_calls("libc.so.6:poll libmpich.so.12:? libc.so.6:? libc.so.6:?", "MPI", 0);
 }
 
+static void a_function_that_mpi_has_called_is_not_a_wait(void **state)
+{
+    (void)state;
+    assert_calls("libm.so.6:exp a:sum libmpi.so.40:? libmpi.so.40:PMPI_Reduce a:main" START,
+                 "exp sum MPI_Reduce main", 0);
+    assert_calls("libmpi.so.40:PMPI_Barrier a:drop libmpi.so.40:PMPI_Comm_free a:main" START,
+                 "MPI_Barrier drop MPI_Comm_free main", 1);
+    assert_calls("libpsm2.so.2:? libmpi.so.40:PMPI_Recv a:main" START, "MPI_Recv main", 2);
+}
+
 static void write_file(const char *root, const char *name, const char *text)
 {
     AUTO_FREE char *path = xformat("%s/%s", root, name);
@@ -274,6 +284,7 @@ int main(void)
         cmocka_unit_test(a_history_stays_bounded_and_even_and_keeps_its_peak),
         cmocka_unit_test(stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept),
         cmocka_unit_test(a_stack_begins_at_the_programs_own_call),
+        cmocka_unit_test(a_function_that_mpi_has_called_is_not_a_wait),
         cmocka_unit_test(the_alarm_goes_by_the_slots_group_of_either_version_without_its_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -17,14 +17,38 @@ static bool is_named(const struct frame *frame, const char *patterns)
     return frame->function && text_matches(frame->function, patterns);
 }
 
-/* The number of frames up to the outermost that is MPI's. A call that has jumped on, and left no
- * frame with its name, is known by its library. A program may have an MPI_ function of its own, so
- * the name counts only where MPI is linked statically. */
+static bool is_of_program(const struct frame *frame)
+{
+    return !text_matches(frame->module, C_LIBRARY "|" RUNTIMES);
+}
+
+/* The number of frames up to the outermost in MPI's library. */
+static size_t count_library_frames(const struct frame *frames, size_t count)
+{
+    while (count > 0 && !text_matches(frames[count - 1].module, MPI_LIBRARY))
+        count--;
+    return count;
+}
+
+/* The number of frames that lie inside the program's innermost. MPI may call back into the program,
+ * as for a reduction of its own. Such a frame is in a module that has also led into MPI. */
+static size_t count_frames_inside_program(const struct frame *frames, size_t count)
+{
+    const size_t inner = count_library_frames(frames, count);
+    for (size_t i = 0; i < inner; i++)
+        for (size_t caller = inner; caller < count; caller++)
+            if (text_equal(frames[i].module, frames[caller].module) && is_of_program(&frames[i]))
+                return i;
+    return inner;
+}
+
+/* The number of frames of the MPI call that the innermost is in, or 0. A call that has jumped on,
+ * and left no frame with its name, is known by its library. A program may have an MPI_ function of
+ * its own, so the name counts only where MPI is linked statically. */
 static size_t count_mpi_frames(const struct frame *frames, size_t count)
 {
-    for (size_t end = count; end > 0; end--)
-        if (text_matches(frames[end - 1].module, MPI_LIBRARY))
-            return end;
+    if (count_library_frames(frames, count) > 0)
+        return count_library_frames(frames, count_frames_inside_program(frames, count));
     while (count > 0 && !is_named(&frames[count - 1], MPI_FUNCTION))
         count--;
     return count;
@@ -55,7 +79,7 @@ uint64_t calls_find_mpi_return(const struct frame *frames, size_t count)
 {
     const size_t inner = count_mpi_frames(frames, count);
     for (size_t i = inner; inner > 0 && i < count; i++)
-        if (!text_matches(frames[i].module, C_LIBRARY "|" RUNTIMES))
+        if (is_of_program(&frames[i]))
             return frames[inner].pc;
     return 0;
 }
@@ -102,6 +126,13 @@ void calls_describe(const struct frame *frames, size_t count, struct rank_stack 
         const char *name = frames[next - 1].function;
         push(stack, name ? name + strspn(name, "_") : frames[next - 1].module, NULL);
     }
-    for (; next < own; next++)
-        push_frame(stack, &frames[next]);
+    while (next < own) {
+        const struct frame *rest = frames + next;
+        const size_t calling_back = is_of_program(rest) ? 0 : count_mpi_frames(rest, own - next);
+        if (calling_back > 0)
+            push_mpi_call(stack, rest, calling_back);
+        else
+            push_frame(stack, rest);
+        next += calling_back > 0 ? calling_back : 1;
+    }
 }

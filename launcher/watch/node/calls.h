@@ -5,7 +5,8 @@
 #include "inspect/unwind.h"
 #include "watch/messages.h"
 
-/* Where the MPI call that the thread is in will return to; or 0 if it is in none. */
+/* Where the MPI call that the thread is in will return to; or 0 if it is in none, or in a function
+ * of the program that MPI has called. */
 uint64_t calls_find_mpi_return(const struct frame *frames, size_t count);
 
 /* Whether the thread is in the MPI's own code, which may spin while there is no work. */
