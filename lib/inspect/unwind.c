@@ -172,6 +172,15 @@ static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name)
     return number;
 }
 
+/* Only the linkage name has a C++ function's class. */
+static const char *symbol_of(Dwarf_Die *entry)
+{
+    Dwarf_Attribute attribute;
+    const char *symbol =
+        dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_linkage_name, &attribute));
+    return symbol ? symbol : dwarf_diename(entry);
+}
+
 /* libdw finds a unit only through .debug_aranges, which clang leaves out. */
 static Dwarf_Die *find_unit(Dwfl_Module *module, Dwarf_Addr pc, Dwarf_Addr *bias)
 {
@@ -201,7 +210,7 @@ static void add_calls_with_places(const struct unwinder *unwinder, json_t *calls
     for (int i = 0; i < count && dwarf_tag(&scopes[i]) != DW_TAG_subprogram; i++) {
         if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
             continue;
-        add_call(unwinder, calls, dwarf_diename(&scopes[i]), file, line);
+        add_call(unwinder, calls, symbol_of(&scopes[i]), file, line);
         file = dwarf_filesrc(files, number_of(&scopes[i], DW_AT_call_file), NULL, NULL);
         line = (int)number_of(&scopes[i], DW_AT_call_line);
     }

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "inspect/function_name.h"
 #include "watch/head/stack_text.h"
 #include "watch/node/account.h"
 #include "watch/node/calls.h"
@@ -207,6 +208,9 @@ static void a_stack_begins_at_the_programs_own_call(void **state)
     assert_calls("libmpich.so.12:? libmpich.so.12:? a:main" START, "MPI main", 2);
     assert_calls("a:progress a:MPI_Wait a:main" START, "MPI_Wait main", 2);
     assert_calls("libmpi.so.40:MPI_Finalize" START, "MPI_Finalize", 1);
+    assert_calls(
+        "libmpi.so.40:ompi_mpi_finalize libmpi_mpifh.so.40:mpi_finalize_ a:__m_MOD_f" START,
+        "MPI_Finalize m::f", 2);
     assert_calls("libc.so.6:clock_nanosleep libc.so.6:sleep a:main" START, "sleep main", 0);
     assert_calls("libc.so.6:poll libmpich.so.12:? libc.so.6:? libc.so.6:?", "MPI", 0);
 }
@@ -219,6 +223,26 @@ static void a_function_that_mpi_has_called_is_not_a_wait(void **state)
     assert_calls("libmpi.so.40:PMPI_Barrier a:drop libmpi.so.40:PMPI_Comm_free a:main" START,
                  "MPI_Barrier drop MPI_Comm_free main", 1);
     assert_calls("libpsm2.so.2:? libmpi.so.40:PMPI_Recv a:main" START, "MPI_Recv main", 2);
+}
+
+static void a_cxx_name_loses_its_types(void **state)
+{
+    static const char *const names[][2] = {
+        {"sim::Grid<std::pair<int, int> >::swap(int, void (*)(int)) const &", "sim::Grid::swap"},
+        {"std::vector<int> const& (anonymous namespace)::f<3>(int)", "f"},
+        {"A::f() const::{lambda(int)#1}::operator()(int) const", "A::f::{lambda#1}::operator()"},
+        {"bool operator< <A>(A, A)", "operator<"},
+        {"A::operator->()", "A::operator->"},
+        {"operator new[](unsigned long)", "operator new[]"},
+        {"void construct[abi:cxx11]<int>()", "construct"},
+        {"apply_operator(int)", "apply_operator"},
+        {"operators_", "operators_"},
+        {"<lambda", "<lambda"}};
+    (void)state;
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        AUTO_FREE char *name = function_name_shorten(names[i][0]);
+        assert_string_equal(name, names[i][1]);
+    }
 }
 
 static void write_file(const char *root, const char *name, const char *text)
@@ -285,6 +309,7 @@ int main(void)
         cmocka_unit_test(stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept),
         cmocka_unit_test(a_stack_begins_at_the_programs_own_call),
         cmocka_unit_test(a_function_that_mpi_has_called_is_not_a_wait),
+        cmocka_unit_test(a_cxx_name_loses_its_types),
         cmocka_unit_test(the_alarm_goes_by_the_slots_group_of_either_version_without_its_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "inspect/function_name.h"
 
 #define C_LIBRARY "libc.so*|libc-2*|libpthread[.-]*|ld-*|vdso"
 #define MPI_LIBRARY "libmpi.so*|libmpich.so*|libmpi_mpifh*|libmpi_usempi*|libmpi*fort*"
@@ -96,22 +97,27 @@ static void push(struct rank_stack *stack, const char *function, const char *pla
     strvec_push(&stack->places, place ? place : "");
 }
 
-/* Fortran's call goes on into C's, whose name is the one that the standard uses. */
+/* Fortran's call goes on into C's, whose name is the one that the standard uses. In Open MPI 4.1
+ * and 5, MPI_Finalize jumps to ompi_mpi_finalize and leaves no frame. */
 static void push_mpi_call(struct rank_stack *stack, const struct frame *frames, size_t count)
 {
-    size_t at = count;
-    while (at > 0 && !is_named(&frames[at - 1], MPI_FUNCTION))
-        at--;
-    const char *name = frames[(at > 0 ? at : count) - 1].function;
-    push(stack, at > 0 ? strstr(name, "MPI_") : name ? name : "MPI", NULL);
+    const char *name = frames[count - 1].function;
+    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+        if (is_named(frame, MPI_FUNCTION))
+            name = strstr(frame->function, "MPI_");
+        else if (is_named(frame, "ompi_mpi_finalize"))
+            name = "MPI_Finalize";
+    }
+    push(stack, name ? name : "MPI", NULL);
 }
 
 /* Without symbols, the offset tells one call from another, and serves addr2line. */
 static void push_frame(struct rank_stack *stack, const struct frame *frame)
 {
     AUTO_FREE char *offset = xformat("+0x%" PRIx64, frame->offset);
-    if (frame->function)
-        push(stack, frame->function, frame->place);
+    AUTO_FREE char *name = frame->function ? function_name_shorten(frame->function) : NULL;
+    if (name)
+        push(stack, name, frame->place);
     else
         push(stack, frame->module, frame->place ? frame->place : offset);
 }
