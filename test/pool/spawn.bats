@@ -44,7 +44,7 @@ stop_when_up() {
 }
 
 mkdir sub
-step whole htmpirun -n 1 manager
+step whole htmpirun -n 1 --usage-json whole.json manager
 step crowded timeout 30 mpirun -n 1 ./manager 8
 step multiple env WORKERS_IN_TWO=1 htmpirun -n 1 manager 2
 step beyond mpirun -n 3 ./manager 6
@@ -62,6 +62,7 @@ SCRIPT
     PATIENCE=180 run_job 'arguments = --script steps' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
     assert_exit 0
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
+    assert_json whole.json '.[0].steps[0].nodes | map(.cpus) == [2, 2, 2]'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
     assert_json whole 'all(.directory == .scratch) and (map([.host, .scratch]) | unique | length == 3)'
     assert_json whole 'map([.node, .planned]) | unique | length == 6'

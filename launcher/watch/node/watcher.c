@@ -101,8 +101,7 @@ static void on_started(const struct rank_context *rank, struct process *process)
         open_accounts(watcher);
     if (rank->is_spawned) {
         watcher->usage.rank_count = assignment->plan.count + 1;
-        watcher->usage.cpus =
-            MAX(watcher->usage.cpus, assignment->spawn_slots * assignment->threads);
+        watcher->usage.cpus = MAX(watcher->usage.cpus, rank->step->resources.grant.cpus);
     }
     struct account *account =
         &watcher->accounts[rank->is_spawned ? assignment->plan.count : rank->index];
