@@ -120,6 +120,10 @@ static void advice_fits_the_cause_and_lowers_nothing_after_a_failure(void **stat
                "Advice: On average 100.0 of the job's 1000 CPUs were busy; lower request_cpus");
     assert_has(idle, "Advice: Lower request_memory from 12800 to 1408.\n");
     assert_null(strstr(failed, "Advice"));
+    step.status = 1;
+    AUTO_FREE char *hidden_by_script = report_on(&step, false, usage_write_text);
+    assert_null(strstr(hidden_by_script, "Advice"));
+    step.status = 0;
 
     for (int rank = 0; rank < RANKS; rank++)
         rank_of(&step, rank)->cpu_ms = rank == 5 ? 99000 : 1;

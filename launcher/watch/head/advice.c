@@ -1,5 +1,6 @@
 /* What to change, judged by the whole job for its requests and by the longest step for the rest. A
- * run that was short or has failed says little of the next, so nothing is lowered after one. */
+ * run that was short or has failed says little of the next, so nothing is lowered after one. A
+ * script may well succeed after its step has failed. */
 #include <math.h>
 #include <sys/param.h>
 
@@ -90,7 +91,7 @@ void usage_advise(const struct usage_report *report, struct strvec *advice)
     size_t count = 0;
     AUTO_FREE const struct step_usage **longest = usage_report_longest(report, 1, &count);
     const bool is_telling =
-        count > 0 && !report->has_failed &&
+        count > 0 && !report->has_failed && longest[0]->status == 0 &&
         (report->job ? report->job->seconds : longest[0]->seconds) >= TELLING_SECONDS;
     const bool has_long_step = is_telling && longest[0]->seconds >= TELLING_SECONDS;
     const bool is_explained = has_long_step && advise_on_ranks(longest[0], advice);
