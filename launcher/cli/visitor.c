@@ -22,6 +22,7 @@ enum { BACKLOG_BYTES = 64 << 10, BLOCK_BYTES = 64 << 10 };
 struct visitor {
     struct call call; /* the first, since its handler gets only that */
     int files[3];     /* by stream, while it follows */
+    int exit_pipe;    /* ends with the head */
     struct timer tick;
 };
 
@@ -122,23 +123,25 @@ static bool on_message(void *data, const struct message *message)
         visitor->files[stream] = channel_take_fd(link_channel(visitor->call.link));
         skip_to_backlog(visitor->files[stream]);
     }
+    visitor->exit_pipe = channel_take_fd(link_channel(visitor->call.link));
     visitor->tick = (struct timer){visitor->call.loop, copy_news, visitor};
     copy_news(visitor);
     return message->type == MSG_FOLLOW;
 }
 
-/* The head hangs up a moment before it writes its last lines. */
+/* The head hangs up before it writes its last lines. */
 static void finish_following(struct visitor *visitor)
 {
     visitor->call.over = false;
     visitor->call.result = (struct error){0};
-    usleep((useconds_t)(FOLLOW_PAUSE_SECONDS * 1e6));
+    while (read(visitor->exit_pipe, &(char){0}, 1) < 0 && errno == EINTR)
+        continue;
     copy_news(visitor);
 }
 
 int visitor_ask(const struct options *options, const char *key)
 {
-    struct visitor visitor = {{.on_message = on_message}, {-1, -1, -1}};
+    struct visitor visitor = {{.on_message = on_message}, {-1, -1, -1}, -1};
     struct call *call = &visitor.call;
     const enum visit status = options->json ? VISIT_STATUS_AS_JSON : VISIT_STATUS;
     int visit = (int)(options->status ? status : options->stacks ? VISIT_STACKS : VISIT_FOLLOW);
@@ -156,6 +159,7 @@ int visitor_ask(const struct options *options, const char *key)
     timer_stop(&visitor.tick);
     fd_close(&visitor.files[STDOUT_FILENO]);
     fd_close(&visitor.files[STDERR_FILENO]);
+    fd_close(&visitor.exit_pipe);
     call_release(call);
     return say_error(&result);
 }

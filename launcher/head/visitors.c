@@ -24,6 +24,7 @@ struct visitor {
 
 struct visitors {
     struct job_watch *watch;
+    int exit_pipe[2]; /* from the first follower on */
     LIST_HEAD(, visitor) list;
 };
 
@@ -56,6 +57,13 @@ static int open_output(int stream)
                                                                : -1;
 }
 
+/* The head writes its last lines after it has hung up. So a follower also gets a pipe that ends
+ * with this process, which never closes it. */
+static bool has_exit_pipe(struct visitors *visitors)
+{
+    return visitors->exit_pipe[0] >= 0 || pipe2(visitors->exit_pipe, O_CLOEXEC) == 0;
+}
+
 static void let_follow(const struct visitor *visitor)
 {
     const bool has_one_file = file_is_same("/proc/self/fd/1", "/proc/self/fd/2");
@@ -71,6 +79,8 @@ static void let_follow(const struct visitor *visitor)
     }
     channel_pass_fd(link_channel(visitor->link), out);
     channel_pass_fd(link_channel(visitor->link), err < 0 ? nothing : err);
+    channel_pass_fd(link_channel(visitor->link),
+                    has_exit_pipe(visitor->all) ? visitor->all->exit_pipe[0] : nothing);
     link_send(visitor->link, MSG_FOLLOW, WHOLE_JOB, NULL);
 }
 
@@ -106,7 +116,7 @@ struct visitors *visitors_create(const struct local *local, const struct invitat
     AUTO_FREE char *key = xformat("%s/" VISITORS_KEY, local->workspace.folder);
     AUTO_FREE char *link = xformat("%s/" VISITORS_PROGRAM, local->workspace.folder);
     AUTO_STRVEC struct strvec env = {0};
-    visitors->watch = watch;
+    *visitors = (struct visitors){watch, {-1, -1}};
     strvec_push_array(&env, environ);
     struct callback_file file = {
         invitation->secret, invitation->socket, WHOLE_JOB, local->identity.directory, env,

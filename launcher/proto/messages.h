@@ -60,7 +60,7 @@ enum message_type {
     MSG_VISIT_STEP, /* as MSG_RUN_STEP */
     MSG_VISIT,      /* enum visit -> struct error */
     MSG_PRINT,      /* from the head; strbuf: for its standard output */
-    MSG_FOLLOW,     /* from the head, with the job's standard output and error to read */
+    MSG_FOLLOW, /* from the head, with its output and error to read, and a pipe that ends with it */
 
     /* Each launch method numbers its own messages from here. A feature takes the next hundred. */
     MSG_OF_LAUNCH_METHOD = 100,
