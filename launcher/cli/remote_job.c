@@ -21,6 +21,8 @@
 /* A job cannot be reached before its starter's first update, by default 8 s after its start. */
 static const double FIRST_UPDATE_SECONDS = 20;
 
+#define PARALLEL_UNIVERSE "11"
+
 enum { TOOL_SECONDS = 60, RUNNING = 2, NO_LAUNCHER = 3 };
 
 static void request_wire(struct wire *wire, struct strvec *words, struct programs *programs)
@@ -55,12 +57,6 @@ int remote_job_read(struct options *options, const char *argument, struct error 
     return options_add_words(options, &words, error);
 }
 
-/* "123" is job 123.0, and a third number is the node. */
-static char *with_proc(const char *id)
-{
-    return xformat("%s%s", id, strchr(id, '.') ? "" : ".0");
-}
-
 static int find_tool(struct strvec *argv, const char *name, const struct strvec *env,
                      struct error *error)
 {
@@ -73,25 +69,47 @@ static int find_tool(struct strvec *argv, const char *name, const struct strvec 
     return 0;
 }
 
-static int check_running(const char *id, const struct strvec *env, struct error *error)
+/* Leaves it empty if the job is not in the queue. */
+static int read_attribute(struct strbuf *value, const char *id, const char *name,
+                          const struct strvec *env, struct error *error)
 {
-    static const char *const states[] = {NULL, "idle", "running", "being removed", "over", "held"};
     AUTO_STRVEC struct strvec argv = {0};
     AUTO_STRBUF struct strbuf output = {0};
-    int state = 0;
     if (find_tool(&argv, "condor_q", env, error) < 0)
         return -1;
-    strvec_pushl(&argv, id, "-af", "JobStatus", NULL);
+    strvec_pushl(&argv, id, "-af", name, NULL);
     const int status = child_run(&argv, env, TOOL_SECONDS, &output, error);
     strbuf_adds(&output, "");
-    const char *text = status < 0 ? error->text : text_trim(output.data);
-    if (status != 0)
-        return error_set(error, "condor_q has failed: %s", text);
-    if (!*text)
+    strbuf_adds(value, status < 0 ? error->text : text_trim(output.data));
+    return status == 0 ? 0 : error_set(error, "condor_q has failed: %s", value->data);
+}
+
+static int check_running(const char *id, const struct strvec *env, struct error *error)
+{
+    static const char *const states[] = {
+        NULL,       "idle", "running", "being removed", "over", "held", "returning its files",
+        "suspended"};
+    AUTO_STRBUF struct strbuf value = {0};
+    int state = 0;
+    if (read_attribute(&value, id, "JobStatus", env, error) < 0)
+        return -1;
+    if (value.length == 0)
         return error_set(error, "job %s is not in the queue; see condor_q, or condor_history", id);
-    if (text_to_int(text, 1, LENGTH(states) - 1, &state) && state != RUNNING)
+    if (text_to_int(value.data, 1, LENGTH(states) - 1, &state) && state != RUNNING)
         return error_set(error, "job %s is %s, not running; see condor_q", id, states[state]);
     return 0;
+}
+
+/* "123" is job 123.0. So is 123.1 in the parallel universe, where all procs are one job. The caller
+ * frees it. */
+static char *find_leader(const char *id, const struct strvec *env)
+{
+    AUTO_STRBUF struct strbuf universe = {0};
+    if (text_matches(id, "*.*[1-9]*") &&
+        (read_attribute(&universe, id, "JobUniverse", env, &(struct error){0}) < 0 ||
+         !text_equal(universe.data, PARALLEL_UNIVERSE)))
+        return xstrdup(id);
+    return xformat("%.*s.0", (int)strcspn(id, "."), id);
 }
 
 static char *command_for(const char *action)
@@ -114,12 +132,20 @@ static int await_session(const struct strvec *tool, const char *id, const struct
         if (status <= 0)
             return status;
         if (status == NO_LAUNCHER)
-            return error_set(error, "no htmpirun is running on node 0 of job %s; see its output",
-                             id);
+            return error_set(error, "no htmpirun leads job %s; %s", id,
+                             text_matches(id, "*.0")
+                                 ? "if the job is to run one, try again in a while"
+                                 : "if it is one of a gang, name the gang's first job");
         strbuf_adds(&output, "");
         if (check_running(id, env, error) < 0)
             return -1;
-        if (!strstr(output.data, "-auto-retry") || clock_now() > deadline)
+        const bool may_come = strstr(output.data, "-auto-retry");
+        if (may_come && clock_now() > deadline)
+            return error_set(error,
+                             "job %s does not answer condor_ssh_to_job yet, as while its files are "
+                             "transferred; try again in a while",
+                             id);
+        if (!may_come)
             return error_set(error,
                              "condor_ssh_to_job cannot reach job %s (%s); it needs ssh here, sshd "
                              "on the execute host, and ENABLE_SSH_TO_JOB",
@@ -130,7 +156,7 @@ static int await_session(const struct strvec *tool, const char *id, const struct
 int remote_job_exec(const struct options *options, const struct strvec *env)
 {
     struct error error = {0};
-    AUTO_FREE char *id = with_proc(options->job);
+    AUTO_FREE char *id = find_leader(options->job, env);
     AUTO_FREE char *request = encode(options);
     AUTO_FREE char *action = xformat("exec \"$f\" " ROLE_VISITOR " %s", request);
     AUTO_STRVEC struct strvec argv = {0};

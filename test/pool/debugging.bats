@@ -41,7 +41,7 @@ has_attributes() {
     assert_has status '^The fullest node is 1 \(ep2.pool.test\), with 2[0-9][0-9] of 256 MB'
     run_example --label >hosts
     assert_equal "$(sort hosts | xargs)" '0: ep1.pool.test 1: ep2.pool.test'
-    run -3 as_user htmpirun --job "$JOB.0" -n 1 --mpi none sh -c 'echo "$0"; exit 3' 'a  $b *'
+    run -3 as_user htmpirun --job "$JOB.1" -n 1 --mpi none sh -c 'echo "$0"; exit 3' 'a  $b *'
     assert_has <(echo "$output") '^a  \$b \*$'
 
     wait_for has_attributes
