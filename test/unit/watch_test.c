@@ -139,6 +139,22 @@ static void advice_fits_the_cause_and_lowers_nothing_after_a_failure(void **stat
     assert_has(serial, "Advice: No rank kept more than one of its 4 CPUs busy");
 }
 
+static void a_picture_marks_round_times(void **state)
+{
+    static const struct {
+        double seconds;
+        const char *mark;
+    } cases[] = {
+        {0, "</svg>"}, {0.3, ">0.15 s<"}, {100, ">80 s<"}, {1700, ">25 min<"}, {2e5, ">50 h<"}};
+    (void)state;
+    AUTO(step_usage_release) struct step_usage step = make_step();
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        step.seconds = cases[i].seconds;
+        AUTO_FREE char *picture = report_on(&step, false, usage_write_svg);
+        assert_has(picture, cases[i].mark);
+    }
+}
+
 static void a_history_stays_bounded_and_even_and_keeps_its_peak(void **state)
 {
     (void)state;
@@ -309,6 +325,7 @@ int main(void)
         cmocka_unit_test(a_sound_job_gets_no_advice_and_has_no_outliers),
         cmocka_unit_test(reports_on_a_thousand_ranks_name_the_outliers_and_stay_short),
         cmocka_unit_test(advice_fits_the_cause_and_lowers_nothing_after_a_failure),
+        cmocka_unit_test(a_picture_marks_round_times),
         cmocka_unit_test(a_history_stays_bounded_and_even_and_keeps_its_peak),
         cmocka_unit_test(stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept),
         cmocka_unit_test(a_stack_begins_at_the_programs_own_call),

@@ -15,19 +15,23 @@ enum {
     COLUMNS = 105,
     COLUMN_WIDTH = 4,
     MAP_WIDTH = COLUMNS * COLUMN_WIDTH,
-    MAP_HEIGHT = 256, /* at most */
-    LABEL_WIDTH = 64,
-    PAGE_WIDTH = 2 * (LABEL_WIDTH + MAP_WIDTH) + 32,
+    MAP_HEIGHT = 384, /* at most */
+    LABEL_WIDTH = 76,
+    PAGE_WIDTH = 2 * (LABEL_WIDTH + MAP_WIDTH) + 48,
     LINE = 18,
     KEY_WIDTH = 14,
     SHADES = 8,
     NO_SHADE = -1,
+    MOST_TICKS = 7,
+    TICK_LENGTH = 4,
+    SHORTEST_MS = 100,          /* the kernel counts time too coarsely for less */
+    LEAST_TOP_BYTES = 64 << 20, /* so that small ranks are pale */
 };
 
 static const char style[] =
     "<style>text{font:12px sans-serif;fill:#222}.title{font-size:14px;font-weight:bold}"
     ".end{text-anchor:end}.middle{text-anchor:middle}rect{shape-rendering:crispEdges}"
-    ".frame{fill:none;stroke:#888}</style>\n";
+    "path{shape-rendering:crispEdges}.frame{fill:none;stroke:#888}.gap{stroke:#fff}</style>\n";
 
 struct map {
     const char *title;
@@ -43,8 +47,10 @@ struct map {
 
 static double measure_cpu(const struct map *map, const struct rank_usage *rank, size_t point)
 {
-    const struct usage_point before = point ? rank->history[point - 1] : (struct usage_point){0};
     const struct usage_point *now = &rank->history[point];
+    while (point > 0 && now->ms - rank->history[point - 1].ms < SHORTEST_MS)
+        point--;
+    const struct usage_point before = point ? rank->history[point - 1] : (struct usage_point){0};
     (void)map;
     return (double)(now->cpu_ms - before.cpu_ms) / (double)MAX(now->ms - before.ms, 1) /
            rank->threads;
@@ -101,16 +107,36 @@ static void draw_key(struct strbuf *out, const struct map *map)
     report_svg_text(out, x + SHADES * KEY_WIDTH + 4, y, "label", map->top_label);
 }
 
+/* The least of 1, 2, 5, 10, 20 and so on, times `unit`, that is at least `least`. */
+static double round_up(double least, double unit)
+{
+    for (int i = 0; unit < least; i++)
+        unit *= i % 3 == 1 ? 2.5 : 2;
+    return unit;
+}
+
 static void draw_time_axis(struct strbuf *out, const struct map *map, int height, double seconds)
 {
-    static const char *const anchors[] = {"label", "middle", "middle", "middle", "end"};
+    const double least = seconds / MOST_TICKS;
+    const double unit = least > 20 * 60 ? 3600 : least > 20 ? 60 : 1;
+    const char *name = unit > 60 ? "h" : unit > 1 ? "min" : "s";
+    const double step = round_up(least, unit > 1 ? unit : 0.001);
     strbuf_addf(out, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" class=\"frame\"/>\n",
                 map->x, map->y, MAP_WIDTH, height);
-    for (int i = 0; i < (int)LENGTH(anchors); i++) {
-        AUTO_FREE char *time = words_for_seconds(seconds * i / 4);
-        report_svg_text(out, map->x + MAP_WIDTH * i / 4, map->y + height + LINE - 4, anchors[i],
-                        time);
+    for (int i = 0; i * step < seconds; i++) {
+        const int x = map->x + (int)lround(i * step / seconds * MAP_WIDTH);
+        AUTO_FREE char *time = xformat("%g %s", i * step / unit, name);
+        strbuf_addf(out, "<path d=\"M%d %dv%d\" class=\"frame\"/>\n", x, map->y + height,
+                    TICK_LENGTH);
+        report_svg_text(out, x, map->y + height + LINE - 1, "middle", time);
     }
+}
+
+static void draw_rank_label(struct strbuf *out, const struct map *map, int rank, int y)
+{
+    AUTO_FREE char *label = rank == SPAWNED_RANKS ? xstrdup("spawned") : xformat("rank %d", rank);
+    strbuf_addf(out, "<path d=\"M%d %dh-%d\" class=\"frame\"/>\n", map->x, y, TICK_LENGTH);
+    report_svg_text(out, map->x - TICK_LENGTH - 2, y + 4, "end", label);
 }
 
 /* Returns its height. */
@@ -120,6 +146,7 @@ static int draw_map(struct strbuf *out, const struct map *map, const struct rank
     const size_t ranks_per_row = howmany(count, MOST_ROWS);
     const int rows = (int)howmany(count, ranks_per_row);
     const int height = MIN(MAP_HEIGHT / rows, LINE);
+    const int rows_per_label = (int)round_up((LINE - 2.0) / height, 1);
     for (int row = 0; row < rows; row++) {
         const struct rank_row *first = ranks + (size_t)row * ranks_per_row;
         int shades[COLUMNS];
@@ -129,11 +156,11 @@ static int draw_map(struct strbuf *out, const struct map *map, const struct rank
              rank++)
             raise_shades(shades, map, rank->usage, seconds);
         draw_row(out, map, shades, map->y + row * height, height);
-        AUTO_FREE char *label = first->usage->rank == SPAWNED_RANKS
-                                    ? xstrdup("spawned")
-                                    : xformat("rank %d", first->usage->rank);
-        if (row % howmany(LINE - 2, height) == 0)
-            report_svg_text(out, map->x - 4, map->y + row * height + height / 2 + 4, "end", label);
+        if (row > 0 && height >= LINE / 2)
+            strbuf_addf(out, "<path d=\"M%d %dh%d\" class=\"gap\"/>\n", map->x,
+                        map->y + row * height, MAP_WIDTH);
+        if (row % rows_per_label == 0)
+            draw_rank_label(out, map, first->usage->rank, map->y + row * height + height / 2);
     }
     draw_key(out, map);
     draw_time_axis(out, map, rows * height, seconds);
@@ -146,25 +173,26 @@ static int draw_step(struct strbuf *out, const struct step_usage *step, int y)
     size_t count = 0;
     AUTO_FREE struct rank_row *ranks = step_usage_list_ranks(step, true, &count);
     const struct totals totals = totals_of_step(step);
-    uint64_t top_bytes = 0;
+    uint64_t top_bytes = LEAST_TOP_BYTES;
     for (size_t i = 0; i < count; i++)
         top_bytes = MAX(top_bytes, ranks[i].usage->peak_bytes);
     AUTO_FREE char *name = words_for_step(step);
     AUTO_FREE char *peak = words_for_memory(totals.peak_bytes, totals.fullest);
-    AUTO_FREE char *title =
-        xformat("%s: %d rank%s, CPU efficiency %.0f%%, peak memory of a node %s", name,
-                step->rank_count, plural(step->rank_count), 100 * totals_efficiency(&totals), peak);
+    AUTO_FREE char *time = words_for_seconds(step->seconds);
+    AUTO_FREE char *title = xformat(
+        "%s: %d rank%s, %s, CPU efficiency %.0f%%, peak memory of a node %s", name,
+        step->rank_count, plural(step->rank_count), time, 100 * totals_efficiency(&totals), peak);
     AUTO_FREE char *all = xstrdup("100%");
     AUTO_FREE char *top = words_for_memory(top_bytes, NULL);
     const struct map maps[] = {
         {"Use of its CPUs", 212, all, measure_cpu, 0, LABEL_WIDTH + 8, y + 3 * LINE - 6},
-        {"Memory", 22, top, measure_memory, top_bytes, PAGE_WIDTH - MAP_WIDTH - 12,
+        {"Memory", 22, top, measure_memory, top_bytes, PAGE_WIDTH - MAP_WIDTH - 24,
          y + 3 * LINE - 6}};
     int height = 0;
     report_svg_text(out, 8, y + LINE, "title", title);
     for (size_t i = 0; i < LENGTH(maps) && count > 0; i++)
         height = draw_map(out, &maps[i], ranks, count, step->seconds);
-    return height + 4 * LINE + 6;
+    return height + 4 * LINE + 10;
 }
 
 void usage_write_svg(const struct usage_report *report, struct strbuf *out)
