@@ -21,6 +21,10 @@ static const double LONGEST_PAUSE_SECONDS = 15;
 static const double CPU_SHARE = 0.0003;
 static const double ADVANCE_SECONDS = 0.015;
 
+/* What each rank's start adds to that, and a small part of what the start costs. Without it, a step
+ * that follows others could end unsampled, and have its shared pages counted for every rank. */
+static const double SECONDS_PER_START = 0.0005;
+
 enum { SLACK_BYTES = 4 << 20 };
 
 /* One process of a rank. */
@@ -307,6 +311,7 @@ void meter_add(struct meter *meter, struct process *process, struct account *acc
     subjects_add(&meter->subjects, (struct subject){process, account->usage->rank, account});
     account->usage->state = RANK_RUNS;
     meter->last_start = clock_now();
+    meter->samples_paid_at -= SECONDS_PER_START / CPU_SHARE;
     schedule(meter);
 }
 
