@@ -39,20 +39,25 @@ static bool is_live_key(const char *path)
     return fd >= 0;
 }
 
+/* Where a launcher with this environment has its folder. Any other launcher is not the one meant.
+ */
+static const char *find_parent(const struct strvec *env)
+{
+    const char *own = env_get_nonempty(env, "TMPDIR");
+    if (job_env_sandbox(env))
+        return job_env_sandbox(env);
+    return own && own[0] == '/' && !strpbrk(own, ":,") && access(own, W_OK) == 0 ? own : "/tmp";
+}
+
 char *visitor_find_key(const struct strvec *env, struct error *error)
 {
-    const char *sandbox = job_env_sandbox(env);
-    const char *const parents[] = {sandbox, env_get_nonempty(env, "TMPDIR"), "/tmp"};
     AUTO_STRVEC struct strvec keys = {0};
     if (env_get_nonempty(env, STEP_VARIABLE))
         return xstrdup(env_get(env, STEP_VARIABLE));
-    for (size_t i = 0; i < LENGTH(parents) && keys.count == 0 && (i == 0 || !sandbox); i++) {
-        if (parents[i])
-            file_glob(&keys, "%s/.htmpirun-*/" VISITORS_KEY, parents[i]);
-        for (size_t j = keys.count; j-- > 0;)
-            if (!is_live_key(keys.items[j]))
-                strvec_remove(&keys, j);
-    }
+    file_glob(&keys, "%s/.htmpirun-*/" VISITORS_KEY, find_parent(env));
+    for (size_t i = keys.count; i-- > 0;)
+        if (!is_live_key(keys.items[i]))
+            strvec_remove(&keys, i);
     if (keys.count == 1)
         return xstrdup(keys.items[0]);
     if (keys.count > 1)
@@ -60,11 +65,12 @@ char *visitor_find_key(const struct strvec *env, struct error *error)
                   "%zu launchers are running here; to ask one, give it and this a TMPDIR of "
                   "their own",
                   keys.count);
-    else if (sandbox)
+    else if (job_env_sandbox(env))
         error_set(error, "no htmpirun leads this job here; it has not started yet, has ended, or "
                          "this is not node 0");
     else
-        error_set(error, "no htmpirun of yours is running here; name a job with --job ID");
+        error_set(error, "no htmpirun of yours is running here; name a job with --job ID, or give "
+                         "this the launcher's TMPDIR");
     return NULL;
 }
 

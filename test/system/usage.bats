@@ -105,7 +105,11 @@ has_memory() { # MEGABYTES
 }
 
 @test "a question that cannot be answered says why" {
+    TMPDIR=/tmp start out --mpi none -n 1 sh -c 'echo up; exec sleep 600'
+    wait_for grep -q up out
     run -125 htmpirun --status
+    kill "$LAUNCHER"
+    assert_ends_with 143
     assert_has <(echo "$output") 'no htmpirun of yours is running here; name a job with --job ID'
     run -2 htmpirun --job 12
     run -2 htmpirun --job 12x --status
