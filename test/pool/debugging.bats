@@ -84,21 +84,22 @@ has_attributes() {
 
 @test "a job whose script waits is an interactive allocation" {
     allow_ssh
-    echo 'sleep 2h' >hold.sh
+    grep -o 'until .* done' "$PAGE" >hold.sh
     cp "$TOP/examples/hello.c" .
     transfer hold.sh hello.c
-    submit 'arguments = --script hold.sh' 'environment = HTMPI_GRACE=9' "$(nodes_on ep1 ep2)"
+    submit 'arguments = --time 2h --script hold.sh' 'environment = HTMPI_GRACE=9' "$(nodes_on ep1 ep2)"
     wait_for on ep1 pgrep -u user -x sleep
     as_user htmpirun --job "$JOB" --status >status
     assert_equal "$(cat status)" 'No step is running.'
 
     { echo 'export HOME=$PWD' && sed -n '/^```sh/,/^```$/p' "$PAGE" | sed '1d; $d' &&
-        echo 'GREETING=hi htmpirun --mpi none printenv GREETING; pkill -x sleep'; } >typed
+        echo 'GREETING=hi htmpirun --mpi none printenv GREETING; touch finished'; } >typed
     as_user timeout 120 condor_ssh_to_job "$JOB.0.0" bash -e <typed >shown
     assert_has shown ep1
     assert_has shown ep2
     assert_equal "$(grep -cx hi shown)" 2
     wait_job
+    assert_exit 0
     [[ -x hello ]]
     assert_lacks <(logged_messages) htmpirun
 }
