@@ -473,13 +473,15 @@ static void dismiss_in_turns(struct job *job)
     }
 }
 
-/* The head goes last, since its exit ends the job. */
+/* The head goes last, since its exit ends the job. Once a job is removed or held, any node's exit
+ * ends its shadow, and with that the way to the access point. */
 static void dismiss_nodes(struct job *job)
 {
     job->is_ending = true; /* a later signal does not change the outcome */
     if (job->outcome.text[0])
         local_announce(job->local, job->outcome.text);
-    while (job_watch_is_sending(job->watch) && needs_turns(job))
+    while (job_watch_is_sending(job->watch) &&
+           (needs_turns(job) || job_watch_is_interrupted(job->watch)))
         loop_step(job->local->loop, NEVER);
     int returning = 0;
     if (needs_turns(job)) {

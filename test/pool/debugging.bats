@@ -57,6 +57,7 @@ has_attributes() {
     assert_has "htmpirun.$JOB.last" '^Step 0 \(stuck\): ranks 0,2-3 in MPI_Barrier from main; rank 1 in'
     assert_has "htmpirun.$JOB.last" '^rank 3 exchanges its halo'
     assert_has <(logged_messages) "the last output and stacks are in htmpirun.$JOB.last"
+    assert_has log 'Changing job attribute HtmpirunPeakMemoryMB from HtmpirunSoFar'
     assert_lacks <(logged_messages) 'exited with status 3'
     run -125 as_user htmpirun --job "$JOB" --status
     assert_has <(echo "$output") "job $JOB.0 is (not in the queue|being removed)"

@@ -211,6 +211,11 @@ void job_watch_note_interruption(struct job_watch *watch)
     timer_start(&watch->early_file, EARLY_FILE_SECONDS);
 }
 
+bool job_watch_is_interrupted(const struct job_watch *watch)
+{
+    return watch->is_interrupted;
+}
+
 static int by_number(const void *a, const void *b)
 {
     return ((const struct step_usage *)a)->number - ((const struct step_usage *)b)->number;

@@ -28,6 +28,7 @@ void job_watch_forget(struct job_watch *watch, const void *data);
 
 /* A signal is ending the job. */
 void job_watch_note_interruption(struct job_watch *watch);
+bool job_watch_is_interrupted(const struct job_watch *watch);
 
 /* The steps are over. The reports are then made, and after that the access point is told. */
 void job_watch_report(struct job_watch *watch, int status);
