@@ -8,7 +8,8 @@
  * In the *trouble* file a member says that it cannot reach the head.
  *
  * The *pause* tells all members to give their slots back until some time. Those that were idle obey
- * it as soon as they start, so that the slots go to other jobs.
+ * it as soon as they start, so that the slots go to other jobs. One that has the members held lasts
+ * until the first of them is released.
  *
  * The functions that take an `answer` run in a worker. */
 #include "join/gang.h"
@@ -28,6 +29,8 @@
 #include "join/meeting.h"
 
 static const double LEAVING_SECONDS = 10; /* for a call, or for the head to answer trouble */
+
+static const uint64_t UNTIL_RELEASE = UINT64_MAX; /* as the end of a pause */
 
 enum {
     BEAT_MILLISECONDS = 1000,
@@ -89,6 +92,13 @@ static struct pause fetch_pause(const struct board *board)
     return wire_done(&wire) ? pause : (struct pause){0};
 }
 
+static void post_pause(const struct board *board, struct pause pause)
+{
+    AUTO_WIRE struct wire wire = {0};
+    pause_wire(&wire, &pause);
+    chirp_put_file(board->chirp, board->pause, &wire.written, &(struct error){0});
+}
+
 /* A member that has obeyed it once goes by the schedd's clock, which has let it start again. */
 static bool is_binding(struct pause pause, int own_setbacks)
 {
@@ -106,10 +116,23 @@ static struct pause begin_pause(const struct local *local, const struct board *b
         MIN(FIRST_PAUSE_SECONDS << (setbacks - 1) % MOST_SETBACKS, local->options->start_timeout),
         SHORTEST_PAUSE_SECONDS);
     struct pause pause = {setbacks, (uint64_t)(time(NULL) + mean / 2 + mean * hash[0] / UINT8_MAX)};
-    AUTO_WIRE struct wire wire = {0};
-    pause_wire(&wire, &pause);
-    chirp_put_file(board->chirp, board->pause, &wire.written, &(struct error){0});
+    if (setbacks % MOST_SETBACKS == 0)
+        pause.end = UNTIL_RELEASE;
+    post_pause(board, pause);
     return pause;
+}
+
+/* Returns the number of setbacks whose pauses do not cut this member's wait short. One that starts
+ * while others are held waits once in full, since they may just have been released. */
+static int begin_wait(const struct board *board)
+{
+    const int setbacks = gang_count_setbacks(board->chirp);
+    const struct pause pause = fetch_pause(board);
+    if (pause.end != UNTIL_RELEASE)
+        return setbacks;
+    if (pause.setbacks == setbacks)
+        post_pause(board, (struct pause){setbacks});
+    return MAX(pause.setbacks, setbacks);
 }
 
 static int check_pause(const struct board *board, int own_setbacks, struct error *error)
@@ -140,7 +163,7 @@ static int post_and_watch(void *data, struct wire *answer, struct error *error)
     if (board_open(&board, meeting->local, PATIENT_SECONDS, error) < 0 ||
         gang_tie_removal(board.chirp, &meeting->local->env, true, error) == CHIRP_FAILED)
         return error_name_node(error, &meeting->local->identity);
-    const int setbacks = gang_count_setbacks(board.chirp);
+    const int setbacks = begin_wait(&board);
     for (long beat = 0; check_pause(&board, setbacks, error) == 0; beat++) {
         AUTO_FREE char *tag = xformat("%ld %s", beat, meeting->notice.invitation.socket);
         struct notice trouble = {0};
@@ -244,7 +267,7 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
     if (board_open(&board, meeting->local, PATIENT_SECONDS, error) < 0 ||
         gang_tie_removal(board.chirp, &meeting->local->env, true, error) == CHIRP_FAILED)
         return -1;
-    const int setbacks = gang_count_setbacks(board.chirp);
+    const int setbacks = begin_wait(&board);
     do {
         AUTO_FREE char *tag = NULL;
         struct notice notice = {0};
@@ -338,7 +361,7 @@ static int requeue(void *data, struct wire *answer, struct error *error)
         struct pause pause = fetch_pause(&board);
         if (!is_binding(pause, retry.setbacks))
             pause = begin_pause(local, &board, MAX(pause.setbacks, retry.setbacks) + 1);
-        const bool is_held = pause.setbacks % MOST_SETBACKS == 0;
+        const bool is_held = pause.end == UNTIL_RELEASE;
         retry = (struct gang_retry){pause.setbacks, is_held ? 0 : (time_t)pause.end,
                                     is_held ? reason : NULL};
         chirp_remove_file(board.chirp, board.invitation, error);
