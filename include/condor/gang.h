@@ -21,12 +21,19 @@ int gang_adopt_env(struct strvec *env, struct error *error);
  * frees it. */
 char *gang_path(const struct strvec *env, const char *suffix);
 
+/* How often this member had seen the gang end when this run began. More than 0 means that a policy
+ * of the user's, such as max_retries, runs it again. */
+int gang_count_ends(const struct strvec *env);
+
 /* The rest blocks. */
 
 /* While a member is tied, the schedd removes all others when it leaves the queue. A user's own rule
  * for that is left alone. */
 enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env, bool is_tied,
                                    struct error *error);
+
+/* Unties the member, and leaves it to the user's policy what this run's exit does. */
+enum chirp_result gang_note_end(struct chirp *chirp, const struct strvec *env, struct error *error);
 
 struct gang_retry {
     int setbacks;            /* of the gang, so far */

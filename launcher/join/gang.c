@@ -3,7 +3,7 @@
  * The *invitation* has the secret, while the head gathers. The members have no start date in common
  * by which to know an old one, so the head writes it again every second with a new tag, and a
  * member takes only one that it has seen change. If the gang fails for good, the reason takes its
- * place.
+ * place, tagged with the number of earlier ends, since the user's policy may run the gang again.
  *
  * In the *trouble* file a member says that it cannot reach the head.
  *
@@ -197,8 +197,9 @@ static int withdraw(void *data, struct wire *answer, struct error *error)
     (void)answer;
     if (board_open(&board, meeting->local, LEAVING_SECONDS, error) < 0)
         return -1;
+    AUTO_FREE char *tag = xformat("%d", gang_count_ends(&meeting->local->env));
     if (meeting->notice.error.status)
-        notice_post(board.chirp, board.invitation, "", &meeting->notice, error);
+        notice_post(board.chirp, board.invitation, tag, &meeting->notice, error);
     else
         chirp_remove_file(board.chirp, board.invitation, error);
     chirp_remove_file(board.chirp, board.trouble, error);
@@ -212,14 +213,17 @@ static bool applies(const struct local *local)
     return local->options->gang;
 }
 
+/* In a run after an end, some members have fetched their input before node 0's results replaced it.
+ * So node 0's files count, as after a checkpoint. */
 static int open_meeting(struct join *join, struct error *error)
 {
     struct meeting *meeting = join->state = xcalloc(1, sizeof *meeting);
     *meeting = (struct meeting){join->local, join, clock_now()};
     join->node_count = (size_t)join->local->position.node_count;
     join->takes_nodes_back = true;
-    join->head_has_checkpoint = join->local->slot.outputs.checkpoint_code;
-    if (join->head_has_checkpoint && join->local->slot.transfers_files &&
+    const bool has_checkpoints = join->local->slot.outputs.checkpoint_code;
+    join->head_has_checkpoint = has_checkpoints || gang_count_ends(&join->local->env) > 0;
+    if (has_checkpoints && join->local->slot.transfers_files &&
         join->local->options->files == FILES_OFF)
         return error_set_status(error, STATUS_USAGE,
                                 "a gang's checkpoint is saved by node 0, so checkpoint_exit_code "
@@ -259,6 +263,12 @@ static void release(struct join *join)
 
 /* The other members' side */
 
+static bool is_of_earlier_end(const struct local *local, const char *failure_tag)
+{
+    int ends = 0;
+    return text_to_int(failure_tag, 0, INT32_MAX, &ends) && ends < gang_count_ends(&local->env);
+}
+
 static int fetch_invitation(void *data, struct wire *answer, struct error *error)
 {
     struct meeting *meeting = data;
@@ -275,12 +285,12 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
             notice_fetch(board.chirp, board.invitation, &tag, &notice, error);
         if (result == CHIRP_FAILED)
             return -1;
-        if (notice.error.status)
+        if (notice.error.status && !is_of_earlier_end(meeting->local, tag))
             return error_set_status(error, notice.error.status, "the gang has failed: %s",
                                     notice.error.text);
         if (check_pause(&board, setbacks, error) < 0)
             return -1;
-        if (tag && first_tag && !text_equal(tag, first_tag)) {
+        if (tag && first_tag && !notice.error.status && !text_equal(tag, first_tag)) {
             invitation_wire(answer, &notice.invitation);
             return 0;
         }
@@ -384,7 +394,7 @@ static int untie(void *data, struct wire *answer, struct error *error)
     if (board_open(&board, local, PATIENT_SECONDS, error) < 0 ||
         (local->position.number == 0 && !is_writable(&board, error)))
         return -1;
-    return gang_tie_removal(board.chirp, &local->env, false, error) == CHIRP_OK ? 0 : -1;
+    return gang_note_end(board.chirp, &local->env, error) == CHIRP_OK ? 0 : -1;
 }
 
 /* Results of this attempt could replace the input of the next, for some members and not others. */

@@ -16,6 +16,8 @@
 #define TIE "OtherJobRemoveRequirements"
 #define UNTIED "undefined"
 #define RETRY "HtmpirunGangRetry"
+#define ENDS "HtmpirunGangEnds"
+#define COMPLETIONS "NumJobCompletions"
 #define IS_GIVEN_UP "JobCurrentStartDate =?= " RETRY ".Run"
 
 static void read_job(struct ad *job, const struct strvec *env)
@@ -30,6 +32,29 @@ bool gang_is_asked_for(const struct strvec *env)
     AUTO_AD struct ad job = {0};
     read_job(&job, env);
     return ad_is_true(&job, "HtmpirunGang");
+}
+
+static int count_of(const struct ad *job, const char *name)
+{
+    int count = 0;
+    (void)ad_int(job, name, 0, INT_MAX - 1, &count);
+    return count;
+}
+
+int gang_count_ends(const struct strvec *env)
+{
+    AUTO_AD struct ad job = {0};
+    read_job(&job, env);
+    return count_of(&job, ENDS);
+}
+
+/* The shadow counts a completion once it has the job's files, and only then asks the user's policy
+ * whether to run it again. */
+static bool has_lost_its_end(const struct ad *job)
+{
+    const struct ad_attribute *tie = ad_find(job, TIE);
+    return tie && text_equal(tie->expression, UNTIED) &&
+           count_of(job, COMPLETIONS) < count_of(job, ENDS);
 }
 
 /* Only the evicted member's files would be saved, and the others would start without them. */
@@ -55,8 +80,7 @@ int gang_adopt_env(struct strvec *env, struct error *error)
                   "when_to_transfer_output = on_exit_or_evict";
     if (mistake)
         return error_set_status(error, STATUS_USAGE, "--gang %s", mistake);
-    const struct ad_attribute *tie = ad_find(&job, TIE);
-    if (tie && text_equal(tie->expression, UNTIED))
+    if (has_lost_its_end(&job))
         return error_set(error,
                          "the gang has ended, but HTCondor runs this member again, so its files "
                          "may be lost; see why in the event log, and submit the gang anew");
@@ -92,9 +116,22 @@ enum chirp_result gang_tie_removal(struct chirp *chirp, const struct strvec *env
     (void)ad_int(&job, "ClusterId", 0, INT_MAX, &cluster);
     AUTO_FREE char *others = xformat("\"ClusterId == %d\"", cluster);
     const struct ad_attribute *old = ad_find(&job, TIE);
-    if (old && !text_equal(old->expression, others))
+    if (old && !text_equal(old->expression, others) && !text_equal(old->expression, UNTIED))
         return CHIRP_OK;
     return chirp_set_attribute(chirp, TIE, is_tied ? others : UNTIED, error);
+}
+
+/* max_retries goes by the completions. Those of runs that were given up are taken off, since each
+ * member has another number of them. */
+enum chirp_result gang_note_end(struct chirp *chirp, const struct strvec *env, struct error *error)
+{
+    const int ends = gang_count_ends(env);
+    AUTO_FREE char *before = xformat("%d", ends);
+    AUTO_FREE char *after = xformat("%d", ends + 1);
+    enum chirp_result result = gang_tie_removal(chirp, env, false, error);
+    if (result == CHIRP_OK)
+        result = chirp_set_attribute(chirp, COMPLETIONS, before, error);
+    return result == CHIRP_OK ? chirp_set_attribute(chirp, ENDS, after, error) : result;
 }
 
 /* Sets `name` to `start`, followed by what it was in parentheses, unless that has been done. */
@@ -138,11 +175,9 @@ int gang_count_setbacks(struct chirp *chirp)
     AUTO_AD struct ad job = {0};
     AUTO_AD struct ad retry = {0};
     struct error ignored;
-    int count = 0;
     strbuf_adds(&line, RETRY " = ");
     if (chirp_get_attribute(chirp, RETRY, &line, &ignored) == CHIRP_OK &&
         ad_parse(&job, RETRY, line.data, line.length, &ignored) == 0)
         ad_nested(&job, RETRY, &retry);
-    (void)ad_int(&retry, "Setbacks", 0, INT_MAX - 1, &count);
-    return count;
+    return count_of(&retry, "Setbacks");
 }

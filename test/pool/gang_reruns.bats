@@ -18,3 +18,29 @@ load gang
     as_user condor_release "$JOB.0"
     assert_equal "$(statuses) / $(gang_files)" '0 0 / '
 }
+
+@test "max_retries runs the whole gang again, from node 0's results, and an eviction uses up none" {
+    as_user sh -c 'echo 0 >count'
+    cat >rank <<'SCRIPT'
+[ -e /shared/vacated ] || { touch /shared/waits.$HTMPI_RANK; exec sleep 600; }
+cat count >>/shared/counts
+[ "$HTMPI_RANK" = 0 ] || exit 0
+until [ $(($(wc -l </shared/counts) % 2)) = 0 ]; do sleep 0.1; done
+echo $(($(cat count) + 1)) >count
+exit 7
+SCRIPT
+    submit_gang 2 'arguments = --mpi none sh rank' 'transfer_input_files = count, rank' 'max_retries = 1'
+    wait_for test -e "$SHARED/waits.0" -a -e "$SHARED/waits.1"
+    touch "$SHARED/vacated"
+    as_user condor_vacate_job "$JOB.0"
+    assert_equal "$(statuses) / $(xargs <"$SHARED/counts")" '7 7 / 0 0 1 1'
+}
+
+@test "a member that runs again because its results could not be sent home says so" {
+    touch locked
+    submit_gang 1 'arguments = --mpi none touch locked'
+    wait_event 012
+    as_user condor_release "$JOB"
+    assert_equal "$(statuses)" 125
+    assert_has "mpi.$JOB.0.err" '^htmpirun: the gang has ended, but HTCondor runs this member again'
+}
