@@ -25,6 +25,10 @@ char *gang_path(const struct strvec *env, const char *suffix);
  * of the user's, such as max_retries, runs it again. */
 int gang_count_ends(const struct strvec *env);
 
+/* Has gang_adopt_env() fail for the rest of this run. A wrapper script's next launcher would
+ * otherwise meet members that have started afresh. */
+void gang_mark_given_up(const struct strvec *env);
+
 /* The rest blocks. */
 
 /* While a member is tied, the schedd removes all others when it leaves the queue. A user's own rule

@@ -20,10 +20,10 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "condor/gang.h"
 #include "join/meeting.h"
@@ -411,8 +411,9 @@ static int go_back_to_queue(struct local *local, int status)
     }
     if (local->position.number == 0)
         local_announce(local, "the gang gives its slots back, and will start again");
-    if (local->slot.transfers_files && local->ends_job &&
-        file_is_same(".", job_env_sandbox(&local->env)))
+    gang_mark_given_up(&local->env);
+    const char *sandbox = job_env_sandbox(&local->env);
+    if (local->slot.transfers_files && sandbox && chdir(sandbox) == 0)
         outputs_withhold_all(&local->slot.outputs, local->start_time);
     return status;
 }

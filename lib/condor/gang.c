@@ -4,12 +4,15 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "condor/ad.h"
+#include "condor/job_env.h"
 #include "condor/outputs.h"
 #include "condor/transfer.h"
 
@@ -32,6 +35,12 @@ bool gang_is_asked_for(const struct strvec *env)
     AUTO_AD struct ad job = {0};
     read_job(&job, env);
     return ad_is_true(&job, "HtmpirunGang");
+}
+
+static char *given_up_path(const struct strvec *env)
+{
+    const char *sandbox = job_env_sandbox(env);
+    return sandbox ? xformat("%s/.htmpirun.given-up", sandbox) : NULL;
 }
 
 static int count_of(const struct ad *job, const char *name)
@@ -80,6 +89,10 @@ int gang_adopt_env(struct strvec *env, struct error *error)
                   "when_to_transfer_output = on_exit_or_evict";
     if (mistake)
         return error_set_status(error, STATUS_USAGE, "--gang %s", mistake);
+    AUTO_FREE char *given_up = given_up_path(env);
+    if (given_up && file_exists("%s", given_up))
+        return error_set(error, "the gang has given this run up, and starts again once this job "
+                                "has exited; have its script exit when htmpirun fails");
     if (has_lost_its_end(&job))
         return error_set(error,
                          "the gang has ended, but HTCondor runs this member again, so its files "
@@ -167,6 +180,14 @@ enum chirp_result gang_requeue(struct chirp *chirp, const struct gang_retry *ret
     for (size_t i = 0; i < LENGTH(policy) && result == CHIRP_OK; i++)
         result = wrap(chirp, policy[i].name, policy[i].start, policy[i].unset, error);
     return result;
+}
+
+/* The mark is a socket, which HTCondor does not send home. */
+void gang_mark_given_up(const struct strvec *env)
+{
+    AUTO_FREE char *path = given_up_path(env);
+    if (path)
+        (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
 }
 
 int gang_count_setbacks(struct chirp *chirp)

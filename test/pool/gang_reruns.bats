@@ -44,3 +44,21 @@ SCRIPT
     assert_equal "$(statuses)" 125
     assert_has "mpi.$JOB.0.err" '^htmpirun: the gang has ended, but HTCondor runs this member again'
 }
+
+@test "under a wrapper script, a run that was given up returns nothing and starts nothing more" {
+    as_user sh -c 'echo 0 >count'
+    cp "$HTMPIRUN" .
+    cat >wrapper <<'SCRIPT'
+#!/bin/sh
+./htmpirun --mpi none sh -c 'cat count >>/shared/first; echo changed >count; [ -e /shared/again ] ||
+    { touch /shared/sleeps.$HTMPI_RANK; sleep 600; }'
+./htmpirun --mpi none sh -c 'echo ran >>/shared/second'
+SCRIPT
+    chmod +x wrapper
+    submit_gang 2 'executable = wrapper' 'transfer_input_files = count, htmpirun'
+    wait_for test -e "$SHARED/sleeps.0" -a -e "$SHARED/sleeps.1"
+    touch "$SHARED/again"
+    signal_on ep2 TERM htmpirun
+    assert_equal "$(statuses)" '0 0'
+    assert_equal "$(cat "$SHARED"/{first,second} | xargs)" '0 0 0 0 ran ran'
+}
