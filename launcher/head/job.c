@@ -426,9 +426,10 @@ static void report_usage(struct job *job)
     step_queue_dismiss_visitors(job->steps);
     while (!step_queue_is_empty(job->steps) || files_are_moving(job->files))
         loop_step(job->local->loop, NEVER);
-    local_note_ending(job->local, ENDING_FINAL);
     job->is_ending |=
         job->outcome.status && job->outcome.status != job->local->slot.outputs.checkpoint_code;
+    if (job->is_ending)
+        local_note_ending(job->local, ENDING_FINAL);
     job_watch_report(job->watch, job->outcome.status);
     while (job_watch_is_reporting(job->watch))
         loop_step(job->local->loop, NEVER);
@@ -478,6 +479,7 @@ static void dismiss_in_turns(struct job *job)
 static void dismiss_nodes(struct job *job)
 {
     job->is_ending = true; /* a later signal does not change the outcome */
+    local_note_ending(job->local, ENDING_FINAL);
     if (job->outcome.text[0])
         local_announce(job->local, job->outcome.text);
     while (job_watch_is_sending(job->watch) &&

@@ -62,3 +62,20 @@ SCRIPT
     assert_equal "$(statuses)" '0 0'
     assert_equal "$(cat "$SHARED"/{first,second} | xargs)" '0 0 0 0 ran ran'
 }
+
+@test "an eviction while the results are collected starts the gang again" {
+    cat >steps <<'SCRIPT'
+htmpirun --mpi none sh -c 'echo done >result.$HTMPI_RANK'
+[ ! -e /shared/stopped ] || exit 0
+touch /shared/is-over
+until [ -e /shared/stopped ]; do sleep 0.1; done
+SCRIPT
+    submit_gang 2 'arguments = --script steps' 'transfer_input_files = steps'
+    wait_for test -e "$SHARED/is-over"
+    signal_on ep2 STOP htmpirun
+    touch "$SHARED/stopped"
+    wait_for eval '! on ep1 pgrep -u user -f "sh .*steps$"'
+    signal_on ep1 TERM htmpirun
+    signal_on ep2 CONT htmpirun
+    assert_equal "$(statuses) $(cat result.{0,1} | xargs)" '0 0 done done'
+}
