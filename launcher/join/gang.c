@@ -354,6 +354,19 @@ static int give_up(struct local *local, const struct invitation *invitation,
 
 /* Every member */
 
+/* A head that was killed has left its secret; one that still waits writes it again. The reason for
+ * a failure stays, for the members that have yet to start. */
+static void remove_secret(const struct board *board)
+{
+    AUTO_FREE char *tag = NULL;
+    struct notice notice = {0};
+    struct error ignored;
+    if (notice_fetch(board->chirp, board->invitation, &tag, &notice, &ignored) == CHIRP_OK &&
+        !notice.error.status)
+        chirp_remove_file(board->chirp, board->invitation, &ignored);
+    invitation_release(&notice.invitation);
+}
+
 /* An eviction is nobody's fault, and so no setback. */
 static int requeue(void *data, struct wire *answer, struct error *error)
 {
@@ -374,9 +387,10 @@ static int requeue(void *data, struct wire *answer, struct error *error)
         const bool is_held = pause.end == UNTIL_RELEASE;
         retry = (struct gang_retry){pause.setbacks, is_held ? 0 : (time_t)pause.end,
                                     is_held ? reason : NULL};
-        chirp_remove_file(board.chirp, board.invitation, error);
     }
-    return gang_requeue(board.chirp, &retry, error) == CHIRP_OK ? 0 : -1;
+    const enum chirp_result result = gang_requeue(board.chirp, &retry, error);
+    remove_secret(&board);
+    return result == CHIRP_OK ? 0 : -1;
 }
 
 static bool is_writable(const struct board *board, struct error *error)

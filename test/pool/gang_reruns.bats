@@ -79,3 +79,11 @@ SCRIPT
     signal_on ep2 CONT htmpirun
     assert_equal "$(statuses) $(cat result.{0,1} | xargs)" '0 0 done done'
 }
+
+@test "if node 0's launcher is killed while it waits, all are removed and the secret is gone" {
+    submit_gang 3 'arguments = --mpi none true' 'hold = $INT(is_last)' 'is_last = $(Process) == 2'
+    wait_for eval 'on ep2 ss -Htn dst 10.77.0.2 | grep -q ESTAB'
+    signal_on ep1 KILL htmpirun
+    wait_for has_left_queue "$JOB"
+    assert_equal "$(find . -name '.htmpirun.*.invitation')" ''
+}
