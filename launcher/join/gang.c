@@ -139,7 +139,7 @@ static int check_pause(const struct board *board, int own_setbacks, struct error
 {
     return is_binding(fetch_pause(board), own_setbacks)
                ? error_set_status(error, STATUS_INCOMPLETE,
-                                  "another member has waited in vain for the whole gang")
+                                  "another member has found the gang incomplete, so it pauses")
                : 0;
 }
 
@@ -424,7 +424,8 @@ static int go_back_to_queue(struct local *local, int status)
         return status ? status : STATUS_LAUNCHER;
     }
     if (local->position.number == 0)
-        local_announce(local, "the gang gives its slots back, and will start again");
+        local_announce(
+            local, "the gang gives its slots back, and starts again unless it is held or removed");
     gang_mark_given_up(&local->env);
     const char *sandbox = job_env_sandbox(&local->env);
     if (local->slot.transfers_files && sandbox && chdir(sandbox) == 0)
