@@ -1,4 +1,5 @@
-/* HTCondor's settings for Open MPI, which condor_config_val fetches while the meeting goes on. */
+/* HTCondor's settings for Open MPI and for ports, which condor_config_val fetches while the meeting
+ * goes on. */
 #ifndef CONDOR_KNOBS_H
 #define CONDOR_KNOBS_H
 
@@ -20,6 +21,10 @@ struct knobs {
 void knobs_fetch(struct knobs *knobs, struct loop *loop, const struct strvec *env,
                  void (*done)(void *data), void *data);
 bool knobs_are_ready(const struct knobs *knobs);
+
+/* Finds the ports on which the site lets HTCondor listen, without those that only root may use. */
+bool knobs_find_ports(const struct knobs *knobs, const struct strvec *env, int *first, int *last);
+
 void knobs_release(struct knobs *knobs);
 
 #endif

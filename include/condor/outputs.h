@@ -29,6 +29,10 @@ struct outputs {
     int checkpoint_code; /* checkpoint_exit_code, or 0 */
     int earlier_count;   /* of the files that the job's earlier runs have sent */
     char *command;
+
+    /* After `condor_submit -spool`: "ATTRIBUTE=EXPRESSION" that node 0 must set, or else
+     * condor_transfer_data fails on a $(Node) in the names of the standard streams. */
+    struct strvec spool_repairs;
 };
 
 void outputs_read(struct outputs *outputs, const struct ad *job);

@@ -12,6 +12,16 @@ struct channel *dial(struct loop *loop, const struct strvec *addresses, int port
                      const struct secret *secret, double seconds, const bool *cancelled,
                      struct error *error);
 
+struct dial_limits {
+    double connect_seconds; /* until some host has taken the call, as no firewall does */
+    double seconds;         /* in all */
+};
+
+/* The same, but it can give up on a firewall sooner than on a busy listener. */
+struct channel *dial_within(struct loop *loop, const struct strvec *addresses, int port,
+                            const struct secret *secret, struct dial_limits limits,
+                            const bool *cancelled, struct error *error);
+
 /* The same for one local socket. */
 struct channel *dial_local(struct loop *loop, const char *address, const struct secret *secret,
                            struct error *error);

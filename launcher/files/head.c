@@ -268,7 +268,8 @@ static void move(struct files_head *files, bool collects)
         return;
     struct error error = {0};
     int port = 0;
-    files->listener = socket_listen_tcp(files->local->options->ports, &port, &error);
+    files->listener =
+        socket_listen_tcp(local_ports(files->local, files->local->options), &port, &error);
     note_failure(files, &error, &files->local->identity);
     if (files->listener < 0)
         return;

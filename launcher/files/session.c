@@ -160,9 +160,11 @@ static int serve(const struct follower *follower, struct wire *order, struct err
     wire_bool(order, &is_local);
     if (is_local)
         strvec_push_owned(&source.addresses, random_name("@htmpirun/files-"));
-    const int fd = is_local ? socket_listen_local(source.addresses.items[0], &ignored)
-                            : socket_listen_tcp(follower->session->folder->local->options->ports,
-                                                &source.port, &ignored);
+    const int fd = is_local
+                       ? socket_listen_local(source.addresses.items[0], &ignored)
+                       : socket_listen_tcp(local_ports(follower->session->folder->local,
+                                                       follower->session->folder->local->options),
+                                           &source.port, &ignored);
     AUTO_WIRE struct wire body = {0};
     source_wire(&body, &source);
     const int result = stream_send(follower->head, SESSION_SERVE, &body, error);

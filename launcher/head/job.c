@@ -264,8 +264,12 @@ static int call_others(struct job *job, struct error *error)
                          "no interface here is in --network %s; give an interface's name or "
                          "a subnet such as 10.1.0.0/16",
                          options->network);
-    job->network_listener =
-        listen_on(job, socket_listen_tcp(options->ports, &job->invitation.port, error));
+    if (job->local->in_job && options->ports.first == 0)
+        (void)local_await_knobs(job->local);
+    if (job->is_ending)
+        return 0;
+    job->network_listener = listen_on(
+        job, socket_listen_tcp(local_ports(job->local, options), &job->invitation.port, error));
     return job->network_listener ? job->join.method->invite(&job->join, &job->invitation, error)
                                  : -1;
 }
@@ -300,7 +304,7 @@ static void log_wait(void *data)
 {
     const struct job *job = data;
     AUTO_FREE char *names = nodes_name(job->nodes, is_late, &(bool){true});
-    AUTO_FREE char *line = xformat("waiting for %s to transfer files or set up", names);
+    AUTO_FREE char *line = xformat("waiting for %s to transfer files, connect or set up", names);
     local_log(job->local, line);
 }
 
@@ -310,9 +314,16 @@ static void explain_absence(struct job *job)
     AUTO_FREE char *names = nodes_name(job->nodes, is_late, &all_joined);
     struct error error;
     local_note_ending(job->local, all_joined ? ENDING_FINAL : ENDING_INCOMPLETE);
-    error_set(&error, "%s did not %s within %d s; raise --start-timeout if %s", names,
-              all_joined ? "finish --setup" : "arrive", job->local->options->start_timeout,
-              all_joined ? "it takes longer" : "files take longer to transfer");
+    const int seconds = job->local->options->start_timeout;
+    if (all_joined)
+        error_set(&error,
+                  "%s did not finish --setup within %d s; raise --start-timeout if it takes longer",
+                  names, seconds);
+    else
+        error_set(&error,
+                  "%s did not arrive within %d s; raise --start-timeout if files take longer to "
+                  "transfer, or give --port-range if a firewall shuts port %d",
+                  names, seconds, job->invitation.port);
     fail(job, -1, &error);
 }
 

@@ -665,6 +665,7 @@ struct step *step_start(const struct step_request *request)
         options_add_words(&step->options, &request->order->options, &error) < 0 ||
         create_watch(step, &error) < 0)
         fail(step, -1, &error);
+    step->launch.ports = local_ports(local, &step->options);
     wake(step);
     return step;
 }

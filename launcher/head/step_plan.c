@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/suggest.h"
 #include "mpi/runtime.h"
+#include "net/network.h"
 
 static const char LOOPBACK[] = "127.0.0.1";
 
@@ -301,6 +302,15 @@ static struct host_sharing find_sharing(const struct step_plan *plan, size_t fir
     return sharing;
 }
 
+/* For hosts that are containers on the head's machine. Open MPI does not use the loopback between
+ * hosts. */
+static void add_machine_address(const struct step_plan *plan, struct strvec *addresses)
+{
+    AUTO_STRVEC struct strvec offered = {0};
+    network_offer(&offered, plan->step->options->network);
+    strvec_push(addresses, offered.count > 0 ? strrchr(offered.items[0], '=') + 1 : LOOPBACK);
+}
+
 /* Those by which the host has joined. The head's own host called nobody, but was called. */
 static void list_addresses(const struct step_plan *plan, struct plan_host *host)
 {
@@ -311,6 +321,9 @@ static void list_addresses(const struct step_plan *plan, struct plan_host *host)
     for (size_t i = 0; !own && !leader->is_simulated && i < plan->step->node_count; i++)
         if (plan->peers[i]->arrival)
             strvec_push_unique(&host->addresses, plan->peers[i]->arrival);
+    if (host->addresses.count == 0 && !leader->is_simulated &&
+        !plan->peers[plan->step->node_count - 1]->is_simulated)
+        add_machine_address(plan, &host->addresses);
 }
 
 /* Pushes `exports` with node 0's values where they have none. */

@@ -138,6 +138,9 @@ static int open_meeting(struct join *join, struct error *error)
     (void)error;
     *meeting = (struct meeting){join->local, join, clock_now()};
     join->node_count = (size_t)join->local->position.node_count;
+    const struct strvec *repairs = &join->local->slot.outputs.spool_repairs;
+    for (size_t i = 0; i < repairs->count; i++)
+        local_set_attribute(join->local, repairs->items[i]);
     if (join->local->slot.moved_from)
         local_log(join->local, "this site runs htmpirun in place of openmpiscript; to opt out, "
                                "submit with MY.KeepOpenmpiscript = true");

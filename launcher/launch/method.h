@@ -27,6 +27,7 @@ struct launch_step {
     const struct launch_node *nodes; /* in the order of their ranks */
     size_t node_count;
     const struct failures *failures;
+    struct port_range ports; /* as local_ports() gives them */
 
     /* `node` is NULL for all of them. */
     void (*send)(void *data, const struct launch_node *node, int type, const struct wire *body);

@@ -38,7 +38,7 @@ void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool 
         .agent = step->local->workspace.self,
         .interface = node->interface,
         .folder = node->folder,
-        .ports = step->options.ports,
+        .ports = local_ports(step->local, &step->options),
         .shares_cpus = assignment->plan.shares_cpus,
         .in_containers = assignment->sharing.has_containers,
         .mixed_users = !assignment->sharing.one_user,

@@ -55,7 +55,7 @@ static void *create_on_head(const struct launch_step *step, struct error *error)
 {
     struct plain_head head = {step, .port_claim = -1};
     if (!step->options->dry_run &&
-        (head.port_claim = claim_port(step->options->ports, &head.group.master_port, error)) < 0)
+        (head.port_claim = claim_port(step->ports, &head.group.master_port, error)) < 0)
         return NULL;
     for (size_t i = 0; i < step->node_count; i++)
         head.group.node_count += step->nodes[i].rank_count > 0;

@@ -1,4 +1,4 @@
-/* Nodes are on one host if their boot id, network namespace and host name are equal. */
+/* Nodes are on one host if their boot id, network namespace, host name and container are equal. */
 #include "local/identity.h"
 
 #include <stdlib.h>
@@ -35,16 +35,28 @@ static char *user_name(void)
     return xstrdup(id);
 }
 
+/* Slots that HTCondor has put in containers of Apptainer's cannot share memory. If they passed for
+ * one host, Open MPI would have to do without it even inside a slot. */
+static char *container_identity(void)
+{
+    if (access("/.singularity.d", F_OK) < 0)
+        return xstrdup("");
+    AUTO_FREE char *pids = file_identity("/proc/self/ns/pid");
+    AUTO_FREE char *users = file_identity("/proc/self/ns/user");
+    return xformat(" %s %s", pids, users);
+}
+
 void identity_of_self(struct identity *identity, int number, const struct workspace *workspace)
 {
     struct utsname system;
     uname(&system);
     AUTO_FREE char *boot = file_read_line("/proc/sys/kernel/random/boot_id");
     AUTO_FREE char *network = file_identity("/proc/self/ns/net");
+    AUTO_FREE char *container = container_identity();
     char *directory = getcwd(NULL, 0);
     *identity = (struct identity){
         .number = number,
-        .host_id = xformat("%s %s %s", boot ? boot : "", network, system.nodename),
+        .host_id = xformat("%s %s %s%s", boot ? boot : "", network, system.nodename, container),
         .host_name = xstrdup(system.nodename),
         .user = user_name(),
         .directory = directory ? directory : xstrdup("."),

@@ -20,6 +20,7 @@ struct local_private {
     struct joblog *joblog; /* or NULL */
     struct topology *topology;
     bool knows_ending;
+    bool has_others; /* the job has other nodes, or may have */
     void (*on_setup)(void *data);
     void *setup_data;
     void (*on_signal)(void *data, struct signal_notice notice);
@@ -50,9 +51,7 @@ static void check_setup(void *data)
 static bool needs_knobs(const struct local *local)
 {
     const struct options *options = local->options;
-    const bool is_alone = local->position.node_count <= 1 && local->position.number == 0 &&
-                          !options->contact_file && !job_env_contact_file(&local->env);
-    return !is_alone ||
+    return local->private->has_others ||
            !(options->mpi_prefix || (options->mpi == MPI_KIND_NONE && !options->script));
 }
 
@@ -60,6 +59,8 @@ static void start_setup(struct local *local)
 {
     const char *path = env_get(&local->env, "PATH");
     local->path_before_setup = xstrdup(path ? path : "");
+    local->private->has_others = local->position.node_count > 1 || local->position.number > 0 ||
+                                 local->options->contact_file || job_env_contact_file(&local->env);
     if (needs_knobs(local))
         knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
     const struct setup_request request = {local->options->setup, local->workspace.self,
@@ -249,6 +250,15 @@ const struct strvec *local_await_knobs(struct local *local)
     return &local->knobs.values;
 }
 
+struct port_range local_ports(const struct local *local, const struct options *options)
+{
+    struct port_range site = {0};
+    return options->ports.first == 0 && local->in_job && local->private->has_others &&
+                   knobs_find_ports(&local->knobs, &local->env, &site.first, &site.last)
+               ? site
+               : options->ports;
+}
+
 const struct topology *local_topology(struct local *local, struct error *error)
 {
     if (!local->private->topology)
@@ -267,6 +277,12 @@ void local_log(const struct local *local, const char *text)
 {
     if (local->private->joblog)
         joblog_write(local->private->joblog, text);
+}
+
+void local_set_attribute(const struct local *local, const char *assignment)
+{
+    if (local->private->joblog)
+        joblog_set(local->private->joblog, assignment);
 }
 
 void local_announce(const struct local *local, const char *text)

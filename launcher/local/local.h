@@ -74,6 +74,10 @@ const struct strvec *local_await_knobs(struct local *local);
  * and does not clear /dev/shm after a job. */
 void local_take_batch_slots(struct local *local, int slots);
 
+/* Where to listen: in --port-range, or else in the range that the site's firewall has open for
+ * HTCondor, once the knobs are known. */
+struct port_range local_ports(const struct local *local, const struct options *options);
+
 /* Whether the job may set attributes, and write files on the access point. */
 bool local_has_chirp(const struct local *local);
 
@@ -84,5 +88,8 @@ const struct topology *local_topology(struct local *local, struct error *error);
 void local_say(const struct local *local, const char *text);
 void local_log(const struct local *local, const char *text);
 void local_announce(const struct local *local, const char *text);
+
+/* Sets "ATTRIBUTE=EXPRESSION" in a parallel job's ad, in the background. */
+void local_set_attribute(const struct local *local, const char *assignment);
 
 #endif

@@ -241,8 +241,11 @@ static struct channel *call_head(struct local *local, const struct invitation *i
     AUTO_STRVEC struct strvec addresses = {0};
     strvec_push(&addresses, invitation->socket);
     network_choose(&addresses, &invitation->addresses, excluded_networks(local));
-    struct channel *channel = dial(local->loop, &addresses, invitation->port, &invitation->secret,
-                                   local->options->peer_timeout, &local->interrupted, error);
+    /* The head must hear of a failure before its own wait ends, or it can only guess the cause. */
+    const struct dial_limits limits = {local->options->start_timeout / 2.0,
+                                       local->options->peer_timeout};
+    struct channel *channel = dial_within(local->loop, &addresses, invitation->port,
+                                          &invitation->secret, limits, &local->interrupted, error);
     if (!channel)
         error_set(error,
                   "cannot reach node 0 on port %d (%s); choose a network that all hosts share with "

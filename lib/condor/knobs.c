@@ -3,6 +3,7 @@
 
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -13,6 +14,8 @@
 
 /* It usually takes milliseconds, but minutes where the host's own name does not resolve. */
 enum { QUERY_SECONDS = 5 };
+
+enum { FIRST_UNPRIVILEGED_PORT = 1024 };
 
 static void stop_query(struct knobs *knobs)
 {
@@ -60,8 +63,14 @@ void knobs_fetch(struct knobs *knobs, struct loop *loop, const struct strvec *en
         .data = data,
     };
     AUTO_STRVEC struct strvec argv = {0};
-    strvec_pushl(&argv, program, "-dump", "-expand", "^OPENMPI_|^LIBEXEC$", NULL);
-    struct child child = {CHILD_INIT, .argv = &argv, .env = env};
+    strvec_pushl(&argv, program, "-dump", "-expand",
+                 "^OPENMPI_|^LIBEXEC$|^(IN_|OUT_)?(LOW|HIGH)PORT$", NULL);
+    /* The starter's variables have the range for outgoing calls, and would hide the site's knobs.
+     */
+    AUTO_STRVEC struct strvec query_env = {0};
+    strvec_extend(&query_env, env);
+    env_remove_matching(&query_env, "_CONDOR_LOWPORT|_CONDOR_HIGHPORT");
+    struct child child = {CHILD_INIT, .argv = &argv, .env = &query_env};
     child.streams[STDOUT_FILENO] = knobs->output;
     if (process_start(&knobs->query, &child, &(struct error){0}) == 0)
         timer_start(&knobs->limit, QUERY_SECONDS);
@@ -70,6 +79,33 @@ void knobs_fetch(struct knobs *knobs, struct loop *loop, const struct strvec *en
 bool knobs_are_ready(const struct knobs *knobs)
 {
     return !process_is_running(&knobs->query);
+}
+
+/* A knob's name is printed as the site has spelled it. */
+static const char *find_value(const struct strvec *values, const char *prefix, const char *name)
+{
+    AUTO_FREE char *start = xformat("%s%s=", prefix, name);
+    for (size_t i = 0; i < values->count; i++)
+        if (strncasecmp(values->items[i], start, strlen(start)) == 0)
+            return values->items[i] + strlen(start);
+    return NULL;
+}
+
+static bool read_ports(const struct strvec *values, const char *prefix, int *first, int *last)
+{
+    return text_to_int(find_value(values, prefix, "LOWPORT"), 1, UINT16_MAX, first) &&
+           text_to_int(find_value(values, prefix, "HIGHPORT"), *first, UINT16_MAX, last);
+}
+
+/* The starter's variables serve where a knob is an expression, or a container has no HTCondor. */
+bool knobs_find_ports(const struct knobs *knobs, const struct strvec *env, int *first, int *last)
+{
+    const struct strvec *values = &knobs->values;
+    if (!read_ports(values, "IN_", first, last) && !read_ports(values, "", first, last) &&
+        (find_value(values, "OUT_", "LOWPORT") || !read_ports(env, "_CONDOR_", first, last)))
+        return false;
+    *first = MAX(*first, FIRST_UNPRIVILEGED_PORT);
+    return *first <= *last;
 }
 
 void knobs_release(struct knobs *knobs)

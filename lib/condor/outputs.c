@@ -65,6 +65,19 @@ static void read_stream(struct outputs *outputs, const struct ad *job, const cha
     strvec_push_unique(&outputs->streams, pair);
 }
 
+/* condor_transfer_data asks for the name as the queue has it, with $(Node) unreplaced, so the queue
+ * gets node 0's. Should the job run again, the other nodes must not write to that file. A name
+ * without a 0 has had no $(Node). Seen in 23.9. */
+static void plan_spool_repair(struct outputs *outputs, const struct ad *job, const char *stream)
+{
+    AUTO_FREE char *original = xformat("Original%s", stream);
+    const char *attribute = ad_find(job, original) ? original : stream;
+    AUTO_FREE char *name = ad_string(job, attribute);
+    if (ad_find(job, "SUBMIT_Iwd") && name && strchr(name, '0'))
+        strvec_pushf(&outputs->spool_repairs, "%s=(Node ?: 0) == 0 ? %s : \"/dev/null\"", stream,
+                     ad_find(job, attribute)->expression);
+}
+
 void outputs_read(struct outputs *outputs, const struct ad *job)
 {
     AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
@@ -74,6 +87,8 @@ void outputs_read(struct outputs *outputs, const struct ad *job)
     read_remaps(outputs, job);
     read_stream(outputs, job, "Out");
     read_stream(outputs, job, "Err");
+    plan_spool_repair(outputs, job, "Out");
+    plan_spool_repair(outputs, job, "Err");
     outputs->destination =
         ad_string(job, ad_find(job, "OutputDestination") ? "OutputDestination" : "OrigIwd");
     outputs->waits_for_all = text_equal(policy, "WAIT_FOR_ALL");
@@ -100,6 +115,7 @@ void outputs_release(struct outputs *outputs)
     free(outputs->destination);
     strvec_release(&outputs->streams);
     free(outputs->command);
+    strvec_release(&outputs->spool_repairs);
     *outputs = (struct outputs){0};
 }
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -93,9 +94,20 @@ static void explain(const struct attempt *attempts, size_t count, struct error *
     error_set(error, "%s", strbuf_text(&text));
 }
 
-struct channel *dial(struct loop *loop, const struct strvec *addresses, int port,
-                     const struct secret *secret, double seconds, const bool *cancelled,
-                     struct error *error)
+static bool has_connection(const struct attempt *attempts, size_t count)
+{
+    struct sockaddr_storage peer;
+    for (size_t i = 0; i < count; i++)
+        if (attempts[i].channel &&
+            getpeername(channel_socket(attempts[i].channel), (struct sockaddr *)&peer,
+                        &(socklen_t){sizeof peer}) == 0)
+            return true;
+    return false;
+}
+
+struct channel *dial_within(struct loop *loop, const struct strvec *addresses, int port,
+                            const struct secret *secret, struct dial_limits limits,
+                            const bool *cancelled, struct error *error)
 {
     const double now = clock_now();
     const size_t count = addresses->count;
@@ -105,13 +117,25 @@ struct channel *dial(struct loop *loop, const struct strvec *addresses, int port
                                        .due = now + HEAD_START_SECONDS * (double)i};
 
     const struct attempt *winner =
-        race(attempts, count, loop, port, secret, now + seconds, cancelled);
+        race(attempts, count, loop, port, secret,
+             now + fmin(limits.connect_seconds, limits.seconds), cancelled);
+    if (!winner && !*cancelled && limits.connect_seconds < limits.seconds &&
+        has_connection(attempts, count))
+        winner = race(attempts, count, loop, port, secret, now + limits.seconds, cancelled);
     for (size_t i = 0; i < count; i++)
         if (&attempts[i] != winner)
             channel_destroy(attempts[i].channel);
     if (!winner)
         explain(attempts, count, error);
     return winner ? winner->channel : NULL;
+}
+
+struct channel *dial(struct loop *loop, const struct strvec *addresses, int port,
+                     const struct secret *secret, double seconds, const bool *cancelled,
+                     struct error *error)
+{
+    return dial_within(loop, addresses, port, secret, (struct dial_limits){seconds, seconds},
+                       cancelled, error);
 }
 
 struct channel *dial_local(struct loop *loop, const char *address, const struct secret *secret,

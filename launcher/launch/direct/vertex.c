@@ -172,7 +172,8 @@ void vertex_start(struct vertex *vertex)
     if (!awaits_callers(vertex))
         return;
     int port = 0;
-    const int fd = socket_listen_tcp(step->options.ports, &port, &(struct error){0});
+    const int fd =
+        socket_listen_tcp(local_ports(step->local, &step->options), &port, &(struct error){0});
     if (fd >= 0)
         vertex->listener =
             listener_create(step->local->loop, fd, step->secret, greet_remote, vertex);
