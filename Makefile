@@ -1,7 +1,7 @@
 # make                 build/htmpirun; runs ./configure first where that has not been done
 # make install         honours prefix and DESTDIR; `make uninstall` undoes it
 # make check           the tests that need no root: unit and system
-# make check-SUITE     one suite: unit, system, fuzz, guest, pool, compat or apps (see test/run)
+# make check-SUITE     one suite: unit, system, fuzz, guest, pool, compat, apps or slow (see test/run)
 # make check-gpu       the tests that need an NVIDIA GPU, from the bundle (see docs/acceptance.md)
 # make gpu-bundle      packs that bundle, with an MPI from conda-forge, under build/
 # make bench, soak     measurements and the endurance test, on the test pool
@@ -128,8 +128,8 @@ check: all unit-tests mpi-programs
 
 check-unit: unit-tests
 check-fuzz: fuzzers
-check-system check-guest check-pool check-compat check-apps: all mpi-programs
-check-unit check-system check-fuzz check-guest check-pool check-compat check-apps: check-%:
+check-system check-guest check-pool check-compat check-apps check-slow: all mpi-programs
+check-unit check-system check-fuzz check-guest check-pool check-compat check-apps check-slow: check-%:
 	test/run $*
 
 GPU_BUNDLE = $(BUILD)/htmpirun-gpu.tar.gz
@@ -185,10 +185,10 @@ format:
 	@clang-format -i $(C_FILES)
 
 # Installing. Site files get the real paths, and wait in pkgdatadir until someone links them.
-# A submit template cannot include a file, so it gets a copy of the include's lines.
 
 pkgdatadir = $(datadir)/htmpirun
 completiondir = $(datadir)/bash-completion/completions
+SITE_FILES = htmpirun.conf htmpirun.sub htmpirun-execute.conf gang.sub
 MANUAL = README.md $(filter-out %.1,$(wildcard docs/*.*)) $(shell find examples -type f)
 
 install: all
@@ -196,10 +196,10 @@ install: all
 	install -D -m 644 docs/htmpirun.1 '$(DESTDIR)$(mandir)/man1/htmpirun.1'
 	install -D -m 644 packaging/htmpirun.bash '$(DESTDIR)$(completiondir)/htmpirun'
 	install -D -m 644 packaging/htmpirun.cpf '$(DESTDIR)$(pkgdatadir)/htmpirun.cpf'
-	for file in htmpirun.conf htmpirun.sub gang.sub; do \
-	    sed "s|^@submit_defaults@|sed -n 's/^[A-Za-z]/    \&/p' packaging/htmpirun.sub.in|e; \
-	        s|@bindir@|$(bindir)|g; s|@pkgdatadir@|$(pkgdatadir)|g" packaging/$$file.in | \
-	        install -D -m 644 /dev/stdin '$(DESTDIR)$(pkgdatadir)'/$$file || exit; \
+	install -D packaging/self-test '$(DESTDIR)$(pkgdatadir)/self-test'
+	for file in $(SITE_FILES); do \
+	    text=$$(packaging/expand $$file '$(VERSION)' '$(bindir)' '$(pkgdatadir)') && \
+	        printf '%s\n' "$$text" | install -m 644 /dev/stdin '$(DESTDIR)$(pkgdatadir)'/$$file || exit; \
 	done
 	@for file in $(MANUAL); do \
 	    [ -x $$file ] && mode=755 || mode=644; \
@@ -208,9 +208,8 @@ install: all
 
 uninstall:
 	rm -f '$(DESTDIR)$(bindir)/htmpirun' '$(DESTDIR)$(mandir)/man1/htmpirun.1' \
-	    '$(DESTDIR)$(completiondir)/htmpirun' '$(DESTDIR)$(pkgdatadir)'/htmpirun.conf \
-	    '$(DESTDIR)$(pkgdatadir)'/htmpirun.sub '$(DESTDIR)$(pkgdatadir)'/htmpirun.cpf \
-	    '$(DESTDIR)$(pkgdatadir)'/gang.sub
+	    '$(DESTDIR)$(completiondir)/htmpirun' \
+	    $(addprefix '$(DESTDIR)$(pkgdatadir)'/,$(SITE_FILES) htmpirun.cpf self-test)
 	@rm -f $(addprefix '$(DESTDIR)$(docdir)'/,$(MANUAL))
 	@for folder in '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(docdir)'; do \
 	    [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \
@@ -255,6 +254,6 @@ distclean: clean
 
 .PHONY: FORCE all unit-tests benchmarks mpi-programs fuzzers check check-unit \
     check-system check-fuzz check-guest check-pool check-compat check-apps check-gpu gpu-bundle \
-    bench soak lint lint-layers lint-format lint-tidy \
+    check-slow bench soak lint lint-layers lint-format lint-tidy \
     lint-shell lint-python format install uninstall dist distcheck deb rpm portable \
     clean distclean

@@ -11,7 +11,7 @@ setup_file() {
 }
 
 link_configuration() {
-    on ap sh -ec "$(grep '^ln -s' "$TOP/docs/site.md")"
+    on ap sh -ec "$(grep '^ln -s.*/htmpirun.conf' "$TOP/docs/site.md")"
     defer on ap rm /etc/condor/config.d/50-htmpirun.conf
     pool_reconfig ap
 }
@@ -73,6 +73,44 @@ assert_left_alone() { # NAME LINE...
     assert_has <(echo "$output") 'say how many nodes'
 }
 
+@test "the template gives the job an event log of its own, unless it has one" {
+    link_configuration
+    printf '%s\n' 'use template : MPI(2, 2)' 'hold = true' queue >job.sub
+    JOB=$(as_user condor_submit -terse job.sub | cut -d. -f1)
+    assert_has "mpi.$JOB.log" '^000 '
+    as_user condor_submit 'log = mine' job.sub
+    assert_has mine '^000 '
+}
+
+@test "the output of a spooled job comes back, with the include and with the template" {
+    local first
+    link_configuration
+    for first in 'include : /usr/share/htmpirun/htmpirun.sub' 'use template : MPI(2)'; do
+        printf '%s\n' "$first" 'machine_count = 2' 'arguments = --mpi none printenv HTMPI_RANK' \
+            queue >job.sub
+        submit_file job.sub -spool
+        wait_for seldom has_completed
+        as_user condor_transfer_data "$JOB"
+        assert_equal "$(sort "mpi.$JOB.0.out" | xargs)" '0 1'
+        assert_empty "mpi.$JOB.0.err"
+    done
+}
+
+@test "container_image makes a container job for the dedicated scheduler, wherever its line is" {
+    local include='include : /usr/share/htmpirun/htmpirun.sub' image='container_image = a.sif' lines
+    link_configuration
+    touch a.sif
+    for lines in "$image|$include" "$include|$image" "use template : MPI(2)|$image"; do
+        tr '|' '\n' <<<"$lines|machine_count = 2|hold = true|queue" >job.sub
+        submit_file job.sub 2>warnings
+        assert_empty warnings
+        assert_equal "$(job_attribute 'WantContainer && WantParallelScheduling && MaxHosts == 2 &&
+            ContainerImage == "a.sif" && TransferExecutable =!= false')" true
+    done
+    run ! submit_file job.sub -append 'universe = parallel'
+    assert_has <(echo "$output") 'container_image does not work with universe = parallel'
+}
+
 @test "an openmpiscript job is moved, sees all its GPUs, and is told how to opt out" {
     link_configuration
     submit_script openmpiscript 'machine_count = 2' 'request_cpus = 2' 'request_gpus = 2'
@@ -120,6 +158,18 @@ has_completed() {
     assert_left_alone openmpiscript 'arguments = --mca plm_rsh_agent rsh probe'
     assert_left_alone openmpiscript 'arguments = -n 2 --map-by dist probe'
     assert_left_alone openmpiscript "arguments = \"'-np' 2 '--xterm' 1 probe\""
+}
+
+@test "a copy of openmpiscript that is left alone gets a warning that says why" {
+    link_configuration
+    assert_left_alone openmpiscript.sh
+    assert_has <(xargs <warnings) 'not named openmpiscript.*executable = /usr/bin/htmpirun'
+    assert_left_alone openmpiscript 'arguments = --xterm 1 probe'
+    assert_has <(xargs <warnings) 'its options for mpirun'
+    assert_left_alone openmpiscript.sh 'MY.KeepOpenmpiscript = true'
+    assert_empty warnings
+    assert_left_alone solver.sh
+    assert_empty warnings
 }
 
 @test "a job that begins with known options of mpirun is moved, and they keep their meaning" {
