@@ -2,6 +2,7 @@
 #include "net/dial.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -31,7 +32,7 @@ static void attempt_fail(struct attempt *attempt, const char *why, bool may_pass
     attempt->channel = NULL;
     attempt->why = why;
     attempt->due = may_pass && attempt->calls < MAX_CALLS
-                       ? clock_now() + REDIAL_SECONDS * (1 << (attempt->calls - 1))
+                       ? clock_now() + ldexp(REDIAL_SECONDS, attempt->calls - 1)
                        : NEVER;
 }
 

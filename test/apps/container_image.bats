@@ -32,6 +32,7 @@ build_image() { # MPI PATH...
         touch image/etc/passwd image/etc/group image/etc/hosts
         apptainer --quiet build --mksquashfs-args -no-compression image.sif image' - "${@:2}"
     rm -r probe exchange image
+    # shellcheck disable=SC2034 # the programs that `submit` transfers
     PROGRAM_NAMES=()
 }
 

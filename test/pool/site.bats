@@ -76,8 +76,7 @@ assert_left_alone() { # NAME LINE...
 @test "the template gives the job an event log of its own, unless it has one" {
     link_configuration
     printf '%s\n' 'use template : MPI(2, 2)' 'hold = true' queue >job.sub
-    JOB=$(as_user condor_submit -terse job.sub | cut -d. -f1)
-    assert_has "mpi.$JOB.log" '^000 '
+    assert_has "mpi.$(as_user condor_submit -terse job.sub | cut -d. -f1).log" '^000 '
     as_user condor_submit 'log = mine' job.sub
     assert_has mine '^000 '
 }
