@@ -17,7 +17,7 @@ link_configuration() {
 }
 
 submit_from_manual() { # FIRST-WORD-OF-THE-EXAMPLE
-    sed -n "/^$1 /,/^queue/p" "$TOP/docs/site.md" >job.sub
+    sed -n "/^$1 /,/^queue/{p;/^queue/q}" "$TOP/docs/site.md" >job.sub
     cp probe a.out
     submit_file job.sub -append 'transfer_input_files = a.out'
     assert_equal "$(job_attribute ParallelShutdownPolicy)" WAIT_FOR_ALL
