@@ -15,6 +15,8 @@ setup_file() {
     pool_config execute 'SINGULARITY = /usr/bin/apptainer' 'HasSIF = true' \
         'STARTD_ATTRS = $(STARTD_ATTRS) HasSIF'
     pool_config access 'include : /usr/share/htmpirun/htmpirun.conf'
+    # A container job leaves a claim behind, and the next job would lose one slot as it gets another.
+    pool_config access 'UNUSED_CLAIM_TIMEOUT = 30'
     pool_start
 }
 
