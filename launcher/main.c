@@ -37,7 +37,7 @@ static int run_head(struct local *local)
     struct node *node = NULL;
     struct error error = {0};
     const struct invitation *invitation = job_invite(job);
-    if (invitation && !(node = node_join(local, invitation, &error)))
+    if (invitation && !(node = node_join(local, invitation, 0, &error)))
         job_fail(job, &error);
     int status = job_run(job);
     AUTO_CLOSE int connection = node_destroy(node);
@@ -55,7 +55,7 @@ static int run_node(struct local *local, const struct join_method *way,
     struct error error = {0};
     struct node *node = NULL;
     if (!way || way->await_invitation(local, invitation, &error) == 0)
-        node = node_join(local, invitation, &error);
+        node = node_join(local, invitation, way ? way->connect_seconds : 0, &error);
     if (node) {
         node_serve(node, &error);
     } else if (local->interrupted) {

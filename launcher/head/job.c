@@ -300,11 +300,17 @@ static bool is_late(const struct peer *peer, const void *all_joined)
     return *(const bool *)all_joined ? !peer->is_set_up : !peer->has_joined;
 }
 
+static const char *first_hurdle(const struct job *job)
+{
+    return job->join.method->first_hurdle ? job->join.method->first_hurdle : "transfer files";
+}
+
 static void log_wait(void *data)
 {
     const struct job *job = data;
     AUTO_FREE char *names = nodes_name(job->nodes, is_late, &(bool){true});
-    AUTO_FREE char *line = xformat("waiting for %s to transfer files, connect or set up", names);
+    AUTO_FREE char *line =
+        xformat("waiting for %s to %s, connect or set up", names, first_hurdle(job));
     local_log(job->local, line);
 }
 
@@ -321,9 +327,9 @@ static void explain_absence(struct job *job)
                   names, seconds);
     else
         error_set(&error,
-                  "%s did not arrive within %d s; raise --start-timeout if files take longer to "
-                  "transfer, or give --port-range if a firewall shuts port %d",
-                  names, seconds, job->invitation.port);
+                  "%s did not arrive within %d s; raise --start-timeout if it takes longer to "
+                  "%s, or give --port-range if a firewall shuts port %d",
+                  names, seconds, first_hurdle(job), job->invitation.port);
     fail(job, -1, &error);
 }
 

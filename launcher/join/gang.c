@@ -34,7 +34,8 @@ static const uint64_t UNTIL_RELEASE = UINT64_MAX; /* as the end of a pause */
 
 enum {
     BEAT_MILLISECONDS = 1000,
-    MOST_SETBACKS = 8, /* until the members are held */
+    CONNECT_SECONDS = 10, /* on just any pool, hosts that cannot reach each other are common */
+    MOST_SETBACKS = 8,    /* until the members are held */
     FIRST_PAUSE_SECONDS = 120,
     SHORTEST_PAUSE_SECONDS = 10,
     STATUS_INCOMPLETE = EX_TEMPFAIL, /* in a worker's error: the gang may try again */
@@ -447,5 +448,16 @@ static int leave(struct local *local, int status)
     return status;
 }
 
-const struct join_method join_gang = {applies, open_meeting,     invite,  close_meeting, linger,
-                                      release, await_invitation, give_up, .leave = leave};
+const struct join_method join_gang = {
+    applies,
+    open_meeting,
+    invite,
+    close_meeting,
+    linger,
+    release,
+    await_invitation,
+    give_up,
+    .leave = leave,
+    .connect_seconds = CONNECT_SECONDS,
+    .first_hurdle = "get a slot",
+};

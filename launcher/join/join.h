@@ -68,6 +68,12 @@ struct join_method {
     /* On the head: the node that was started under that host name, or -1. Its host may well call
      * itself otherwise. */
     int (*find_host)(const struct join *join, const char *name);
+
+    /* How long a node's call may go unanswered by the head's host; 0 for --peer-timeout. */
+    double connect_seconds;
+
+    /* What a node that has not come may still have to do, if that is not "transfer files". */
+    const char *first_hurdle;
 };
 
 /* The first that applies. */

@@ -236,14 +236,15 @@ static const char *excluded_networks(struct local *local)
 }
 
 static struct channel *call_head(struct local *local, const struct invitation *invitation,
-                                 struct error *error)
+                                 double connect_seconds, struct error *error)
 {
     AUTO_STRVEC struct strvec addresses = {0};
     strvec_push(&addresses, invitation->socket);
     network_choose(&addresses, &invitation->addresses, excluded_networks(local));
     /* The head must hear of a failure before its own wait ends, or it can only guess the cause. */
-    const struct dial_limits limits = {local->options->start_timeout / 2.0,
-                                       local->options->peer_timeout};
+    const struct dial_limits limits = {
+        fmin(connect_seconds > 0 ? connect_seconds : NEVER, local->options->start_timeout / 2.0),
+        local->options->peer_timeout};
     struct channel *channel = dial_within(local->loop, &addresses, invitation->port,
                                           &invitation->secret, limits, &local->interrupted, error);
     if (!channel)
@@ -258,11 +259,11 @@ static struct channel *call_head(struct local *local, const struct invitation *i
 }
 
 struct node *node_join(struct local *local, const struct invitation *invitation,
-                       struct error *error)
+                       double connect_seconds, struct error *error)
 {
     static const struct link_handler handler = {on_message, on_head_lost};
     AUTO_CLOSE int fd = socket_listen_local(local->identity.socket, error);
-    struct channel *channel = fd < 0 ? NULL : call_head(local, invitation, error);
+    struct channel *channel = fd < 0 ? NULL : call_head(local, invitation, connect_seconds, error);
     if (!channel)
         return NULL;
     struct node *node = xcalloc(1, sizeof *node);

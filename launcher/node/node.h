@@ -7,9 +7,10 @@
 
 struct node;
 
-/* Runs the loop until it has reached the head. From then on it works whenever the loop runs. */
+/* Runs the loop until it has reached the head. From then on it works whenever the loop runs.
+ * Unless `connect_seconds` is 0, it gives up after so long without any answer. */
 struct node *node_join(struct local *local, const struct invitation *invitation,
-                       struct error *error);
+                       double connect_seconds, struct error *error);
 
 /* For a node whose process is not the head's: takes over its signals, keeps watch on the head, and
  * runs the loop until the job is over. The outcome has a text only if the head could not be told.

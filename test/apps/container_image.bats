@@ -67,6 +67,17 @@ assert_slots_share_memory() { # RANKS
     assert_slots_share_memory 4
 }
 
+@test "a gang runs in the container universe" {
+    build_image ompi4 /opt/ompi4
+    printf '%s\n' 'include : /usr/share/htmpirun/gang.sub' 'container_image = image.sif' \
+        'arguments = /opt/probe' 'request_cpus = 2' 'request_memory = 1GB' \
+        'output = out.$(Process)' 'error = err.$(Process)' 'queue 2' >job.sub
+    submit_file job.sub
+    PATIENCE=120 wait_event 005 2
+    assert_lacks log 'return value [1-9]'
+    assert_slots_share_memory 4
+}
+
 @test "under SINGULARITY_JOB, ranks share memory within each slot of a host, and talk between them" {
     local launch job=('request_cpus = 2' 'transfer_executable = true' "$(nodes_on ep1 ep1)")
     build_image ompi4 /opt/ompi4

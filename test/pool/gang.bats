@@ -99,15 +99,16 @@ SCRIPT
         assert_equal "$(statuses)" '0 0 0 0'
         assert_json "mpi.$JOB.0.out" 'length == 4'
     done
+    assert_has <(cat mpi.*.log) 'raise --start-timeout if it takes longer to get a slot'
     assert_has <(cat mpi.*.log) 'the gang gives its slots back'
     assert_equal "$(gang_files)" ''
 }
 
 @test "members that cannot reach the head fail together, and say why" {
     on ep1 nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; };
-        add rule ip wall in ip saddr 10.77.0.3 reject'
+        add rule ip wall in ip saddr 10.77.0.3 drop'
     defer on ep1 nft delete table ip wall
-    submit_gang 2 'arguments = probe' 'transfer_input_files = probe'
+    submit_gang 2 'arguments = --peer-timeout 600 probe' 'transfer_input_files = probe'
     assert_equal "$(statuses)" '125 125'
     assert_has "mpi.$JOB.0.err" '^htmpirun: node 1 \(ep2.pool.test\): cannot reach node 0 on port'
 }
