@@ -249,7 +249,11 @@ SCRIPT
     guest "$HTMPIRUN" --usage-json usage.json sh work 280 8 >group
     assert_json usage.json '.[0].job | [.cpu_seconds / $group[1], .peak_memory_mb / $group[2]] | all(0.9 < . and . < 1.1)' \
         --argjson group "$(cat group)"
-    guest "$HTMPIRUN" sh work 800 60 >group 2>err
+    cat >outgrow <<'SCRIPT'
+[ "$HTMPI_RANK" = 1 ] || exec sleep 600
+dd if=/dev/zero bs=365M count=1 | { until [ -s err ]; do sleep 0.5; done; dd if=/dev/zero of=/dev/null bs=400M count=1; }
+SCRIPT
+    guest sh -c 'exec "$0" sh outgrow 2>err' "$HTMPIRUN" >group
     assert_json group '.[0][0] == 137'
     assert_has err '^htmpirun: node 0 \(guest\): [34][0-9]+ of its 400 MB are in use, [23][0-9]+ MB by rank 1;'
 }

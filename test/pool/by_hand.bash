@@ -32,6 +32,7 @@ start_nodes() { # HOSTS ARGUMENT...
     read -ra variables < <(job_environment "$RANDOM$RANDOM" "${#hosts[@]}")
     NODES=()
     for number in "${!hosts[@]}"; do
+        tee "out.$number" "err.$number" </dev/null # or a wait could see an earlier run's lines
         pool user "${hosts[number]}" env -u HOME -C "${folder/NODE/$number}" "${variables[@]}" "${NODE_ENV[@]}" _CONDOR_PROCNO="$number" \
             timeout --foreground --kill-after=5 "${PATIENCE:-60}" htmpirun "${@:2}" \
             >"out.$number" 2>"err.$number" 3>&- &

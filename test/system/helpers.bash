@@ -76,8 +76,10 @@ fails_with() { # STATUS PATTERN ARGUMENT...
     assert_no_leftovers
 }
 
-# In the background, as $LAUNCHER.
+# In the background, as $LAUNCHER. The files are emptied first, so that no wait sees an earlier run's.
 start() { # OUTPUT ARGUMENT...
+    [[ ! -f $1 ]] || : >"$1"
+    [[ ! -f err ]] || : >err
     "$HTMPIRUN" "${@:2}" >"$1" 2>err 3>&- &
     LAUNCHER=$!
 }
