@@ -125,9 +125,24 @@ killed_runtime() { # MPI MPIRUN DAEMON
     killed_runtime ompi4 mpirun orted
 }
 
+has_empty_shm() { # HOST
+    [[ -z $(on "$1" ls -A /dev/shm) ]]
+}
+
+# The starter would kill the launcher's janitor too, perhaps before that has cleaned up.
+kill_launcher() { # HOST
+    local launcher starter
+    launcher=$(on "$1" pgrep --oldest --uid user --exact htmpirun)
+    starter=$(on "$1" ps -o ppid= -p "$launcher" | xargs)
+    on "$1" kill -STOP "$starter"
+    on "$1" kill -KILL "$launcher"
+    wait_for has_empty_shm "$1" || true # assert_no_leftovers names what is left
+    on "$1" kill -CONT "$starter"
+}
+
 @test "killing a node's launcher ends the job, and the other ranks get to save" {
     start_waiting_job wait '' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    signal_on ep2 KILL htmpirun
+    kill_launcher ep2
     wait_job
     assert_failure 125 'node 1 \(ep2.pool.test\): lost this node'
     assert_has checkpoint.0 'got 1'
@@ -136,7 +151,7 @@ killed_runtime() { # MPI MPIRUN DAEMON
 @test "killing the head ends the other nodes, which say so" {
     use_mpi ompi4
     start_waiting_job wait '' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    signal_on ep1 KILL htmpirun
+    kill_launcher ep1
     wait_job
     assert_has err.1 '^htmpirun: node 1 .*lost node 0'
     assert_has log 'htmpirun: node 1 .*lost node 0'
