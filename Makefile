@@ -110,9 +110,20 @@ $(UNIT_TESTS) $(FUZZERS) $(BENCHMARKS): %: %.o $(BUILD)/libsupport.a $(ARCHIVES)
 $(MPI_PROGRAMS): $(BUILD)/%: %.c $(wildcard test/programs/*.h examples/*.h) $(BUILD)/flags
 	$(call say,MPICC) $(MPICC) $(LANGUAGE) $(STRICTNESS) -O2 -g -fopenmp -o $@ $< -lm
 
-unit-tests: $(UNIT_TESTS)
+# The simulated NVIDIA driver. Its callers declare its functions, and have no sanitizers.
+GPU_DRIVER = $(addprefix $(BUILD)/test/gpu-driver/,libcuda.so.1 libnvidia-ml.so.1 runtime/libcudart.so.13)
+
+$(BUILD)/test/gpu-driver/libcuda.so.1: $(addprefix test/gpu-driver/,machine.c device.c memory.c ipc.c absent.c)
+$(BUILD)/test/gpu-driver/libnvidia-ml.so.1: test/gpu-driver/machine.c test/gpu-driver/nvml.c
+$(BUILD)/test/gpu-driver/runtime/libcudart.so.13: test/gpu-driver/runtime.c $(BUILD)/test/gpu-driver/libcuda.so.1
+$(GPU_DRIVER): $(wildcard test/gpu-driver/*.h) $(BUILD)/flags
+	$(call say,CC) $(CC) $(LANGUAGE) $(STRICTNESS) -Wno-missing-prototypes -O1 -g -shared -fPIC \
+	    -Wl,-Bsymbolic-functions,-soname,$(@F) $(if $(filter %.13,$@),-Xlinker --default-symver) \
+	    -o $@ $(filter %.c %.so.1,$^)
+
+unit-tests: $(UNIT_TESTS) $(GPU_DRIVER)
 benchmarks: $(BENCHMARKS)
-mpi-programs: $(MPI_PROGRAMS)
+mpi-programs: $(MPI_PROGRAMS) $(GPU_DRIVER)
 
 # libFuzzer needs clang and instrumented code, so the fuzzers have a build of their own.
 fuzzers:

@@ -32,7 +32,8 @@
 #   allow_ssh                     puts ssh back on every host, for this test
 #
 # Jobs. A test runs in its own submit folder, where output, error and returned files arrive.
-#   use_mpi ompi5|ompi4|mpich     for what follows, as a site would choose it; ompi5 is the default
+#   use_mpi ompi5|ompi4|mpich     for what follows, as a site would choose it; ompi5 is the default.
+#                                 ompi4-ucx and ompi5-ucx have CUDA support, and a UCX with it
 #   program NAME...               builds test/programs/NAME.c or examples/NAME.c with that MPI, to be
 #                                 transferred with every later job. `probe` always is
 #   transfer FILE...              the same for any other file
@@ -204,7 +205,7 @@ use_mpi() {
     MPI=$1
     case $MPI in
     ompi5) MPI_PREFIX=/usr ;;
-    ompi4 | mpich) MPI_PREFIX=/opt/$MPI ;;
+    ompi4 | ompi[45]-ucx | mpich) MPI_PREFIX=/opt/$MPI ;;
     *) fail "there is no MPI called $MPI" || return ;;
     esac
     need "$MPI comes from conda-forge, which takes micromamba" on ap test -d "$MPI_PREFIX"

@@ -1,6 +1,6 @@
-/* A stand-in for CUDA's header: the calls of the runtime that nvidia.c imitates. */
-#ifndef STAND_IN_CUDA_RUNTIME_H
-#define STAND_IN_CUDA_RUNTIME_H
+/* The calls of CUDA's runtime that runtime.c imitates, under the name of the real header. */
+#ifndef GPU_DRIVER_CUDA_RUNTIME_H
+#define GPU_DRIVER_CUDA_RUNTIME_H
 
 #include <stddef.h>
 
@@ -17,6 +17,7 @@ cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetPCIBusId(char *text, int size, int device);
 cudaError_t cudaDeviceSynchronize(void);
 cudaError_t cudaMalloc(void **memory, size_t size);
+cudaError_t cudaFree(void *memory);
 cudaError_t cudaMemcpy(void *to, const void *from, size_t size, int kind);
 cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *memory);
 cudaError_t cudaIpcOpenMemHandle(void **memory, cudaIpcMemHandle_t handle, unsigned flags);
