@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/load_trial.h"
 #include "base/text.h"
 #include "cli/command_line.h"
 #include "cli/help.h"
@@ -259,6 +260,8 @@ int main(int argc, char **argv)
         return spawn_main(arguments + 1, &env);
     if (text_equal(*arguments, ROLE_PMIX))
         return pmix_helper_main();
+    if (text_equal(*arguments, ROLE_LOAD_TRIAL))
+        load_trial_main(arguments + 1);
     if (text_equal(*arguments, ROLE_NODE))
         return run_started_node(&env);
     if (text_equal(*arguments, ROLE_VISITOR))

@@ -52,8 +52,10 @@ void gpu_list_locate(struct gpu_list *list, const struct strvec *env, const char
  * of this machine. */
 void gpu_list_note_lost(const struct gpu_list *list, struct strvec *notes);
 
-/* True only if the driver says that every device can read the memory of every other. */
-bool gpu_list_are_peers(const struct gpu_list *list, const char *root);
+/* Asks NVML which of the list's devices can read each GPU of the host that this process can open.
+ * Pushes an entry for each such GPU, "PCI=PCI PCI ...", with the readers' addresses after the "=".
+ * Pushes none unless NVML knows every device of the list. */
+void gpu_list_find_readers(const struct gpu_list *list, const char *root, struct strvec *readers);
 
 /* What a device has been seen to do. Start it as {0}. */
 struct gpu_load {

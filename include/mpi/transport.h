@@ -10,6 +10,7 @@ enum gpudirect { GPUDIRECT_AUTO, GPUDIRECT_REQUIRE, GPUDIRECT_OFF };
 struct transport_node {
     int number;
     int host;
+    int rank_count; /* with those that it may spawn */
     const char *host_name;
     const struct mpi_install *install;
     const struct fabric *fabric;

@@ -22,6 +22,8 @@ CARRY(carried_host, "launcher/check/program/host.c");
 CARRY(carried_links, "launcher/check/program/links.c");
 CARRY(carried_cuda, "launcher/check/program/cuda.c");
 CARRY(carried_gpu, "launcher/check/program/gpu.c");
+CARRY(carried_routes, "launcher/check/program/routes.c");
+CARRY(carried_traces, "launcher/check/program/traces.c");
 CARRY(carried_sockets, "launcher/check/program/sockets.c");
 CARRY(carried_claims, "launcher/check/program/claims.c");
 CARRY(carried_memlock, "launcher/check/program/memlock.c");
@@ -35,7 +37,8 @@ static const struct {
     {"host.c", carried_host, true},       {"links.c", carried_links, true},
     {"cuda.c", carried_cuda, true},       {"gpu.c", carried_gpu, true},
     {"sockets.c", carried_sockets, true}, {"claims.c", carried_claims, true},
-    {"memlock.c", carried_memlock, true},
+    {"memlock.c", carried_memlock, true}, {"routes.c", carried_routes, true},
+    {"traces.c", carried_traces, true},
 };
 
 static int unpack(const char *directory, struct strvec *command, struct error *error)

@@ -371,6 +371,7 @@ static int choose_transport(struct step_plan *plan, struct error *error)
             nodes[request.node_count++] = (struct transport_node){
                 .number = node->identity->number,
                 .host = (int)plan->parts[i].host,
+                .rank_count = node->rank_count + node->spawn_slots,
                 .host_name = node->identity->host_name,
                 .install = &resources->install,
                 .fabric = &resources->fabric,

@@ -15,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/limits.h"
 #include "cli/say.h"
+#include "mpi/gpu_messages.h"
 
 enum {
     BLOCK_BYTES = 64 << 10,
@@ -32,6 +33,7 @@ struct stream {
     int number;
     int rank; /* or OUTPUT_OF_RUNTIME or OUTPUT_OF_SPAWNED */
     struct strbuf unsent;
+    bool has_complained; /* see mpi_drop_repeated_complaints() */
     LIST_ENTRY(stream) link;
 };
 
@@ -41,7 +43,8 @@ struct forwarder {
     size_t rank_stream_count;
     long credit;
     uint64_t sent_bytes;
-    void (*closed)(void *data);
+    struct error stuck; /* until the handler has been told */
+    const struct forwarder_handler *handler;
     void *data;
 };
 
@@ -96,6 +99,16 @@ static void stream_destroy(struct stream *stream)
     free(stream);
 }
 
+static void sift_gpu_messages(struct stream *stream)
+{
+    struct forwarder *forwarder = stream->forwarder;
+    if (stream->rank < 0 || forwarder->step->resources.grant.gpus.count == 0)
+        return;
+    mpi_drop_repeated_complaints(&stream->unsent, &stream->has_complained);
+    if (!forwarder->stuck.status)
+        mpi_notice_stuck_transfer(&stream->unsent, stream->rank, &forwarder->stuck);
+}
+
 /* Returns the bytes read, 0 if there are none now, or -1 at the end. */
 static ssize_t stream_read(struct stream *stream)
 {
@@ -106,8 +119,10 @@ static ssize_t stream_read(struct stream *stream)
     const size_t length = (size_t)count;
     strbuf_add(&stream->unsent, block, length);
     const char *newline = memrchr(block, '\n', length);
-    if (newline)
+    if (newline) {
+        sift_gpu_messages(stream);
         send_first(stream, stream->unsent.length - (size_t)(block + length - newline - 1));
+    }
     if (stream->unsent.length >= MAX_LINE_BYTES)
         send_first(stream, stream->unsent.length);
     if (stream->unsent.length > 0 && !stream->partial_line.running)
@@ -118,12 +133,16 @@ static ssize_t stream_read(struct stream *stream)
 static void stream_ready(void *data)
 {
     struct stream *stream = data;
-    const struct forwarder *forwarder = stream->forwarder;
-    if (stream_read(stream) >= 0)
+    struct forwarder *forwarder = stream->forwarder;
+    const bool is_open = stream_read(stream) >= 0;
+    if (forwarder->stuck.status)
+        forwarder->handler->stuck(forwarder->data, &forwarder->stuck);
+    forwarder->stuck.status = 0;
+    if (is_open)
         return;
     send_first(stream, stream->unsent.length);
     stream_destroy(stream);
-    forwarder->closed(forwarder->data);
+    forwarder->handler->closed(forwarder->data);
 }
 
 /* As under mpirun, so that a program's lines are written when they are printed, not lost in its
@@ -189,12 +208,12 @@ int forwarder_open_errors(struct forwarder *forwarder)
     return stream_open(forwarder, OUTPUT_OF_RUNTIME, STDERR_FILENO, false);
 }
 
-struct forwarder *forwarder_create(const struct step_context *step, void (*closed)(void *data),
-                                   void *data)
+struct forwarder *forwarder_create(const struct step_context *step,
+                                   const struct forwarder_handler *handler, void *data)
 {
     struct forwarder *forwarder = xcalloc(1, sizeof *forwarder);
     *forwarder =
-        (struct forwarder){.step = step, .credit = WINDOW_BYTES, .closed = closed, .data = data};
+        (struct forwarder){.step = step, .credit = WINDOW_BYTES, .handler = handler, .data = data};
     return forwarder;
 }
 

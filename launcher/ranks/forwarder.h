@@ -7,9 +7,13 @@
 
 struct forwarder;
 
-/* Calls `closed` whenever a stream has reached its end. */
-struct forwarder *forwarder_create(const struct step_context *step, void (*closed)(void *data),
-                                   void *data);
+struct forwarder_handler {
+    void (*closed)(void *data);                           /* a stream has reached its end */
+    void (*stuck)(void *data, const struct error *error); /* see mpi_notice_stuck_transfer() */
+};
+
+struct forwarder *forwarder_create(const struct step_context *step,
+                                   const struct forwarder_handler *handler, void *data);
 void forwarder_destroy(struct forwarder *forwarder);
 
 /* Starts the child with its standard output and error leading here. `rank` is OUTPUT_OF_RUNTIME for

@@ -333,11 +333,17 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
         tell_head(ranks, MSG_STARTED, NULL);
 }
 
+static void fail_stuck(void *data, const struct error *error)
+{
+    ranks_fail(data, CAUSE_CERTAIN, error);
+}
+
 struct ranks *ranks_create(const struct step_context *step)
 {
+    static const struct forwarder_handler handler = {.closed = check_done, .stuck = fail_stuck};
     struct ranks *ranks = xcalloc(1, sizeof *ranks);
-    *ranks = (struct ranks){step, .forwarder = forwarder_create(step, check_done, ranks),
-                            .input = -1, .tick = {step->local->loop, tick, ranks}};
+    *ranks = (struct ranks){step, .forwarder = forwarder_create(step, &handler, ranks), .input = -1,
+                            .tick = {step->local->loop, tick, ranks}};
     return ranks;
 }
 

@@ -51,10 +51,14 @@ struct cuda {
     int (*uuid)(unsigned char uuid[16], int device);
 };
 
-/* A question's answer is a list of devices. */
+struct answer {
+    struct gpu_list devices;
+    struct strvec readers;
+};
+
 struct question {
     const char *library;
-    void (*answer)(void *library, const struct question *question, struct gpu_list *devices);
+    void (*answer)(void *library, const struct question *question, struct answer *answer);
     const char *cuda_order;
     const struct gpu_list *subject;
 };
@@ -97,7 +101,7 @@ static void nvml_add_with_instances(const struct nvml *nvml, void *device, struc
     }
 }
 
-static void nvml_list(void *library, const struct question *question, struct gpu_list *devices)
+static void nvml_list(void *library, const struct question *question, struct answer *answer)
 {
     (void)question;
     struct nvml nvml;
@@ -107,33 +111,44 @@ static void nvml_list(void *library, const struct question *question, struct gpu
     for (unsigned int i = 0; i < count; i++) {
         void *device = NULL;
         if (nvml.by_index(i, &device) == 0)
-            nvml_add_with_instances(&nvml, device, devices);
+            nvml_add_with_instances(&nvml, device, &answer->devices);
     }
 }
 
-static bool nvml_can_read(const struct nvml *nvml, const struct gpu *from, const struct gpu *to)
+static void nvml_add_readers(const struct nvml *nvml, void *owner, const struct gpu_list *list,
+                             void *const *devices, struct strvec *readers)
 {
-    void *reader = NULL;
-    void *owner = NULL;
-    int status = -1;
-    return text_equal(from->pci, to->pci) ||
-           (nvml->by_pci(from->pci, &reader) == 0 && nvml->by_pci(to->pci, &owner) == 0 &&
-            nvml->p2p_status(reader, owner, NVML_P2P_READ, &status) == 0 && status == NVML_P2P_OK);
+    struct nvml_pci_info info = {0};
+    AUTO_FREE char *pci = nvml->pci(owner, &info) == 0 ? gpu_parse_pci(info.bus_id) : NULL;
+    AUTO_STRVEC struct strvec able = {0};
+    for (size_t i = 0; pci && i < list->count; i++) {
+        int status = -1;
+        if (text_equal(list->items[i].pci, pci) ||
+            (nvml->p2p_status(devices[i], owner, NVML_P2P_READ, &status) == 0 &&
+             status == NVML_P2P_OK))
+            strvec_push_unique(&able, list->items[i].pci);
+    }
+    AUTO_FREE char *addresses = strvec_join(&able, " ");
+    if (pci)
+        strvec_pushf(readers, "%s=%s", pci, addresses);
 }
 
-/* Answers with the subject itself if all of its devices are peers. */
-static void nvml_list_peers(void *library, const struct question *question,
-                            struct gpu_list *devices)
+static void nvml_list_readers(void *library, const struct question *question, struct answer *answer)
 {
     const struct gpu_list *list = question->subject;
+    AUTO_FREE void **devices = xcalloc(list->count, sizeof(void *));
     struct nvml nvml;
-    if (!nvml_start(&nvml, library))
+    unsigned int count = 0;
+    if (!nvml_start(&nvml, library) || nvml.count(&count) != 0)
         return;
     for (size_t i = 0; i < list->count; i++)
-        for (size_t j = 0; j < list->count; j++)
-            if (!nvml_can_read(&nvml, &list->items[i], &list->items[j]))
-                return;
-    gpu_list_copy(devices, list);
+        if (nvml.by_pci(list->items[i].pci, &devices[i]) != 0)
+            return;
+    for (unsigned int i = 0; i < count; i++) {
+        void *owner = NULL;
+        if (nvml.by_index(i, &owner) == 0)
+            nvml_add_readers(&nvml, owner, list, devices, &answer->readers);
+    }
 }
 
 static bool cuda_start(struct cuda *cuda, void *library)
@@ -153,7 +168,7 @@ static char *format_uuid(const unsigned char bytes[16])
     return strbuf_detach(&text);
 }
 
-static void cuda_list(void *library, const struct question *question, struct gpu_list *devices)
+static void cuda_list(void *library, const struct question *question, struct answer *answer)
 {
     struct cuda cuda;
     int count = 0;
@@ -169,20 +184,32 @@ static void cuda_list(void *library, const struct question *question, struct gpu
             cuda.uuid(bytes, device) != 0)
             continue;
         AUTO_FREE char *uuid = format_uuid(bytes);
-        gpu_inventory_add(devices, GPU_NVIDIA, pci, uuid, i);
+        gpu_inventory_add(&answer->devices, GPU_NVIDIA, pci, uuid, i);
     }
+}
+
+static void answer_wire(struct wire *wire, struct answer *answer)
+{
+    gpu_list_wire(wire, &answer->devices);
+    wire_strvec(wire, &answer->readers);
+}
+
+static void answer_release(struct answer *answer)
+{
+    gpu_list_release(&answer->devices);
+    strvec_release(&answer->readers);
 }
 
 static void answer_in_child(const struct question *question, const char *root, int fd)
 {
     AUTO_FREE char *path = xformat("%s%s%s", root, *root ? "/" : "", question->library);
-    AUTO_GPU_LIST struct gpu_list devices = {0};
+    AUTO(answer_release) struct answer answer = {0};
     AUTO_WIRE struct wire wire = {0};
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (library)
-        question->answer(library, question, &devices);
-    gpu_list_wire(&wire, &devices);
+        question->answer(library, question, &answer);
+    answer_wire(&wire, &answer);
     (void)fd_write_all(fd, wire.written.data, wire.written.length);
 }
 
@@ -200,12 +227,13 @@ static bool read_answer(int fd, struct strbuf *answer)
     return false;
 }
 
-/* Leaves `devices` empty if there is no answer. */
-static void ask(const struct question *question, const char *root, struct gpu_list *devices)
+/* The answer is empty if none comes. The caller releases it. */
+static struct answer ask(const struct question *question, const char *root)
 {
+    struct answer answer = {0};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
+        return answer;
     AUTO_CLOSE int reader = ends[0];
     const pid_t pid = fork();
     if (pid == 0) {
@@ -214,21 +242,30 @@ static void ask(const struct question *question, const char *root, struct gpu_li
     }
     fd_close(&ends[1]);
     if (pid < 0)
-        return;
+        return answer;
 
-    AUTO_STRBUF struct strbuf answer = {0};
-    const bool finished = read_answer(reader, &answer);
+    AUTO_STRBUF struct strbuf bytes = {0};
+    const bool finished = read_answer(reader, &bytes);
     kill(pid, SIGKILL);
     waitpid(pid, NULL, finished ? 0 : WNOHANG); /* one that is stuck in the driver cannot die */
-    struct wire wire = wire_reader(answer.data, answer.length);
-    gpu_list_wire(&wire, devices);
+    struct wire wire = wire_reader(bytes.data, bytes.length);
+    answer_wire(&wire, &answer);
     if (!wire_done(&wire))
-        gpu_list_release(devices);
+        answer_release(&answer);
+    return answer;
+}
+
+static void ask_for_devices(const struct question *question, const char *root,
+                            struct gpu_list *inventory)
+{
+    AUTO(answer_release) struct answer answer = ask(question, root);
+    gpu_list_copy(inventory, &answer.devices);
 }
 
 void gpu_inventory_from_nvml(struct gpu_list *inventory, const char *root)
 {
-    ask(&(struct question){.library = "libnvidia-ml.so.1", .answer = nvml_list}, root, inventory);
+    const struct question question = {.library = "libnvidia-ml.so.1", .answer = nvml_list};
+    ask_for_devices(&question, root, inventory);
 }
 
 void gpu_inventory_from_cuda(struct gpu_list *inventory, bool pci_order, const char *root)
@@ -236,7 +273,20 @@ void gpu_inventory_from_cuda(struct gpu_list *inventory, bool pci_order, const c
     const struct question question = {.library = "libcuda.so.1",
                                       .answer = cuda_list,
                                       .cuda_order = pci_order ? "PCI_BUS_ID" : "FASTEST_FIRST"};
-    ask(&question, root, inventory);
+    ask_for_devices(&question, root, inventory);
+}
+
+void gpu_list_find_readers(const struct gpu_list *list, const char *root, struct strvec *readers)
+{
+    bool is_known = list->count > 0;
+    for (size_t i = 0; i < list->count; i++)
+        is_known &= list->items[i].vendor == GPU_NVIDIA && list->items[i].pci;
+    if (!is_known)
+        return;
+    const struct question question = {
+        .library = "libnvidia-ml.so.1", .answer = nvml_list_readers, .subject = list};
+    AUTO(answer_release) struct answer answer = ask(&question, root);
+    strvec_extend(readers, &answer.readers);
 }
 
 struct nvml_meter {
@@ -284,22 +334,4 @@ void gpu_list_keep_reading(const struct gpu_list *list, struct gpu_load *loads, 
         for (size_t i = 0; i < list->count; i++)
             if (devices[i])
                 read_load(&meter, devices[i], &loads[i]);
-}
-
-bool gpu_list_are_peers(const struct gpu_list *list, const char *root)
-{
-    bool one_device = true;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct gpu *gpu = &list->items[i];
-        if (gpu->vendor != GPU_NVIDIA || !gpu->pci || text_after(gpu->id, "MIG-"))
-            return false;
-        one_device &= text_equal(gpu->pci, list->items[0].pci);
-    }
-    if (one_device)
-        return true;
-    const struct question question = {
-        .library = "libnvidia-ml.so.1", .answer = nvml_list_peers, .subject = list};
-    AUTO_GPU_LIST struct gpu_list peers = {0};
-    ask(&question, root, &peers);
-    return peers.count > 0;
 }

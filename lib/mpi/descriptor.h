@@ -17,7 +17,6 @@ struct decision;
 struct isolation;
 struct reading;
 struct rule;
-struct transport_node;
 
 /* One of the run-time systems to which an MPI's mpirun can belong. */
 struct mpirun_variant {
@@ -71,8 +70,8 @@ struct mpi_transport_hooks {
     /* Makes the settings that follow from the hosts' adapters. */
     void (*choose_network)(struct decision *decision);
 
-    /* Sets decision->gpu_path and the settings for it, in a job with GPUs. Under --gpudirect off,
-     * UCX and NCCL have been told already. */
+    /* Makes the settings for GPU buffers, in a job with GPUs, and fills in the decision's fields
+     * about them. Under --gpudirect off, UCX and NCCL have been told already. */
     void (*choose_gpu_path)(struct decision *decision);
 
     /* Makes the settings that only shorten start-up. */
@@ -80,11 +79,6 @@ struct mpi_transport_hooks {
 
     /* Completes decision->forecast, and sees that decision->reasons has at least one. */
     void (*forecast)(struct decision *decision);
-
-    /* Push what stands in the way of GPUDirect: what one node lacks, and what the user has set. */
-    void (*find_missing)(const struct decision *decision, const struct transport_node *node,
-                         struct strvec *missing);
-    void (*find_obstacles)(const struct decision *decision, struct strvec *obstacles);
 };
 
 /* An MPI's part of mpi/direct.h. */

@@ -1,6 +1,10 @@
 /* Chooses how Open MPI 4.1 and 5.0 carry GPU buffers. That follows from the pml: ucx hands them to
  * UCX, cm to the network's own library, and ob1 to smcuda or to a copy in host memory. So this file
- * first steers the pml, and then names the path that the forecast gives. */
+ * first steers the pml, and then says what that pml will do.
+ *
+ * UCX and smcuda both try CUDA IPC for each pair of ranks on a host, and fall back on host memory.
+ * UCX is preferred, since 5.0's smcuda serves only a program that has opened its GPU before
+ * MPI_Init, and most programs do that afterwards. */
 #include "openmpi_gpu.h"
 
 #include <string.h>
@@ -9,23 +13,25 @@
 #include "base/text.h"
 #include "openmpi_forecast.h"
 
+#define SMCUDA_IPC "OMPI_MCA_btl_smcuda_use_cuda_ipc"
+
 static bool is_false(const char *value)
 {
     return value && (text_equal(value, "0") || strcasecmp(value, "false") == 0 ||
                      strcasecmp(value, "no") == 0);
 }
 
-/* Whether the user's UCX_TLS keeps the GPU copy transport, without which UCX takes a device pointer
- * for host memory. */
-static bool ucx_tls_allows_gpus(const struct decision *decision)
+/* Whether UCX keeps the GPU transport of this kind: "copy", without which it takes a device pointer
+ * for host memory, or "ipc". UCX_TLS names each by itself, or both by the toolkit's name. */
+static bool ucx_has_transport(const struct decision *decision, const char *kind)
 {
-    const char *list = setting_of_user(decision, "UCX_TLS");
-    const char *all = decision->amd ? "rocm" : "cuda";
-    const char *copy = decision->amd ? "rocm_copy" : "cuda_copy";
+    const char *list = setting_in_force(decision, "UCX_TLS");
+    const char *alias = decision->amd ? "rocm" : "cuda";
+    AUTO_FREE char *name = xformat("%s_%s", alias, kind);
     if (!list || text_equal(list, "all"))
         return true;
-    const bool by_alias = setting_allows(decision, "UCX_TLS", all);
-    const bool by_name = setting_allows(decision, "UCX_TLS", copy);
+    const bool by_alias = setting_allows(decision, "UCX_TLS", alias);
+    const bool by_name = setting_allows(decision, "UCX_TLS", name);
     return *list == '^' ? by_alias && by_name : by_alias || by_name;
 }
 
@@ -40,15 +46,25 @@ static bool has_only_ucx_for_gpus(const struct decision *decision)
     return decision->amd && decision->install->major == 4;
 }
 
-/* Why UCX would crash on a device pointer, or NULL. */
-static const char *find_ucx_defect(const struct decision *decision)
+static bool needs_early_context(const struct decision *decision)
 {
-    if (!(decision->everywhere & FABRIC_UCX_GPU))
-        return decision->amd ? "some host has no UCX with ROCm support"
-                             : "some host has no UCX with CUDA support";
-    if (!(decision->everywhere & FABRIC_GPU_DRIVER))
-        return "some host has no GPU driver, which UCX needs for GPU buffers";
-    return ucx_tls_allows_gpus(decision) ? NULL : "UCX_TLS leaves out the GPU transports";
+    return !decision->amd && decision->install->major >= 5;
+}
+
+/* Why UCX would crash on a device pointer, or NULL. */
+static const char *find_ucx_defect(struct decision *decision)
+{
+    const struct transport_node *node = gpu_node_lacking(decision, FABRIC_UCX_GPU);
+    if (node && node->fabric->ucx_gpu_error)
+        return decision_keep(decision, xformat("the UCX on %s cannot load its %s support (%s)",
+                                               node->host_name, decision->toolkit,
+                                               node->fabric->ucx_gpu_error));
+    if (node)
+        return decision_keep(
+            decision, xformat("%s has no UCX with %s support", node->host_name, decision->toolkit));
+    if (!(decision->everywhere & FABRIC_UCX))
+        return "some host has no UCX";
+    return ucx_has_transport(decision, "copy") ? NULL : "UCX_TLS leaves out the GPU transports";
 }
 
 static bool has_chosen_provider(const struct decision *decision)
@@ -81,17 +97,27 @@ static bool has_foreign_ports(const struct decision *decision)
            !(decision->network & FABRIC_MELLANOX_PORT);
 }
 
-/* Why the job is not moved to UCX, or NULL. AMD's GPUs have no smcuda to fall back on, so they take
- * UCX unless that would cost them a network of libfabric's. */
-static const char *find_reason_against_ucx(const struct decision *decision)
+/* Whether UCX is worth having even though it must then leave the foreign ports alone. It is for
+ * AMD's GPUs, which have no smcuda, and for 5.0, unless a network of libfabric's would be lost. */
+static bool gains_from_ucx_over_tcp(const struct decision *decision)
 {
-    const char *reason = find_choice_against_ucx(decision);
-    reason = reason ? reason : find_ucx_defect(decision);
-    if (reason || !has_foreign_ports(decision) || !setting_is_open(decision, "OMPI_MCA_pml"))
-        return reason;
-    if (decision->amd && !(decision->spans_hosts && (decision->network & FABRIC_OFI_PORT)))
-        return NULL;
-    return "UCX is not forced on adapters other than Mellanox's (--mca pml ucx does that)";
+    if (decision->amd)
+        return !(decision->spans_hosts && (decision->network & FABRIC_OFI_PORT));
+    return needs_early_context(decision) && !(decision->somewhere & FABRIC_OFI_PORT);
+}
+
+/* Why the job is not moved to UCX, or NULL. */
+static const char *find_reason_against_ucx(const struct decision *decision, const char *defect)
+{
+    const char *choice = find_choice_against_ucx(decision);
+    if (choice || defect || !setting_is_open(decision, "OMPI_MCA_pml"))
+        return choice ? choice : defect;
+    if (!decision->amd && !is_off(decision) && !(decision->network & FABRIC_MELLANOX_PORT) &&
+        !ucx_has_transport(decision, "ipc"))
+        return "UCX_TLS leaves out cuda_ipc";
+    if (has_foreign_ports(decision) && !gains_from_ucx_over_tcp(decision))
+        return "UCX is not forced on adapters other than Mellanox's (--mca pml ucx does that)";
+    return NULL;
 }
 
 /* Forces pml/ucx, and widens its lists of transports and devices. Left alone, it outranks ob1 only
@@ -110,7 +136,8 @@ static void force_ucx(struct decision *decision)
     if (!setting_is_mentioned(decision, "OMPI_MCA_*_ucx_devices"))
         setting_make(decision, "OMPI_MCA_opal_common_ucx_devices", "any");
     decision->needs_ucx = true;
-    strvec_pushf(&decision->reasons, "every host has a UCX with %s support", decision->toolkit);
+    strvec_pushf(&decision->reasons, "every host with GPUs has a UCX with %s support",
+                 decision->toolkit);
 }
 
 /* Excludes a UCX that cannot take device pointers. On a Mellanox adapter Open MPI would select it
@@ -140,13 +167,11 @@ static void avoid_chance_of_cm(struct decision *decision)
         setting_exclude(decision, "OMPI_MCA_pml", "cm");
 }
 
-static void steer_pml(struct decision *decision)
+static void steer_pml(struct decision *decision, const char *defect, const char *against)
 {
-    const char *against = find_reason_against_ucx(decision);
-    const char *defect = find_ucx_defect(decision);
     if (!against && (!is_off(decision) || has_only_ucx_for_gpus(decision)))
         force_ucx(decision);
-    else if (defect && !has_only_ucx_for_gpus(decision) && ucx_tls_allows_gpus(decision))
+    else if (defect && !has_only_ucx_for_gpus(decision) && ucx_has_transport(decision, "copy"))
         avoid_ucx(decision, defect);
     avoid_chance_of_cm(decision);
     const enum pml pml = openmpi_forecast_pml(decision);
@@ -154,52 +179,89 @@ static void steer_pml(struct decision *decision)
         strvec_push(&decision->reasons, pml == PML_UCX ? defect : against);
 }
 
-/* Whether smcuda's CUDA IPC is sure to work; smcuda aborts if it fails. Its own test of whether two
- * ranks' devices are peers goes by their indices, and is skipped when those are equal, as they are
- * when each rank sees only its own. */
-static bool smcuda_ipc_is_safe(const struct decision *decision)
+/* A node without GPUs on a host where another node has some; or NULL. */
+static const struct transport_node *find_mixed_host(const struct transport_request *request)
 {
-    return !decision->shut_slot &&
-           !gpu_node_lacking(decision,
-                             decision->split_host ? FABRIC_HOST_GPU_PEERS : FABRIC_GPU_PEERS);
+    for (const struct transport_node *node = request->nodes + 1;
+         node < request->nodes + request->node_count; node++)
+        if (node->host == node[-1].host && !node->gpus->count != !node[-1].gpus->count)
+            return node->gpus->count ? node - 1 : node;
+    return NULL;
 }
 
-static bool uses_smcuda_ipc(const struct decision *decision)
+/* Makes smcuda's settings, whatever the pml, since MPI windows use btls too. Returns why it will
+ * not use IPC, or NULL.
+ *
+ * In 5.0 the ranks of a host that have opened their GPU wait in MPI_Init for all others there to
+ * start smcuda too, which a rank without a GPU never does. btl_base_exclude adds to the user's own
+ * list of btls. */
+static const char *tune_smcuda(struct decision *decision)
 {
-    const char *choice = setting_of_user(decision, "OMPI_MCA_btl_smcuda_use_cuda_ipc");
-    return !decision->amd && setting_allows(decision, "OMPI_MCA_btl", "smcuda") &&
-           (choice ? !is_false(choice) : !is_off(decision) && smcuda_ipc_is_safe(decision));
+    const struct gpu_reach *reach = decision->reach;
+    const struct transport_node *mixed = find_mixed_host(decision->request);
+    if (mixed && needs_early_context(decision) &&
+        !setting_chosen_by_user(decision, "OMPI_MCA_btl")) {
+        setting_make(decision, "OMPI_MCA_btl_base_exclude", "smcuda");
+        return decision_keep(decision, xformat("smcuda would hang, as node %d on %s has no GPU",
+                                               mixed->number, mixed->host_name));
+    }
+    const size_t hopeful = reach[WITHIN_SLOT].reachable + reach[WITHIN_SLOT].unknown +
+                           reach[BETWEEN_SLOTS].reachable + reach[BETWEEN_SLOTS].unknown;
+    const bool was_off = is_false(setting_in_force(decision, SMCUDA_IPC));
+    /* Where it cannot work, smcuda would try IPC for each message and complain. */
+    if (is_off(decision) || (hopeful == 0 && reach[WITHIN_SLOT].pairs + reach[BETWEEN_SLOTS].pairs))
+        setting_make(decision, SMCUDA_IPC, "0");
+    if (!setting_allows(decision, "OMPI_MCA_btl", "smcuda"))
+        return "the MCA parameter btl leaves out smcuda";
+    return was_off || (is_off(decision) && is_false(setting_in_force(decision, SMCUDA_IPC)))
+               ? "smcuda's IPC is switched off"
+               : NULL;
 }
 
-static const char *name_ob1_path(struct decision *decision)
+static const char *describe_ob1(struct decision *decision, const char *against,
+                                const char *against_smcuda)
 {
-    if (!uses_smcuda_ipc(decision))
-        return is_off(decision) ? "through host memory (--gpudirect off)" : "through host memory";
-    decision->forecast.btl = "smcuda";
-    return decision->spans_hosts ? "by CUDA IPC within a host, through host memory between hosts"
-                                 : "by CUDA IPC within a host";
+    const char *obstacle = against_smcuda;
+    decision->ipc = obstacle ? IPC_OFF : needs_early_context(decision) ? IPC_IF_EARLY : IPC_ON;
+    if (decision->ipc == IPC_IF_EARLY)
+        obstacle = "Open MPI 5 without UCX uses CUDA IPC only if the program opens its GPU before "
+                   "MPI_Init";
+    decision->ipc_obstacle = obstacle && against
+                                 ? decision_keep(decision, xformat("%s, and %s", against, obstacle))
+                                 : obstacle;
+    decision->rdma_obstacle = against;
+    return "through Open MPI's ob1";
 }
 
-static const char *name_path(struct decision *decision)
+static const char *describe_ucx(struct decision *decision)
 {
-    const enum pml pml = openmpi_forecast_pml(decision);
-    if (openmpi_may_select_ucx(decision) && find_ucx_defect(decision))
-        return NO_GPU_PATH;
-    if (pml == PML_UCX && is_off(decision) && setting_of_user(decision, "UCX_IB_GPU_DIRECT_RDMA"))
-        return "through UCX, as UCX_IB_GPU_DIRECT_RDMA says";
-    if (pml == PML_UCX && is_off(decision))
-        return setting_of_user(decision, "UCX_TLS") ? "through UCX, as UCX_TLS says"
-                                                    : "through host memory (--gpudirect off)";
-    if (pml == PML_UCX)
-        return "through UCX";
-    if (has_only_ucx_for_gpus(decision))
-        return NO_GPU_PATH;
-    if (pml == PML_OB1)
-        return name_ob1_path(decision);
+    const bool has_ports =
+        (decision->somewhere & FABRIC_ANY_PORT) &&
+        (setting_of_user(decision, "UCX_TLS") || setting_allows(decision, "UCX_TLS", "ib"));
+    const char *gpu_rdma = setting_in_force(decision, "UCX_IB_GPU_DIRECT_RDMA");
+    decision->may_use_gpu_rdma = has_ports && !is_false(gpu_rdma) && !text_equal(gpu_rdma, "n");
+    if (!has_ports && (decision->somewhere & FABRIC_ANY_PORT))
+        decision->rdma_obstacle =
+            "UCX is kept off adapters other than Mellanox's (--mca pml ucx lets it use them)";
+    else if (has_ports && !decision->may_use_gpu_rdma)
+        decision->rdma_obstacle = "UCX_IB_GPU_DIRECT_RDMA is off";
+    if (!ucx_has_transport(decision, "ipc"))
+        decision->ipc_obstacle = "UCX_TLS leaves out the transport for IPC";
+    /* Which of AMD's GPUs reach each other is not known. */
+    decision->ipc = decision->ipc_obstacle ? IPC_OFF : decision->amd ? IPC_UNKNOWN : IPC_ON;
+    return "through UCX";
+}
+
+/* Under pml/cm the network's own library carries GPU buffers, in ways that it does not tell. */
+static const char *describe_other_pml(struct decision *decision, enum pml pml, const char *against)
+{
     if (is_off(decision))
         strvec_push(&decision->transport->notes,
                     "--gpudirect off does not reach libfabric or PSM2; add --mca pml ob1 to keep "
                     "GPU buffers out of them");
+    if (pml == PML_UNKNOWN)
+        decision->ipc_obstacle = decision->rdma_obstacle =
+            against ? against : "the settings leave open which pml Open MPI selects";
     return pml == PML_OFI    ? "through libfabric"
            : pml == PML_PSM2 ? "through PSM2, if that was built with GPU support"
                              : "through the MPI's own choice";
@@ -223,54 +285,25 @@ static const char *enable_gpu_buffers(struct decision *decision)
 
 void openmpi_choose_gpu_path(struct decision *decision)
 {
+    const char *defect = find_ucx_defect(decision);
+    decision->gpu_path = NO_GPU_PATH;
     decision->gpu_refusal = enable_gpu_buffers(decision);
     if (decision->gpu_refusal) {
-        decision->gpu_path = NO_GPU_PATH;
+        decision->rdma_obstacle = defect;
         return;
     }
-    steer_pml(decision);
-    if (!decision->amd && !uses_smcuda_ipc(decision) &&
-        (is_off(decision) || openmpi_forecast_pml(decision) != PML_UCX))
-        setting_make(decision, "OMPI_MCA_btl_smcuda_use_cuda_ipc", "0");
-    decision->gpu_path = name_path(decision);
-}
-
-/* Under pml/cm the network's own library carries GPU buffers, and UCX is not needed. */
-static bool runs_on_cm(const struct decision *decision)
-{
-    return text_equal(decision->forecast.pml, "cm") && !has_only_ucx_for_gpus(decision);
-}
-
-void openmpi_find_missing(const struct decision *decision, const struct transport_node *node,
-                          struct strvec *missing)
-{
-    if (node_has(node, FABRIC_UCX_GPU) || runs_on_cm(decision))
-        return;
-    if (decision->spans_hosts || decision->amd || text_equal(decision->forecast.pml, "ucx"))
-        strvec_pushf(missing, "no UCX with %s support is installed", decision->toolkit);
-    else if (node_has(node, FABRIC_MPI_GPU) && !uses_smcuda_ipc(decision))
-        strvec_pushf(missing, "no UCX with CUDA support is installed, and %s",
-                     decision->split_host               ? "the GPUs are in separate slots"
-                     : node_has(node, FABRIC_GPU_PEERS) ? "smcuda's IPC is switched off"
-                                                        : "the GPUs are not known to be peers");
-}
-
-void openmpi_find_obstacles(const struct decision *decision, struct strvec *obstacles)
-{
-    const int needed = FABRIC_UCX_GPU | FABRIC_GPU_DRIVER;
-    const char *against = find_reason_against_ucx(decision);
-    if (is_false(setting_of_user(decision, "OMPI_MCA_opal_cuda_support")))
-        strvec_push(obstacles, "the MCA parameter opal_cuda_support is off");
-    if ((decision->everywhere & needed) != needed || runs_on_cm(decision))
-        return;
-    if (text_equal(decision->forecast.pml, "ucx"))
-        against = find_ucx_defect(decision);
-    else if (!decision->spans_hosts && uses_smcuda_ipc(decision))
-        against = NULL;
-    if (against)
-        strvec_push(obstacles, against);
-    else if (decision->spans_hosts && (decision->somewhere & FABRIC_ANY_PORT) &&
-             decision->forecast.between_hosts == CARRIER_TCP)
-        strvec_push(obstacles, "UCX is kept off adapters other than Mellanox's (--mca pml ucx lets "
-                               "it use them)");
+    const char *against = find_reason_against_ucx(decision, defect);
+    steer_pml(decision, defect, against);
+    const char *against_smcuda = decision->amd ? "ob1 has no IPC for ROCm" : tune_smcuda(decision);
+    const enum pml pml = openmpi_forecast_pml(decision);
+    if (defect && openmpi_may_select_ucx(decision))
+        decision->ipc_obstacle = decision->rdma_obstacle = defect;
+    else if (pml == PML_UCX)
+        decision->gpu_path = describe_ucx(decision);
+    else if (has_only_ucx_for_gpus(decision))
+        decision->ipc_obstacle = decision->rdma_obstacle = against;
+    else if (pml == PML_OB1)
+        decision->gpu_path = describe_ob1(decision, against, against_smcuda);
+    else
+        decision->gpu_path = describe_other_pml(decision, pml, against);
 }

@@ -176,6 +176,4 @@ const struct mpi_transport_hooks openmpi_transport_hooks = {
     .choose_gpu_path = openmpi_choose_gpu_path,
     .shorten_start = shorten_start,
     .forecast = openmpi_forecast,
-    .find_missing = openmpi_find_missing,
-    .find_obstacles = openmpi_find_obstacles,
 };

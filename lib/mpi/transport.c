@@ -10,28 +10,6 @@
 #include "descriptor.h"
 #include "transport_steps.h"
 
-static bool reaches_other_slots_gpus(const struct transport_node *node)
-{
-    return node_has(node, FABRIC_HOST_GPUS_OPEN) && node->shares_dev_shm && node->shares_pids;
-}
-
-/* Looks at each two slots of one host that both have GPUs. */
-static void find_split_hosts(struct decision *decision)
-{
-    const struct transport_node *previous = NULL;
-    for (size_t i = 0; i < decision->request->node_count && !decision->shut_slot; i++) {
-        const struct transport_node *node = &decision->request->nodes[i];
-        if (node->gpus->count == 0)
-            continue;
-        if (previous && previous->host == node->host) {
-            decision->split_host = node;
-            if (!reaches_other_slots_gpus(previous) || !reaches_other_slots_gpus(node))
-                decision->shut_slot = node;
-        }
-        previous = node;
-    }
-}
-
 /* RoCE comes after the special networks, whose hosts often have a Mellanox card for Ethernet. */
 static int choose_network(int everywhere)
 {
@@ -88,7 +66,6 @@ static struct decision gather(struct transport *transport, const struct transpor
     }
     decision.toolkit = decision.amd ? "ROCm" : "CUDA";
     decision.network = choose_network(decision.everywhere);
-    find_split_hosts(&decision);
     return decision;
 }
 
@@ -169,6 +146,9 @@ int transport_decide(struct transport *transport, const struct transport_request
         transport_write_account(&decision);
     }
     strvec_release(&decision.reasons);
+    strvec_release(&decision.texts);
+    for (enum pair_kind kind = 0; kind < PAIR_KINDS; kind++)
+        free(decision.reach[kind].obstacle);
     return result;
 }
 

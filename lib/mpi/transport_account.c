@@ -64,6 +64,55 @@ static char *describe_host_buffers(const struct decision *decision)
                    *list ? " (" : "", list, *list ? ")" : "");
 }
 
+/* "by CUDA IPC within a slot, through host memory between hosts", for the pairs that the job has.
+ * Routes through host memory are left out unless `names_all`. */
+static char *list_gpu_routes(const struct decision *decision, bool names_all)
+{
+    static const char *const ways[] = {[ROUTE_UNKNOWN] = "its own choice",
+                                       [ROUTE_HOST] = "through host memory",
+                                       [ROUTE_IPC] = "by CUDA IPC",
+                                       [ROUTE_IPC_FOR_PEERS] = "by CUDA IPC for peers"};
+    static const char *const places[] = {"within a slot", "between slots", "between hosts"};
+    const enum gpu_route *routes = decision->forecast.gpu_routes;
+    const bool is_host_uniform = decision->reach[WITHIN_SLOT].pairs > 0 &&
+                                 decision->reach[BETWEEN_SLOTS].pairs > 0 &&
+                                 routes[WITHIN_SLOT] == routes[BETWEEN_SLOTS];
+    AUTO_STRVEC struct strvec parts = {0};
+    for (enum pair_kind kind = is_host_uniform ? BETWEEN_SLOTS : 0; kind < PAIR_KINDS; kind++)
+        if (decision->reach[kind].pairs > 0 && (names_all || routes[kind] != ROUTE_HOST))
+            strvec_pushf(&parts, "%s %s", ways[routes[kind]],
+                         is_host_uniform && kind == BETWEEN_SLOTS ? "within a host" : places[kind]);
+    return strvec_join(&parts, ", ");
+}
+
+static char *describe_gpu_buffers(const struct decision *decision)
+{
+    AUTO_FREE char *all = list_gpu_routes(decision, true);
+    AUTO_FREE char *direct = list_gpu_routes(decision, false);
+    const bool is_off = decision->request->gpudirect == GPUDIRECT_OFF;
+    if (!*direct && decision->ipc == IPC_OFF && !decision->may_use_gpu_rdma)
+        return xstrdup(is_off ? "through host memory (--gpudirect off)" : "through host memory");
+    if (!*all || decision->ipc == IPC_UNKNOWN)
+        return xstrdup(decision->gpu_path);
+    if (!*direct)
+        return xstrdup("through host memory");
+    if (decision->ipc == IPC_IF_EARLY)
+        return xformat("through host memory, or %s if the program opens its GPU before MPI_Init",
+                       direct);
+    return xformat("%s (%s)", decision->gpu_path, all);
+}
+
+/* --check opens its GPU after MPI_Init. And what --gpudirect require lets run must be direct, even
+ * where the report could not be sure. */
+static const char *name_gpu_claim(const struct decision *decision, enum pair_kind kind)
+{
+    static const char *const names[] = {
+        [ROUTE_HOST] = "host", [ROUTE_IPC] = "direct", [ROUTE_IPC_FOR_PEERS] = "peers"};
+    if (decision->request->gpudirect == GPUDIRECT_REQUIRE)
+        return "direct";
+    return names[decision->ipc == IPC_IF_EARLY ? ROUTE_HOST : decision->forecast.gpu_routes[kind]];
+}
+
 static void claim(const struct decision *decision, const char *subject, const char *value)
 {
     if (value)
@@ -75,13 +124,16 @@ static void write_claims(const struct decision *decision, const char *interfaces
     const struct forecast *forecast = &decision->forecast;
     claim(decision, "PML", forecast->pml);
     claim(decision, "MTL", forecast->mtl);
-    claim(decision, "BTL", forecast->btl);
     claim(decision, "WITHIN_SLOT", CARRIER_NAMES[forecast->within_slot]);
     claim(decision, "BETWEEN_SLOTS", CARRIER_NAMES[forecast->between_slots]);
     claim(decision, "BETWEEN_HOSTS", CARRIER_NAMES[forecast->between_hosts]);
     claim(decision, "INTERFACES", forecast->has_chosen_interface ? NULL : interfaces);
-    if (decision->gpu_path)
-        claim(decision, "GPU_BUFFERS", decision->gpu_path == NO_GPU_PATH ? "no" : "yes");
+    if (!decision->gpu_path)
+        return;
+    claim(decision, "GPU_BUFFERS", decision->gpu_path == NO_GPU_PATH ? "no" : "yes");
+    claim(decision, "GPU_WITHIN_SLOT", name_gpu_claim(decision, WITHIN_SLOT));
+    claim(decision, "GPU_BETWEEN_SLOTS", name_gpu_claim(decision, BETWEEN_SLOTS));
+    claim(decision, "GPU_BETWEEN_HOSTS", name_gpu_claim(decision, BETWEEN_HOSTS));
 }
 
 void transport_write_account(const struct decision *decision)
@@ -92,10 +144,10 @@ void transport_write_account(const struct decision *decision)
     if (!decision->mpi)
         return;
     account->host_buffers = describe_host_buffers(decision);
-    account->gpu_buffers = decision->gpu_path ? xstrdup(decision->gpu_path) : NULL;
+    account->gpu_buffers = decision->gpu_path ? describe_gpu_buffers(decision) : NULL;
     account->reason = strvec_join(&decision->reasons, "; ");
     decision->transport->summary = xformat("host buffers %s%s%s", account->host_buffers,
                                            decision->gpu_path ? "; GPU buffers " : "",
-                                           decision->gpu_path ? decision->gpu_path : "");
+                                           decision->gpu_path ? account->gpu_buffers : "");
     write_claims(decision, interfaces);
 }

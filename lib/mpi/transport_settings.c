@@ -29,6 +29,12 @@ const struct transport_node *gpu_node_lacking(const struct decision *decision, i
     return NULL;
 }
 
+const char *decision_keep(struct decision *decision, char *text)
+{
+    strvec_push_owned(&decision->texts, text);
+    return text;
+}
+
 const char *setting_of_user(const struct decision *decision, const char *name)
 {
     const struct transport_request *request = decision->request;
@@ -90,11 +96,16 @@ bool setting_is_open(const struct decision *decision, const char *name)
            setting_is_uniform(decision, name);
 }
 
-static struct selection selection_in_force(const struct decision *decision, const char *name)
+const char *setting_in_force(const struct decision *decision, const char *name)
 {
     const char *value = setting_of_user(decision, name);
     value = value ? value : env_get(&decision->transport->env, name);
-    value = value ? value : site_value(decision, 0, name);
+    return value ? value : site_value(decision, 0, name);
+}
+
+static struct selection selection_in_force(const struct decision *decision, const char *name)
+{
+    const char *value = setting_in_force(decision, name);
     struct selection selection = {.excludes = !value || !*value || *value == '^'};
     strvec_split(&selection.names, value ? value : "", "^, ");
     return selection;

@@ -9,17 +9,39 @@
  * determine, that is unknown, and the report does not guess. */
 enum carrier { CARRIER_UNKNOWN, CARRIER_MEMORY, CARRIER_TCP, CARRIER_RDMA };
 
+enum pair_kind { WITHIN_SLOT, BETWEEN_SLOTS, BETWEEN_HOSTS, PAIR_KINDS };
+
+/* How a large GPU buffer travels between two ranks that both have GPUs. */
+enum gpu_route {
+    ROUTE_UNKNOWN,
+    ROUTE_HOST,          /* through host memory */
+    ROUTE_IPC,           /* by CUDA IPC */
+    ROUTE_IPC_FOR_PEERS, /* the same, but only between GPUs that can reach each other */
+};
+
+/* Whether the MPI uses CUDA IPC between GPUs that can reach each other. IPC_IF_EARLY means only if
+ * the program has opened its GPU before MPI_Init. */
+enum gpu_ipc { IPC_UNKNOWN, IPC_OFF, IPC_IF_EARLY, IPC_ON };
+
+/* The job's pairs of GPUs of one kind, and how many of them could use CUDA IPC. */
+struct gpu_reach {
+    size_t pairs; /* between hosts, only whether it is 0 has a meaning */
+    size_t reachable;
+    size_t unknown;
+    char *obstacle; /* for the first pair that is not known to be reachable; or NULL */
+};
+
 /* What the MPI will do under the settings that have been made. */
 struct forecast {
     const char *layer; /* "UCX", for the report; or NULL */
     const char *pml;   /* Open MPI's components; NULL where unknown or unused */
     const char *mtl;
-    const char *btl; /* one that the path for GPU buffers relies on */
     enum carrier within_slot;
     enum carrier between_slots;
     enum carrier between_hosts; /* for a job on one host, what it would be */
     bool opens_adapters;        /* even for a job on one host */
     bool has_chosen_interface;  /* the user or the site has, so TCP may take any */
+    enum gpu_route gpu_routes[PAIR_KINDS];
 };
 
 struct decision {
@@ -31,17 +53,27 @@ struct decision {
     int everywhere;                          /* the fabric features of every node */
     int somewhere;                           /* and of any */
     bool has_gpus;
-    bool amd;                                /* the GPUs are AMD's */
-    const char *toolkit;                     /* "ROCm" or "CUDA", for messages */
-    const struct transport_node *split_host; /* a node whose host has GPUs in another slot too */
-    const struct transport_node *shut_slot;  /* such a node that may not reach those GPUs */
+    bool amd;            /* the GPUs are AMD's */
+    const char *toolkit; /* "ROCm" or "CUDA", for messages */
     bool spans_hosts;
     int network;    /* the best kind of active port that every node has, as its feature; or 0 */
     bool needs_ucx; /* an earlier choice relies on UCX */
-    const char *gpu_path;    /* NULL if the job has no GPUs */
-    const char *gpu_refusal; /* why the MPI takes no GPU buffers at all; or NULL */
     struct forecast forecast;
     struct strvec reasons;
+    struct strvec texts; /* see decision_keep() */
+
+    /* What the hardware allows GPU buffers. */
+    struct gpu_reach reach[PAIR_KINDS];
+    bool has_walled_gpus; /* some slots share /dev/shm, and yet cannot reach each other's GPUs */
+    bool has_torn_gpu;    /* one GPU is in two slots that cannot reach each other */
+
+    /* What the MPI does with them. The texts are NULL where there is nothing to say. */
+    const char *gpu_path;      /* "through UCX" */
+    const char *gpu_refusal;   /* why it takes none at all */
+    const char *ipc_obstacle;  /* why it may stage them in host memory within a host */
+    const char *rdma_obstacle; /* and between hosts */
+    enum gpu_ipc ipc;
+    bool may_use_gpu_rdma;
 };
 
 /* The `gpu_path` of a job whose ranks must copy to host memory themselves. */
@@ -62,6 +94,12 @@ static inline bool node_has(const struct transport_node *node, int feature)
 
 /* The first node with GPUs that lacks the feature, or NULL. */
 const struct transport_node *gpu_node_lacking(const struct decision *decision, int feature);
+
+/* Returns `text`, and frees it along with the decision. */
+const char *decision_keep(struct decision *decision, char *text);
+
+/* The value that ranks will have: the user's, else the launcher's, else the site's; or NULL. */
+const char *setting_in_force(const struct decision *decision, const char *name);
 
 /* The value that the user gave a variable on any node, or NULL. */
 const char *setting_of_user(const struct decision *decision, const char *name);

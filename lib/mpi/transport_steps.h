@@ -5,11 +5,14 @@
 
 #include "transport_settings.h"
 
+/* gpu_reach.c, for the next step: fills in what the hardware allows GPU buffers. */
+void transport_find_gpu_reach(struct decision *decision);
+
 /* transport_gpu.c: makes the settings for GPU buffers. */
 void transport_choose_gpu_path(struct decision *decision);
 
-/* transport_gpu.c: names what stands in the way of GPUDirect, in a note or, under --gpudirect
- * require, in an error. It needs the forecast, as do those below. */
+/* transport_gpu.c: forecasts their routes, and names what stands in the way of GPUDirect, in a note
+ * or, under --gpudirect require, in an error. It needs the forecast, as do those below. */
 int transport_judge_gpu_path(struct decision *decision, struct error *error);
 
 /* transport_memlock.c: the words for a node that cannot lock enough memory for the RDMA that the

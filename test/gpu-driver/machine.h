@@ -1,5 +1,5 @@
-/* A simulated NVIDIA driver, for machines without a GPU. The real CUDA code of Open MPI and UCX runs
- * on it. It runs no kernels, finishes every copy at once, and counts the bytes by their path.
+/* A simulated NVIDIA driver, for machines without a GPU. The real CUDA code of Open MPI and UCX
+ * runs on it. It runs no kernels, finishes every copy at once, and counts the bytes by their path.
  *
  *     libcuda.so.1        device.c, memory.c, ipc.c and absent.c
  *     libnvidia-ml.so.1   nvml.c

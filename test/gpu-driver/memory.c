@@ -1,5 +1,5 @@
-/* The simulated driver's memory. An allocation's bytes are in a memfd. Its address is only reserved,
- * so the CPU gets SIGSEGV there and a system call EFAULT, as on a real GPU. */
+/* The simulated driver's memory. An allocation's bytes are in a memfd. Its address is only
+ * reserved, so the CPU gets SIGSEGV there and a system call EFAULT, as on a real GPU. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>

@@ -74,13 +74,6 @@ void check_components(const struct job *job)
                *btls ? "; btl " : "", btls);
     compare_component("pml", "HTMPI_CLAIM_PML", pmls);
     compare_component("mtl", "HTMPI_CLAIM_MTL", mtls);
-    /* smcuda closes itself in a rank that is alone on its host, or in which CUDA does not work. */
-    const char *gpu_btl = getenv("HTMPI_CLAIM_BTL");
-    int local_size = 0;
-    MPI_Comm_size(job->host, &local_size);
-    if (gpu_btl && local_size > 1 && job->members[job->rank].has_gpu && !is_in_list(btls, gpu_btl))
-        find(WARNING, "the report has GPU buffers go by CUDA IPC, but Open MPI did not open %.20s",
-             gpu_btl);
 }
 
 void check_carrier(enum link kind, const char *tcp_interface)
@@ -100,13 +93,39 @@ void check_carrier(enum link kind, const char *tcp_interface)
              tcp_interface, ADVICE);
 }
 
+/* The claim is "direct", "host", or "peers" for direct wherever CUDA IPC works. */
+void check_gpu_route(enum link kind, bool is_direct, bool are_peers)
+{
+    static const char *const variables[LINK_KINDS] = {"HTMPI_CLAIM_GPU_WITHIN_SLOT",
+                                                      "HTMPI_CLAIM_GPU_BETWEEN_SLOTS",
+                                                      "HTMPI_CLAIM_GPU_BETWEEN_HOSTS"};
+    const char *claim = getenv(variables[kind]);
+    if (!claim)
+        return;
+    if (!is_direct && (strcmp(claim, "direct") == 0 || (strcmp(claim, "peers") == 0 && are_peers)))
+        find(FAILURE, "GPU buffers %s were to go directly, but went through host memory; %s",
+             LINK_NAMES[kind],
+             kind == BETWEEN_HOSTS
+                 ? "see that nvidia_peermem is loaded, or that the driver has dma-buf"
+             : are_peers
+                 ? "CUDA IPC works there, so look for a setting that the launcher cannot see"
+                 : "CUDA IPC does not work there, so see nvidia-smi topo -p2p r");
+    else if (is_direct && strcmp(claim, "host") == 0)
+        find(FAILURE,
+             "the report has GPU buffers go through host memory %s, but they went directly; %s",
+             LINK_NAMES[kind],
+             are_peers ? "CUDA IPC works where the launcher assumes that it does not, or a setting "
+                         "that it cannot see has switched it on"
+                       : ADVICE);
+}
+
 /* Open MPI answers for itself, not for the UCX below it. So the launcher's "no" stands, since a
  * trial would crash. */
 bool check_gpu_claim(bool takes_device_pointers)
 {
     const char *claim = getenv("HTMPI_CLAIM_GPU_BUFFERS");
     if (claim && strcmp(claim, "yes") == 0 && !takes_device_pointers)
-        find(WARNING, "the report has a path for GPU buffers, but the MPI says that it takes none; "
+        find(FAILURE, "the report has a path for GPU buffers, but the MPI says that it takes none; "
                       "see that it can load CUDA's driver");
     return takes_device_pointers && !(claim && strcmp(claim, "no") == 0);
 }

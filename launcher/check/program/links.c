@@ -25,7 +25,7 @@ static bool same_host(const struct job *job, int a, int b)
     return strcmp(job->members[a].host, job->members[b].host) == 0;
 }
 
-static enum link link_between(const struct job *job, int a, int b)
+enum link link_between(const struct job *job, int a, int b)
 {
     if (!same_host(job, a, b))
         return BETWEEN_HOSTS;
@@ -34,7 +34,7 @@ static enum link link_between(const struct job *job, int a, int b)
 
 /* Of the neighbouring ranks with this kind of link, each host's first pair runs. Pairs of hosts
  * take turns, since a host's only rank is in two. Returns this rank's partner, or -1. */
-static int find_partner(const struct job *job, enum link kind, int turn, bool on_gpus)
+int find_partner(const struct job *job, enum link kind, int turn, bool on_gpus)
 {
     int previous = -1;
     int last_chosen = -1;

@@ -67,11 +67,12 @@ static void begin(const char *stage, const char *advice)
 }
 
 /* The launcher numbers ranks host by host. */
-static void meet(struct job *job, bool has_gpu)
+static void meet(struct job *job)
 {
     const char *node = getenv("HTMPI_NODE");
-    struct member self = {.node = node ? (int)strtol(node, NULL, 10) : 0, .has_gpu = has_gpu};
+    struct member self = {.node = node ? (int)strtol(node, NULL, 10) : 0, .gpu = "-"};
     gethostname(self.host, sizeof self.host - 1);
+    self.has_gpu = check_device(&self);
     job->members = allocate((size_t)job->size, sizeof self);
     MPI_Allgather(&self, sizeof self, MPI_BYTE, job->members, sizeof self, MPI_BYTE,
                   MPI_COMM_WORLD);
@@ -114,7 +115,7 @@ static void print_table(const struct job *job)
     snprintf(rank, sizeof rank, "%d", job->rank);
     snprintf(node, sizeof node, "%d", job->members[job->rank].node);
     const int length = snprintf(row, sizeof row, layout, rank, node, job->members[job->rank].host,
-                                job->cpus, job->memory, job->gpu, job->peer);
+                                job->cpus, job->memory, job->members[job->rank].gpu, job->peer);
     if (job->rank > 0 && job->rank < MAX_ROWS && length > 0)
         MPI_Send(row, sizeof row, MPI_CHAR, 0, 0, MPI_COMM_WORLD);
     if (job->rank > 0)
@@ -186,17 +187,17 @@ int main(int argc, char **argv)
     static const char network_advice[] = "see that no firewall parts the hosts, or try --network";
     static const char gpu_advice[] = "see nvidia-smi and dmesg, or try --gpudirect off";
     static char buffer[LARGE_BYTES];
-    struct job job = {.gpu = "-", .peer = "-"};
-
-    /* Before MPI_Init, in which some MPIs look for the current device. */
-    begin("opening the GPU", gpu_advice);
-    const bool has_gpu = check_device(&job);
+    struct job job = {.peer = "-"};
 
     begin("MPI's start", network_advice);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job.size);
-    meet(&job, has_gpu);
+
+    /* Most programs open their GPU only now, when they know their rank. Some MPIs serve those less
+     * well. */
+    begin("opening the GPU and the first message", network_advice);
+    meet(&job);
     check_world(&job);
     check_binding(&job);
 
@@ -213,7 +214,10 @@ int main(int argc, char **argv)
     begin("the exchange of messages", network_advice);
     measure_links(&job, buffer, false);
     begin("the exchange of GPU buffers", gpu_advice);
-    check_gpu_exchange(&job);
+    if (check_gpu_exchange(&job)) {
+        check_gpu_routes(&job);
+        measure_links(&job, incoming, true);
+    }
 
     begin("MPI's end", network_advice);
     const int status = print_verdict(&job);

@@ -7,6 +7,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { LARGE_BYTES = 1 << 20, NAME_BYTES = 80 };
 
@@ -16,7 +17,8 @@ enum link { WITHIN_SLOT, BETWEEN_SLOTS, BETWEEN_HOSTS, LINK_KINDS };
 struct member {
     char host[NAME_BYTES];
     int node;
-    bool has_gpu; /* one that CUDA has opened */
+    bool has_gpu;         /* one that CUDA has opened */
+    char gpu[NAME_BYTES]; /* its PCI address */
 };
 
 struct job {
@@ -29,7 +31,6 @@ struct job {
     /* This rank's cells of the table. */
     char cpus[NAME_BYTES];
     char memory[NAME_BYTES];
-    char gpu[NAME_BYTES];
     char peer[NAME_BYTES];
 };
 
@@ -45,6 +46,8 @@ void check_shared_memory(struct job *job);
 
 /* links.c. `buffer` has LARGE_BYTES; `on_gpus` limits the pairs to ranks that have one. */
 extern const char *const LINK_NAMES[LINK_KINDS];
+enum link link_between(const struct job *job, int a, int b);
+int find_partner(const struct job *job, enum link kind, int turn, bool on_gpus); /* alone */
 void measure_links(const struct job *job, void *buffer, bool on_gpus);
 
 /* sockets.c, which one rank may call alone. Counts the bytes that this process's TCP connections
@@ -55,19 +58,37 @@ struct traffic {
 };
 struct traffic count_tcp_traffic(void);
 
+/* traces.c, which one rank may call alone too. Counts the bytes of this process's host memory that
+ * are in long runs of `marker`. */
+enum { MARKER_RUN_BYTES = 512 };
+size_t count_traces(uint64_t marker);
+
 /* claims.c, which one rank may call alone too. They compare what the launcher has reported with
  * what happens. `tcp_interface` is NULL where the messages did not go over TCP. */
 void check_components(const struct job *job);
 void check_carrier(enum link kind, const char *tcp_interface);
+void check_gpu_route(enum link kind, bool is_direct, bool are_peers);
 bool check_gpu_claim(bool takes_device_pointers); /* returns whether any may be passed to MPI */
 
 /* memlock.c */
 void check_locked_memory(const struct job *job);
 
 /* gpu.c */
-bool check_device(struct job *job); /* returns whether this rank has a working one */
+bool check_device(struct member *self); /* returns whether this rank has a working one */
 void check_peer_access(struct job *job);
-void check_gpu_exchange(const struct job *job);
+bool check_gpu_exchange(const struct job *job); /* returns whether MPI was given GPU buffers */
+
+/* These two are for a pair of ranks, which call them together. The first has `sender` send it one
+ * GPU buffer, which is compared. The second tells `reader` whether it can map the other's. */
+void pass_gpu_buffer(const struct job *job, int sender, int receiver);
+bool can_map_gpu_buffer(const struct job *job, int reader, int owner);
+
+/* This rank's two GPU buffers of LARGE_BYTES, once check_device() has found a GPU. */
+extern void *outgoing;
+extern void *incoming;
+
+/* routes.c */
+void check_gpu_routes(const struct job *job);
 
 /* cuda.c. As in CUDA, 0 is success. */
 struct cuda_ipc_handle {
