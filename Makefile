@@ -36,7 +36,7 @@ ifneq ($(filter-out clean distclean format check-gpu,$(or $(MAKECMDGOALS),all)),
 include config.mk
 endif
 
-configure: configure.ac
+configure: configure.ac VERSION
 	autoconf --force
 	@rm -rf autom4te.cache configure~
 
@@ -189,7 +189,7 @@ format:
 pkgdatadir = $(datadir)/htmpirun
 completiondir = $(datadir)/bash-completion/completions
 SITE_FILES = htmpirun.conf htmpirun.sub htmpirun-execute.conf gang.sub
-MANUAL = README.md $(filter-out %.1,$(wildcard docs/*.*)) $(shell find examples -type f)
+MANUAL = README.md CHANGELOG.md $(filter-out %.1,$(wildcard docs/*.*)) $(shell find examples -type f)
 
 install: all
 	install -D $(BUILD)/htmpirun '$(DESTDIR)$(bindir)/htmpirun'
@@ -215,15 +215,22 @@ uninstall:
 	    [ ! -d "$$folder" ] || find "$$folder" -type d -empty -delete; \
 	done
 
-# Releasing
+# Releasing. The file VERSION is the one place that holds the version.
 
 RELEASE = htmpirun-$(VERSION)
 TARBALL = $(BUILD)/$(RELEASE).tar.gz
 
-dist: configure
+# rpmbuild and dpkg-buildpackage need the version written out, so the tarball has these ready.
+VERSIONED = packaging/htmpirun.spec packaging/debian/changelog
+
+$(VERSIONED): %: %.in VERSION
+	@sed -e 's/@version@/$(VERSION)/' -e "s/@debian_date@/$$(date -uR)/" \
+	    -e "s/@rpm_date@/$$(LC_ALL=C date -u '+%a %b %d %Y')/" $< >$@
+
+dist: configure $(VERSIONED)
 	@mkdir -p $(BUILD)
 	@tar -czf $(TARBALL) --transform 's|^|$(RELEASE)/|S' --owner=0 --group=0 --mode=u+w,go=rX \
-	    $(sort configure $(FILES))
+	    $(sort configure $(VERSIONED) $(FILES))
 	@echo $(TARBALL)
 
 # The tarball must build, pass, install, and uninstall without a trace.

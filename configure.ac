@@ -1,7 +1,7 @@
 # Finds the compiler, the warnings that it knows, and the libraries. The answers go to config.mk,
 # which the hand-written Makefile includes.
 AC_PREREQ([2.69])
-AC_INIT([htmpirun], [1.0.0])
+AC_INIT([htmpirun], m4_esyscmd_s([cat VERSION]))
 AC_CONFIG_SRCDIR([lib/base/alloc.c])
 
 AC_ARG_WITH([static-libs],

@@ -1,6 +1,7 @@
 # Builds the source tree that holds this file. docs/installing.md has the commands.
 context:
-  version: 1.0.0
+  # A recipe can read a file only under --experimental, so the command passes VERSION's text in.
+  version: ${{ env.get("HTMPIRUN_VERSION") }}
 
 package:
   name: htmpirun

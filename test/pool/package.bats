@@ -35,7 +35,9 @@ assert_runs_a_job() { # LINE...
     cp source/build/deb/htmpirun_*.deb "$SHARED/htmpirun.deb"
     on ep1 dpkg --install /shared/htmpirun.deb
     on ep2 dpkg --install /shared/htmpirun.deb
-    assert_lacks <(on ep1 dpkg --listfiles htmpirun) '^/etc'
+    on ep1 dpkg --listfiles htmpirun >files
+    assert_lacks files '^/etc'
+    assert_has files '^/usr/share/doc/htmpirun/CHANGELOG.md$'
     assert_runs_a_job
 
     on ep1 dpkg --purge htmpirun
@@ -51,6 +53,7 @@ assert_runs_a_job() { # LINE...
     as_user rpm --query --list --package source/build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
     assert_has files '^/usr/bin/htmpirun$'
     assert_has files '^/usr/share/htmpirun/htmpirun.conf$'
+    assert_has files '^/usr/share/doc/htmpirun/CHANGELOG.md$'
 }
 
 @test "a clone installs under a prefix of its own, and its include runs a job" {

@@ -10,11 +10,13 @@ make_here() {
 @test "install honours prefix and DESTDIR, and writes the real paths into the site files" {
     make_here install prefix=/opt/tools
     cd 'a stage'
-    assert_lacks <(find . ! -type d) '^\./([^o]|opt/[^t])'
+    find . ! -type d >../installed
+    assert_lacks ../installed '^\./([^o]|opt/[^t])'
     opt/tools/bin/htmpirun --version
     assert_has opt/tools/share/htmpirun/htmpirun.sub '^executable += /opt/tools/bin/htmpirun$'
     assert_has opt/tools/share/htmpirun/htmpirun.conf '^ +executable += /opt/tools/bin/htmpirun$'
-    assert_lacks <(cat opt/tools/share/htmpirun/*) '@[a-z_]+@'
+    cat opt/tools/share/htmpirun/* >../site-files
+    assert_lacks ../site-files '@[a-z_]+@'
 }
 
 @test "uninstall removes what was installed, and nothing else" {
@@ -24,14 +26,28 @@ make_here() {
     assert_equal "$(find 'a stage' ! -type d)" 'a stage/usr/share/htmpirun/local.conf'
 }
 
-@test "the launcher and all its packages have one version" {
+@test "the launcher, the site files and the changelog's first section have the version of the file VERSION" {
     local version
-    version=$(htmpirun --version | grep -m 1 -oE '[0-9]+\.[0-9]+\.[0-9]+')
-    assert_has "$TOP/packaging/htmpirun.spec" "^Version: +$version$"
-    assert_has <(head -n 1 "$TOP/packaging/debian/changelog") "\($version-"
-    assert_has "$TOP/packaging/conda/recipe.yaml" "^  version: $version$"
-    assert_has "$TOP/packaging/spack/spack_repo/htmpirun/packages/htmpirun/package.py" "version\(\"$version\"\)"
-    assert_has "$TOP/docs/installing.md" "htmpirun@$version$"
+    version=$(<"$TOP/VERSION")
+    assert_equal "$(htmpirun --version)" "htmpirun $version"
+    make_here install prefix=/usr
+    assert_has 'a stage/usr/share/htmpirun/htmpirun.sub' "^MY.HtmpirunWantVersion = \"$version\"$"
+    grep -m 1 '^## ' 'a stage/usr/share/doc/htmpirun/CHANGELOG.md' >heading
+    assert_has heading "^## $version( |$)"
+}
+
+# The changelog and the records of test/compat are about releases, so they may name one.
+@test "the tarball has the version in VERSION, in the three files that are made from it, and nowhere else" {
+    local version
+    version=$(<"$TOP/VERSION")
+    make_here dist BUILD="$PWD"
+    tar -xzf "htmpirun-$version.tar.gz"
+    cd "htmpirun-$version"
+    rm -r CHANGELOG.md test/compat
+    assert_equal "$(grep -rlE "(^|[^0-9.])${version//./\\.}(\$|[^0-9.]|\.(\$|[^0-9]))" . | LC_ALL=C sort | xargs)" \
+        './VERSION ./configure ./packaging/debian/changelog ./packaging/htmpirun.spec'
+    assert_has packaging/htmpirun.spec "^Version: +$version$"
+    assert_has packaging/debian/changelog "^htmpirun \($version-1\)"
 }
 
 @test "the manual names each build dependency of the .deb" {

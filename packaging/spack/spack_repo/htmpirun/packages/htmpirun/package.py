@@ -1,10 +1,14 @@
 """htmpirun's package for Spack 1.0 or later. docs/installing.md has the commands."""
 
 import os
+from pathlib import Path
 from typing import List  # Spack runs on Enterprise Linux 8's Python 3.6
 
 from spack.package import Executable, depends_on, license, requires, version
 from spack_repo.builtin.build_systems.autotools import AutotoolsPackage
+
+# The package describes the source tree that holds this file.
+VERSION = (Path(__file__).resolve().parents[6] / "VERSION").read_text().strip()
 
 
 class Htmpirun(AutotoolsPackage):  # type: ignore[misc]  # mypy runs without Spack
@@ -12,12 +16,12 @@ class Htmpirun(AutotoolsPackage):  # type: ignore[misc]  # mypy runs without Spa
     cores beside its GPU, and needs neither ssh nor a shared file system."""
 
     # The tarball comes from `make dist`, and holds this file, so it cannot have a checksum here.
-    url = f"file://{os.getcwd()}/htmpirun-1.0.0.tar.gz"
+    url = f"file://{os.getcwd()}/htmpirun-{VERSION}.tar.gz"
     manual_download = True
 
     license("Apache-2.0")
 
-    version("1.0.0")
+    version(VERSION)
 
     requires("platform=linux")
 
