@@ -3,7 +3,7 @@
 # network. CUDA is the stand-in, and the driver's files are made up.
 
 load ../support/common
-load ../support/stand_in
+load ../support/gpu_driver
 
 can_rehearse() {
     ((EUID == 0)) && command -v micromamba && command -v busybox && ! has_real_gpu
@@ -21,7 +21,7 @@ setup_file() {
     libc=$(ldd "$HTMPIRUN" | awk '/libc.so/ {print $3}')
     cp -L --parents "${libc%/*}"/lib{c.so.6,m.so.6,dl.so.2,pthread.so.0,rt.so.1,util.so.1} \
         "$(ldd "$HTMPIRUN" | awk '/ld-linux/ {print $1}')" "$BARE"
-    stand_in "$BARE${libc%/*}" libcuda.so.1 libnvidia-ml.so.1
+    copy_driver "$BARE${libc%/*}" libcuda.so.1 libnvidia-ml.so.1
     echo 'root:x:0:0::/tmp:/bin/sh' >"$BARE/etc/passwd"
     for id in a0 b1 c2 d3; do
         printf '%s: \t %s\n' 'GPU UUID' "GPU-${id}223334-4445-5667-899a-abbccddeeff0" \
@@ -61,32 +61,32 @@ results() {
 }
 
 @test "the bundle passes in a bare root, and its table names the stand-in" {
-    accept 0 STAND_IN=unified
+    accept 0 SIM_GPU=unified
     assert_has table '^GPUs: 4 x stand-in'
     assert_equal "$(results)" 'passed passed passed passed passed passed passed passed skipped skipped'
     sed 's/^/# /' table >&3
 }
 
 @test "with one GPU, two ranks share it" {
-    accept 0 STAND_IN=unified CUDA_VISIBLE_DEVICES=GPU-b1223334
+    accept 0 SIM_GPU=unified CUDA_VISIBLE_DEVICES=GPU-b1223334
     assert_has table '^GPUs: 1 x '
     assert_has table 'check.* passed .* 2 of 2 arrived intact'
 }
 
 @test "a rank on the wrong GPU fails" {
-    accept 1 STAND_IN=unified HTMPI_X=STAND_IN=unified,wrong-gpu
+    accept 1 SIM_GPU=unified HTMPI_X=SIM_GPU=unified,wrong-gpu
     assert_has table 'planned GPU alone \| FAILED'
 }
 
 @test "an MPI that touches device memory, and a bad copy between GPUs, fail" {
-    accept 1 STAND_IN=corrupt
+    accept 1 SIM_GPU=corrupt
     assert_equal "$(results)" 'passed passed passed passed passed FAILED FAILED FAILED skipped skipped'
 }
 
 @test "without the driver's files, only finding the GPUs fails" {
     mv "$BARE"/driver/{nvidia,hidden}
     defer mv "$BARE"/driver/{hidden,nvidia}
-    accept 1 STAND_IN=unified
+    accept 1 SIM_GPU=unified
     assert_equal "$(results)" 'passed passed FAILED passed passed passed passed passed skipped skipped'
 }
 

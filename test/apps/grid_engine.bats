@@ -1,14 +1,14 @@
 #!/usr/bin/env bats
 # Jobs of Debian's Grid Engine on two hosts, without HTCondor and without ssh. Each host has four
-# slots, and the four GPUs of test/stand-ins/nvidia.c.
+# slots, and the four GPUs of the simulated driver.
 # shellcheck disable=SC2016 # the dollars of jq and of the jobs' shells
 
 load ../pool/helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 # The driver's files too. A host's /dev is this machine's, so it first gets a copy of its own.
 add_gpus() { # HOST
-    stand_in "$(pool root "$1")/usr/lib" libnvidia-ml.so.1
+    copy_driver "$(pool root "$1")/usr/lib" libnvidia-ml.so.1
     on "$1" bash -e <<'GPUS'
 mkdir /devices
 mount -t tmpfs -o mode=755 devices /devices

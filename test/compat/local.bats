@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016 # the dollars of jq
 
 load ../system/helpers
-load ../support/stand_in
+load ../support/gpu_driver
 load releases
 
 setup() {
@@ -112,7 +112,7 @@ gives_its_usage() { # REPORT
 }
 
 @test "a released job's usage JSON keeps every field, and every value that is not measured" {
-    use_stand_in libnvidia-ml.so.1
+    use_driver libnvidia-ml.so.1
     for_each_record usage.json gives_its_usage
 }
 

@@ -11,7 +11,7 @@
 #
 # From the second release on:
 #
-#   usage.sh              a job, and in usage.json its report; the GPUs are those of the stand-in for NVML
+#   usage.sh              a job, and in usage.json its report; the GPUs are those of the simulated driver
 #   checkpoints/X.sub     a submit file; in X.spool/ what its spool held after a checkpoint, but for
 #                         HTCondor's copy of the slot's ad; in X.out its result after it resumed from there
 

@@ -4,7 +4,7 @@
 # shellcheck disable=SC2016 # jq's variables
 
 load helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 setup_file() {
     pool_gpus ep1 4
@@ -12,12 +12,12 @@ setup_file() {
     pool_config ep3 'MACHINE_RESOURCE_GPUs = 0'
     pool_config ep1 'MACHINE_RESOURCE_FPGAs = fpga0 fpga1 fpga2 fpga3'
     pool_up ep1 ep2 ep3
-    ! can_have_pool || stand_in "$SHARED/lib" libcudart.so libnvidia-ml.so.1
+    ! can_have_pool || copy_driver "$SHARED/lib" libcudart.so libnvidia-ml.so.1
 }
 
 # A line for the submit file, with any words for the stand-in.
 with_stand_in() {
-    echo "environment = \"LD_LIBRARY_PATH=/shared/lib STAND_IN=$*\""
+    echo "environment = \"LD_LIBRARY_PATH=/shared/lib SIM_GPU=$*\""
 }
 
 @test "two slots of one host give four ranks four GPUs, each from the rank's own slot" {

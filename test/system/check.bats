@@ -2,7 +2,7 @@
 # --check on this machine. Its GPU part runs against a stand-in for CUDA, which can be made to fail.
 
 load helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 GPUS=(-n 2 --gpus 'GPU-b1223334,GPU-c2223334')
 
@@ -70,7 +70,7 @@ hidden_settings() { # NAME=VALUE...
     local library
     for library in libcudart.so.12 libcuda.so.1; do
         rm -f "$BATS_TEST_TMPDIR"/lib/*.so*
-        use_stand_in libnvidia-ml.so.1 "$library"
+        use_driver libnvidia-ml.so.1 "$library"
         htmpirun --check "${GPUS[@]}" >out
         assert_has out '^ +0 .* 0000:4[12]:00.0 +rank 1$'
         assert_has out '^ +1 .* 0000:4[12]:00.0 +rank 0$'
@@ -80,16 +80,16 @@ hidden_settings() { # NAME=VALUE...
 }
 
 @test "GPUs that are no peers get a warning, and a bad copy between them fails the check" {
-    use_stand_in libnvidia-ml.so.1 libcudart.so
-    STAND_IN=no-peers run -0 htmpirun --check "${GPUS[@]}"
+    use_driver libnvidia-ml.so.1 libcudart.so
+    SIM_GPU=no-peers run -0 htmpirun --check "${GPUS[@]}"
     [[ $output == *"warning: rank 0 "*"and 1 more: has no peer access"* ]]
-    STAND_IN=corrupt run -1 htmpirun --check "${GPUS[@]}"
+    SIM_GPU=corrupt run -1 htmpirun --check "${GPUS[@]}"
     [[ $output == *"FAILED: rank 0 "*"read wrong data from rank 1's GPU"* ]]
 }
 
 @test "the check fails when CUDA shows another GPU than the planned one, or none" {
-    use_stand_in libnvidia-ml.so.1 libcudart.so
-    STAND_IN=wrong-gpu run -1 htmpirun --check -n 1 --gpus GPU-b1223334
+    use_driver libnvidia-ml.so.1 libcudart.so
+    SIM_GPU=wrong-gpu run -1 htmpirun --check -n 1 --gpus GPU-b1223334
     [[ $output == *"CUDA shows GPU 0000:43:00.0, but the plan has 0000:41:00.0"* ]]
     run -1 htmpirun --check -n 1 --gpus GPU-ffffffff
     [[ $output == *"CUDA sees no device for GPU-ffffffff"* ]]

@@ -2,7 +2,7 @@
 # GPUs outside HTCondor: how they are found, named and shown to ranks.
 
 load helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 TAIL=-4445-5667-899a-abbccddeeff0
 
@@ -39,24 +39,24 @@ planned_gpus() {
 }
 
 @test "an empty list of GPUs stays empty, and loads no GPU library" {
-    use_stand_in libnvidia-ml.so.1 libcuda.so.1
-    export STAND_IN=tell
+    use_driver libnvidia-ml.so.1 libcuda.so.1
+    export SIM_GPU=tell
     CUDA_VISIBLE_DEVICES='' htmpirun -n 1 "$PROGRAMS/probe" >out 2>err
     assert_json out '.[0].env.CUDA_VISIBLE_DEVICES == ""'
     assert_empty err
     planned_gpus --gpus GPU-a0223334 2>err
-    assert_has err 'the stand-in was loaded'
+    assert_has err 'the simulated driver was loaded'
 }
 
 @test "without the driver's files, NVML finds UUIDs and MIG instances" {
-    use_stand_in libnvidia-ml.so.1
+    use_driver libnvidia-ml.so.1
     assert_equal "$(planned_gpus --gpus "GPU-c2223334,MIG-a0223300$TAIL" | tr ' ' '\n' | sort)" \
         "GPU-c2223334@0000:42:00.0"$'\n'"MIG-a0223300$TAIL@0000:40:00.0"
     assert_equal "$(planned_gpus --gpus GPU-b1 --gpu-ids uuid)" "GPU-b1223334$TAIL@0000:41:00.0"
 }
 
 @test "an index means what it means to CUDA, in either of its orders" {
-    use_stand_in libcuda.so.1
+    use_driver libcuda.so.1
     export CUDA_VISIBLE_DEVICES=1
     assert_equal "$(planned_gpus --gpu-ids uuid)" "GPU-a0223334$TAIL@0000:40:00.0"
     assert_equal "$(CUDA_DEVICE_ORDER=PCI_BUS_ID planned_gpus)" "1@0000:41:00.0"

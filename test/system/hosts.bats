@@ -5,7 +5,7 @@
 # shellcheck disable=SC2030,SC2031 # each test exports its own variables
 
 load helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 setup() {
     system_setup
@@ -118,7 +118,7 @@ gpus_of() {
 }
 
 @test "Grid Engine jobs take a GPU for each rank, and share one only when none is free" {
-    use_stand_in libnvidia-ml.so.1 libcuda.so.1
+    use_driver libnvidia-ml.so.1 libcuda.so.1
     echo "$(hostname) 2" >pe
     export PE_HOSTFILE=$PWD/pe CUDA_VISIBLE_DEVICES=0,1,2
     mkfifo hold

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2016 # the dollars of jq and of the scripts
 
 load helpers
-load ../support/stand_in
+load ../support/gpu_driver
 
 OCCUPY=$PROGRAMS/occupy
 
@@ -72,8 +72,8 @@ has_memory() { # MEGABYTES
     assert_has err '^Those are the longest of 23 steps'
 }
 
-@test "an idle GPU is named, as a stand-in for NVML tells of it" {
-    use_stand_in libnvidia-ml.so.1
+@test "an idle GPU is named, as the simulated NVML tells of it" {
+    use_driver libnvidia-ml.so.1
     htmpirun --mpi none --gpus GPU-a0223334,GPU-b1223334 -n 2 --usage --usage-json usage.json sleep 3 2>err
     assert_has err '^  2 GPUs: busy 0% to 80% of the time, peak memory 3072 of 16384 MB$'
     assert_has err '^Advice: GPU-b1223334.* on node 0 was idle'
