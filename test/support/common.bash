@@ -4,6 +4,7 @@
 #   fail MESSAGE...               fails the test
 #   wait_for COMMAND...           repeats COMMAND until it succeeds; fails after $PATIENCE s (60)
 #   defer COMMAND...              runs COMMAND when the test ends, however it ends
+#   time_limit SECONDS            for a file or a test that needs more than time_limit.bash gives it
 #   need WHY COMMAND...           skips the test unless COMMAND succeeds; in CI, fails it instead
 #   assert_equal ACTUAL EXPECTED
 #   assert_has FILE REGEX         some line of FILE matches the extended regular expression
@@ -17,6 +18,9 @@ TOP=$(realpath "${BASH_SOURCE[0]%/*}/../..")
 BUILD=$(cd "$TOP" && realpath -m "${BUILD:-build}")
 HTMPIRUN=$BUILD/htmpirun
 export TOP BUILD HTMPIRUN
+
+# shellcheck source=test/support/time_limit.bash
+source "$TOP/test/support/time_limit.bash"
 
 fail() {
     printf '%s\n' "$@" >&2
