@@ -1,39 +1,31 @@
 #!/usr/bin/env bats
-# MPI_Comm_spawn, on two hosts that share no files.
+# MPI_Comm_spawn, in three slots that share no files.
+#
+# Open MPI 5's daemons write past an array whenever processes connect across hosts, and sometimes
+# crash or hang of it (docs/scripts.md). So under that version, the slots are on one host in the tests
+# whose processes connect. Its test on two hosts spawns a script, which never does.
 # shellcheck disable=SC2016 # the dollars of jq and of the scripts
 
 load helpers
 
 setup_file() {
     pool_boot ep1 ep2
-    pool_gpus execute 4
+    pool_gpus execute 6
     pool_start
     vary_sandboxes ep2
 }
 
-# Open MPI 5's daemons write past an array whenever processes connect across hosts. Depending on
-# the step and on the load, up to one time in five they crash of it. Under load, one "crowded" step
-# in forty also hangs inside mpirun. Only those two faults are tried again.
-CRASHED='(mpirun|prted) was killed by signal (6|11) '
-
-tries() {
-    [[ $MPI == ompi5 ]] && echo 15 || echo 1
-}
-
 # One job runs every case, each as a step.
-spawns_under() { # MPI
+spawns_under() { # MPI HOST HOST HOST
     use_mpi "$1"
+    shift
     program manager
-    echo "tries=$(tries) crashed='$CRASHED'" >steps
-    cat >>steps <<'SCRIPT'
+    cat >steps <<'SCRIPT'
 step() { # NAME COMMAND...
     name=$1
     shift
-    for _ in $(seq "$tries"); do
-        "$@" >"$name" 2>"$name.err"
-        echo $? >"$name.status"
-        grep -Eq "$crashed" "$name.err" || [ "$name $(cat "$name.status")" = 'crowded 124' ] || return 0
-    done
+    "$@" >"$name" 2>"$name.err"
+    echo $? >"$name.status"
 }
 
 stop_when_up() {
@@ -45,7 +37,7 @@ stop_when_up() {
 
 mkdir sub
 step whole htmpirun -n 1 --usage-json whole.json manager
-step crowded timeout 30 mpirun -n 1 ./manager 8
+step crowded mpirun -n 1 ./manager 8
 step multiple env WORKERS_IN_TWO=1 htmpirun -n 1 manager 2
 step beyond mpirun -n 3 ./manager 6
 step apart mpirun -n 2 --map-by node ./manager
@@ -59,20 +51,21 @@ step stopped stop_when_up
 htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left
 SCRIPT
     transfer steps
-    PATIENCE=180 run_job 'arguments = --script steps' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
+    PATIENCE=180 run_job 'arguments = --script steps' "$(nodes_on "${@/%/:2:2}")"
     assert_exit 0
+    assert_equal "$(cat {whole,crowded,multiple,apart,exact,unbound,elsewhere}.status | xargs)" '0 0 0 0 0 0 0'
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
     assert_json whole.json '.[0].steps[0].nodes | map(.cpus) == [2, 2, 2]'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
     assert_json whole 'all(.directory == .scratch) and (map([.host, .scratch]) | unique | length == 3)'
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
-    assert_equal "$(cat crowded.status)" 0
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
     assert_json multiple 'length == 5 and all(.sum == 5 and .cpu_count == 1)'
-    if [[ $1 == ompi4 ]]; then
+    if [[ $MPI == ompi4 ]]; then
         assert_has beyond.err 'not enough slots'
     else
+        assert_has beyond.status '^0$'
         assert_json beyond 'length == 9 and all(.sum == 9)'
     fi
     assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
@@ -81,19 +74,39 @@ SCRIPT
     assert_has failed.err 'spawned process 4 \(manager\) exited with status 3'
     assert_has late.err 'spawned process 4 \(manager\) exited with status 3'
     assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
-    assert_equal "$(cat {failed,late,endless,stopped}.status | xargs) $(cat left)" '3 3 124 143 '
+    assert_equal "$(cat {failed,late,endless,stopped}.status | xargs)" '3 3 124 143'
+    assert_empty left
     assert_no_leftovers
 }
 
-@test "spawned processes fill the job's slots, and end with their step, under Open MPI 5" {
-    spawns_under ompi5
+@test "spawned processes fill the job's slots, and end with their step, under Open MPI 5 on one host" {
+    spawns_under ompi5 ep2 ep2 ep2
 }
 
-@test "spawned processes fill the job's slots, and end with their step, under Open MPI 4.1" {
-    spawns_under ompi4
+@test "spawned processes fill the job's slots, and end with their step, under Open MPI 4.1 on two hosts" {
+    spawns_under ompi4 ep1 ep2 ep2
 }
 
-runs_pool() { # PYTHON
+@test "spawned scripts fill the slots of two hosts, and the failure of one ends them all, under Open MPI 5" {
+    program manager
+    install /dev/stdin worker <<'SCRIPT'
+#!/bin/sh
+[ "$PWD" = "$_CONDOR_SCRATCH_DIR" ] || exit
+echo "$HTMPI_NODE $(hostname -s) $HTMPI_RANK_CPUS $CUDA_VISIBLE_DEVICES" >>/shared/workers
+until [ "$PMIX_RANK $(wc -l </shared/workers)" = '4 5' ]; do sleep 0.1; done
+exit 3
+SCRIPT
+    transfer worker
+    run_job 'arguments = -n 1 -x WORKERS_PROGRAM=./worker manager' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
+    assert_exit 3
+    assert_has err.0 'spawned process 4 \(\./worker\) exited with status 3'
+    assert_equal "$(cut -d' ' -f1,2 "$SHARED/workers" | sort | xargs)" '0 ep1 1 ep2 1 ep2 2 ep2 2 ep2'
+    assert_equal "$(cut -d' ' -f1,3 "$SHARED/workers" | sort -u | grep -cE ' [0-9]+$')" 5
+    assert_equal "$(cut -d' ' -f2,4 "$SHARED/workers" | sort -u | grep -cE ' GPU-[^,]+$')" 5
+    assert_no_leftovers
+}
+
+runs_pool() { # PYTHON HOST HOST HOST
     echo 'def square(x): return x * x' >helper.py
     cat >squares.py <<'PYTHON'
 import os, time
@@ -110,22 +123,19 @@ if __name__ == "__main__":
     print(sum(squares), *sorted(set(nodes)))
 PYTHON
     transfer helper.py squares.py
-    for _ in $(seq "$(tries)"); do
-        run_job "arguments = -n 1 $1 squares.py" 'request_cpus = 2' "$(nodes_on ep1 ep2 ep2)"
-        grep -Eq "$CRASHED" err.0 || break
-    done
+    run_job "arguments = -n 1 $1 squares.py" 'request_cpus = 2' "$(nodes_on "${@:2}")"
     assert_exit 0
     assert_equal "$(cat out.0)" '2470 0 1 2'
-    assert_equal "$(grep ^htmpirun err.0)" ''
+    assert_lacks err.0 '^htmpirun'
     assert_no_leftovers
 }
 
-@test "MPIPoolExecutor works as it is typed, under Open MPI 5" {
-    runs_pool python3
+@test "MPIPoolExecutor works as it is typed, under Open MPI 5 on one host" {
+    runs_pool python3 ep2 ep2 ep2
 }
 
-@test "MPIPoolExecutor works as it is typed, under Open MPI 4.1" {
+@test "MPIPoolExecutor works as it is typed, under Open MPI 4.1 on two hosts" {
     use_mpi ompi4
     pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
-    runs_pool /opt/ompi4-python/bin/python
+    runs_pool /opt/ompi4-python/bin/python ep1 ep2 ep2
 }

@@ -5,7 +5,8 @@
  * COUNT is by default what the universe has room for. The last worker exits with STATUS; with
  * "stay" the workers instead print "up" and wait to be stopped. With SECONDS they first leave the
  * manager, and go on for so long. They run in $WORKERS_DIRECTORY, if that is set. With
- * $WORKERS_IN_TWO they are two programs of COUNT processes each. */
+ * $WORKERS_IN_TWO they are two programs of COUNT processes each. $WORKERS_PROGRAM names something
+ * else to spawn. */
 #include <mpi.h>
 #include <sched.h>
 #include <stdio.h>
@@ -38,12 +39,15 @@ static void describe(int is_worker, int rank, int universe, int sum)
 static MPI_Comm spawn(char **argv, int count, MPI_Info info)
 {
     MPI_Comm workers = MPI_COMM_NULL;
+    char *program = getenv("WORKERS_PROGRAM");
+    if (!program)
+        program = argv[0];
     if (*variable("WORKERS_IN_TWO"))
-        MPI_Comm_spawn_multiple(2, (char *[]){argv[0], argv[0]}, (char **[]){argv + 1, argv + 1},
+        MPI_Comm_spawn_multiple(2, (char *[]){program, program}, (char **[]){argv + 1, argv + 1},
                                 (int[]){count, count}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD,
                                 &workers, MPI_ERRCODES_IGNORE);
     else
-        MPI_Comm_spawn(argv[0], argv + 1, count, info, 0, MPI_COMM_WORLD, &workers,
+        MPI_Comm_spawn(program, argv + 1, count, info, 0, MPI_COMM_WORLD, &workers,
                        MPI_ERRCODES_IGNORE);
     return workers;
 }
