@@ -23,13 +23,14 @@ time_limit() {
 }
 
 # A teardown goes on, since only the command that hung was killed, but its test has failed.
-time_is_up() {
+time_is_up() { # COMMAND
+    echo "time ran out in ${FUNCNAME[1]:-the file}, at: $1" >&2
     [[ " ${FUNCNAME[*]} " == *' teardown '* ]] || exit 1
     # shellcheck disable=SC2034 # bats reads it
     BATS_TEST_COMPLETED=
 }
 
-trap time_is_up USR2
+trap 'time_is_up "$BASH_COMMAND"' USR2
 
 case ${BATS_TEST_FILENAME#"$TOP"/test/} in
 apps/* | bench/* | slow/*) time_limit 7200 ;;

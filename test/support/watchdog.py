@@ -4,8 +4,8 @@
     watchdog.py cmocka SECONDS PROGRAM     runs the program, with that limit on each of its tests
 
 When time is up, the watchdog lists what the test has started and kills it. Then it signals the
-test's own process, which reports the failure and runs its teardown. That gets the same time again.
-Its output is TAP comments.
+test's own process, which reports the failure and runs its teardown. The teardown has a limit too.
+The watchdog prints TAP.
 """
 
 import os
