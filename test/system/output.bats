@@ -104,8 +104,9 @@ late() {
 }
 
 @test "a rank's standard output is a terminal, but with --no-pty a pipe" {
-    htmpirun -n 1 test -t 1
-    htmpirun -n 1 --no-pty test -p /dev/stdout
+    htmpirun -n 1 sh -c 'test -t 1 && echo terminal' >out
+    htmpirun -n 1 --no-pty sh -c 'test -p /dev/stdout && echo pipe' >>out
+    assert_equal "$(xargs <out)" 'terminal pipe'
 }
 
 @test "--rank-output gives each rank a file with both of its streams, even a silent rank" {

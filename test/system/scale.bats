@@ -13,7 +13,9 @@ load helpers
 @test "ranks that end one by one cost a few calls each" {
     need "strace cannot trace here" strace -o /dev/null true
     ASAN_OPTIONS=detect_leaks=0 timeout 200 strace -o calls -e trace=wait4,waitid,openat "$HTMPIRUN" \
-        --mpi none --no-pty -n 400 sh -c 'sleep $((HTMPI_RANK / 100)).$((HTMPI_RANK / 10 % 10))$((HTMPI_RANK % 10))'
+        --mpi none --no-pty -n 400 sh -c 'sleep $((HTMPI_RANK / 100)).$((HTMPI_RANK / 10 % 10))$((HTMPI_RANK % 10))
+            echo ended' >out
+    assert_equal "$(grep -c ended out)" 400
     (($(grep -c '^wait' calls) < 400 * 4 && $(grep -c '^openat(.*"/proc/' calls) < 400 * 20)) ||
         fail "$(cut -d'(' -f1 calls | sort | uniq -c | sort -rn | head -n 3)"
 }

@@ -77,11 +77,12 @@ shows() { # PATTERN
 @test "--hang-timeout leaves alone a silent computation, a loop around one collective, and a thread at work" {
     local deed pids=()
     for deed in silent collective thread write; do
-        htmpirun -n 2 --hang-timeout 2 "$OCCUPY" $deed 5 >/dev/null 2>>err 3>&- &
+        htmpirun -n 2 --hang-timeout 2 "$OCCUPY" $deed 5 >>out 2>>err 3>&- &
         pids+=($!)
     done
     for pid in "${pids[@]}"; do
         wait "$pid" || fail "$(cat err)"
     done
     assert_empty err
+    assert_has out ' us each$'
 }

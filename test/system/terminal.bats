@@ -26,5 +26,6 @@ at_terminal() {
 }
 
 @test "a job that does not read runs on in the background, and leaves what is typed ahead" {
-    at_terminal ahead 'htmpirun -n 2 sleep 0.5'
+    at_terminal ahead 'htmpirun -n 2 sh -c "sleep 0.5; echo ran >>ranks"'
+    assert_equal "$(xargs <ranks)" 'ran ran ran ran'
 }
