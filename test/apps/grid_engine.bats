@@ -50,7 +50,7 @@ teardown() {
 }
 
 has_no_jobs() {
-    [[ -z $(on ap qstat -u user) ]]
+    prints_nothing on ap qstat -u user
 }
 
 leftovers() {

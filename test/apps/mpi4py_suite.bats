@@ -47,7 +47,9 @@ run_under_plain_mpirun() { # COMMAND...
 passes_alike() { # COMMAND...
     run_in_script "$@"
     run_under_plain_mpirun "$@"
-    diff <(outcomes "$SHARED/result.0") <(outcomes result.0)
+    outcomes result.0 >ours
+    assert_has ours ' ok$'
+    diff <(outcomes "$SHARED/result.0") ours
 }
 
 @test "mpi4py's test suite has the same passes on two hosts as under plain mpirun" {

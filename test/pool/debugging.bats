@@ -56,9 +56,10 @@ has_attributes() {
     wait
     assert_has "htmpirun.$JOB.last" '^Step 0 \(stuck\): ranks 0,2-3 in MPI_Barrier from main; rank 1 in'
     assert_has "htmpirun.$JOB.last" '^rank 3 exchanges its halo'
-    assert_has <(logged_messages) "the last output and stacks are in htmpirun.$JOB.last"
+    logged_messages >messages
+    assert_has messages "the last output and stacks are in htmpirun.$JOB.last"
     assert_has log 'Changing job attribute HtmpirunPeakMemoryMB from HtmpirunSoFar'
-    assert_lacks <(logged_messages) 'exited with status 3'
+    assert_lacks messages 'exited with status 3'
     run -125 as_user htmpirun --job "$JOB" --status
     assert_has <(echo "$output") "job $JOB.0 is (not in the queue|being removed)"
     assert_no_leftovers
@@ -80,7 +81,7 @@ has_attributes() {
         --argjson set "$(job_attribute HtmpirunCpuEfficiency)"
     assert_has err.0 '^Advice: Raise request_memory from 512 to 768\.$'
     assert_has <(logged_messages) 'node 1 \(ep2.pool.test\): [45][0-9]+ of its 512 MB are in use, 4[0-9]+ MB by rank 3;'
-    assert_lacks <(ls) '\.last$'
+    prints_nothing find . -name '*.last'
 }
 
 @test "a job whose script waits is an interactive allocation" {
@@ -102,5 +103,6 @@ has_attributes() {
     wait_job
     assert_exit 0
     [[ -x hello ]]
-    assert_lacks <(logged_messages) htmpirun
+    logged_messages >messages
+    assert_lacks messages htmpirun
 }

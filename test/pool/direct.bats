@@ -245,7 +245,7 @@ keeps_strangers_out() {
     wait_for have_started
     on ep1 ss -Hltnp >listeners
     assert_has listeners '127\.0\.0\.1:.*htmpirun'
-    assert_equal "$(awk '$4 !~ /^127\.0\.0\.1:/' listeners)" ''
+    prints_nothing awk '$4 !~ /^127\.0\.0\.1:/' listeners
     assert_equal "$(on ep1 pgrep --count --exact "$MPIRUNS")" 0
     local variables
     mapfile -d '' variables <"$SHARED/stolen.1"

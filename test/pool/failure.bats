@@ -125,10 +125,6 @@ killed_runtime() { # MPI MPIRUN DAEMON
     killed_runtime ompi4 mpirun orted
 }
 
-has_empty_shm() { # HOST
-    [[ -z $(on "$1" ls -A /dev/shm) ]]
-}
-
 # The starter would kill the launcher's janitor too, perhaps before that has cleaned up.
 kill_launcher() { # HOST
     local launcher starter
@@ -136,7 +132,7 @@ kill_launcher() { # HOST
     starter=$(on "$1" ps -o ppid= -p "$launcher" | xargs)
     on "$1" kill -STOP "$starter"
     on "$1" kill -KILL "$launcher"
-    wait_for has_empty_shm "$1" || true # assert_no_leftovers names what is left
+    wait_for prints_nothing on "$1" ls -A /dev/shm || true # assert_no_leftovers names what is left
     on "$1" kill -CONT "$starter"
 }
 

@@ -156,7 +156,8 @@ RANK
     wait_job
     assert_exit 0
     assert_equal "$(cat state.* result | xargs)" '3 3 finished'
-    assert_lacks <(cat log err.0) 'status 85'
+    assert_lacks log 'status 85'
+    assert_lacks err.0 'status 85'
 }
 
 shadow_failures() {

@@ -23,7 +23,7 @@ submit_gang() { # COUNT LINE...
 }
 
 has_left_queue() {
-    [[ -z $(on ap condor_q -allusers "$@" -af ProcId) ]]
+    prints_nothing on ap condor_q -allusers "$@" -af ProcId
 }
 
 statuses() {

@@ -17,7 +17,7 @@ SCRIPT
     assert_equal "$(statuses)" '7 7 7'
     assert_json "mpi.$JOB.0.out" 'sort_by(.rank) | map(.host[:3]) == ["ep1", "ep1", "ep2"]'
     assert_equal "$(cat copy.{0,1,2} | xargs) $(job_attribute HtmpirunRanks)" 'hello hello hello 3'
-    assert_equal "$(gang_files)" ''
+    prints_nothing gang_files
     assert_no_leftovers
 }
 
@@ -101,7 +101,7 @@ SCRIPT
     done
     assert_has <(cat mpi.*.log) 'raise --start-timeout if it takes longer to get a slot'
     assert_has <(cat mpi.*.log) 'the gang gives its slots back'
-    assert_equal "$(gang_files)" ''
+    prints_nothing gang_files
 }
 
 @test "members that cannot reach the head fail together, and say why" {

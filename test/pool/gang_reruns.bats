@@ -16,7 +16,8 @@ load gang
     as_user condor_release "$JOB.1"
     wait_for test -e "$SHARED/started.1"
     as_user condor_release "$JOB.0"
-    assert_equal "$(statuses) / $(gang_files)" '0 0 / '
+    assert_equal "$(statuses)" '0 0'
+    prints_nothing gang_files
 }
 
 @test "max_retries runs the whole gang again, from node 0's results, and an eviction uses up none" {
@@ -85,5 +86,5 @@ SCRIPT
     wait_for eval 'on ep2 ss -Htn dst 10.77.0.2 | grep -q ESTAB'
     signal_on ep1 KILL htmpirun
     wait_for has_left_queue "$JOB"
-    assert_equal "$(find . -name '.htmpirun.*.invitation')" ''
+    prints_nothing find . -name '.htmpirun.*.invitation'
 }

@@ -266,7 +266,7 @@ slots_are_settled() {
     for host in $(on ap condor_status -constraint 'DynamicSlot && Activity == "Idle"' -af Machine); do
         on "${host%.pool.test}" condor_vacate
     done
-    [[ -z $(on ap condor_status -constraint DynamicSlot -af Name) ]]
+    prints_nothing on ap condor_status -constraint DynamicSlot -af Name
 }
 
 submit_file() {

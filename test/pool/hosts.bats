@@ -51,7 +51,7 @@ run_under_both() { # PROGRAM ARGUMENTS LINE...
     run_under_both exchange '' "$(nodes_on ep1 ep1 ep2)"
     assert_ranks 'length == 2 and all(.window_size == 2 and .shared_files > 0)'
     assert_no_leftovers
-    assert_equal "$(on ep1 find /tmp -user user)" ''
+    prints_nothing on ep1 find /tmp -ignore_readdir_race -user user
 }
 
 @test "a sandbox may have a space in its path" {
@@ -79,6 +79,7 @@ run_under_both() { # PROGRAM ARGUMENTS LINE...
     defer on ep1 sh -c 'mv /hidden/condor_config_val /usr/bin; mv /hidden/* /usr/libexec/condor; rmdir /hidden'
     run_job 'arguments = probe' 'environment = "CONDOR_CONFIG=/nowhere"' "$(nodes_on ep1 ep2)"
     assert_exit 0
+    assert_ranks 'length == 2'
     assert_empty err.0
 }
 

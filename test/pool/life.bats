@@ -41,6 +41,7 @@ WRAPPER
     touch "$SHARED/go"
     wait_job
     assert_exit 0
+    assert_ranks 'length == 2'
     assert_empty err.0
 }
 
@@ -64,7 +65,7 @@ WRAPPER
     wait_event 005
     assert_exit 0
     assert_ranks 'length == 3'
-    run ! on ap sh -c 'ls /var/spool/condor/*/*/*/htmpirun.*'
+    run -2 on ap sh -c 'ls /var/spool/condor/*/*/*/htmpirun.*'
 }
 
 saved_once() {

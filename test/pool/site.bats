@@ -40,7 +40,8 @@ assert_left_alone() { # NAME LINE...
 @test "installing alone changes nothing in a pool" {
     assert_left_alone openmpiscript
     assert_empty warnings
-    assert_lacks <(on ap condor_config_val -dump) '[Hh][Tt][Mm][Pp][Ii][Rr]'
+    on ap condor_config_val -dump >configuration
+    assert_lacks configuration '[Hh][Tt][Mm][Pp][Ii][Rr]'
 }
 
 @test "the include supplies all but the program and its size" {
@@ -129,6 +130,8 @@ assert_left_alone() { # NAME LINE...
     assert_equal "$(job_attribute Cmd)" /usr/bin/htmpirun
     wait_for has_completed
     assert_equal "$(job_attribute ExitCode)" 0
+    as_user condor_transfer_data "$JOB"
+    assert_ranks 'length == 1'
 }
 
 has_completed() {

@@ -31,6 +31,6 @@ follow() { # THE SUBMIT FILE'S BLOCK
 @test "without a dedicated scheduler it leads to a finished gang" {
     pool_config execute 'DedicatedScheduler = undefined'
     pool_reconfig ep1 ep2
-    wait_for eval '[[ -z $(as_user sh -ec "$(block 3)") ]]'
+    wait_for prints_nothing as_user sh -ec "$(block 3)"
     follow 5
 }

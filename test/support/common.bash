@@ -6,11 +6,16 @@
 #   defer COMMAND...              runs COMMAND when the test ends, however it ends
 #   time_limit SECONDS            for a file or a test that needs more than time_limit.bash gives it
 #   need WHY COMMAND...           skips the test unless COMMAND succeeds; in CI, fails it instead
-#   assert_equal ACTUAL EXPECTED
+#   prints_nothing COMMAND...     COMMAND succeeds, and its standard output is empty
+#   assert_equal ACTUAL EXPECTED  EXPECTED may not be empty
 #   assert_has FILE REGEX         some line of FILE matches the extended regular expression
-#   assert_lacks FILE REGEX       none does
+#   assert_lacks FILE REGEX       none does; FILE must be a regular file
 #   assert_empty FILE...
-#   assert_json FILE FILTER [JQ-OPTION...]   the jq FILTER is true of the array of FILE's values
+#   assert_json FILE FILTER [JQ-OPTION...]   the jq FILTER is true of the array of FILE's values,
+#                                 of which there must be some. `all` is false of an empty list
+#
+# A command that fails often prints nothing, and neither $(...) in an argument nor <(...) passes its
+# status on. So these assertions refuse the forms in which that silence would pass.
 
 bats_require_minimum_version 1.5.0
 
@@ -52,7 +57,14 @@ need() {
     skip "$1"
 }
 
+prints_nothing() {
+    local text
+    text=$("$@") || fail "failed with status $?: $*" || return
+    [[ -z $text ]] || fail "should print nothing: $*" "$text"
+}
+
 assert_equal() {
+    [[ -n $2 ]] || fail "nothing is expected, as a failed command would print; use prints_nothing" || return
     [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
 }
 
@@ -63,9 +75,10 @@ assert_has() {
 }
 
 assert_lacks() {
-    local text
-    text=$(cat "$1") || return
-    ! grep -E -- "$2" <<<"$text" || fail "$1 should have no line that matches: $2"
+    local status=0
+    [[ -f $1 ]] || fail "$1 is not a regular file; write the command's output to one" || return
+    grep -aE -- "$2" "$1" || status=$?
+    ((status == 1)) || fail "$1 should have no line that matches: $2"
 }
 
 assert_empty() {
@@ -76,9 +89,10 @@ assert_empty() {
 }
 
 assert_json() {
-    local values
+    local values strict='def all(g; f): [g | f] | length > 0 and (map(not) | any | not); def all(f): all(.[]; f);'
     values=$(jq --slurp --compact-output . "$1") || return
-    jq --exit-status "${@:3}" "($2) == true" <<<"$values" >/dev/null ||
+    [[ $values != '[]' ]] || fail "$1 holds no JSON" || return
+    jq --exit-status "${@:3}" "$strict [$2] | all(. == true)" <<<"$values" >/dev/null ||
         fail "not true of $1: $2" "$(jq -c 'limit(20; .[]) | del(.env?)' <<<"$values")"
 }
 

@@ -98,9 +98,10 @@ CONTACT
     for pid in $(processes_of_test); do
         cat "/proc/$pid"/{cmdline,environ} 2>/dev/null || true
     done >visible
-    assert_has <(tr '\0' '\n' <visible) internal-proxy
-    assert_lacks <(od -An -v -tx1 visible | tr -d ' \n') "$secret"
-    assert_lacks <(tr '\0' '\n' <visible) "$secret"
+    od -An -v -tx1 visible | tr -d ' \n' >visible.hex
+    assert_has visible.hex "$(printf internal-proxy | od -An -tx1 | tr -d ' \n')"
+    assert_lacks visible.hex "$secret"
+    assert_lacks visible "$secret"
     exec 4>&-
     wait $!
 }

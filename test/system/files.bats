@@ -46,7 +46,7 @@ cat rank.*
 SCRIPT
     assert_output '0 1 2'
     assert_empty ../err
-    assert_equal "$(find "$NODES" -name '.htmpirun*')" ''
+    prints_nothing find "$NODES" -name '.htmpirun*'
     assert_no_leftovers
 }
 
@@ -58,7 +58,9 @@ for ((seed = 0; seed < ROUNDS; seed++)); do
     if ((seed % 4 == 3)); then eval "$change"; else on $((seed % 4)) "$change"; fi
     ((seed % 3 == 0)) || on '*' "python3 $CHURN list | diff - $SEEN || { echo seed $seed >&2; false; }"
 done
+echo "$seed rounds" >"$SEEN.done"
 SCRIPT
+    assert_equal "$(<"$SEEN.done")" "$ROUNDS rounds"
     assert_empty ../err
 }
 
@@ -196,7 +198,7 @@ SCRIPT
     ln -s ../outside link
     run -125 htmpirun "${OPTIONS[@]}" sh -c '[ $HTMPI_NODE != 1 ] || touch link/file'
     [[ $output == *'cannot put link/file in place'* ]]
-    assert_equal "$(ls -A ../outside)" ''
+    prints_nothing ls -A ../outside
 }
 
 @test "a full disk fails the job, and leaves the old file whole and the new one on its node" {
@@ -238,7 +240,7 @@ is_receiving() { # NODE
     wait_for is_receiving 1
     kill "$LAUNCHER"
     assert_ends_with 143
-    assert_equal "$(find ../1 ../2 -mindepth 1)" ''
+    prints_nothing find ../1 ../2 -mindepth 1
     rm big
 }
 

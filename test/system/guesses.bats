@@ -10,7 +10,9 @@ script() { # NAME LINE...
 }
 
 notes() {
-    htmpirun --dry-run --json --topology "$TOP/test/topologies/four-gpus.xml" -n 1 "$@" | jq -r '.notes[]'
+    htmpirun --dry-run --json --topology "$TOP/test/topologies/four-gpus.xml" -n 1 "$@" >plan || return
+    assert_json plan '.[0].ranks | length == 1' || return
+    jq -r '.notes[]' plan
 }
 
 @test "an argument, a comment or a file's name is not taken for a container" {
@@ -18,7 +20,8 @@ notes() {
         'case $1 in' 'unshare) echo bwrap ;;' 'esac' 'command -v apptainer'
     for command in 'cat naked_singularity.dat' 'cat singularity' ./singularity_sim 'env A=1 cat unshared'; do
         # shellcheck disable=SC2086 # several words
-        assert_lacks <(notes $command) container
+        notes $command >out
+        assert_lacks out container
     done
 }
 
@@ -35,7 +38,8 @@ notes() {
 }
 
 @test "--container overrides the guess both ways, for the report and for the ranks" {
-    assert_lacks <(notes --container no unshare true) container
+    notes --container no unshare true >out
+    assert_lacks out container
     assert_has <(notes --container yes true) 'as --container yes says'
     assert_equal "$(htmpirun -n 1 --container yes printenv UCX_TLS)" '^posix,cma'
     run -1 htmpirun -n 1 printenv UCX_TLS naked_singularity.dat

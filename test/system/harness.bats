@@ -34,6 +34,7 @@ ok 5 bare wait
 ok 6 leaves a job
 TAP
     assert_has <(echo "$output") '^# test 1 of .*inner.bats has not ended within 2 s$'
+    assert_has <(echo "$output") '^#   killed [0-9]+: sleep 600$'
     assert_equal "$(xargs <torn-down)" '1 2 3 4 5 6'
 }
 
@@ -49,9 +50,9 @@ BATS
 
 @test "a teardown_file that hangs is ended, and the time of the tests does not count against it" {
     run_inner_file <<'BATS'
-time_limit 3
+time_limit 4
 teardown_file() { sleep 600; }
-test "raises its limit" { time_limit 600; sleep 4; }
+test "raises its limit" { time_limit 600; sleep 5; }
 BATS
     assert_equal "$(<verdicts)" $'ok 1 raises its limit\nnot ok 2 teardown_file failed'
 }
@@ -78,4 +79,19 @@ C
     assert_equal "$(grep -E '^(not )?ok ' <<<"$output")" \
         $'not ok 1 - forks_and_sleeps\nnot ok 2 - spins\nok 3 - passes'
     assert_no_leftovers
+}
+
+@test "the silence of a failed command satisfies no assertion" {
+    run -1 assert_lacks <(false) anything
+    run -1 assert_equal "$(false)" "$(false)"
+    run -1 prints_nothing false
+    run -1 assert_json <(false) 'any(.bad) | not'
+}
+
+@test "a JSON filter is not satisfied by an empty list, or by its last result alone" {
+    echo '{"none": [], "some": [1, 2]}' >file
+    assert_json file '.[0].some | all(. > 0)'
+    run -1 assert_json file '.[0].some | all(. > 1)'
+    run -1 assert_json file '.[0].none | all(. > 0)'
+    run -1 assert_json file '.[0].some[] > 1'
 }
