@@ -121,7 +121,7 @@ $(GPU_DRIVER): $(wildcard test/gpu-driver/*.h) $(BUILD)/flags
 	    -Wl,-Bsymbolic-functions,-soname,$(@F) $(if $(filter %.13,$@),-Xlinker --default-symver) \
 	    -o $@ $(filter %.c %.so.1,$^)
 
-unit-tests: $(UNIT_TESTS) $(GPU_DRIVER)
+unit-tests: $(UNIT_TESTS)
 benchmarks: $(BENCHMARKS)
 mpi-programs: $(MPI_PROGRAMS) $(GPU_DRIVER)
 

@@ -1,5 +1,5 @@
 /* Each rank passes a buffer from its GPU to the next rank's, by handing device pointers straight
- * to a CUDA-aware Open MPI. It never chooses a device: the only one it sees is its own.
+ * to a CUDA-aware Open MPI. Its device is always 0: the only one it sees is its own.
  *
  *     nvcc -ccbin mpicxx -o cuda_exchange cuda_exchange.cu
  *     condor_submit cuda_exchange.sub
@@ -7,6 +7,7 @@
 #include <cuda_runtime.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <mpi-ext.h>
 
@@ -17,7 +18,7 @@ static int on_host[COUNT];
 static void stop(const char *reason)
 {
     fprintf(stderr, "cuda_exchange: %s\n", reason);
-    MPI_Abort(MPI_COMM_WORLD, 1);
+    exit(1);
 }
 
 static void must(cudaError_t status)
@@ -30,6 +31,10 @@ int main(int argc, char **argv)
 {
     int rank = 0;
     int size = 0;
+
+    /* Before MPI_Init, since Open MPI 5 without UCX otherwise copies through host memory. */
+    must(cudaSetDevice(0));
+    must(cudaFree(NULL));
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);

@@ -79,6 +79,12 @@ int nvmlDeviceGetUUID(long handle, char *text, unsigned size)
     return SUCCESS;
 }
 
+int nvmlDeviceGetMinorNumber(long handle, int *minor)
+{
+    *minor = gpu_of(handle) % GPU_COUNT;
+    return SUCCESS;
+}
+
 int nvmlDeviceGetPciInfo_v3(long handle, struct pci_info *info)
 {
     *info = (struct pci_info){.bus = machine_bus(gpu_of(handle))};

@@ -1,11 +1,9 @@
-/* What a process gets from CUDA's driver. The driver is loaded at run time, so this builds without
- * CUDA and runs with any version.
+/* What a process gets from CUDA's driver.
  *
  *     device list       "PCI UUID NAME" for each GPU that it sees, in CUDA's order; needs no MPI
  *     device own        fails unless the rank sees its planned GPU, and no other
  *     device indexed    fails unless MPI's local rank is the index of the planned GPU
  *     device exchange   hands MPI device pointers, for messages of several sizes round a ring */
-#include <dlfcn.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -13,79 +11,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "driver.h"
+
 /* Sizes from one word to this many reach MPI's eager, rendezvous and pipelined protocols. */
 enum { MOST_WORDS = 1 << 22, NAME_BYTES = 96 };
-
-static struct {
-    int (*init)(unsigned flags);
-    int (*count)(int *count);
-    int (*get)(int *device, int index);
-    int (*pci)(char *text, int size, int device);
-    int (*uuid)(unsigned char *uuid, int device);
-    int (*name)(char *text, int size, int device);
-    int (*retain)(void **context, int device);
-    int (*enter)(void *context);
-    int (*allocate)(void **memory, size_t size);
-    int (*copy)(void *to, const void *from, size_t size);
-    int (*synchronize)(void);
-} cuda;
-
-static void stop(const char *problem, const char *detail)
-{
-    fprintf(stderr, "device: %s: %s\n", problem, detail);
-    exit(1);
-}
-
-static void must(int status, const char *call)
-{
-    char number[32];
-    snprintf(number, sizeof number, "CUDA error %d", status);
-    if (status != 0)
-        stop(call, number);
-}
-
-#define MUST(call) must(call, #call)
-
-/* Returns the number of visible GPUs. */
-static int start_cuda(void)
-{
-    const struct {
-        void *function;
-        const char *name;
-    } calls[] = {
-        {&cuda.init, "cuInit"},
-        {&cuda.count, "cuDeviceGetCount"},
-        {&cuda.get, "cuDeviceGet"},
-        {&cuda.pci, "cuDeviceGetPCIBusId"},
-        {&cuda.uuid, "cuDeviceGetUuid"},
-        {&cuda.name, "cuDeviceGetName"},
-        {&cuda.retain, "cuDevicePrimaryCtxRetain"},
-        {&cuda.enter, "cuCtxSetCurrent"},
-        {&cuda.allocate, "cuMemAlloc_v2"},
-        {&cuda.copy, "cuMemcpy"},
-        {&cuda.synchronize, "cuCtxSynchronize"},
-    };
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!driver)
-        stop("cannot load CUDA's driver", dlerror());
-    for (size_t i = 0; i < sizeof calls / sizeof calls[0]; i++) {
-        void **function = calls[i].function;
-        *function = dlsym(driver, calls[i].name);
-        if (!*function)
-            stop("CUDA's driver lacks a call", calls[i].name);
-    }
-    int count = 0;
-    MUST(cuda.init(0));
-    MUST(cuda.count(&count));
-    return count;
-}
-
-static int device_at(int index)
-{
-    int device = 0;
-    MUST(cuda.get(&device, index));
-    return device;
-}
 
 static void describe(int device)
 {
@@ -126,19 +55,16 @@ static uint32_t pattern(int rank, int words, int index)
 static void exchange(void)
 {
     static uint32_t on_host[MOST_WORDS];
-    void *context = NULL;
-    void *outgoing = NULL;
-    void *incoming = NULL;
-    MUST(cuda.retain(&context, device_at(0)));
-    MUST(cuda.enter(context));
-    MUST(cuda.allocate(&outgoing, sizeof on_host));
-    MUST(cuda.allocate(&incoming, sizeof on_host));
-
     int rank = 0;
     int size = 0;
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
+    void *outgoing = NULL;
+    void *incoming = NULL;
+    open_first_gpu();
+    MUST(cuda.allocate(&outgoing, sizeof on_host));
+    MUST(cuda.allocate(&incoming, sizeof on_host));
     if (size < 2)
         stop("there is nobody to exchange with", "MPI has one rank");
     const int previous = (rank + size - 1) % size;

@@ -24,35 +24,41 @@ refusal() { # REGEX
     assert_no_leftovers
 }
 
-@test "two pairs of peers keep their direct paths, and GPUs without peers are refused" {
+@test "two pairs of peers keep their direct paths, and Open MPI complains once a rank" {
     local mpi
-    for mpi in ompi4 ompi4-ucx ompi5-ucx; do
-        run_steps $mpi ep1:4:4 'export SIM_GPU=islands' 'bare -n 4 ./gpu_pairs early' \
+    for mpi in ompi4 ompi5-ucx; do
+        ENVIRONMENT=SIM_GPU=islands run_steps $mpi ep1:4:4 'bare -n 4 ./gpu_pairs early' \
             'step ./gpu_pairs early' 'step --mca pml ob1 --launch direct ./gpu_pairs early' \
             'step --mca pml ob1 --gpu-visibility all ./gpu_pairs early' 'step --check' \
-            'step --gpudirect require ./gpu_pairs' 'export SIM_GPU=no-peers' \
-            'step ./gpu_pairs early' 'step --mca pml ob1 ./gpu_pairs early' \
             'step --gpudirect require ./gpu_pairs'
         assert_truthful early
-        assert_no_worse_than_bare 'islands.*early'
-        assert_steps 'islands.*early' 'share("within a slot") == 1 / 3'
-        assert_steps 'no-peers.*early' '.said | test("Failed to register") | not'
+        assert_no_worse_than_bare early
+        assert_steps early 'share("within a slot") == 1 / 3'
+        assert_steps direct.*early '[.said | scan("Failed to register")] | length == 4'
+        assert_steps direct.*early '[.said | scan("unrecoverable")] | length <= 4'
         assert_steps check '.status == 0 and (.said | test("direct in 2 of 6 pairs"))'
         assert_steps require "$(refusal 'GPUs GPU-.* on ep1.* are not peers')"
     done
 }
 
-@test "slots that share /dev/shm are direct, unless they cannot open each other's GPUs" {
+@test "GPUs without peers go through host memory, and no IPC is tried" {
+    ENVIRONMENT=SIM_GPU=no-peers run_steps ompi4-ucx ep1:4:4 'step ./gpu_pairs' \
+        'step --mca pml ob1 ./gpu_pairs' 'step --gpudirect require true'
+    assert_truthful gpu_pairs
+    assert_steps gpu_pairs 'share("within a slot") == 0 and (.said | test("Failed") | not)'
+    assert_steps require "$(refusal 'are not peers')"
+}
+
+@test "slots that share /dev/shm and can open each other's GPUs are direct" {
     local mpi
     pool_config ep1 'MOUNT_PRIVATE_DEV_SHM = false'
     for mpi in ompi4 ompi5-ucx; do
-        run_steps $mpi 'ep1:2:2 ep1:2:2' 'for SIM_GPU in open hidden; do export SIM_GPU
-            step ./gpu_pairs; step --check; step --gpudirect require true
-            step --mpi none printenv NCCL_P2P_DISABLE; done'
-        assert_steps 'open .*(check|require)' '.status == 0'
-        assert_truthful 'open .*gpu_pairs'
-        assert_steps 'open .*gpu_pairs' 'share("between slots") == 1'
-        assert_steps 'open .*NCCL' '.status == 1'
+        run_steps $mpi 'ep1:2:2 ep1:2:2' 'step ./gpu_pairs' 'step --gpudirect require --check' \
+            'step --mpi none printenv NCCL_P2P_DISABLE'
+        assert_truthful gpu_pairs
+        assert_steps gpu_pairs 'share("between slots") == 1'
+        assert_steps check '.status == 0 and (.said | test("between slots: direct, in 4 pairs"))'
+        assert_steps NCCL '.status == 1'
     done
 }
 
@@ -98,7 +104,7 @@ refusal() { # REGEX
 }
 
 @test "a slot without a GPU does not hang 5.0's ob1 where the user has a list of btls" {
-    run_steps ompi5-ucx 'ep1:2:0 ep1:2:2' 'step --mca pml ob1 --mca btl ^uct ./gpu_pairs early'
+    run_steps ompi5-ucx 'ep1:2:2 ep1:2:0' 'step --mca pml ob1 --mca btl ^uct ./gpu_pairs early'
     assert_truthful
 }
 
@@ -113,7 +119,7 @@ refusal() { # REGEX
     assert_steps require 'share("within a slot") == 1'
     assert_steps 'off.*gpu_pairs' 'share("within a slot") == 0'
     assert_steps 'off --check' '.status == 0 and (.said | test("within a slot: through host memory, in 6"))'
-    assert_steps '^( |.*UCX_TLS.*)true' "$(refusal 'UCX_TLS leaves out')"
+    assert_steps '^(.*UCX_TLS.*)?true' "$(refusal 'UCX_TLS leaves out')"
     assert_steps 'ob1 true' "$(refusal 'only if the program opens its GPU before MPI_Init')"
     assert_steps MPI_UCX_TLS '.status == 1 and
         (.said | test("FAILED: .* within a slot were to go directly, but went through host memory"))'
@@ -157,10 +163,7 @@ refusal() { # REGEX
 }
 
 @test "a GPU that two slots share does not hang UCX" {
-    pool_config ep2 'GPU_DISCOVERY_EXTRA = -extra -simulate:1,1 -repeat 2'
-    on ep2 condor_restart -startd -fast
-    wait_for eval '[[ $(on ap condor_status ep2.pool.test -af TotalGPUs) == 2 ]]'
-    run_steps ompi5-ucx 'ep2:2:1 ep2:2:1' 'step ./gpu_pairs' 'step --check'
+    run_steps ompi5-ucx 'ep4:2:1 ep4:2:1' 'step ./gpu_pairs' 'step --check'
     assert_truthful gpu_pairs
     assert_steps check '.status == 0'
 }

@@ -19,7 +19,7 @@ run_table() { # MPI 'NODE...' RANKS-OF-NODE-0
     assert_steps gpu_pairs '(.pairs | length) == 12 and ([.said | scan("Failed to register")] | length) <= 4'
     assert_steps '^((?!ob1).)*gpu_pairs' 'share("within a slot") == 1 and (.said | test("GPU buffers through UCX"))'
     assert_steps check '.status == 0 and (.said | test("4 of 4 arrived intact"))'
-    assert_steps '^ --check' '.said | test("GPU route within a slot: direct, in")'
+    assert_steps '^--check' '.said | test("GPU route within a slot: direct, in")'
 }
 
 @test "in one slot every pair is direct" {

@@ -1,6 +1,6 @@
 # For tests of which way GPU buffers really go. Open MPI and UCX run their CUDA code on the simulated
 # driver, whose counters gpu_pairs reads for a message between each two ranks. ep1 and ep2 have four
-# GPUs, and ep3 has neither a GPU nor a driver.
+# GPUs, ep3 has neither a GPU nor a driver, and ep4 offers its one GPU twice.
 # shellcheck disable=SC2016 # the dollars of jq and of the jobs' shells
 
 load ../support/gpu_driver
@@ -9,14 +9,17 @@ setup_file() {
     pool_gpus ep1 4
     pool_gpus ep2 4
     pool_config ep3 'MACHINE_RESOURCE_GPUs = 0'
-    pool_up ep1 ep2 ep3
+    pool_gpus ep4 '1 -repeat 2'
+    pool_up ep1 ep2 ep3 ep4
     can_have_pool || return 0
     install_driver ep1
     install_driver ep2
+    install_driver ep4
 }
 
 # run_steps MPI 'NODE...' LINE...: a job that runs these lines. `step` is htmpirun, and `bare` the
 # MPI's own mpirun in node 0's slot, with CUDA switched on. Each prints one value of JSON.
+# ENVIRONMENT may hold a variable for the whole job.
 run_steps() {
     use_mpi "$1"
     program gpu_pairs
@@ -27,17 +30,17 @@ record() {
     printf '"said": "%s"}\n' "$(grep -hv '^{' "$TMPDIR"/{out,err} | tr -d '"\\\t' | sed 's/$/\\n/' | tr -d '\n')"
 }
 step() {
-    record "$SIM_GPU $*" htmpirun --report "$@"
+    record "$*" htmpirun --report "$@"
 }
 bare() {
-    record "bare $SIM_GPU $*" env HOME="$TMPDIR" "$PREFIX/bin/mpirun" --mca opal_cuda_support 1 \
+    record "bare $*" env HOME="$TMPDIR" "$PREFIX/bin/mpirun" --mca opal_cuda_support 1 \
         --mca plm_rsh_agent false --oversubscribe --bind-to none "$@"
 }
 SCRIPT
     transfer steps.sh
     # shellcheck disable=SC2086 # a list of nodes
     PATIENCE=400 run_job 'arguments = --files off --script steps.sh' \
-        "environment = PREFIX=$MPI_PREFIX" "$(nodes_on $2)"
+        "environment = \"PREFIX=$MPI_PREFIX ${ENVIRONMENT:-}\"" "$(nodes_on $2)"
     assert_exit 0
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # GPUs and other machine resources on the pool. The GPUs are HTCondor's simulated ones, four on ep1
-# and ep2 and none on ep3; where CUDA is called, it is the stand-in. ompi4 is CUDA-aware, ompi5 not.
+# and ep2 and none on ep3; no host has a driver. Where CUDA is called, the job brings the simulated one.
 # shellcheck disable=SC2016 # jq's variables
 
 load helpers
@@ -12,12 +12,7 @@ setup_file() {
     pool_config ep3 'MACHINE_RESOURCE_GPUs = 0'
     pool_config ep1 'MACHINE_RESOURCE_FPGAs = fpga0 fpga1 fpga2 fpga3'
     pool_up ep1 ep2 ep3
-    ! can_have_pool || copy_driver "$SHARED/lib" libcudart.so libnvidia-ml.so.1
-}
-
-# A line for the submit file, with any words for the stand-in.
-with_stand_in() {
-    echo "environment = \"LD_LIBRARY_PATH=/shared/lib SIM_GPU=$*\""
+    ! can_have_pool || copy_driver "$SHARED/lib" libcuda.so.1 libnvidia-ml.so.1 runtime/libcudart.so.13
 }
 
 @test "two slots of one host give four ranks four GPUs, each from the rank's own slot" {
@@ -88,26 +83,6 @@ run_on_two_slots_seeing_all() {
     assert_ranks 'all(.env | .CARD as $own | ._CONDOR_AssignedFPGAs | contains($own))'
 }
 
-@test "a CUDA-aware MPI is switched on, and keeps IPC for peers in one slot" {
-    use_mpi ompi4
-    run_job 'arguments = --report probe' 'request_cpus = 2' 'request_gpus = 2' "$(with_stand_in)"
-    assert_exit 0
-    assert_ranks 'length == 2 and all(.env | .OMPI_MCA_opal_cuda_support == "1" and
-        .OMPI_MCA_btl_smcuda_use_cuda_ipc == null)'
-    assert_has err.0 'by CUDA IPC'
-}
-
-@test "GPUs in two slots of one host exchange correct data without IPC, with a note" {
-    use_mpi ompi4
-    run_job 'arguments = --report --check' 'request_gpus = 1' "$(with_stand_in unified)" \
-        "$(nodes_on ep1 ep1)"
-    assert_exit 0
-    assert_has out.0 '^GPU buffers, passed to MPI: 2 of 2 arrived intact'
-    assert_has out.0 '^GPU buffers between slots: latency'
-    assert_has err.0 'GPU buffers through host memory'
-    assert_equal "$(grep -c 'in separate slots, which' err.0)" 1
-}
-
 @test "--gpudirect require names each node and all that it lacks, and starts no rank" {
     run_job 'arguments = --gpudirect require probe' 'request_gpus = 1' "$(nodes_on ep1 ep2)"
     assert_exit 125
@@ -144,13 +119,17 @@ run_example() {
     assert_has hybrid.out.0 '^pi is 3.141592654$'
 }
 
-@test "the CUDA and check examples run against the stand-in" {
-    use_mpi ompi4
-    on ap env OMPI_CC=gcc "$MPI_PREFIX/bin/mpicc" -I/src/test/stand-ins -L/shared/lib \
-        -o /shared/cuda_exchange -x c /src/examples/cuda_exchange.cu -lcudart
-    install "$SHARED/cuda_exchange" .
-    run_example cuda_exchange -append "$(with_stand_in unified)"
-    assert_equal "$(grep -c '^rank . on GPU 0000:4.:00.0 has the buffer' cuda_exchange.out.0)" 8
-    run_example check -append "$(with_stand_in unified)"
+@test "the CUDA and check examples run on the simulated driver" {
+    local mpi driver='environment = LD_LIBRARY_PATH=/shared/lib'
+    for mpi in ompi4 ompi5-ucx; do
+        use_mpi $mpi
+        on ap env OMPI_CC=gcc "$MPI_PREFIX/bin/mpicc" -I/src/test/gpu-driver -o /shared/cuda_exchange \
+            -x c /src/examples/cuda_exchange.cu -L/shared/lib -l:libcudart.so.13 -l:libcuda.so.1
+        install "$SHARED/cuda_exchange" .
+        run_example cuda_exchange -append "$driver"
+        assert_equal "$(grep -c '^rank . on GPU 0000:4.:00.0 has the buffer' cuda_exchange.out.0)" 8
+    done
+    run_example check -append "$driver"
     assert_has check.out.0 '^GPU buffers, passed to MPI: 4 of 4 arrived intact'
+    assert_has check.out.0 '^GPU route within a slot: direct'
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# --check on this machine. Its GPU part runs against a stand-in for CUDA, which can be made to fail.
+# --check on this machine. Its GPU part runs on the simulated driver, which can be made to fail.
 
 load helpers
 load ../support/gpu_driver
@@ -67,10 +67,9 @@ hidden_settings() { # NAME=VALUE...
 }
 
 @test "the check sees each rank's GPU, reads its neighbour's and verifies an exchange" {
-    local library
-    for library in libcudart.so.12 libcuda.so.1; do
-        rm -f "$BATS_TEST_TMPDIR"/lib/*.so*
-        use_driver libnvidia-ml.so.1 "$library"
+    local runtime
+    for runtime in '' runtime/libcudart.so.13; do
+        use_driver libnvidia-ml.so.1 libcuda.so.1 $runtime
         htmpirun --check "${GPUS[@]}" >out
         assert_has out '^ +0 .* 0000:4[12]:00.0 +rank 1$'
         assert_has out '^ +1 .* 0000:4[12]:00.0 +rank 0$'
@@ -80,7 +79,7 @@ hidden_settings() { # NAME=VALUE...
 }
 
 @test "GPUs that are no peers get a warning, and a bad copy between them fails the check" {
-    use_driver libnvidia-ml.so.1 libcudart.so
+    use_driver libnvidia-ml.so.1 libcuda.so.1 runtime/libcudart.so.13
     SIM_GPU=no-peers run -0 htmpirun --check "${GPUS[@]}"
     [[ $output == *"warning: rank 0 "*"and 1 more: has no peer access"* ]]
     SIM_GPU=corrupt run -1 htmpirun --check "${GPUS[@]}"
@@ -88,7 +87,7 @@ hidden_settings() { # NAME=VALUE...
 }
 
 @test "the check fails when CUDA shows another GPU than the planned one, or none" {
-    use_driver libnvidia-ml.so.1 libcudart.so
+    use_driver libnvidia-ml.so.1 libcuda.so.1 runtime/libcudart.so.13
     SIM_GPU=wrong-gpu run -1 htmpirun --check -n 1 --gpus GPU-b1223334
     [[ $output == *"CUDA shows GPU 0000:43:00.0, but the plan has 0000:41:00.0"* ]]
     run -1 htmpirun --check -n 1 --gpus GPU-ffffffff

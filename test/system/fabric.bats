@@ -44,7 +44,8 @@ with_adapter() {
     echo 'orte_submit_init' | install /dev/stdin mpi/bin/orterun
     ln -s orterun mpi/bin/mpirun
     install /dev/null mpi/bin/orted
-    touch mpi/lib/openmpi/mca_btl_smcuda.so far/ucx/libuct_cuda.so.0
+    touch mpi/lib/openmpi/mca_btl_smcuda.so
+    cc -shared -o far/ucx/libuct_cuda.so.0 -x c /dev/null
     cc -shared -o far/libucp.so.0 -Wl,-soname,libucp.so.0 -x c /dev/null
     cp far/libucp.so.0 mpi/lib/
     missing() {

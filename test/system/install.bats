@@ -102,6 +102,7 @@ completions() { # WORD... - for the last of them
 }
 
 @test "completion leaves the program's arguments to the shell" {
-    assert_equal "$(completions --report a.out --)" ''
-    assert_equal "$(completions -- --)" ''
+    assert_equal "$(completions --report --gpud)" --gpudirect
+    prints_nothing completions --report a.out --
+    prints_nothing completions -- --
 }

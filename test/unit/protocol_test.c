@@ -36,7 +36,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {9, "9c53c04fde2c0eb3d91bc8466d1ea2ca"};
+} RECORDED = {10, "ed031ab6404b9b40c03d3081647e3a83"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -116,7 +116,7 @@ static void add_numbers(struct samples *samples)
         MEMBIND_PREFERRED, MEMBIND_STRICT, MEMBIND_FAST, MEMBIND_NONE,
         GPU_NVIDIA, GPU_AMD, GPU_OPENCL,
         FABRIC_RDMA, FABRIC_PSM, FABRIC_OFI, FABRIC_GPU_DRIVER, FABRIC_PEER_MEMORY,
-        FABRIC_GPU_PEERS, FABRIC_MPI_GPU, FABRIC_UCX, FABRIC_UCX_GPU, FABRIC_UCX_GRACE,
+        FABRIC_MPI_GPU, FABRIC_UCX, FABRIC_UCX_GPU, FABRIC_UCX_GRACE,
     };
     /* clang-format on */
     for (size_t i = 0; i < LENGTH(numbers); i++)
@@ -244,6 +244,8 @@ static void add_resources(struct samples *samples)
                    .bridges = WORDS("bridges"),
                    .rdma_ports = WORDS("rdma_ports"),
                    .site_mca = WORDS("site_mca"),
+                   .gpu_readers = WORDS("gpu_readers"),
+                   .ucx_gpu_error = TEXT("ucx_gpu_error"),
                    .user_mca = WORDS("user_mca")},
         .options = WORDS("options"),
         .output = {.prefix = {NULL, TEXT("prefix 1"), TEXT("prefix 2")},

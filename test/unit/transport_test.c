@@ -1,18 +1,22 @@
 /* The transport decision, from made-up /sys trees and MPI installs through the survey and the wire.
  *
  * A job is written as its nodes, set apart by ";", each a list of the traits below. */
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include <cmocka.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/load_trial.h"
 #include "base/text.h"
+#include "mpi/gpu_messages.h"
 #include "mpi/transport.h"
 #include "test/support/assert_text.h"
 #include "test/support/made_up_tree.h"
@@ -30,24 +34,22 @@
 
 enum { MOST_NODES = 12 };
 
-/* Traits that are files. Others: gpu, amd-gpu, same-host, peers, ompi4, mpich, no-mpi, and
- * apart-memory, apart-shm and apart-pids; host-peers; and low-memlock. */
+/* Traits that are files; NULL stands for a library that loads. Others: gpu, amd-gpu, mig,
+ * same-host, ompi4, mpich, no-mpi, apart-memory, apart-shm, apart-pids, low-memlock, crowded for
+ * more ranks than GPUs, same-gpus for those of the host's first slot, and those of
+ * answer_as_nvml(). */
 static const char *const trait_files[][3] = {
     {"cuda", CUDA_HEADER, "#define MPIX_CUDA_AWARE_SUPPORT 1\n"},
     {"no-cuda", CUDA_HEADER, "#define MPIX_CUDA_AWARE_SUPPORT 0\n"},
     {"cuda-no-headers", "mpi/lib/openmpi/mca_btl_smcuda.so", ""},
     {"rocm", "mpi/lib/openmpi/mca_accelerator_rocm.so", ""},
-    {"ucx-rocm", "mpi/lib/ucx/libuct_rocm.so.0", ""},
+    {"ucx-rocm", "mpi/lib/ucx/libuct_rocm.so.0", NULL},
     {"kfd", "dev/kfd", ""},
     {"ofi", "mpi/lib/openmpi/mca_mtl_ofi.so", ""},
     {"psm2", "mpi/lib/openmpi/mca_mtl_psm2.so", ""},
     {"mpich-ofi", "mpi/lib/libmpi.so.12", "...libfabric.so.1..."},
     {"mpich-cuda", "mpi/lib/libmpich.so.12", "...libucp.so.0...cudaIpcGetMemHandle..."},
     {"nccl-file", "etc/nccl.conf", "# a site's\nNCCL_P2P_DISABLE=0\n"},
-    {"open-gpus", "proc/driver/nvidia/gpus/0000:41:00.0/information", ""},
-    {"open-gpus", "dev/nvidia0", ""},
-    {"hidden-gpu", "proc/driver/nvidia/gpus/0000:42:00.0/information", ""},
-    {"hidden-gpu", "dev/nvidia1", "->what-cannot-be-opened"},
     {"bridge", "sys/class/net/br0/bridge/bridge_id", ""},
     {"bridge", "sys/class/net/eth0/mtu", ""},
     {"new-ucx", "mpi/lib/libuct.so.0", "...BRIDGE_ENABLE..."},
@@ -58,8 +60,10 @@ static const char *const trait_files[][3] = {
     {"user-file", "home/.openmpi/mca-params.conf", "pml = ob1\nmtl = ^psm\n"},
     {"ucx", "mpi/lib/libmpi.so.40", "...libucp.so.0..."},
     {"ucx", "mpi/lib/libmpi.so.12", "...libucp.so.0..."},
-    {"ucx", "mpi/lib/libucp.so.0", ""},
-    {"ucx-cuda", "mpi/lib/ucx/libuct_cuda.so.0", ""},
+    {"ucx", "mpi/lib/libucp.so.0", NULL},
+    {"ucx-cuda", "mpi/lib/ucx/libuct_cuda.so.0", NULL},
+    {"broken-ucx-cuda", "mpi/lib/ucx/libuct_cuda.so.0", ""},
+    {"ucx-file", "home/ucx.conf", "# mine\nUCX_TLS = ^cuda_ipc\r\n[Grace]\nUCX_TLS=all\n"},
     {"new-ucx", "mpi/lib/libucs.so.0", "...BISTRO_GRACE_DURATION..."},
     {"driver", "proc/driver/nvidia/version", ""},
     {"peermem", "sys/module/nvidia_peermem/version", ""},
@@ -100,15 +104,63 @@ struct example {
     const char *said;
 };
 
-static void survey(struct node *node, const struct strvec *traits)
+static void put_files(const struct strvec *traits)
 {
+    Dl_info libc;
+    assert_true(dladdr(stdin, &libc));
+    AUTO_FREE char *library = xformat("->%s", libc.dli_fname);
     tree_create(NULL);
     for (size_t i = 0; i < LENGTH(trait_files); i++)
         if (strvec_contains(traits, trait_files[i][0]))
-            tree_put(trait_files[i][1], trait_files[i][2]);
-    for (size_t i = 0; i < traits->count; i++)
-        if (text_equal(traits->items[i], "gpu") || text_equal(traits->items[i], "amd-gpu"))
-            gpu_list_add(&node->gpus, *traits->items[i] == 'a' ? "GPU0" : "GPU-aa", NULL, NULL);
+            tree_put(trait_files[i][1], trait_files[i][2] ? trait_files[i][2] : library);
+}
+
+/* A host's first slot has the GPUs from 0 on, and any other those from 2 on. */
+static int find_first_gpu(const struct strvec *traits)
+{
+    return strvec_contains(traits, "same-host") && !strvec_contains(traits, "same-gpus") ? 2 : 0;
+}
+
+static void add_gpus(struct gpu_list *gpus, const struct strvec *traits)
+{
+    for (size_t i = 0; i < traits->count; i++) {
+        const char *trait = traits->items[i];
+        const int number = find_first_gpu(traits) + (int)gpus->count;
+        AUTO_FREE char *id = xformat("%s%d",
+                                     *trait == 'a'   ? "GPU"
+                                     : *trait == 'm' ? "MIG-a"
+                                                     : "GPU-a",
+                                     number);
+        AUTO_FREE char *pci = xformat("0000:4%d:00.0", number);
+        if (text_matches(trait, "gpu|amd-gpu|mig"))
+            gpu_list_add(gpus, id, pci, NULL);
+    }
+}
+
+/* The host has four GPUs. All are peers, or none (no-peers), or the even ones and the odd ones
+ * (islands). With "hidden" a slot can open only its own, and with "no-nvml" there is no answer. */
+static void answer_as_nvml(struct fabric *fabric, const struct gpu_list *gpus,
+                           const struct strvec *traits)
+{
+    const int first = find_first_gpu(traits);
+    const int step = strvec_contains(traits, "no-peers")  ? 4
+                     : strvec_contains(traits, "islands") ? 2
+                                                          : 1;
+    for (int owner = 0; owner < 4 && !strvec_contains(traits, "no-nvml"); owner++) {
+        AUTO_STRBUF struct strbuf readers = {0};
+        for (int i = 0; i < (int)gpus->count; i++)
+            if ((first + i - owner) % step == 0)
+                strbuf_addf(&readers, "%s ", gpus->items[i].pci);
+        if (!strvec_contains(traits, "hidden") ||
+            (owner >= first && owner < first + (int)gpus->count))
+            strvec_pushf(&fabric->gpu_readers, "0000:4%d:00.0=%s", owner, strbuf_text(&readers));
+    }
+}
+
+static void survey(struct node *node, const struct strvec *traits)
+{
+    put_files(traits);
+    add_gpus(&node->gpus, traits);
     node->install = (struct mpi_install){
         .kind = strvec_contains(traits, "mpich")    ? MPI_KIND_MPICH
                 : strvec_contains(traits, "no-mpi") ? MPI_KIND_NONE
@@ -123,8 +175,7 @@ static void survey(struct node *node, const struct strvec *traits)
     struct fabric surveyed = {0};
     env_set(&env, "HOME", tree_expand("@/home"));
     fabric_survey(&surveyed, &node->install, &node->gpus, &env, tree_root());
-    surveyed.features |= strvec_contains(traits, "peers") ? FABRIC_GPU_PEERS : 0;
-    surveyed.features |= strvec_contains(traits, "host-peers") ? FABRIC_HOST_GPU_PEERS : 0;
+    answer_as_nvml(&surveyed, &node->gpus, traits);
     surveyed.lockable_bytes = strvec_contains(traits, "low-memlock") ? 8 << 20 : 128 << 20;
     strvec_release(&surveyed.addresses); /* they are this machine's */
     strvec_push(&surveyed.addresses,
@@ -155,6 +206,7 @@ static struct transport_node describe(struct node *node, int number, int *host, 
     return (struct transport_node){
         .number = number,
         .host = *host,
+        .rank_count = strvec_contains(&traits, "crowded") ? 9 : 1,
         .host_name = node->name,
         .install = &node->install,
         .fabric = &node->fabric,
@@ -268,29 +320,53 @@ static void ucx_is_preferred_where_every_host_can_use_it_for_gpus(void **state)
     static const struct example examples[] = {
         {FULL, "",
          "pml=ucx osc= opal_common_ucx_tls=any opal_common_ucx_devices=any !UCX_TLS "
-         "!btl_smcuda_use_cuda_ipc",
-         "GPU buffers through UCX"},
+         "!btl_smcuda_use_cuda_ipc UCX_MEMTYPE_CACHE=n !UCX_PROTO_ENABLE",
+         "GPU buffers through UCX (by CUDA IPC within a slot)"},
         {FULL " ib peermem;" FULL " ib peermem", "", "pml=ucx", "!GPUDirect"},
-        {FULL ";" FULL, "", "pml=ucx", "no RDMA port is active"},
-        {FULL "; same-host " FULL, "", "pml=ucx", "ask for fewer, larger slots"},
+        {FULL ";" FULL, "", "pml=ucx",
+         "no GPUDirect between hosts, since on node 0 (host0) no RDMA"},
+        {FULL ";" FULL, "", "", "!GPUs of one host"},
+        {FULL "; same-host " FULL, "", "pml=ucx", "(by CUDA IPC within a host)"},
+        {FULL "; cuda conda ucx", "", "pml=ucx UCX_PROTO_ENABLE=n", "(by CUDA IPC within a slot)"},
+        {FULL "; cuda conda", "", "!pml", "some host has no UCX"},
         {"amd-gpu rocm kfd ucx ucx-rocm debian", "", "pml=ucx osc=^pt2pt !opal_cuda_support",
          "through UCX"},
-        {FULL "; gpu cuda conda ucx ucx-cuda", "", "!pml", "through host memory"},
-        {FULL "; gpu cuda conda ucx driver", "", "!pml", "through host memory"},
+        {FULL "; gpu cuda conda ucx driver", "", "!pml", "host1 has no UCX with CUDA support"},
+        {"gpu cuda ucx broken-ucx-cuda", "", "pml=^ucx", "libuct_cuda.so.0: file too short)"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
 }
 
-static void smcuda_keeps_ipc_only_for_known_peers_in_one_slot(void **state)
+#define OMPI4 "ompi4 gpu gpu cuda driver "
+
+static void smcuda_keeps_ipc_wherever_some_pair_can_use_it(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {"gpu gpu cuda driver peers", "", "!btl_smcuda_use_cuda_ipc", "by CUDA IPC"},
-        {"gpu gpu cuda driver peers; same-host cuda driver", "", "!btl_smcuda_use_cuda_ipc",
-         "!larger slots"},
-        {"gpu gpu cuda driver", "", "btl_smcuda_use_cuda_ipc=0", "not known to be peers"},
-        {"gpu cuda driver peers; same-host gpu cuda driver peers", "", "btl_smcuda_use_cuda_ipc=0",
-         "GPUs on host0 are in separate slots"},
+        {OMPI4, "", "!btl_smcuda_use_cuda_ipc", "ob1 (by CUDA IPC within a slot)"},
+        {OMPI4 "ucx ucx-cuda", "pml=ob1", "!btl_smcuda_use_cuda_ipc", "by CUDA IPC within a slot"},
+        {OMPI4 "ucx ucx-cuda", "UCX_TLS=^cuda_ipc", "pml=^ucx", "by CUDA IPC within a slot"},
+        {OMPI4 "gpu gpu islands", "", "!btl_smcuda_use_cuda_ipc", "IPC for peers within a slot"},
+        {OMPI4 "no-nvml", "", "!btl_smcuda_use_cuda_ipc", "not known to be peers"},
+        {OMPI4 "no-peers", "", "btl_smcuda_use_cuda_ipc=0", "| through host memory |"},
+        {OMPI4 "no-peers crowded", "", "!btl_smcuda_use_cuda_ipc", "IPC for peers within a slot"},
+        {OMPI4 "apart-shm; same-host apart-shm " OMPI4, "", "!btl_smcuda_use_cuda_ipc",
+         "(by CUDA IPC within a slot, through host memory between slots)"},
+        {OMPI4 "; same-host ompi4 cuda driver", "", "!btl_base_exclude", "IPC within a slot)"},
+    };
+    ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+static void smcuda_of_open_mpi_5_needs_every_rank_of_a_host_to_open_a_gpu_early(void **state)
+{
+    (void)state;
+    static const struct example examples[] = {
+        {NVIDIA " gpu", "", "!btl_base_exclude",
+         "| through host memory, or by CUDA IPC within a slot if the program opens its GPU before"},
+        {NVIDIA " gpu; cuda", "", "!btl_base_exclude", "before MPI_Init"},
+        {NVIDIA " gpu; same-host cuda", "", "btl_base_exclude=smcuda", "| through host memory |"},
+        {"cuda; same-host gpu " NVIDIA, "btl=^uct", "btl_base_exclude=smcuda",
+         "node 0 on host0 has no GPU"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
 }
@@ -299,7 +375,7 @@ static void a_choice_of_the_user_or_the_site_stands(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {FULL, "pml=ob1", "opal_cuda_support=1 btl_smcuda_use_cuda_ipc=0", "as set by the user"},
+        {FULL, "pml=ob1", "opal_cuda_support=1 !btl_smcuda_use_cuda_ipc", "as set by the user"},
         {FULL, "btl=self,smcuda", "!pml", "btl leaves out UCX"},
         {FULL, "UCX_TLS=rc,sm", "!pml", "UCX_TLS leaves out"},
         {FULL, "UCX_TLS=rc,cuda", "pml=ucx", ""},
@@ -309,7 +385,8 @@ static void a_choice_of_the_user_or_the_site_stands(void **state)
         {FULL " efa ofi;" FULL " efa ofi", "pml=ucx", "opal_common_ucx_devices=any !UCX_TLS",
          "GPU buffers through UCX"},
         {FULL, "pml_ucx_tls=rc_mlx5", "pml=ucx !opal_common_ucx_tls", ""},
-        {"gpu gpu cuda driver", "btl_smcuda_use_cuda_ipc=1", "", "by CUDA IPC"},
+        {OMPI4, "btl_smcuda_use_cuda_ipc=0", "", "| through host memory |"},
+        {FULL " ucx-file", "", "!pml !UCX_TLS", "UCX_TLS leaves out cuda_ipc"},
         {FULL ";" FULL " user-file", "", "!pml !mtl", ""},
         {"gpu cuda ucx ucx-cuda driver site-lists", "", "!pml !btl !mtl", ""},
         {"ucx new-ucx", "mtl=psm2 btl=^tcp UCX_MEM_BISTRO_GRACE_DURATION=1s", "", ""},
@@ -323,18 +400,28 @@ static void require_names_each_node_and_all_that_it_lacks(void **state)
     static const struct example examples[] = {
         {FULL " ib; gpu no-cuda ib-down", "", "",
          "require: on node 1 (host1) this MPI was built without CUDA, no NVIDIA driver is loaded, "
-         "no RDMA port is active, no UCX with CUDA support is installed;"},
+         "no RDMA port is active; host1 has no UCX with CUDA support;"},
         {"cuda driver", "", "", "no node was granted a GPU"},
-        {"gpu cuda driver; same-host gpu cuda driver", "", "", "the GPUs are in separate slots"},
+        {FULL " apart-shm; same-host apart-shm " FULL, "", "", "each have their own /dev/shm"},
+        {FULL " apart-pids; same-host apart-pids " FULL, "", "", "differ in user or PID namespace"},
+        {FULL " hidden; same-host hidden " FULL, "", "", "cannot open each other's GPUs"},
+        {FULL " islands", "", "", "GPUs GPU-a0 and GPU-a1 on host0 are not peers"},
+        {FULL " no-nvml", "", "", "are not known to be peers"},
+        {FULL " mig", "", "", "include a MIG instance"},
+        {"gpu gpu no-mpi driver no-peers", "", "", "are not peers"},
+        {FULL, "pml=ucx UCX_TLS=^cuda_ipc", "", "UCX_TLS leaves out the transport for IPC"},
+        {FULL, "pml=ob1", "", "only if the program opens its GPU before MPI_Init"},
+        {FULL " ib;" FULL " ib", "UCX_IB_GPU_DIRECT_RDMA=no", "", "UCX_IB_GPU_DIRECT_RDMA is off"},
         {FULL " ib;" FULL " ib", "pml=ob1", "", "pml leaves out UCX"},
         {FULL, "opal_cuda_support=false", "", "opal_cuda_support is off"},
-        {FULL "; same-host cuda conda driver", "", "", "no UCX with CUDA support"},
+        {FULL "; same-host cuda conda driver", "", "", "some host has no UCX"},
         {"gpu no-mpi driver; gpu no-mpi driver ib", "", "", "node 0 (host0) no RDMA port"},
         {FULL " ib;" FULL " ib low-memlock", "", "",
          "node 1 (host1) locked memory (ulimit -l) is limited to 8 MiB"},
-        {FULL " idle-rdma;" FULL " idle-rdma", "", "", "UCX is not forced on adapters other than"},
+        {FULL " ompi4 idle-rdma;" FULL " ompi4 idle-rdma", "", "",
+         "UCX is not forced on adapters other than"},
         {AMD " ucx-rocm idle-rdma;" AMD " ucx-rocm idle-rdma", "", "", "UCX is kept off adapters"},
-        {NVIDIA " gpu peers ib", "pml=ucx", "", "no UCX with CUDA support"},
+        {NVIDIA " gpu ib", "pml=ucx", "", "no UCX with CUDA support"},
         {"gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu;gpu", "", "", "10 nodes in all"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_REQUIRE, STATUS_LAUNCHER);
@@ -347,7 +434,8 @@ static void require_accepts_what_cannot_be_known_without_trying(void **state)
         {FULL " ib peermem;" FULL " ib", "", "pml=ucx", "works on host1 is unknown"},
         {FULL, "", "pml=ucx", "!unknown"},
         {NVIDIA " slingshot;" NVIDIA " slingshot", "", "pml=^ucx", "GPU buffers through libfabric"},
-        {"gpu gpu cuda driver peers", "", "", "by CUDA IPC"},
+        {OMPI4, "", "", "by CUDA IPC"},
+        {FULL "; same-host " FULL, "", "", "by CUDA IPC within a host"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_REQUIRE, 0);
 }
@@ -356,7 +444,7 @@ static void off_keeps_device_pointers_working_through_host_memory(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {FULL " ib peers", "",
+        {FULL " ib", "",
          "opal_cuda_support=1 !pml btl_smcuda_use_cuda_ipc=0 UCX_TLS=^cuda_ipc "
          "UCX_IB_GPU_DIRECT_RDMA=no NCCL_P2P_DISABLE=1",
          "--gpudirect off"},
@@ -422,6 +510,7 @@ static void slots_share_only_what_they_can(void **state)
 #define IDLE_PORT "eth0; MPI leaves the RDMA ports unused"
 #define FORCED "pml=ucx opal_common_ucx_devices=any"
 #define LEFT_ALONE "!pml !opal_common_ucx_devices"
+#define MAYBE_RDMA "through UCX (its own choice between hosts) |"
 #define STAGED "through host memory |"
 
 /* A kind of host, and the settings and report of a job on two of them: without GPUs; then with GPUs
@@ -434,12 +523,12 @@ static const struct site {
     {"ib",
      {{LEFT_ALONE, BY_UCX("InfiniBand", "RDMA") "- |"},
       {"pml=^ucx,cm osc=^ucx", BY_OB1("eth0, or the InfiniBand ports", "its own choice") STAGED},
-      {FORCED " !UCX_TLS", BY_UCX("InfiniBand", "RDMA") "through UCX |"},
+      {FORCED " !UCX_TLS", BY_UCX("InfiniBand", "RDMA") MAYBE_RDMA},
       {FORCED " !UCX_TLS", BY_UCX("InfiniBand", "RDMA") "through UCX |"}}},
     {"roce",
      {{LEFT_ALONE, BY_UCX("RoCE", "RDMA") "- |"},
       {"pml=^ucx,cm osc=^ucx", BY_OB1("eth0, or the RoCE ports", "its own choice") STAGED},
-      {FORCED " !UCX_TLS", BY_UCX("RoCE", "RDMA") "through UCX |"},
+      {FORCED " !UCX_TLS", BY_UCX("RoCE", "RDMA") MAYBE_RDMA},
       {FORCED " !UCX_TLS", BY_UCX("RoCE", "RDMA") "through UCX |"}}},
     {"efa",
      {{LEFT_ALONE, BY_OFI("EFA") "- |"},
@@ -464,17 +553,17 @@ static const struct site {
     {"idle-rdma",
      {{LEFT_ALONE, "| eth0, or the RDMA ports | through the MPI's own choice | - |"},
       {"pml=^cm", BY_OB1(IDLE_PORT, "TCP") STAGED},
-      {"pml=^cm !opal_common_ucx_devices", BY_OB1(IDLE_PORT, "TCP") STAGED},
+      {FORCED " UCX_TLS=^ib", BY_UCX(IDLE_PORT, "TCP") STAGED},
       {FORCED " UCX_TLS=^ib", BY_UCX(IDLE_PORT, "TCP") "through UCX |"}}},
     {"bridge",
      {{"pml=^ucx", BY_OB1("br0", "TCP") "- |"},
       {"pml=^ucx", BY_OB1("br0", "TCP") STAGED},
-      {FORCED, BY_UCX("br0", "TCP") "through UCX |"},
+      {FORCED, BY_UCX("br0", "TCP") STAGED},
       {FORCED, BY_UCX("br0", "TCP") "through UCX |"}}},
     {"",
      {{"pml=^ucx", BY_OB1("eth0", "TCP") "- |"},
       {"pml=^ucx", BY_OB1("eth0", "TCP") STAGED},
-      {FORCED, BY_UCX("eth0", "TCP") "through UCX |"},
+      {FORCED, BY_UCX("eth0", "TCP") STAGED},
       {FORCED, BY_UCX("eth0", "TCP") "through UCX |"}}},
 };
 
@@ -524,9 +613,9 @@ static void a_ucx_without_gpu_support_never_gets_a_device_pointer(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {NVIDIA " gpu peers ib", "", "pml=^ucx,cm osc=^ucx", "| by CUDA IPC within a host |"},
+        {NVIDIA " gpu ib", "", "pml=^ucx,cm osc=^ucx", "| through host memory, or by CUDA IPC"},
         {NVIDIA " ib", "", "", "!warning"},
-        {NVIDIA " ib;" NVIDIA " ib", "", "", "warning: some host has no UCX with CUDA support"},
+        {NVIDIA " ib;" NVIDIA " ib", "", "", "warning: host0 has no UCX with CUDA support"},
         {NVIDIA " ucx-cuda ib", "UCX_TLS=rc,sm", "pml=^cm", "| cannot be passed to this MPI |"},
         {NVIDIA " ucx-cuda ib", "btl=self,smcuda", "", "which only ob1 uses"},
         {NVIDIA " ib", "pml=ucx", "", "| cannot be passed to this MPI |"},
@@ -549,20 +638,50 @@ static void open_mpi_4_takes_rocm_buffers_only_through_ucx(void **state)
     assert_example(&examples[0], GPUDIRECT_REQUIRE, 0);
 }
 
-#define TWO_SLOTS(traits) "gpu cuda driver " traits "; same-host gpu cuda driver " traits
+#define TWO_SLOTS(traits) "gpu no-mpi driver " traits "; same-host gpu no-mpi driver " traits
 
-static void gpus_in_separate_slots_keep_ipc_where_nothing_hides_them(void **state)
+static void nccl_is_kept_from_ipc_only_where_it_would_try_and_fail(void **state)
 {
     (void)state;
     static const struct example examples[] = {
-        {TWO_SLOTS("open-gpus host-peers"), "", "!btl_smcuda_use_cuda_ipc", "!larger slots"},
-        {TWO_SLOTS("open-gpus peers"), "", "btl_smcuda_use_cuda_ipc=0", "!larger slots"},
-        {TWO_SLOTS("open-gpus hidden-gpu host-peers"), "", "btl_smcuda_use_cuda_ipc=0",
-         "which cannot open each other's GPUs"},
-        {TWO_SLOTS("open-gpus host-peers apart-shm"), "", "btl_smcuda_use_cuda_ipc=0",
-         "which each have their own /dev/shm"},
+        {TWO_SLOTS(""), "", "!NCCL_P2P_DISABLE", "!note"},
+        {TWO_SLOTS("no-peers"), "", "!NCCL_P2P_DISABLE", "are not peers"},
+        {TWO_SLOTS("hidden"), "", "NCCL_P2P_DISABLE=1", "which cannot open each other's GPUs"},
+        {TWO_SLOTS("apart-pids"), "", "NCCL_P2P_DISABLE=1", "PID namespace"},
+        {TWO_SLOTS("hidden apart-shm"), "", "!NCCL_P2P_DISABLE", "each have their own /dev/shm"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
+}
+
+#define COMPLAINT(pid) "[host:" #pid "] Failed to register remote memory, rc=-1\n"
+
+static void only_the_first_complaint_about_ipc_is_kept(void **state)
+{
+    (void)state;
+    AUTO_STRBUF struct strbuf output = {0};
+    bool has_complained = false;
+    strbuf_adds(&output, "[a]\n" COMPLAINT(1) COMPLAINT(2) "b\n50% " COMPLAINT(3) "[host:4] Fai");
+    mpi_drop_repeated_complaints(&output, &has_complained);
+    assert_string_equal(output.data, "[a]\n" COMPLAINT(1) "b\n50% [host:4] Fai");
+    strbuf_release(&output);
+    strbuf_adds(&output, COMPLAINT(5) "[c\n] Failed to register remote memory, rc=-1\n");
+    mpi_drop_repeated_complaints(&output, &has_complained);
+    assert_string_equal(output.data, "[c\n] Failed to register remote memory, rc=-1\n");
+    assert_int_equal(output.length, strlen(output.data));
+}
+
+static void only_a_fresh_line_of_ucx_counts_as_a_stuck_transfer(void **state)
+{
+    (void)state;
+    for (long age = 0; age <= 3600; age += 3600) {
+        AUTO_STRBUF struct strbuf output = {0};
+        struct error error = {0};
+        strbuf_addf(&output,
+                    "a\n[%ld.160774] [ep1:282  :0]  proto_reconfig.c:104  UCX  ERROR cannot find "
+                    "remote protocol for: ucp_context_0\n",
+                    time(NULL) - age);
+        assert_int_equal(mpi_notice_stuck_transfer(&output, 3, &error), age ? 0 : -1);
+    }
 }
 
 static void little_locked_memory_is_a_warning_only_where_an_adapter_may_be_opened(void **state)
@@ -596,13 +715,18 @@ static void bridges_are_listed_with_whether_ucx_can_be_told_to_use_them(void **s
     release(&nodes[1]);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && text_equal(argv[1], ROLE_LOAD_TRIAL))
+        load_trial_main(argv + 2);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_active_ports_are_listed_with_their_pci_address),
         cmocka_unit_test(cuda_is_switched_on_only_for_gpus_and_a_build_that_has_it),
         cmocka_unit_test(ucx_is_preferred_where_every_host_can_use_it_for_gpus),
-        cmocka_unit_test(smcuda_keeps_ipc_only_for_known_peers_in_one_slot),
+        cmocka_unit_test(smcuda_keeps_ipc_wherever_some_pair_can_use_it),
+        cmocka_unit_test(smcuda_of_open_mpi_5_needs_every_rank_of_a_host_to_open_a_gpu_early),
+        cmocka_unit_test(only_the_first_complaint_about_ipc_is_kept),
+        cmocka_unit_test(only_a_fresh_line_of_ucx_counts_as_a_stuck_transfer),
         cmocka_unit_test(a_choice_of_the_user_or_the_site_stands),
         cmocka_unit_test(require_names_each_node_and_all_that_it_lacks),
         cmocka_unit_test(require_accepts_what_cannot_be_known_without_trying),
@@ -613,7 +737,7 @@ int main(void)
         cmocka_unit_test(a_network_that_cannot_be_used_is_reported_with_the_reason),
         cmocka_unit_test(a_ucx_without_gpu_support_never_gets_a_device_pointer),
         cmocka_unit_test(open_mpi_4_takes_rocm_buffers_only_through_ucx),
-        cmocka_unit_test(gpus_in_separate_slots_keep_ipc_where_nothing_hides_them),
+        cmocka_unit_test(nccl_is_kept_from_ipc_only_where_it_would_try_and_fail),
         cmocka_unit_test(little_locked_memory_is_a_warning_only_where_an_adapter_may_be_opened),
         cmocka_unit_test(bridges_are_listed_with_whether_ucx_can_be_told_to_use_them),
     };
