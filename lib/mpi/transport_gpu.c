@@ -49,6 +49,11 @@ void transport_choose_gpu_path(struct decision *decision)
     /* NCCL tries IPC between all slots that share /dev/shm, and does not fall back. */
     if (decision->has_walled_gpus && !decision->amd)
         setting_make(decision, "NCCL_P2P_DISABLE", "1");
+    /* UCX remembers for each GPU whether IPC has worked, and aborts if it later fails. */
+    if (decision->has_torn_gpu && !decision->amd && (decision->somewhere & FABRIC_UCX_GPU)) {
+        setting_exclude_from_ucx(decision, "cuda_ipc");
+        strvec_push(&decision->reasons, "UCX's IPC fails on a GPU that is in two separate slots");
+    }
     if (decision->hooks->choose_gpu_path)
         decision->hooks->choose_gpu_path(decision);
     if (decision->install->kind == MPI_KIND_UNKNOWN ||

@@ -162,8 +162,22 @@ refusal() { # REGEX
     done
 }
 
-@test "a GPU that two slots share does not hang UCX" {
-    run_steps ompi5-ucx 'ep4:2:1 ep4:2:1' 'step ./gpu_pairs' 'step --check'
-    assert_truthful gpu_pairs
-    assert_steps check '.status == 0'
+# HTCondor 23.9 does not offer a simulated GPU twice. So these slots are made by hand: the second is
+# started by a remote shell that gives it a /dev/shm of its own.
+@test "a GPU that is in two slots does not make UCX fail" {
+    use_mpi ompi5-ucx
+    program gpu_pairs
+    install gpu_pairs "$SHARED"
+    printf '%s\n' '0 localhost 22 root /shared' '1 other 22 root /shared' >"$SHARED/contact"
+    install /dev/stdin "$SHARED/rsh" <<'RSH'
+#!/bin/sh
+shift
+exec unshare --mount sh -ec "mount -t tmpfs shm /dev/shm; $*"
+RSH
+    on ep1 env -C /shared OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+        OMPI_MCA_mpi_yield_when_idle=1 timeout 60 htmpirun --contact-file contact --rsh ./rsh \
+        --mpi-prefix "$MPI_PREFIX" --cpus 2 --gpus GPU-a0223334 --mca pml ucx --report ./gpu_pairs >out 2>err
+    assert_has err '^4 ranks in 2 nodes on 1 host'
+    assert_has err 'GPU buffers through host memory$'
+    assert_json out 'length == 12 and all(.intact and .staged == 1)'
 }

@@ -1,6 +1,6 @@
 # For tests of which way GPU buffers really go. Open MPI and UCX run their CUDA code on the simulated
 # driver, whose counters gpu_pairs reads for a message between each two ranks. ep1 and ep2 have four
-# GPUs, ep3 has neither a GPU nor a driver, and ep4 offers its one GPU twice.
+# GPUs, and ep3 has neither a GPU nor a driver.
 # shellcheck disable=SC2016 # the dollars of jq and of the jobs' shells
 
 load ../support/gpu_driver
@@ -9,12 +9,10 @@ setup_file() {
     pool_gpus ep1 4
     pool_gpus ep2 4
     pool_config ep3 'MACHINE_RESOURCE_GPUs = 0'
-    pool_gpus ep4 '1 -repeat 2'
-    pool_up ep1 ep2 ep3 ep4
+    pool_up ep1 ep2 ep3
     can_have_pool || return 0
     install_driver ep1
     install_driver ep2
-    install_driver ep4
 }
 
 # run_steps MPI 'NODE...' LINE...: a job that runs these lines. `step` is htmpirun, and `bare` the
@@ -39,7 +37,7 @@ bare() {
 SCRIPT
     transfer steps.sh
     # shellcheck disable=SC2086 # a list of nodes
-    PATIENCE=400 run_job 'arguments = --files off --script steps.sh' \
+    PATIENCE=300 run_job 'arguments = --files off --script steps.sh' \
         "environment = \"PREFIX=$MPI_PREFIX ${ENVIRONMENT:-}\"" "$(nodes_on $2)"
     assert_exit 0
 }

@@ -49,7 +49,8 @@ with_adapter() {
     cc -shared -o far/libucp.so.0 -Wl,-soname,libucp.so.0 -x c /dev/null
     cp far/libucp.so.0 mpi/lib/
     missing() {
-        run -125 htmpirun --mpi-prefix "$PWD/mpi" --dry-run --gpus GPU-aa,GPU-bb --gpudirect require
+        run -125 htmpirun --mpi-prefix "$PWD/mpi" --dry-run --gpus GPU-aa,GPU-bb \
+            --mca pml ucx --gpudirect require
     }
 
     cc -shared -o "$component" -Wl,--no-as-needed far/libucp.so.0

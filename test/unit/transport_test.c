@@ -328,6 +328,8 @@ static void ucx_is_preferred_where_every_host_can_use_it_for_gpus(void **state)
         {FULL ";" FULL, "", "", "!GPUs of one host"},
         {FULL "; same-host " FULL, "", "pml=ucx", "(by CUDA IPC within a host)"},
         {FULL "; cuda conda ucx", "", "pml=ucx UCX_PROTO_ENABLE=n", "(by CUDA IPC within a slot)"},
+        {FULL " ompi4 apart-shm; same-host same-gpus ompi4 apart-shm " FULL, "",
+         "UCX_TLS=^cuda_ipc !pml", "ob1 (by CUDA IPC within a slot, through host"},
         {FULL "; cuda conda", "", "!pml", "some host has no UCX"},
         {"amd-gpu rocm kfd ucx ucx-rocm debian", "", "pml=ucx osc=^pt2pt !opal_cuda_support",
          "through UCX"},
