@@ -68,6 +68,7 @@ static void count_pair(struct decision *decision, struct end a, struct end b)
     reach->reachable += verdict == REACHES;
     reach->unknown += verdict == UNKNOWN;
     decision->has_walled_gpus |= verdict == CLOSED || verdict == OTHER_PIDS;
+    decision->has_non_peers |= verdict == NO_PEERS || verdict == MIG;
     decision->has_torn_gpu |= verdict != REACHES && text_equal(a.gpu->id, b.gpu->id);
     if (verdict != REACHES && !reach->obstacle && !decision->amd)
         reach->obstacle = explain(verdict, a, b);

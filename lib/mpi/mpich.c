@@ -56,7 +56,8 @@ static char *describe(struct mpi_install *install)
 /* MPICH is one library, so what it was built with shows in the names that the library needs. */
 static bool libmpi_mentions(const struct mpi_install *install, const char *text)
 {
-    return install_library_mentions(install, places, "libmpich.so.12", "libmpi.so.12", text);
+    AUTO_FREE char *path = mpich_find_library_with(install, text);
+    return path != NULL;
 }
 
 static bool is_gpu_aware(const struct mpi_install *install, bool amd)

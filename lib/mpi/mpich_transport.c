@@ -36,29 +36,34 @@ static void choose_gpu_path(struct decision *decision)
         return;
     }
     decision->gpu_path = "as MPICH sees fit";
-    if (decision->request->gpudirect == GPUDIRECT_OFF)
-        strvec_push(
-            &decision->transport->notes,
-            "--gpudirect off reaches UCX and NCCL, but not MPICH's own copies between GPUs, "
-            "nor libfabric's");
+    const bool is_off = decision->request->gpudirect == GPUDIRECT_OFF;
+    /* MPICH tries IPC between all ranks that share /dev/shm, and aborts if that fails. It has no
+     * switch for it, only a least size, which a buffer that is sent again is spared. */
+    if (is_off || decision->has_non_peers || decision->has_walled_gpus) {
+        setting_make(decision, "MPIR_CVAR_CH4_IPC_GPU_P2P_THRESHOLD", "2147483647");
+        setting_make(decision, "MPIR_CVAR_CH4_IPC_MAP_REPEAT_ADDR", "0");
+        decision->gpu_path = "as MPICH sees fit, but not by its own IPC";
+    }
+    if (is_off && (decision->somewhere & FABRIC_MPI_OFI))
+        strvec_push(&decision->transport->notes, "--gpudirect off does not reach libfabric");
 }
 
-/* MPICH is one library, so what it was built with shows in the names that the library needs. */
-static char *find_libmpi_with(const struct mpi_install *install, const char *text)
+/* The library is libmpi.so.12, or in MVAPICH libmpi.so.0, unless Debian has renamed it. */
+char *mpich_find_library_with(const struct mpi_install *install, const char *text)
 {
     return install_find_library_with(install, mpich_descriptor.layout->places, "libmpich.so.12",
-                                     "libmpi.so.12", text);
+                                     "libmpi.so.[01]*", text);
 }
 
 static char *find_ucx_client(const struct mpi_install *install)
 {
-    return find_libmpi_with(install, "libucp.so");
+    return mpich_find_library_with(install, "libucp.so");
 }
 
 static void survey(struct fabric *fabric, const struct mpi_install *install, bool amd)
 {
     (void)amd;
-    AUTO_FREE char *ofi_client = find_libmpi_with(install, "libfabric.so");
+    AUTO_FREE char *ofi_client = mpich_find_library_with(install, "libfabric.so");
     if (ofi_client)
         fabric->features |= FABRIC_MPI_OFI;
 }

@@ -65,6 +65,7 @@ struct decision {
     /* What the hardware allows GPU buffers. */
     struct gpu_reach reach[PAIR_KINDS];
     bool has_walled_gpus; /* some slots share /dev/shm, and yet cannot reach each other's GPUs */
+    bool has_non_peers;   /* some GPUs of a host are no peers */
     bool has_torn_gpu;    /* one GPU is in two slots that cannot reach each other */
 
     /* What the MPI does with them. The texts are NULL where there is nothing to say. */

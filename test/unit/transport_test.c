@@ -49,6 +49,7 @@ static const char *const trait_files[][3] = {
     {"psm2", "mpi/lib/openmpi/mca_mtl_psm2.so", ""},
     {"mpich-ofi", "mpi/lib/libmpi.so.12", "...libfabric.so.1..."},
     {"mpich-cuda", "mpi/lib/libmpich.so.12", "...libucp.so.0...cudaIpcGetMemHandle..."},
+    {"mvapich-cuda", "mpi/lib/libmpi.so.0", "...cudaIpcGetMemHandle..."},
     {"nccl-file", "etc/nccl.conf", "# a site's\nNCCL_P2P_DISABLE=0\n"},
     {"bridge", "sys/class/net/br0/bridge/bridge_id", ""},
     {"bridge", "sys/class/net/eth0/mtu", ""},
@@ -309,7 +310,10 @@ static void cuda_is_switched_on_only_for_gpus_and_a_build_that_has_it(void **sta
         {"gpu gpu no-cuda driver", "", "!opal_cuda_support", "this MPI was built without CUDA"},
         {"gpu cuda driver; no-cuda", "", "!opal_cuda_support", "cannot be passed to this MPI"},
         {FULL, "opal_cuda_support=0", "!pml", "cannot be passed to this MPI"},
-        {"gpu mpich", "", "!opal_cuda_support !mtl", ""},
+        {"gpu mpich", "", "!opal_cuda_support !mtl", "cannot be passed to this MPI"},
+        {"gpu gpu mpich mvapich-cuda", "", "!opal_cuda_support", "| as MPICH sees fit |"},
+        {"gpu gpu mpich mvapich-cuda no-peers", "",
+         "MPIR_CVAR_CH4_IPC_GPU_P2P_THRESHOLD=2147483647", "not by its own IPC"},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
 }
@@ -453,8 +457,7 @@ static void off_keeps_device_pointers_working_through_host_memory(void **state)
         {FULL, "NCCL_P2P_DISABLE=0 UCX_TLS=all", "", ""},
         {FULL " nccl-file", "", "!NCCL_P2P_DISABLE NCCL_NET_GDR_LEVEL=LOC", ""},
         {NVIDIA " ib", "", "pml=^ucx,cm osc=^ucx", "through host memory (--gpudirect off)"},
-        {"gpu mpich mpich-cuda", "", "", "| as MPICH sees fit |"},
-        {"gpu mpich mpich-cuda", "", "", "not MPICH's own copies"},
+        {"gpu mpich mpich-cuda", "", "MPIR_CVAR_CH4_IPC_MAP_REPEAT_ADDR=0", "not by its own IPC |"},
         {NVIDIA " efa", "", "", "| through libfabric | through libfabric |"},
         {NVIDIA " efa", "", "", "does not reach libfabric"},
     };

@@ -8,6 +8,12 @@
 
 enum { LIST_BYTES = 200 };
 
+#ifdef OPEN_MPI
+enum { IS_OPEN_MPI = 1 };
+#else
+enum { IS_OPEN_MPI = 0 };
+#endif
+
 static const char ADVICE[] = "look for a setting that the launcher cannot see, or an adapter that "
                              "the MPI cannot open (ibv_devinfo, ulimit -l)";
 
@@ -55,7 +61,9 @@ void check_components(const struct job *job)
     char pmls[LIST_BYTES] = "";
     char mtls[LIST_BYTES] = "";
     char btls[LIST_BYTES] = "";
-    if (MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0}) == MPI_SUCCESS) {
+    /* Only Open MPI has components. MVAPICH would crash later, as MPI_T_finalize frees settings
+     * that it still uses. */
+    if (IS_OPEN_MPI && MPI_T_init_thread(MPI_THREAD_SINGLE, &(int){0}) == MPI_SUCCESS) {
         list_components("pml", pmls);
         /* A framework that the pml does not use was never opened, so it lists all that it has. */
         if (is_in_list(pmls, "cm"))
