@@ -13,8 +13,8 @@
 void mpi_drop_repeated_complaints(struct strbuf *output, bool *has_complained);
 
 /* UCX prints a line and then waits for ever if a GPU buffer is sent to a process that has no GPU.
- * The transport prevents that where the plan has such a rank, but a program can also hide its GPU.
- * Returns -1, with the cause and the cure, if `output` has that line. */
+ * Open MPI's transport prevents that where the plan has such a rank, but a program can also hide
+ * its GPU. Returns -1, with the cause and the cure, if `output` has that line. */
 int mpi_notice_stuck_transfer(const struct strbuf *output, int rank, struct error *error);
 
 #endif

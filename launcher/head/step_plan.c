@@ -342,7 +342,8 @@ static void complete_exports(struct step_plan *plan, const struct strvec *export
     }
 }
 
-/* Pushes the head's variables, with the step's changes and what its options set. */
+/* Pushes the head's variables, with the step's changes and what its options set, also for
+ * single programs. */
 static void gather_exports(struct step_plan *plan, struct strvec *env)
 {
     const struct options *options = plan->step->options;
@@ -356,6 +357,8 @@ static void gather_exports(struct step_plan *plan, struct strvec *env)
         plan->programs.items[i].exports = (struct strvec){0};
         complete_exports(plan, &given, env, &plan->programs.items[i].exports);
     }
+    for (size_t i = 0; i < plan->programs.count; i++)
+        env_apply(env, &plan->programs.items[i].exports);
 }
 
 static int choose_transport(struct step_plan *plan, struct error *error)
@@ -363,7 +366,9 @@ static int choose_transport(struct step_plan *plan, struct error *error)
     AUTO_STRVEC struct strvec env = {0};
     gather_exports(plan, &env);
     AUTO_FREE struct transport_node *nodes = xcalloc(plan->step->node_count, sizeof *nodes);
-    struct transport_request request = {plan->step->options->gpudirect, nodes, .user_env = &env};
+    struct transport_request request = {plan->step->options->gpudirect, nodes, .user_env = &env,
+                                        .spawns = step_plan_resources(plan, 0)->spawning ==
+                                                  SPAWNING_LIKELY};
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct launch_node *node = &plan->nodes[i];
         const struct resources *resources = step_plan_resources(plan, i);

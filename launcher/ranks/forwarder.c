@@ -102,7 +102,7 @@ static void stream_destroy(struct stream *stream)
 static void sift_gpu_messages(struct stream *stream)
 {
     struct forwarder *forwarder = stream->forwarder;
-    if (stream->rank < 0 || forwarder->step->resources.grant.gpus.count == 0)
+    if (stream->rank < 0 || !forwarder->step->assignment.has_devices)
         return;
     mpi_drop_repeated_complaints(&stream->unsent, &stream->has_complained);
     if (!forwarder->stuck.status)

@@ -113,19 +113,25 @@ static void survey_ucx(struct fabric *fabric, const char *directory)
 }
 
 /* NCCL and UCX read "NAME=value" lines from their files, and a variable of the launcher's would
- * outrank them. UCX's sections, which are for particular processors, are not read. */
+ * outrank them. UCX's are in INI form, where a line such as "CPU model=Grace" makes the rest of its
+ * section conditional. Those parts are not read. */
 static void read_settings(struct fabric *fabric, const char *folder, const char *name)
 {
     AUTO_FREE char *path = xformat("%s%s", folder ? folder : "", name);
     AUTO_STRBUF struct strbuf contents = {0};
     AUTO_STRVEC struct strvec lines = {0};
-    if (folder && file_read(path, MAX_LINE_BYTES, &contents, &(struct error){0}) == 0)
-        strvec_split(&lines, strbuf_text(&contents), "\n");
-    for (size_t i = 0; i < lines.count && *lines.items[i] != '['; i++) {
+    if (!folder || file_read(path, MAX_LINE_BYTES, &contents, &(struct error){0}) < 0)
+        return;
+    const char *after_mark = text_after(strbuf_text(&contents), BYTE_ORDER_MARK);
+    strvec_split(&lines, after_mark ? after_mark : strbuf_text(&contents), "\n");
+    bool is_conditional = false;
+    for (size_t i = 0; i < lines.count; i++) {
         char *value = lines.items[i];
-        const char *variable = text_trim(strsep(&value, "="));
-        if (value && text_matches(variable, "NCCL_*|UCX_*"))
-            env_set(&fabric->user_mca, variable, text_trim(value));
+        const char *variable = text_trim(strsep(&value, "=:"));
+        is_conditional =
+            *variable != '[' && (is_conditional || text_matches(variable, "CPU *|Product name"));
+        if (value && !is_conditional && text_matches(variable, "NCCL_*|UCX_*"))
+            env_set(&fabric->user_mca, variable, text_trim(strsep(&value, ";")));
     }
 }
 

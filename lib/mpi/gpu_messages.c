@@ -41,7 +41,7 @@ int mpi_notice_stuck_transfer(const struct strbuf *output, int rank, struct erro
     if (!line || llabs(strtoll(line + 1, NULL, 10) - time(NULL)) > RECENT_SECONDS)
         return 0;
     return error_set(error,
-                     "UCX has no way to move a buffer for rank %d, and would wait for ever; if the "
-                     "program hides the GPUs from some of its ranks, add -x UCX_PROTO_ENABLE=n",
+                     "UCX has no way to move a buffer for rank %d, and would wait for ever; if GPU "
+                     "buffers go to a rank that sees no GPU, add -x UCX_PROTO_ENABLE=n",
                      rank);
 }

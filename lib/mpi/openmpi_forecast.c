@@ -7,6 +7,8 @@
  *     19  ucx       on other adapters */
 #include "openmpi_forecast.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/env.h"
 
@@ -90,6 +92,10 @@ static enum pml forecast_without_ucx(const struct decision *decision)
 enum pml openmpi_forecast_pml(const struct decision *decision)
 {
     if (!setting_is_uniform(decision, "OMPI_MCA_pml"))
+        return PML_UNKNOWN;
+    /* In a list of several, the order counts as well as the priorities. */
+    const char *list = setting_in_force(decision, "OMPI_MCA_pml");
+    if (list && *list != '^' && strstr(list, ",ucx"))
         return PML_UNKNOWN;
     if (is_only_ucx_allowed(decision) || openmpi_may_select_ucx(decision))
         return will_select_ucx(decision) ? PML_UCX : PML_UNKNOWN;

@@ -17,22 +17,45 @@
 
 static bool is_false(const char *value)
 {
-    return value && (text_equal(value, "0") || strcasecmp(value, "false") == 0 ||
-                     strcasecmp(value, "no") == 0);
+    return value && text_matches(value, "0|[fFnNdD]*|[oO][fF][fF]");
+}
+
+/* Whether one of UCX's lists has an item, which it may name by itself or by an alias. */
+static bool ucx_list_has(const struct decision *decision, const char *variable, const char *name,
+                         const char *alias)
+{
+    const char *list = setting_in_force(decision, variable);
+    if (!list || text_equal(list, "all"))
+        return true;
+    const bool by_alias = setting_allows(decision, variable, alias);
+    const bool by_name = setting_allows(decision, variable, name);
+    return *list == '^' ? by_alias && by_name : by_alias || by_name;
 }
 
 /* Whether UCX keeps the GPU transport of this kind: "copy", without which it takes a device pointer
- * for host memory, or "ipc". UCX_TLS names each by itself, or both by the toolkit's name. */
+ * for host memory, or "ipc". */
 static bool ucx_has_transport(const struct decision *decision, const char *kind)
 {
-    const char *list = setting_in_force(decision, "UCX_TLS");
     const char *alias = decision->amd ? "rocm" : "cuda";
     AUTO_FREE char *name = xformat("%s_%s", alias, kind);
-    if (!list || text_equal(list, "all"))
-        return true;
-    const bool by_alias = setting_allows(decision, "UCX_TLS", alias);
-    const bool by_name = setting_allows(decision, "UCX_TLS", name);
-    return *list == '^' ? by_alias && by_name : by_alias || by_name;
+    return ucx_list_has(decision, "UCX_TLS", name, alias);
+}
+
+/* Whether the settings leave UCX a way that needs no Mellanox adapter. Open MPI would notice that
+ * they do not and take ob1, unless it is forced. */
+static bool ucx_works_without_mellanox(const struct decision *decision)
+{
+    static const char *const lists[] = {"OMPI_MCA_opal_common_ucx_tls", "OMPI_MCA_pml_ucx_tls",
+                                        "OMPI_MCA_opal_common_ucx_devices",
+                                        "OMPI_MCA_pml_ucx_devices"};
+    const char *devices = setting_in_force(decision, "UCX_NET_DEVICES");
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        if (setting_in_force(decision, lists[i]) &&
+            !text_equal(setting_in_force(decision, lists[i]), "any"))
+            return false;
+    return (ucx_list_has(decision, "UCX_TLS", "tcp", "tcp") &&
+            !(devices && strchr(devices, ':'))) ||
+           (!decision->spans_hosts && ucx_list_has(decision, "UCX_TLS", "shm", "sm"));
 }
 
 static bool is_off(const struct decision *decision)
@@ -64,6 +87,9 @@ static const char *find_ucx_defect(struct decision *decision)
             decision, xformat("%s has no UCX with %s support", node->host_name, decision->toolkit));
     if (!(decision->everywhere & FABRIC_UCX))
         return "some host has no UCX";
+    const char *module = decision->amd ? "rocm" : "cuda";
+    if (!ucx_list_has(decision, "UCX_MODULES", module, module))
+        return "UCX_MODULES leaves out the GPU module";
     return ucx_has_transport(decision, "copy") ? NULL : "UCX_TLS leaves out the GPU transports";
 }
 
@@ -112,9 +138,16 @@ static const char *find_reason_against_ucx(const struct decision *decision, cons
     const char *choice = find_choice_against_ucx(decision);
     if (choice || defect || !setting_is_open(decision, "OMPI_MCA_pml"))
         return choice ? choice : defect;
-    if (!decision->amd && !is_off(decision) && !(decision->network & FABRIC_MELLANOX_PORT) &&
-        !ucx_has_transport(decision, "ipc"))
-        return "UCX_TLS leaves out cuda_ipc";
+    if (decision->network & FABRIC_MELLANOX_PORT)
+        return NULL;
+    /* Open MPI would not choose UCX here, so the job must lose nothing by it. */
+    if (!ucx_works_without_mellanox(decision))
+        return "UCX's settings ask for an adapter that the hosts lack";
+    if (!decision->amd && ucx_has_transport(decision, "ipc") == is_off(decision))
+        return is_off(decision) ? "UCX_TLS keeps cuda_ipc" : "UCX_TLS leaves out cuda_ipc";
+    if (decision->request->spawns && needs_early_context(decision))
+        return "a program that spawns can hang in UCX's MPI_Finalize (--spawn no says that it does "
+               "not)";
     if (has_foreign_ports(decision) && !gains_from_ucx_over_tcp(decision))
         return "UCX is not forced on adapters other than Mellanox's (--mca pml ucx does that)";
     return NULL;
@@ -169,7 +202,7 @@ static void avoid_chance_of_cm(struct decision *decision)
 
 static void steer_pml(struct decision *decision, const char *defect, const char *against)
 {
-    if (!against && (!is_off(decision) || has_only_ucx_for_gpus(decision)))
+    if (!against)
         force_ucx(decision);
     else if (defect && !has_only_ucx_for_gpus(decision) && ucx_has_transport(decision, "copy"))
         avoid_ucx(decision, defect);
@@ -177,6 +210,17 @@ static void steer_pml(struct decision *decision, const char *defect, const char 
     const enum pml pml = openmpi_forecast_pml(decision);
     if (against && (pml == PML_UCX ? defect != NULL : pml != PML_OFI && pml != PML_PSM2))
         strvec_push(&decision->reasons, pml == PML_UCX ? defect : against);
+}
+
+/* UCX's newer protocols hang on a GPU buffer for a process that has no GPU. The older ones do not,
+ * but in UCX 1.22 they have no one-sided operations, so other components must serve MPI windows. */
+static void choose_ucx_protocols(struct decision *decision)
+{
+    for (size_t i = 0; i < decision->request->node_count; i++)
+        if (decision->request->nodes[i].gpus->count == 0)
+            setting_make(decision, "UCX_PROTO_ENABLE", "n");
+    if (is_false(setting_in_force(decision, "UCX_PROTO_ENABLE")))
+        setting_exclude(decision, "OMPI_MCA_osc", "ucx");
 }
 
 /* A node without GPUs on a host where another node has some; or NULL. */
@@ -193,15 +237,15 @@ static const struct transport_node *find_mixed_host(const struct transport_reque
  * not use IPC, or NULL.
  *
  * In 5.0 the ranks of a host that have opened their GPU wait in MPI_Init for all others there to
- * start smcuda too, which a rank without a GPU never does. btl_base_exclude adds to the user's own
- * list of btls. */
+ * start smcuda too, which a rank without a GPU never does. It is excluded in two ways, since the
+ * user may have set either variable. */
 static const char *tune_smcuda(struct decision *decision)
 {
     const struct gpu_reach *reach = decision->reach;
     const struct transport_node *mixed = find_mixed_host(decision->request);
-    if (mixed && needs_early_context(decision) &&
-        !setting_chosen_by_user(decision, "OMPI_MCA_btl")) {
+    if (mixed && needs_early_context(decision)) {
         setting_make(decision, "OMPI_MCA_btl_base_exclude", "smcuda");
+        setting_exclude(decision, "OMPI_MCA_btl", "smcuda");
         return decision_keep(decision, xformat("smcuda would hang, as node %d on %s has no GPU",
                                                mixed->number, mixed->host_name));
     }
@@ -233,22 +277,37 @@ static const char *describe_ob1(struct decision *decision, const char *against,
     return "through Open MPI's ob1";
 }
 
+/* Only a rendezvous without copies is direct. */
+static bool ucx_may_copy_large_messages(const struct decision *decision)
+{
+    const char *threshold = setting_in_force(decision, "UCX_RNDV_THRESH");
+    const char *scheme = setting_in_force(decision, "UCX_RNDV_SCHEME");
+    return (threshold && strstr(threshold, "inf")) ||
+           (scheme && !text_matches(scheme, "auto|*_zcopy"));
+}
+
 static const char *describe_ucx(struct decision *decision)
 {
     const bool has_ports =
         (decision->somewhere & FABRIC_ANY_PORT) &&
         (setting_of_user(decision, "UCX_TLS") || setting_allows(decision, "UCX_TLS", "ib"));
     const char *gpu_rdma = setting_in_force(decision, "UCX_IB_GPU_DIRECT_RDMA");
-    decision->may_use_gpu_rdma = has_ports && !is_false(gpu_rdma) && !text_equal(gpu_rdma, "n");
+    decision->may_use_gpu_rdma = has_ports && !is_false(gpu_rdma);
     if (!has_ports && (decision->somewhere & FABRIC_ANY_PORT))
         decision->rdma_obstacle =
             "UCX is kept off adapters other than Mellanox's (--mca pml ucx lets it use them)";
     else if (has_ports && !decision->may_use_gpu_rdma)
         decision->rdma_obstacle = "UCX_IB_GPU_DIRECT_RDMA is off";
-    if (!ucx_has_transport(decision, "ipc"))
-        decision->ipc_obstacle = "UCX_TLS leaves out the transport for IPC";
     /* Which of AMD's GPUs reach each other is not known. */
-    decision->ipc = decision->ipc_obstacle ? IPC_OFF : decision->amd ? IPC_UNKNOWN : IPC_ON;
+    decision->ipc = decision->amd ? IPC_UNKNOWN : IPC_ON;
+    if (!ucx_has_transport(decision, "ipc")) {
+        decision->ipc_obstacle = "UCX_TLS leaves out the transport for IPC";
+        decision->ipc = IPC_OFF;
+    } else if (ucx_may_copy_large_messages(decision)) {
+        decision->ipc_obstacle = "UCX_RNDV_THRESH or UCX_RNDV_SCHEME has UCX copy large messages";
+        decision->rdma_obstacle = decision->ipc_obstacle;
+        decision->ipc = IPC_UNKNOWN;
+    }
     return "through UCX";
 }
 
@@ -294,6 +353,8 @@ void openmpi_choose_gpu_path(struct decision *decision)
     }
     const char *against = find_reason_against_ucx(decision, defect);
     steer_pml(decision, defect, against);
+    if (!defect && openmpi_may_select_ucx(decision))
+        choose_ucx_protocols(decision);
     const char *against_smcuda = decision->amd ? "ob1 has no IPC for ROCm" : tune_smcuda(decision);
     const enum pml pml = openmpi_forecast_pml(decision);
     if (defect && openmpi_may_select_ucx(decision))

@@ -42,11 +42,11 @@ static void survey(struct fabric *fabric, const struct mpi_install *install, boo
 
 /* Excludes every component that maps a file, since each waits for ever on a peer that cannot open
  * it. MPI windows then need a one-sided component that works over any network: pt2pt in 4, and ucx
- * in 5. */
+ * in 5. There btl/uct, which only osc/rdma uses, crashes as it looks for the host's topology. */
 static void forgo_shared_memory(struct decision *decision)
 {
     const bool is_4 = decision->install->major < 5; /* or unknown; 5 knows these names too */
-    setting_exclude(decision, "OMPI_MCA_btl", is_4 ? "vader,sm,smcuda" : "sm,smcuda");
+    setting_exclude(decision, "OMPI_MCA_btl", is_4 ? "vader,sm,smcuda" : "sm,smcuda,uct");
     setting_exclude(decision, "OMPI_MCA_coll", "sm");
     setting_exclude(decision, "OMPI_MCA_osc", "sm,rdma");
     setting_admit(decision, "OMPI_MCA_osc", is_4 ? "pt2pt" : "ucx");

@@ -23,22 +23,6 @@ static void switch_direct_paths_off(struct decision *decision)
         setting_make(decision, "UCX_IB_GPU_DIRECT_RDMA", "no");
 }
 
-/* The two settings without which UCX hangs or crashes on a GPU buffer.
- *
- * UCX's cache of memory types learns of allocations through a library that needs CUDA's runtime.
- * Where that is missing, UCX takes every pointer for host memory. What a rank will find depends on
- * its wrappers and its container, so UCX is always told to ask the driver instead.
- *
- * UCX's newer protocols cannot send a GPU buffer to a process that has no GPU. The older ones can,
- * but have no MPI_Put or MPI_Get on GPU memory, so only a job with such a rank gets them. */
-static void make_ucx_safe(struct decision *decision)
-{
-    setting_make(decision, "UCX_MEMTYPE_CACHE", "n");
-    for (size_t i = 0; i < decision->request->node_count; i++)
-        if (decision->request->nodes[i].gpus->count == 0)
-            setting_make(decision, "UCX_PROTO_ENABLE", "n");
-}
-
 void transport_choose_gpu_path(struct decision *decision)
 {
     if (!decision->has_gpus)
@@ -56,9 +40,13 @@ void transport_choose_gpu_path(struct decision *decision)
     }
     if (decision->hooks->choose_gpu_path)
         decision->hooks->choose_gpu_path(decision);
+    /* UCX's cache of memory types learns of allocations through a library that needs CUDA's
+     * runtime. Where that is missing, UCX takes every pointer for host memory, and hangs or
+     * crashes. What a rank will find depends on its wrappers and its container, so UCX is always
+     * told to ask the driver instead. */
     if (decision->install->kind == MPI_KIND_UNKNOWN ||
         ((decision->somewhere & FABRIC_UCX_GPU) && decision->gpu_path != NO_GPU_PATH))
-        make_ucx_safe(decision);
+        setting_make(decision, "UCX_MEMTYPE_CACHE", "n");
 }
 
 static enum gpu_route forecast_route(const struct decision *decision, enum pair_kind kind)
@@ -182,5 +170,9 @@ int transport_judge_gpu_path(struct decision *decision, struct error *error)
         return -1;
     if (decision->has_gpus && mode != GPUDIRECT_OFF)
         write_notes(decision);
+    if (mode == GPUDIRECT_OFF && decision->ipc >= IPC_IF_EARLY)
+        strvec_push(&decision->transport->warnings,
+                    "--gpudirect off leaves CUDA IPC on, since your own UCX_TLS or "
+                    "btl_smcuda_use_cuda_ipc asks for it; remove that setting");
     return 0;
 }

@@ -86,6 +86,26 @@ refusal() { # REGEX
     done
 }
 
+@test "slots of different users exchange GPU buffers, directly within each" {
+    local user
+    for user in 1 2; do
+        on ep2 useradd "slot$user"
+        pool_config ep2 "SLOT1_${user}_USER = slot$user"
+    done
+    pool_config ep2 'STARTER_ALLOW_RUNAS_OWNER = false'
+    run_steps ompi5-ucx 'ep2:2:2 ep2:2:2' 'step ./gpu_pairs'
+    assert_truthful
+    assert_steps 'share("within a slot") == 1'
+}
+
+@test "UCX is not forced where that would break a job that bare mpirun runs" {
+    run_steps ompi5-ucx ep1:2:2 'step -x UCX_TLS=rc,cuda ./gpu_pairs early' \
+        'step -x UCX_MODULES=^cuda ./gpu_pairs early' 'step --spawn yes ./gpu_pairs early' \
+        'step -n 1 ./gpu_pairs early : -n 1 -x UCX_TLS=^cuda_ipc ./gpu_pairs early'
+    assert_truthful
+    assert_steps 'share("within a slot") == 1 and (.said | test("host buffers through Open MPI.s ob1"))'
+}
+
 @test "two slots of one GPU each are refused under require" {
     run_steps ompi5-ucx 'ep1:1:1 ep1:1:1' 'step --gpudirect require ./gpu_pairs'
     assert_steps "$(refusal 'separate slots, which each have their own /dev/shm')"
@@ -104,13 +124,16 @@ refusal() { # REGEX
 }
 
 @test "a slot without a GPU does not hang 5.0's ob1 where the user has a list of btls" {
-    run_steps ompi5-ucx 'ep1:2:2 ep1:2:0' 'step --mca pml ob1 --mca btl ^uct ./gpu_pairs early'
+    run_steps ompi5-ucx 'ep1:2:2 ep1:2:0' 'step --mca pml ob1 --mca btl ^uct ./gpu_pairs early' \
+        'step --mca btl self,sm,smcuda,tcp ./gpu_pairs early' \
+        'step --mca pml ob1 --mca btl_base_exclude uct ./gpu_pairs early'
     assert_truthful
 }
 
 @test "require refuses settings that leave no direct path, and --check sees hidden ones" {
     run_steps ompi5-ucx ep1:4:4 'step --gpudirect require ./gpu_pairs' \
         'step -x UCX_TLS=^cuda_ipc ./gpu_pairs' 'step --gpudirect off ./gpu_pairs early' \
+        'step --gpudirect off --mca pml ucx ./gpu_pairs' \
         'step --gpudirect off --check' 'export HTMPI_GPUDIRECT=require' \
         'step -x UCX_TLS=^cuda_ipc true' 'step -x UCX_TLS=sm,cuda_copy --mca pml ucx true' \
         'step --mca pml ob1 true' 'echo "UCX_TLS = ^cuda_ipc" >ucx.conf; step true; rm ucx.conf' \

@@ -68,7 +68,7 @@ assert_steps() {
 
 # Every message arrived, went wholly one way, and went as the report says.
 assert_truthful() { # [SELECTOR]
-    assert_steps "${1:-.}" '.status == 0 and .pairs != [] and all(.pairs[]; .intact)'
+    assert_steps "${1:-.}" '.status == 0 and [.pairs[] | on_gpus] != [] and all(.pairs[]; .intact)'
     assert_steps "${1:-.}" '. as $step | all(.pairs[] | on_gpus; . as $pair |
         .direct + .staged == 1 and .direct == ($step | claimed($pair)))'
 }

@@ -131,6 +131,20 @@ static void run_pair(int rank, int from, int to)
         print(from, to, &own, &other);
 }
 
+/* The settings for GPU buffers must not cost a job its windows in host memory. */
+static void use_window(int rank, int size)
+{
+    MPI_Win window;
+    int *cell = NULL;
+    MPI_Win_allocate(sizeof *cell, sizeof *cell, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &window);
+    MPI_Win_fence(0, window);
+    MPI_Put(&rank, 1, MPI_INT, (rank + 1) % size, 0, 1, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    if (*cell != (rank + size - 1) % size)
+        MPI_Abort(MPI_COMM_WORLD, 3);
+    MPI_Win_free(&window);
+}
+
 int main(int argc, char **argv)
 {
     const bool is_early = argc > 1 && strcmp(argv[1], "early") == 0;
@@ -150,6 +164,7 @@ int main(int argc, char **argv)
         for (int to = 0; to < size; to++)
             if (from != to && (rank == from || rank == to))
                 run_pair(rank, from, to);
+    use_window(rank, size);
     MPI_Finalize();
     return 0;
 }

@@ -34,7 +34,7 @@ trap 'time_is_up "$BASH_COMMAND"' USR2
 
 case ${BATS_TEST_FILENAME#"$TOP"/test/} in
 apps/* | bench/* | slow/*) time_limit 7200 ;;
-compat/* | guest/* | pool/*) time_limit 1800 ;;
+compat/* | guest/* | pool/*) time_limit 900 ;;
 *) time_limit 600 ;;
 esac
 
