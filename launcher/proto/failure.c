@@ -16,10 +16,12 @@ void failure_wire(struct wire *wire, struct failure *failure)
 
 void failures_add(struct failures *failures, const struct failure *failure)
 {
+    size_t alike = 0;
     for (size_t i = 0; i < failures->count; i++)
-        if (failures->items[i].cause == failure->cause &&
-            failures->items[i].error.status == failure->error.status)
-            return;
+        alike += failures->items[i].cause == failure->cause &&
+                 failures->items[i].error.status == failure->error.status;
+    if (alike >= 2)
+        return;
     failures->items = xreallocarray(failures->items, failures->count + 1, sizeof *failure);
     failures->items[failures->count++] = *failure;
 }

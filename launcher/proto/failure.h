@@ -35,7 +35,8 @@ struct failures {
     size_t count;
 };
 
-/* Keeps only the first of each cause and status, since no later one could be chosen. */
+/* Keeps only the first two of each cause and status. The second is chosen if mpirun shows that the
+ * first rank failed only because it had lost a peer. */
 void failures_add(struct failures *failures, const struct failure *failure);
 void failures_release(struct failures *failures);
 

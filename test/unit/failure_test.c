@@ -139,7 +139,9 @@ static void check_row(const struct row *row, const size_t order[MOST_FAILURES])
 {
     struct failures failures = {0};
     for (size_t i = 0; i < MOST_FAILURES; i++) {
-        struct failure failure = {.cause = row->failures[order[i]].cause};
+        const enum cause cause = row->failures[order[i]].cause;
+        const bool is_of_rank = cause != CAUSE_RUNTIME && cause != CAUSE_DAEMON_EXIT;
+        struct failure failure = {cause, .rank = is_of_rank ? 0 : NONE};
         error_set_status(&failure.error, row->failures[order[i]].status, "as reported");
         if (failure.cause)
             failures_add(&failures, &failure);
@@ -175,11 +177,29 @@ static void among_equals_the_first_wins(void **state)
     check_row(&row, (size_t[]){0, 1, 2});
 }
 
+/* Rank 2 has exited with 14, and rank 0 has aborted with 14 since rank 2 was gone. */
+static void the_rank_that_lost_its_peer_is_not_blamed_though_it_is_heard_first(void **state)
+{
+    (void)state;
+    static const enum cause causes[] = {CAUSE_RANK_EXIT, CAUSE_LOST_PEER};
+    const struct mpirun_end end = {14, {.aborting_rank = -1, .blamed_rank = 0}, 14, NONE};
+    for (size_t i = 0; i < LENGTH(causes); i++) {
+        struct failures failures = {0};
+        failures_add(&failures, &(struct failure){CAUSE_RANK_EXIT, .rank = 0, .error.status = 14});
+        for (int rank = 2; rank < 1000; rank++)
+            failures_add(&failures, &(struct failure){causes[i], .rank = rank, .error.status = 14});
+        assert_int_equal(mpirun_diagnose(&failures, &end).rank, 2);
+        assert_in_range(failures.count, 2, 3);
+        failures_release(&failures);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_outcome_is_the_same_in_whatever_order_the_news_arrives),
         cmocka_unit_test(among_equals_the_first_wins),
+        cmocka_unit_test(the_rank_that_lost_its_peer_is_not_blamed_though_it_is_heard_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

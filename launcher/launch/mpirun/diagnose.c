@@ -46,7 +46,8 @@ static struct failure describe_early_exit(int rank)
     return failure;
 }
 
-/* Ranks have aborted because a peer was gone, yet no peer has reported a failure of its own. */
+/* The rank that mpirun blames has aborted because a peer was gone. That peer may have exited with
+ * 0, or with the same status, or have been heard of only after its proxy's end. */
 static struct failure explain_lost_peer(const struct failures *failures,
                                         const struct mpirun_end *mpirun)
 {
@@ -55,8 +56,7 @@ static struct failure explain_lost_peer(const struct failures *failures,
     if (mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
     for (size_t i = 0; !late && i < failures->count; i++)
-        if (failures->items[i].cause == CAUSE_RANK_EXIT &&
-            failures->items[i].rank != mpirun->said.blamed_rank)
+        if (failures->items[i].rank >= 0 && failures->items[i].rank != mpirun->said.blamed_rank)
             return failures->items[i];
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
