@@ -44,10 +44,11 @@ void wait_quietly(void); /* a barrier that leaves the CPUs to those who work */
 void check_binding(struct job *job);
 void check_shared_memory(struct job *job);
 
-/* links.c. `buffer` has LARGE_BYTES; `on_gpus` limits the pairs to ranks that have one. */
+/* links.c. `buffer` has LARGE_BYTES; `on_gpus` limits the pairs to ranks that have one. A rank may
+ * call the first two functions alone. */
 extern const char *const LINK_NAMES[LINK_KINDS];
 enum link link_between(const struct job *job, int a, int b);
-int find_partner(const struct job *job, enum link kind, int turn, bool on_gpus); /* alone */
+int find_partner(const struct job *job, enum link kind, int turn, bool on_gpus);
 void measure_links(const struct job *job, void *buffer, bool on_gpus);
 
 /* sockets.c, which one rank may call alone. Counts the bytes that this process's TCP connections
