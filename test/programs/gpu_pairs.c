@@ -5,16 +5,19 @@
  *     gpu_pairs [early] [BYTES]    "early" opens the GPU before MPI_Init, and not after it */
 #include <dlfcn.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../gpu-driver/counters.h"
 
 static void *driver;
 static const struct sim_gpu_counters *counters = &(struct sim_gpu_counters){0};
 static int bytes = 1 << 20;
+static char *patterns; /* each message is a stretch of this, from an offset of its own */
 static char *on_host;
 static char *on_gpu; /* NULL without one */
 static char pci[32];
@@ -26,6 +29,12 @@ struct side {
     char gpu[sizeof pci];
     bool is_intact;
 };
+
+/* MPI calls this while it waits. The tests have more ranks than CPUs, which a nap leaves free. */
+int sched_yield(void)
+{
+    return usleep(200);
+}
 
 static void must(int status, const char *call)
 {
@@ -71,19 +80,24 @@ static void copy(char *to, const char *from)
         MUST(cuMemcpy, (char *, const char *, size_t), to, from, (size_t)bytes);
 }
 
-static char pattern(int message, int index)
+static void make_patterns(int size)
 {
-    return (char)(message * 31 + index + index / 251);
+    const int length = bytes + 2 * size * size;
+    patterns = malloc((size_t)length);
+    for (int i = 0; i < length; i++)
+        patterns[i] = (char)(1 + i + i / 251);
 }
 
 /* Does this rank's part of one message. */
 static struct side pass(int message, int peer, bool sends)
 {
-    struct side side = {.node = number_in("HTMPI_NODE"), .is_intact = true};
+    struct side side = {.node = number_in("HTMPI_NODE")};
     MPI_Get_processor_name(side.host, &(int){0});
     memcpy(side.gpu, pci, sizeof pci);
-    for (int i = 0; i < bytes; i++)
-        on_host[i] = (char)(sends ? pattern(message, i) : 0);
+    if (sends)
+        memcpy(on_host, patterns + message, (size_t)bytes);
+    else
+        memset(on_host, 0, (size_t)bytes);
     copy(on_gpu, on_host);
 
     const struct sim_gpu_counters before = *counters;
@@ -97,8 +111,7 @@ static struct side pass(int message, int peer, bool sends)
                                             counters->by_ipc - before.by_ipc};
 
     copy(on_host, on_gpu);
-    for (int i = 0; i < bytes; i++)
-        side.is_intact &= on_host[i] == pattern(message, i);
+    side.is_intact = memcmp(on_host, patterns + message, (size_t)bytes) == 0;
     return side;
 }
 
@@ -116,13 +129,14 @@ static void print(int from, int to, const struct side *sender, const struct side
 }
 
 /* Open MPI 4.1 sets IPC up during a pair's first message, so the second one is counted. */
-static void run_pair(int rank, int from, int to)
+static void run_pair(int rank, int size, int from, int to)
 {
     const int peer = from + to - rank;
-    const bool was_intact = pass(from * 64 + to, peer, rank == from).is_intact;
+    const int message = 2 * (from * size + to);
+    const bool was_intact = pass(message, peer, rank == from).is_intact;
     MPI_Sendrecv_replace(&(int){0}, 1, MPI_INT, peer, 1, peer, 1, MPI_COMM_WORLD,
                          MPI_STATUS_IGNORE);
-    struct side own = pass(from * 64 + to + 7, peer, rank == from);
+    struct side own = pass(message + 1, peer, rank == from);
     own.is_intact &= was_intact;
     struct side other = own;
     MPI_Sendrecv_replace(&other, sizeof other, MPI_BYTE, peer, 1, peer, 1, MPI_COMM_WORLD,
@@ -160,10 +174,11 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (!is_early)
         open_gpu();
+    make_patterns(size);
     for (int from = 0; from < size; from++)
         for (int to = 0; to < size; to++)
             if (from != to && (rank == from || rank == to))
-                run_pair(rank, from, to);
+                run_pair(rank, size, from, to);
     use_window(rank, size);
     MPI_Finalize();
     return 0;
