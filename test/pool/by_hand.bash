@@ -69,3 +69,16 @@ own_folders() { # HOST...
 bytes_of() { # HOST rx|tx [INTERFACE]
     on "$1" ip -json -statistics link show "${3:-eth0}" | jq ".[0].stats64.$2.bytes"
 }
+
+# The hosts are h1, h2 and so on.
+many_hosts() { # MPI COUNT OPTION...
+    use_mpi "$1"
+    program hello
+    cp hello "$SHARED"
+    start_chirp
+    defer stop_chirp
+    PATIENCE=300 start_nodes "$(seq -s ' ' -f h%g "$2")" "${@:3}" hello
+    await_nodes
+    assert_equal "$(printf '%s\n' "${STATUSES[@]}" | sort -u)" 0
+    assert_equal "$(grep -o "of $2 on h[0-9]*" out.0 | sort -u | wc -l)" "$2"
+}
