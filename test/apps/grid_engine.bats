@@ -46,7 +46,7 @@ setup() {
 teardown() {
     [[ -n ${BATS_TEST_COMPLETED:-}${BATS_TEST_SKIPPED:-} ]] || tail -n 20 "$OUT"/*.{out,err} | cut -c -300
     on ap qdel -u user &>/dev/null || true
-    ! can_have_pool || wait_for seldom has_no_jobs
+    ! can_have_pool || wait_for has_no_jobs
 }
 
 has_no_jobs() {
@@ -61,7 +61,7 @@ leftovers() {
 }
 
 assert_all_gone() {
-    wait_for seldom has_no_jobs
+    wait_for has_no_jobs
     assert_no_leftovers
 }
 
@@ -101,7 +101,7 @@ has_accounts() { # COUNT JOB
     expect 0 mpi 3 'htmpirun ./probe && htmpirun -n 2 ./probe &&
         htmpirun --script <(echo "mpirun -np 1 ./probe; htmpirun ./probe")'
     assert_json "$OUT/job.out" 'map(.size) == [3, 3, 3, 2, 2, 1, 3, 3, 3]'
-    wait_for seldom has_accounts 4 "$JOB"
+    wait_for has_accounts 4 "$JOB"
 }
 
 @test "a rank's failure on the other host is the job's status" {
@@ -130,7 +130,7 @@ has_lines() { # COUNT FILE
     assert_equal "$(awk 'NF == 3 { print $1, $2 }' "$OUT"/[ab].out | sort -u | wc -l)" 4
     (($(nproc) < 2)) || assert_equal "$(awk '{ print $1, $3 }' "$OUT"/[ab].out | sort -u | wc -l)" 4
     as_user qdel a b
-    wait_for seldom has_no_jobs
+    wait_for has_no_jobs
     expect 0 mpi 2 'htmpirun true'
     assert_all_gone
 }

@@ -24,7 +24,7 @@ has_left_queue() {
 # nodes returned, and the names of its reports.
 assert_result() { # SUBMIT-FILE
     wait_job
-    wait_for seldom has_left_queue
+    wait_for has_left_queue
     {
         grep -A 1 '^005 ' log | grep -o 'return value [0-9]*'
         LC_ALL=C sort "mpi.$JOB.0.out"
@@ -68,7 +68,7 @@ advertise_their_version() {
 }
 
 @test "a job that was queued under an earlier version runs after the manual's step" {
-    wait_for seldom advertise_their_version
+    wait_for advertise_their_version
     submit 'arguments = --mpi none true' 'MY.HtmpirunWantVersion = "1.0.0"'
     on ap sh -ec "$(sed -n '/^condor_qedit/,/^```/p' "$TOP/docs/site.md" | sed '$d')"
     wait_job

@@ -64,6 +64,7 @@ source "${BASH_SOURCE[0]%/*}/../support/common.bash"
 export POOL_STATE=${BATS_FILE_TMPDIR:-}/pool
 export SHARED=$POOL_STATE/shared
 export WAIT_FOR_ALL='MY.ParallelShutdownPolicy = "WAIT_FOR_ALL"'
+unset PREFIX # the caller's would be taken for that of a job's files
 
 # The pool
 
@@ -217,16 +218,20 @@ use_mpi() {
     program "${PROGRAM_NAMES[@]}"
 }
 
+# The pools of one run have the same MPIs, so what one has built serves them all.
 program() {
-    local name source built
+    local name source built=${RUN_FOLDER:-$BATS_RUN_TMPDIR}/programs/$MPI
     for name; do
-        source=test/programs/$name.c built=.built/$MPI/$name
-        [[ -f $TOP/$source ]] || source=examples/$name.c
-        mkdir -p "$POOL_STATE/home/${built%/*}"
-        [[ -f $POOL_STATE/home/$built ]] ||
+        if [[ ! -f $built/$name ]]; then
+            source=test/programs/$name.c
+            [[ -f $TOP/$source ]] || source=examples/$name.c
             on ap env OMPI_CC=gcc "$MPI_PREFIX/bin/mpicc" -D_GNU_SOURCE -O2 -fopenmp \
-                -o "/home/user/$built" "/src/$source" -lm
-        install "$POOL_STATE/home/$built" .
+                -o /home/user/.built "/src/$source" -lm || return
+            mkdir -p "$built"
+            ln "$POOL_STATE/home/.built" "$built/$name" || [[ -f $built/$name ]] || return
+            rm "$POOL_STATE/home/.built"
+        fi
+        install "$built/$name" .
         [[ " ${PROGRAM_NAMES[*]} " == *" $name "* ]] || PROGRAM_NAMES+=("$name")
     done
 }
@@ -255,11 +260,6 @@ nodes_on() {
     echo "queue $columns from ("$'\n'"$rows)"
 }
 
-# For wait_for, where COMMAND is costly and nothing hangs on how soon its success is seen.
-seldom() { # COMMAND...
-    "$@" || ! sleep 0.2
-}
-
 # A slot that is left over would be handed to the next job as it is, whatever that asks for.
 slots_are_settled() {
     local host
@@ -271,7 +271,7 @@ slots_are_settled() {
 }
 
 submit_file() {
-    wait_for seldom slots_are_settled
+    wait_for slots_are_settled
     rm -f "${PREFIX:-}"{log,out.[0-9]*,err.[0-9]*}
     JOB=$(as_user condor_submit -terse -append "log = ${PREFIX:-}log" "${@:2}" "$1") || return
     export JOB=${JOB%%.*}
@@ -314,7 +314,7 @@ has_ended() {
 }
 
 wait_job() {
-    wait_for seldom has_ended
+    wait_for has_ended
     has_event 005 || fail "the job was held or removed"
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Each way of getting htmpirun onto a pool: a .deb, an RPM, a clone, and the one transferred file.
-# The packages are built on the access point, from the tarball.
+# The packages are built on the access point, from the tarball. Only the clone is optimised.
 
 load helpers
 
@@ -30,7 +30,7 @@ assert_runs_a_job() { # LINE...
 
 @test "the .deb satisfies lintian, runs a job, and can be removed" {
     unpack_tarball
-    as_user env DEB_BUILD_OPTIONS=nocheck DEB_BUILD_PROFILES=nocheck make -C source deb
+    as_user env DEB_BUILD_OPTIONS='nocheck noopt' DEB_BUILD_PROFILES=nocheck make -C source deb
     as_user lintian --fail-on error,warning source/build/deb/htmpirun_*.changes
     cp source/build/deb/htmpirun_*.deb "$SHARED/htmpirun.deb"
     on ep1 dpkg --install /shared/htmpirun.deb
@@ -48,7 +48,7 @@ assert_runs_a_job() { # LINE...
 
 @test "the RPM builds, and holds the launcher and the site files" {
     unpack_tarball
-    # This is Debian, which has no RPMs to depend on. The .deb and the clone are the optimised builds.
+    # This is Debian, which has no RPMs to depend on.
     as_user make -C source rpm RPMBUILD_FLAGS="--nodeps --nodebuginfo --define 'optflags -O0'"
     as_user rpm --query --list --package source/build/rpm/RPMS/*/htmpirun-[0-9]*.rpm >files
     assert_has files '^/usr/bin/htmpirun$'

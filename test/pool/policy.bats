@@ -67,7 +67,7 @@ start_veteran() {
     submit_lines "$INCLUDE" 'arguments = --mpi none sleep 1000' 'machine_count = 2' \
         'MY.NumShadowStarts = 50' 'MY.LastShadowException = "long ago"' \
         'requirements = Machine == "ep1.pool.test" && MY.LastJobStatus =!= 2'
-    wait_for seldom runs_ranks
+    wait_for runs_ranks
 }
 
 runs_ranks() {
@@ -84,7 +84,7 @@ has_stopped() {
         start_veteran
         # shellcheck disable=SC2086 # a host and its command
         on $command
-        wait_for seldom has_stopped
+        wait_for has_stopped
         assert_equal "$command: $(job_attribute 'strcat(JobStatus, " ", PeriodicHold)')" "$command: 1 false"
         as_user condor_rm "$JOB"
     done
@@ -97,7 +97,7 @@ has_stopped() {
         'MY.NumShadowStarts = 9' 'MY.LastShadowException = "long ago"' \
         'requirements = MY.LastJobStatus =!= 2'
     wait_event 004
-    wait_for seldom has_stopped
+    wait_for has_stopped
     assert_equal "$(job_attribute 'strcat(NumShadowStarts, " ", PeriodicHold)')" '10 false'
 }
 
@@ -134,15 +134,15 @@ has_stopped() {
         on "$host" sh -ec "$(grep '^ln -s.*/htmpirun-execute.conf' "$TOP/docs/site.md")"
     done
     pool_reconfig
-    wait_for seldom advertises ep1 \
+    wait_for advertises ep1 \
         "HtmpirunWorks && HtmpirunSelfTest == \"passed\" && HtmpirunVersion == \"$version\""
-    wait_for seldom advertises ep2 '!HtmpirunWorks && regexp("127.*No such file", HtmpirunSelfTest)'
+    wait_for advertises ep2 '!HtmpirunWorks && regexp("127.*No such file", HtmpirunSelfTest)'
     run_job 'arguments = --mpi none hostname'
     assert_equal "$(<out.0) $(job_attribute NumShadowStarts)" 'ep1.pool.test 1'
 
     printf '#!/bin/sh\necho htmpirun 0.9\n' | install /dev/stdin "$(pool root ep2)/usr/bin/htmpirun"
     pool_reconfig
-    wait_for seldom advertises ep2 'HtmpirunWorks && HtmpirunVersion == "0.9"'
+    wait_for advertises ep2 'HtmpirunWorks && HtmpirunVersion == "0.9"'
     submit_lines "$INCLUDE" 'machine_count = 1' 'arguments = --mpi none hostname'
     wait_job
     assert_equal "$(<"mpi.$JOB.0.out")" ep1.pool.test

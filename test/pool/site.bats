@@ -89,7 +89,7 @@ assert_left_alone() { # NAME LINE...
         printf '%s\n' "$first" 'machine_count = 2' 'arguments = --mpi none printenv HTMPI_RANK' \
             queue >job.sub
         submit_file job.sub -spool
-        wait_for seldom has_completed
+        wait_for has_completed
         as_user condor_transfer_data "$JOB"
         assert_equal "$(sort "mpi.$JOB.0.out" | xargs)" '0 1'
         assert_empty "mpi.$JOB.0.err"

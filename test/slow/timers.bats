@@ -29,10 +29,6 @@ slots_are_settled() {
     true
 }
 
-seldom() {
-    "$@" || ! sleep 2
-}
-
 submit_template() { # NODES CPUS LINE...
     printf '%s\n' "use template : MPI($1, $2)" "${@:3}" queue >job.sub
     submit_file job.sub
@@ -51,7 +47,7 @@ submit_template() { # NODES CPUS LINE...
 
 @test "a job that cannot start is held after three runs" {
     submit_template 2 1 'executable = /opt/absent/htmpirun'
-    wait_for seldom has_event 012
+    wait_for has_event 012
     assert_equal "$(job_attribute NumShadowStarts)" 3
     assert_has <(job_attribute HoldReason) '/opt/absent/htmpirun.*No such file'
 }

@@ -32,11 +32,13 @@ fail() {
     return 1
 }
 
+# The longer it has waited, the less often it asks: the tests share few CPUs with what they wait for.
 wait_for() {
-    local deadline=$((SECONDS + ${PATIENCE:-60}))
+    local deadline=$((SECONDS + ${PATIENCE:-60})) hundredths=0
     until "$@" &>/dev/null; do
         ((SECONDS < deadline)) || fail "waited ${PATIENCE:-60} s in vain for: $*" || return
-        sleep 0.05
+        ((hundredths == 50)) || hundredths=$((hundredths + 5))
+        sleep "${hundredths}e-2"
     done
 }
 
