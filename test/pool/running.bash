@@ -4,9 +4,12 @@ has_lines() { # PATTERN COUNT FILE
     (($(grep -c -- "$1" "$3") >= $2))
 }
 
-# The output that node 0 has written so far.
+# What the job has written so far. Unless a test names the hosts, node 0 may be on any of them.
 live_output() {
-    on ep1 sh -c 'cat /var/lib/condor/execute/dir_*/_condor_stdout'
+    local host
+    for host in $(hosts); do
+        [[ $host == ap ]] || on "$host" sh -c 'cat /var/lib/condor/execute/dir_*/_condor_stdout' || true
+    done
 }
 
 has_printed() { # PATTERN COUNT
