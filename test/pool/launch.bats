@@ -12,6 +12,7 @@ setup_file() {
     pool_config ep2 'EXECUTE = /var/lib/elsewhere'
     ! can_have_pool || on ep2 install -d -o condor /var/lib/elsewhere
     pool_start
+    ! can_have_pool || vary_sandboxes ep3
 }
 
 # The submit file of the README, with a launcher that is transferred.
@@ -183,5 +184,5 @@ has_begun() {
     run_job 'universe = vanilla' 'WantParallelScheduling = true' 'want_io_proxy = true' \
         'arguments = probe' 'machine_count = 2' 'output = out.#pArAlLeLnOdE#' 'error = err.#pArAlLeLnOdE#'
     assert_exit 0
-    assert_ranks 'length == 2 and all(.size == 2) and (map([.host, .cwd]) | unique | length == 2)'
+    assert_ranks 'length == 2 and all(.size == 2) and (map(.cwd) | unique | length == 2)'
 }
