@@ -199,6 +199,7 @@ teardown_file() {
 
 # A sandbox is named after its starter's process id, and each host counts those from 1.
 vary_sandboxes() {
+    can_have_pool || return 0
     on "$1" sh -c 'echo 5000 >/proc/sys/kernel/ns_last_pid'
 }
 

@@ -12,7 +12,7 @@ setup_file() {
     pool_config ep2 'EXECUTE = /var/lib/elsewhere'
     ! can_have_pool || on ep2 install -d -o condor /var/lib/elsewhere
     pool_start
-    ! can_have_pool || vary_sandboxes ep3
+    vary_sandboxes ep3
 }
 
 # The submit file of the README, with a launcher that is transferred.
