@@ -11,6 +11,23 @@
 #include "local/workspace.h"
 #include "proto/messages.h"
 
+/* What other nodes have asked of node 0's working directory. Helper processes count it, in memory
+ * that they share with the head. */
+struct file_traffic {
+    _Atomic uint64_t calls;         /* through mounts */
+    _Atomic uint64_t read_bytes;    /* sent from node 0 */
+    _Atomic uint64_t written_bytes; /* sent to node 0 */
+    _Atomic uint64_t removed_bytes; /* in files that other nodes have deleted */
+};
+
+/* How the job's nodes come by one working directory. The head sets it before the first step. */
+struct file_sharing {
+    const char *way; /* "shared", "live", "copy", "end" or "off"; NULL for a single node */
+    char *reason;    /* completes "since ..." */
+    bool is_apart;   /* some nodes work in folders of their own */
+    struct file_traffic *traffic; /* or NULL */
+};
+
 /* Others read these fields. Only the head adds to `env`, before the first step. */
 struct local {
     const struct options *options; /* from its own command line */
@@ -32,6 +49,7 @@ struct local {
     struct rlimits limits;  /* for ranks and scripts */
     char *path_before_setup;
 
+    struct file_sharing files; /* only on the head */
     struct knobs knobs;
     bool is_set_up;
     struct error setup_error; /* why it can take part in no step */
