@@ -30,6 +30,8 @@
 #   $(pool root HOST)/PATH        a host's file;  $SHARED  is /shared of every host
 #   vary_sandboxes HOST           gives its sandboxes other paths than the other hosts' have
 #   allow_ssh                     puts ssh back on every host, for this test
+#   forbid WHAT HOST...           takes fuse (/dev/fuse), fusermount or user-namespaces from the jobs that
+#                                 start on these hosts, for this test. Every host has all three otherwise
 #
 # Jobs. A test runs in its own submit folder, where output, error and returned files arrive.
 #   use_mpi ompi5|ompi4|mpich     for what follows, as a site would choose it; ompi5 is the default.
@@ -152,6 +154,14 @@ allow_ssh() {
     for host in $(hosts); do
         on "$host" ln -s /opt/ssh/ssh /usr/bin/ssh
         defer on "$host" rm /usr/bin/ssh
+    done
+}
+
+forbid() {
+    local host
+    for host in "${@:2}"; do
+        pool forbid "$host" "$1" || return
+        defer pool allow "$host" "$1"
     done
 }
 
