@@ -81,6 +81,8 @@ struct step_plan *step_plan_create(struct local *local, const struct step_order 
                                xcalloc(count, sizeof *plan->hosts),
                                {xcalloc(count, sizeof(struct layout_host))}};
     group_by_host(plan, count);
+    plan->layout.files = local->files.way;
+    plan->layout.files_reason = local->files.way ? local->files.reason : NULL;
     if (programs->count > 1)
         programs_copy(&plan->programs, programs);
     step->programs = &plan->programs;

@@ -74,6 +74,8 @@ void report_json(const struct layout *layout, struct strbuf *out)
     report_json_add(out, "{\"format\": 1,\n \"mpi\": ", report_json_text(layout->mpi));
     report_json_add(out, ",\n \"launch\": ", report_json_text(layout->launch));
     report_json_add(out, ",\n \"launch_reason\": ", report_json_text(layout->launch_reason));
+    report_json_add(out, ",\n \"files\": ", report_json_text(layout->files));
+    report_json_add(out, ",\n \"files_reason\": ", report_json_text(layout->files_reason));
     report_json_add(out, ",\n \"transport\": ", report_json_text(layout->transport));
     report_json_add(out, ",\n \"network\": ", report_json_text(layout->account.network));
     report_json_add(out, ",\n \"host_buffers\": ", report_json_text(layout->account.host_buffers));

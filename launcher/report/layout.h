@@ -19,12 +19,14 @@ struct layout {
     struct layout_host *hosts;
     size_t host_count;
     int rank_count;
-    bool hides_cpus;       /* on some host, a process may not see every CPU of the plan */
-    const char *mpi;       /* "Open MPI 4.1.6 (/usr/bin/mpirun)", or NULL for none */
-    const char *launch;    /* the way in which the ranks are started */
-    char *launch_reason;   /* completes "since ..."; or NULL */
-    const char *transport; /* a few words, or NULL */
-    struct strvec notes;   /* about the whole job; each host's plan has its own */
+    bool hides_cpus;          /* on some host, a process may not see every CPU of the plan */
+    const char *mpi;          /* "Open MPI 4.1.6 (/usr/bin/mpirun)", or NULL for none */
+    const char *launch;       /* the way in which the ranks are started */
+    char *launch_reason;      /* completes "since ..."; or NULL */
+    const char *files;        /* how the nodes come by one working directory; or NULL */
+    const char *files_reason; /* completes "since ..."; NULL if `files` is */
+    const char *transport;    /* a few words, or NULL */
+    struct strvec notes;      /* about the whole job; each host's plan has its own */
     struct transport_account account; /* its texts are borrowed */
 };
 

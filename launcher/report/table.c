@@ -205,6 +205,10 @@ static void add_summary(const struct layout *layout, struct strbuf *out)
     add_line(out, "MPI", layout->mpi);
     if (layout->launch_reason)
         strbuf_addf(out, "launch: %s, since %s\n", layout->launch, layout->launch_reason);
+    if (layout->files) {
+        AUTO_FREE char *reason = report_printable(layout->files_reason);
+        strbuf_addf(out, "files: %s%s%s\n", layout->files, *reason ? ", since " : "", reason);
+    }
     add_line(out, "network", layout->account.network);
     add_line(out, "transport", layout->transport);
     add_line(out, "reason", layout->account.reason);

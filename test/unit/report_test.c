@@ -87,6 +87,8 @@ static void the_json_keeps_format_1(void **state)
     job->layout.mpi = "Open MPI 5.0.7 (/usr/bin/mpirun)";
     job->layout.launch = "mpirun";
     job->layout.launch_reason = xstrdup("so it is");
+    job->layout.files = "live";
+    job->layout.files_reason = "all can mount";
     job->layout.hosts->plan.ranks[1].rdma_port = xstrdup("mlx5_0:1");
     job->layout.account = (struct transport_account){(char[]){"eth0"}, (char[]){"through UCX"},
                                                      NULL, (char[]){"a reason"}};
@@ -98,6 +100,8 @@ static void the_json_keeps_format_1(void **state)
         " \"mpi\": \"Open MPI 5.0.7 (/usr/bin/mpirun)\",\n"
         " \"launch\": \"mpirun\",\n"
         " \"launch_reason\": \"so it is\",\n"
+        " \"files\": \"live\",\n"
+        " \"files_reason\": \"all can mount\",\n"
         " \"transport\": null,\n"
         " \"network\": \"eth0\",\n"
         " \"host_buffers\": \"through UCX\",\n"
@@ -130,6 +134,19 @@ static void the_table_has_a_row_for_each_rank_and_each_note_once(void **state)
                                        "3     host1  1     slot1_1  2-3   1     2        GPU-1.0\n"
                                        "note: on host0 and 1 other host: of both\n"
                                        "note: on host1: of one\n");
+}
+
+static void the_way_of_the_files_is_shown_only_where_there_is_one(void **state)
+{
+    struct job *job = start(state, 2, 2, 2);
+    report_table(&job->layout, &job->out);
+    report_json(&job->layout, &job->out);
+    assert_null(strstr(job->out.data, "files:"));
+    assert_non_null(strstr(job->out.data, " \"files\": null,\n \"files_reason\": null,\n"));
+    job->layout.files = "copy";
+    job->layout.files_reason = "host\033 cannot mount";
+    report_table(&job->layout, &job->out);
+    assert_non_null(strstr(job->out.data, "\nfiles: copy, since host\xef\xbf\xbd cannot mount\n"));
 }
 
 static void a_thousand_ranks_fit_a_screen_however_they_are_spread(void **state)
@@ -202,6 +219,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_json_keeps_format_1),
         cmocka_unit_test(the_table_has_a_row_for_each_rank_and_each_note_once),
+        cmocka_unit_test(the_way_of_the_files_is_shown_only_where_there_is_one),
         cmocka_unit_test(a_thousand_ranks_fit_a_screen_however_they_are_spread),
         cmocka_unit_test(the_rankfile_names_hosts_and_logical_cores),
         cmocka_unit_test(the_picture_shows_every_cpu_and_gpu_of_every_host),
