@@ -139,6 +139,58 @@ static void advice_fits_the_cause_and_lowers_nothing_after_a_failure(void **stat
     assert_has(serial, "Advice: No rank kept more than one of its 4 CPUs busy");
 }
 
+static char *report_on_directory(double seconds, struct directory_usage directory,
+                                 void (*write)(const struct usage_report *report,
+                                               struct strbuf *out))
+{
+    struct strbuf text = {0};
+    write(&(struct usage_report){.job = &(struct totals){seconds}, .directory = directory}, &text);
+    return strbuf_detach(&text);
+}
+
+static void the_directorys_traffic_is_shown_if_there_was_any(void **state)
+{
+    (void)state;
+    const struct directory_usage live = {5000000000, MB(3), MB(2), MB(1) / 2};
+    const struct directory_usage copied = {.written_bytes = MB(2)};
+    const struct directory_usage none = {0};
+    AUTO_FREE char *text = report_on_directory(100, live, usage_write_text);
+    AUTO_FREE char *json = report_on_directory(100, live, usage_write_json);
+    AUTO_FREE char *without_calls = report_on_directory(100, copied, usage_write_text);
+    AUTO_FREE char *no_text = report_on_directory(100, none, usage_write_text);
+    AUTO_FREE char *no_json = report_on_directory(100, none, usage_write_json);
+    assert_has(text, "\n  Working directory: other nodes read 3 MB, wrote 2 MB and deleted 1 MB, "
+                     "in 5000000000 calls\n");
+    assert_has(json, "\"directory\": {\"calls\": 5000000000, \"read_mb\": 3.0, \"written_mb\": "
+                     "2.0, \"deleted_mb\": 0.5},\n");
+    assert_has(without_calls, "wrote 2 MB and deleted 0 MB\n");
+    assert_null(strstr(no_text, "directory"));
+    assert_has(no_json, "\"directory\": null,\n");
+}
+
+static void tmpdir_is_advised_only_where_it_would_save_time(void **state)
+{
+    static const struct {
+        double seconds;
+        struct directory_usage directory;
+        const char *advice;
+    } cases[] = {{100,
+                  {2000, 0, MB(2000), MB(1000)},
+                  "wrote 2000 MB to the working directory and deleted 1000 MB;"},
+                 {100, {100000}, "made 1000 calls a second"},
+                 {36000, {100000, 0, MB(2000), MB(1000)}}, /* little for so long a job */
+                 {100, {9000, 0, MB(9000), MB(1000)}},     /* mostly results */
+                 {100, {10, 0, MB(1), MB(5000)}},          /* it has deleted its inputs */
+                 {0.1, {1000, 0, MB(10), MB(10)}}};
+    (void)state;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        AUTO_FREE char *text =
+            report_on_directory(cases[i].seconds, cases[i].directory, usage_write_text);
+        assert_int_equal(strstr(text, "$TMPDIR") != NULL, cases[i].advice != NULL);
+        assert_has(text, cases[i].advice ? cases[i].advice : "");
+    }
+}
+
 static void a_picture_marks_round_times(void **state)
 {
     static const struct {
@@ -325,6 +377,8 @@ int main(void)
         cmocka_unit_test(a_sound_job_gets_no_advice_and_has_no_outliers),
         cmocka_unit_test(reports_on_a_thousand_ranks_name_the_outliers_and_stay_short),
         cmocka_unit_test(advice_fits_the_cause_and_lowers_nothing_after_a_failure),
+        cmocka_unit_test(the_directorys_traffic_is_shown_if_there_was_any),
+        cmocka_unit_test(tmpdir_is_advised_only_where_it_would_save_time),
         cmocka_unit_test(a_picture_marks_round_times),
         cmocka_unit_test(a_history_stays_bounded_and_even_and_keeps_its_peak),
         cmocka_unit_test(stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept),

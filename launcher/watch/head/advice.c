@@ -14,6 +14,12 @@ static const double LIONS_SHARE = 0.8;
 
 enum { MEMORY_UNIT_MB = 128 }; /* to which HTCondor rounds a request up */
 
+/* Traffic to node 0's directory is worth avoiding if it takes a second, and a twentieth of the
+ * job's time. That is estimated for gigabit Ethernet, with one call at a time. */
+static const double NOTABLE_SHARE = 0.05;
+static const double BYTES_PER_SECOND = 100 << 20;
+static const double CALLS_PER_SECOND = 5000;
+
 static void advise_on_memory(const struct totals *job, bool may_lower, struct strvec *advice)
 {
     const int requested = job->fullest ? job->fullest->memory_mb : 0;
@@ -86,6 +92,25 @@ static void advise_on_cpus(const struct totals *job, struct strvec *advice)
                      job->cpu_seconds / job->seconds, job->cpus);
 }
 
+static void advise_on_directory(const struct directory_usage *directory, double seconds,
+                                struct strvec *advice)
+{
+    const double notable_seconds = fmax(NOTABLE_SHARE * seconds, TELLING_SECONDS);
+    const uint64_t scratch = MIN(directory->removed_bytes, directory->written_bytes);
+    if (scratch >= directory->written_bytes / 4 &&
+        (double)scratch >= notable_seconds * BYTES_PER_SECOND)
+        strvec_pushf(advice,
+                     "Other nodes wrote %d MB to the working directory and deleted %d MB; keep "
+                     "scratch files in $TMPDIR, which is each node's own.",
+                     to_megabytes(directory->written_bytes),
+                     to_megabytes(directory->removed_bytes));
+    else if ((double)directory->calls >= notable_seconds * CALLS_PER_SECOND)
+        strvec_pushf(advice,
+                     "Other nodes made %.0f calls a second to the working directory, each a round "
+                     "trip to node 0; keep scratch files in $TMPDIR, which is each node's own.",
+                     (double)directory->calls / fmax(seconds, TELLING_SECONDS));
+}
+
 void usage_advise(const struct usage_report *report, struct strvec *advice)
 {
     size_t count = 0;
@@ -101,4 +126,6 @@ void usage_advise(const struct usage_report *report, struct strvec *advice)
         advise_on_cpus(report->job, advice);
     if (report->job)
         advise_on_memory(report->job, is_telling, advice);
+    if (report->job)
+        advise_on_directory(&report->directory, report->job->seconds, advice);
 }

@@ -71,6 +71,15 @@ static struct totals add_up(const struct job_watch *watch)
     return totals;
 }
 
+static struct directory_usage read_traffic(const struct job_watch *watch)
+{
+    const struct file_traffic *traffic = watch->local->files.traffic;
+    if (!traffic)
+        return (struct directory_usage){0};
+    return (struct directory_usage){traffic->calls, traffic->read_bytes, traffic->written_bytes,
+                                    traffic->removed_bytes};
+}
+
 /* Questions */
 
 static void write_status(const struct job_watch *watch, bool as_json, struct strbuf *text)
@@ -80,8 +89,10 @@ static void write_status(const struct job_watch *watch, bool as_json, struct str
     const struct totals totals = add_up(watch);
     for (size_t i = 0; i < watch->running_count; i++)
         steps[i] = step_watch_usage(watch->running[i]);
-    (as_json ? usage_write_json : usage_write_status)(
-        &(struct usage_report){steps, watch->running_count, &totals, .has_failed = true}, text);
+    (as_json ? usage_write_json
+             : usage_write_status)(&(struct usage_report){steps, watch->running_count, &totals,
+                                                          .has_failed = true, read_traffic(watch)},
+                                   text);
 }
 
 static void write_stacks(const struct job_watch *watch, bool of_signal, struct strbuf *text)
@@ -225,7 +236,8 @@ static void make_reports(struct job_watch *watch, const struct totals *totals, i
 {
     AUTO_FREE const struct step_usage **steps =
         xcalloc(watch->kept_count, sizeof(struct step_usage *));
-    const struct usage_report report = {steps, watch->kept_count, totals, status != 0};
+    const struct usage_report report = {steps, watch->kept_count, totals, status != 0,
+                                        read_traffic(watch)};
     struct strbuf text = {0};
     if (watch->kept_count > 0)
         qsort(watch->kept, watch->kept_count, sizeof *watch->kept, by_number);

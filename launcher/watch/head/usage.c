@@ -97,3 +97,9 @@ const struct step_usage **usage_report_longest(const struct usage_report *report
     qsort(steps, *count, size, by_start);
     return steps;
 }
+
+bool directory_usage_is_empty(const struct directory_usage *directory)
+{
+    return !directory->calls && !directory->read_bytes && !directory->written_bytes &&
+           !directory->removed_bytes;
+}

@@ -55,12 +55,23 @@ struct rank_row {
 struct rank_row *step_usage_list_ranks(const struct step_usage *step, bool with_spawned,
                                        size_t *count);
 
+/* A struct file_traffic at one moment. */
+struct directory_usage {
+    uint64_t calls;
+    uint64_t read_bytes;
+    uint64_t written_bytes;
+    uint64_t removed_bytes;
+};
+
+bool directory_usage_is_empty(const struct directory_usage *directory);
+
 /* What is reported: some steps in the order of their start, and perhaps the job. */
 struct usage_report {
     const struct step_usage *const *steps;
     size_t step_count;
     const struct totals *job; /* NULL in the report of one step */
     bool has_failed;
+    struct directory_usage directory; /* of the job */
 };
 
 /* The `most` longest steps, in their order. The caller frees the array. */

@@ -99,6 +99,16 @@ static json_t *step_json(const struct step_usage *step)
     return object;
 }
 
+static json_t *directory_json(const struct directory_usage *directory)
+{
+    if (directory_usage_is_empty(directory))
+        return json_null();
+    return json_pack("{sI so so so}", "calls", (json_int_t)directory->calls, "read_mb",
+                     megabytes(directory->read_bytes), "written_mb",
+                     megabytes(directory->written_bytes), "deleted_mb",
+                     megabytes(directory->removed_bytes));
+}
+
 /* One step a line. */
 void usage_write_json(const struct usage_report *report, struct strbuf *out)
 {
@@ -106,6 +116,7 @@ void usage_write_json(const struct usage_report *report, struct strbuf *out)
     usage_advise(report, &advice);
     report_json_add(
         out, "{\"format\": 1,\n \"job\": ", report->job ? totals_json(report->job) : json_null());
+    report_json_add(out, ",\n \"directory\": ", directory_json(&report->directory));
     strbuf_adds(out, ",\n \"steps\": [");
     for (size_t i = 0; i < report->step_count; i++)
         report_json_add(out, i ? ",\n  " : "\n  ", step_json(report->steps[i]));

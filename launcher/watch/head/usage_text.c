@@ -1,4 +1,5 @@
 /* --usage: a line for each step, a few more on the longest ones, and the advice. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -132,6 +133,20 @@ static void add_step(struct strbuf *out, const struct step_usage *step, bool is_
     add_gpus(out, step);
 }
 
+/* Copies move bytes without any calls. */
+static void add_directory(struct strbuf *out, const struct directory_usage *directory)
+{
+    if (directory_usage_is_empty(directory))
+        return;
+    strbuf_addf(out, "  Working directory: other nodes read %d MB, wrote %d MB and deleted %d MB",
+                to_megabytes(directory->read_bytes), to_megabytes(directory->written_bytes),
+                to_megabytes(directory->removed_bytes));
+    if (directory->calls > 0)
+        strbuf_addf(out, ", in %" PRIu64 " call%s", directory->calls,
+                    plural((long)directory->calls));
+    strbuf_addc(out, '\n');
+}
+
 void usage_write_text(const struct usage_report *report, struct strbuf *out)
 {
     size_t count = 0;
@@ -152,6 +167,7 @@ void usage_write_text(const struct usage_report *report, struct strbuf *out)
     if (report->job) {
         strbuf_adds(out, "Job: ");
         add_totals(out, report->job);
+        add_directory(out, &report->directory);
     }
     AUTO_STRVEC struct strvec advice = {0};
     usage_advise(report, &advice);
