@@ -268,7 +268,8 @@ static int create_watch(struct step *step, struct error *error)
     const struct step_request *request = &step->request;
     step->watch = step_watch_create(
         &(struct step_watch_request){request->local, request->id, request->number, &step->options,
-                                     request->order, step->peers, step->peer_count, &handler, step},
+                                     request->order, step->peers, step->peer_count,
+                                     &step->launch.mpi, &handler, step},
         error);
     return step->watch ? 0 : -1;
 }

@@ -9,7 +9,10 @@
 enum watch_message {
     MSG_ASK_USAGE = MSG_OF_WATCH, /* bool: from a new sample -> struct node_usage */
     MSG_ASK_STACKS,               /* -> struct stacks */
-    MSG_ASK_WAIT, /* -> u64: the ms for which all ranks have waited inside MPI; struct error */
+
+    /* bool: only glance at the ranks -> u64: the ms for which all have waited inside MPI, or 0
+     * after a glance; bool: one is in an MPI_File_open that has failed; struct error */
+    MSG_ASK_WAIT,
 
     /* From a node, unasked. */
     MSG_LAST_USAGE,  /* struct node_usage, before the reply to MSG_END */

@@ -251,8 +251,9 @@ static void stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept(void *
     assert_has(text.data, " at c.c:1\n");
 }
 
-/* `frames` are "module:function", innermost first, and each returns to its position. */
-static void assert_calls(const char *frames, const char *expected, uint64_t mpi_return)
+/* `frames` are "module:function", innermost first, and each returns to its position. Returns
+ * whether they are in a failed MPI_File_open. */
+static bool assert_calls(const char *frames, const char *expected, uint64_t mpi_return)
 {
     AUTO_STRVEC struct strvec words = {0};
     AUTO(stacks_release) struct stacks stacks = {0};
@@ -265,6 +266,7 @@ static void assert_calls(const char *frames, const char *expected, uint64_t mpi_
     AUTO_FREE char *names = strvec_join(&stacks.items[0].functions, " ");
     assert_string_equal(names, expected);
     assert_int_equal(calls_find_mpi_return(list, words.count / 2), mpi_return);
+    return calls_are_in_failed_open(list, words.count / 2);
 }
 
 #define START " libc.so.6:? libc.so.6:__libc_start_main a:_start"
@@ -295,6 +297,20 @@ static void a_function_that_mpi_has_called_is_not_a_wait(void **state)
     assert_calls("libmpi.so.40:PMPI_Barrier a:drop libmpi.so.40:PMPI_Comm_free a:main" START,
                  "MPI_Barrier drop MPI_Comm_free main", 1);
     assert_calls("libpsm2.so.2:? libmpi.so.40:PMPI_Recv a:main" START, "MPI_Recv main", 2);
+}
+
+static void an_open_has_failed_only_if_it_is_closing_the_file(void **state)
+{
+    (void)state;
+    assert_true(assert_calls("libmpi.so.40:mca_common_ompio_file_close libmpi.so.40:? "
+                             "libmpi.so.40:PMPI_File_open a:main" START,
+                             "MPI_File_open main", 3));
+    assert_false(assert_calls("libmpi.so.40:ompi_comm_dup libmpi.so.40:mca_common_ompio_file_open "
+                              "libmpi.so.40:PMPI_File_open a:main" START,
+                              "MPI_File_open main", 3));
+    assert_false(assert_calls(
+        "libmpi.so.40:mca_common_ompio_file_close libmpi.so.40:PMPI_File_close a:main" START,
+        "MPI_File_close main", 2));
 }
 
 static void a_cxx_name_loses_its_types(void **state)
@@ -384,6 +400,7 @@ int main(void)
         cmocka_unit_test(stacks_merge_by_their_callers_lines_and_the_odd_ones_are_kept),
         cmocka_unit_test(a_stack_begins_at_the_programs_own_call),
         cmocka_unit_test(a_function_that_mpi_has_called_is_not_a_wait),
+        cmocka_unit_test(an_open_has_failed_only_if_it_is_closing_the_file),
         cmocka_unit_test(a_cxx_name_loses_its_types),
         cmocka_unit_test(the_alarm_goes_by_the_slots_group_of_either_version_without_its_cache),
     };

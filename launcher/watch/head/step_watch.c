@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/say.h"
 #include "watch/head/round.h"
 #include "watch/head/stack_text.h"
@@ -20,6 +21,10 @@ static const double STACKS_SECONDS = 25; /* a little more than a node takes at m
 static const double LOOKS_PER_TIMEOUT = 4;
 static const double SHORTEST_LOOK_PAUSE = 0.5;
 static const double LONGEST_LOOK_PAUSE = 300;
+
+static const double GLANCE_PAUSE = 10;
+static const double FAILED_OPEN_PAUSE = 1; /* between looks, once one has been seen */
+static const double FAILED_OPEN_SECONDS = 5;
 
 struct step_watch {
     struct step_watch_request request;
@@ -39,6 +44,10 @@ struct step_watch {
     enum last_stacks last_wanted;
 
     struct timer look;
+    double next_full_look; /* for --hang-timeout, by clock_now(); or NEVER */
+    bool watches_opens;
+    hwloc_bitmap_t failed_opens; /* the nodes that have seen one in this round */
+    bool is_glance;
     struct round wait_round;
     uint64_t least_wait_ms;
     size_t wait_count; /* of the answers */
@@ -171,19 +180,52 @@ static double look_pause(const struct step_watch *watch)
                 LONGEST_LOOK_PAUSE);
 }
 
+static bool may_hang_in_open(const struct step_watch_request *request)
+{
+    if (!request->local->files.is_apart || *request->mpi != MPI_KIND_OPENMPI)
+        return false;
+    for (size_t i = 1; i < request->peer_count; i++) {
+        const struct identity *first = &request->peers[0]->identity;
+        const struct identity *other = &request->peers[i]->identity;
+        if (!text_equal(first->host_id, other->host_id) ||
+            !text_equal(first->directory, other->directory))
+            return true;
+    }
+    return false;
+}
+
+static void plan_look(struct step_watch *watch)
+{
+    double pause = fmax(watch->next_full_look - clock_now(), 0);
+    if (watch->watches_opens)
+        pause = fmin(pause,
+                     hwloc_bitmap_iszero(watch->failed_opens) ? GLANCE_PAUSE : FAILED_OPEN_PAUSE);
+    if (pause < NEVER)
+        timer_start(&watch->look, pause);
+}
+
 static void look(void *data)
 {
     struct step_watch *watch = data;
+    AUTO_WIRE struct wire body = {0};
+    watch->is_glance = watch->watches_opens && hwloc_bitmap_iszero(watch->failed_opens) &&
+                       clock_now() < watch->next_full_look;
+    wire_bool(&body, &watch->is_glance);
+    hwloc_bitmap_zero(watch->failed_opens);
     watch->least_wait_ms = WAITED_FOR_EVER;
     watch->wait_count = 0;
     start_round(watch, &watch->wait_round,
-                (struct question){MSG_ASK_WAIT, .seconds = STACKS_SECONDS});
+                (struct question){MSG_ASK_WAIT, .body = &body, .seconds = STACKS_SECONDS});
 }
 
 static void warn_of_blindness(struct step_watch *watch, int node, struct error *error)
 {
     AUTO_STRBUF struct strbuf line = {0};
-    error_set(error, "--hang-timeout will not end this step, since %s; use --time", error->text);
+    error_set(error, "%s, since %s; use --time",
+              watch->request.options->hang_timeout ? "--hang-timeout will not end this step"
+                                                   : "MPI_File_open has failed in a rank, and if "
+                                                     "the step hangs there it will not be ended",
+              error->text);
     error_name_node(error, &watch->request.peers[index_of(watch, node)]->identity);
     say_into(&line, error->text);
     watch->request.handler->print(watch->request.data, &line);
@@ -195,14 +237,30 @@ static bool take_wait(void *data, const struct message *reply)
 {
     struct step_watch *watch = data;
     uint64_t ms = 0;
+    bool has_failed_open = false;
     struct error error = {0};
     wire_u64(reply->body, &ms);
+    wire_bool(reply->body, &has_failed_open);
     wire_error(reply->body, &error);
+    if (has_failed_open && watch->watches_opens)
+        cpuset_add(watch->failed_opens, reply->sender);
     watch->least_wait_ms = MIN(watch->least_wait_ms, ms);
     watch->wait_count++;
     if (error.status && !watch->has_warned)
         warn_of_blindness(watch, reply->sender, &error);
     return wire_done(reply->body);
+}
+
+static void end_for_failed_open(const struct step_watch *watch)
+{
+    AUTO_FREE char *nodes = words_for_numbers("node", watch->failed_opens);
+    struct error error;
+    error_set(&error,
+              "MPI_File_open has failed on %s, and all ranks hang; the nodes work in "
+              "separate copies of the directory, since %s; MPI-IO needs --files live or a shared "
+              "file system",
+              nodes, watch->request.local->files.reason);
+    watch->request.handler->hung(watch->request.data, &error);
 }
 
 static void judge_wait(void *data)
@@ -211,10 +269,16 @@ static void judge_wait(void *data)
     const int timeout = watch->request.options->hang_timeout;
     const bool is_known =
         watch->wait_count == watch->request.peer_count && watch->least_wait_ms != WAITED_FOR_EVER;
-    const double left = timeout - (is_known ? (double)watch->least_wait_ms / 1000 : 0);
+    const double waited = is_known ? (double)watch->least_wait_ms / 1000 : 0;
     struct error error;
-    if (left > 0) {
-        timer_start(&watch->look, fmin(left, look_pause(watch)));
+    if (!hwloc_bitmap_iszero(watch->failed_opens) && waited >= FAILED_OPEN_SECONDS) {
+        end_for_failed_open(watch);
+        return;
+    }
+    if (!timeout || waited < timeout) {
+        if (timeout && !watch->is_glance)
+            watch->next_full_look = clock_now() + fmin(timeout - waited, look_pause(watch));
+        plan_look(watch);
         return;
     }
     error_set_status(
@@ -244,8 +308,10 @@ void step_watch_start(struct step_watch *watch, int rank_count, double job_start
         xstrdup(programs->count > 0 ? basename(programs->items[0].argv.items[0]) : "--check");
     watch->usage.rank_count = rank_count;
     watch->usage.start = watch->start - job_start;
-    if (request->options->hang_timeout)
-        timer_start(&watch->look, look_pause(watch));
+    watch->watches_opens = may_hang_in_open(request);
+    watch->next_full_look =
+        request->options->hang_timeout ? watch->start + look_pause(watch) : NEVER;
+    plan_look(watch);
 }
 
 void step_watch_note_stop(struct step_watch *watch, struct signal_notice notice)
@@ -304,6 +370,7 @@ struct step_watch *step_watch_create(const struct step_watch_request *request, s
         .stacks_round = {loop, take_stacks, on_answers, watch},
         .has_given_stacks = xcalloc(request->peer_count, sizeof(bool)),
         .look = {loop, look, watch},
+        .failed_opens = cpuset_create(),
         .wait_round = {loop, take_wait, judge_wait, watch},
     };
     for (size_t i = 0; i < request->peer_count; i++)
@@ -325,6 +392,7 @@ void step_watch_destroy(struct step_watch *watch)
     stacks_release(&watch->last_stacks);
     step_usage_release(&watch->usage);
     options_release(&watch->own);
+    hwloc_bitmap_free(watch->failed_opens);
     free(watch->has_given_stacks);
     free(watch);
 }

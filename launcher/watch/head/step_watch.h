@@ -1,4 +1,11 @@
-/* The head's watch on one running step: its usage, its stacks, and --hang-timeout. */
+/* The head's watch on one running step: its usage, its stacks, and hangs.
+ *
+ * One hang is looked for without --hang-timeout. Where nodes work in separate folders,
+ * MPI_File_open fails on those that lack the file, and Open MPI then waits for ever. So the nodes
+ * glance at such a step's ranks now and then. If they see a failed open, they look as for
+ * --hang-timeout, and the step is ended once all its ranks have waited inside MPI for a few
+ * seconds. A rank that waits for a late peer has not failed, and a program that can cope with a
+ * failure returns from the call. */
 #ifndef WATCH_HEAD_STEP_WATCH_H
 #define WATCH_HEAD_STEP_WATCH_H
 
@@ -25,6 +32,7 @@ struct step_watch_request {
     const struct step_order *order;
     const struct peer *const *peers;
     size_t peer_count;
+    const enum mpi_kind *mpi; /* known by the start */
     const struct step_watch_handler *handler;
     void *data;
 };

@@ -91,6 +91,17 @@ bool calls_are_of_runtime(const struct frame *frames, size_t count)
     return inner < count && text_matches(frames[inner].module, RUNTIMES);
 }
 
+bool calls_are_in_failed_open(const struct frame *frames, size_t count)
+{
+    bool is_closing = false;
+    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+        if (is_closing && is_named(frame, "ompi_file_open|MPI_File_open|PMPI_File_open"))
+            return true;
+        is_closing |= is_named(frame, "mca_*_ompio_file_close");
+    }
+    return false;
+}
+
 static void push(struct rank_stack *stack, const char *function, const char *place)
 {
     strvec_push(&stack->functions, function);

@@ -57,6 +57,8 @@ static void hold_process(struct snapshot *snapshot, struct snapshot_thread each)
     AUTO_FREE struct proc *threads = proc_list_threads(each.process.proc_id, &count);
     result->threads = xreallocarray(result->threads, result->count + count + 1, sizeof each);
     for (size_t i = 0; i < count; i++) {
+        if (snapshot->request.kind == SNAPSHOT_GLANCE && threads[i].state != 'R')
+            continue;
         each.id = threads[i].id;
         each.thread = thread_hold(snapshot->request.loop, threads[i].pid, count_stopped, snapshot);
         each.refusal = each.thread ? 0 : errno;
@@ -141,6 +143,7 @@ static void findings_wire(struct wire *wire, struct snapshot_result *result)
         wire_u64(wire, &result->threads[i].mpi_return);
         wire_bool(wire, &result->threads[i].is_of_runtime);
     }
+    wire_bool(wire, &result->has_failed_open);
     stacks_wire(wire, &result->stacks);
 }
 
@@ -148,7 +151,7 @@ static int unwind(void *data, struct wire *answer, struct error *error)
 {
     struct snapshot *snapshot = data;
     struct snapshot_result *result = &snapshot->result;
-    struct unwinder *unwinder = unwinder_create(snapshot->request.wants_places);
+    struct unwinder *unwinder = unwinder_create(snapshot->request.kind == SNAPSHOT_WITH_PLACES);
     (void)error;
     for (size_t first = 0, end = 0; first < result->count; first = end) {
         const struct snapshot_thread *chosen = &result->threads[first];
@@ -159,6 +162,7 @@ static int unwind(void *data, struct wire *answer, struct error *error)
             AUTO_FREE struct frame *frames = walk(unwinder, thread, &count);
             thread->mpi_return = calls_find_mpi_return(frames, count);
             thread->is_of_runtime = calls_are_of_runtime(frames, count);
+            result->has_failed_open |= calls_are_in_failed_open(frames, count);
             chosen = is_more_telling(thread, chosen) ? thread : chosen;
         }
         describe(unwinder, chosen, stacks_add(&result->stacks, chosen->rank));
@@ -189,6 +193,10 @@ static void start_unwinding(struct snapshot *snapshot)
         struct snapshot_thread *thread = &snapshot->result.threads[i];
         if (thread->thread && !thread_read_state(thread->thread, &thread->state))
             thread->state.register_count = 0;
+        if (snapshot->request.kind == SNAPSHOT_GLANCE) {
+            thread_let_go(thread->thread);
+            thread->thread = NULL;
+        }
     }
     snapshot->is_unwinding = true;
     timer_start(&snapshot->timer, snapshot->deadline - clock_now());

@@ -1,5 +1,8 @@
 /* Where some ranks are at one moment. Every thread of theirs is stopped, and a worker unwinds the
- * stacks. They go on when the snapshot is destroyed. */
+ * stacks. They go on when the snapshot is destroyed.
+ *
+ * A glance disturbs them less. It leaves sleeping threads alone, whose system calls could fail with
+ * EINTR, and lets the others go on as soon as their stacks are copied. */
 #ifndef WATCH_NODE_SNAPSHOT_H
 #define WATCH_NODE_SNAPSHOT_H
 
@@ -26,12 +29,15 @@ struct snapshot_result {
     struct snapshot_thread *threads; /* those of one rank follow each other */
     size_t count;
     struct stacks stacks; /* one for each rank that has not ended */
+    bool has_failed_open; /* in some thread, as in calls.h */
 };
+
+enum snapshot_kind { SNAPSHOT_GLANCE, SNAPSHOT_OF_CALLS, SNAPSHOT_WITH_PLACES };
 
 struct snapshot_request {
     struct loop *loop;
     const struct subjects *subjects;
-    bool wants_places;
+    enum snapshot_kind kind;
     double seconds; /* after which it gives up, and each stack says so */
 
     /* From the loop. It may destroy the snapshot. */

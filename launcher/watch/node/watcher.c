@@ -19,8 +19,13 @@ static const double HURRIED_SECONDS = 4; /* HTCondor kills a job 30 s after its 
 /* Of a rank's history, and of all that one message carries. */
 enum { MOST_POINTS = 120, MOST_POINTS_OF_NODE = 200000 };
 
+struct asked {
+    struct message message;
+    bool is_glance;
+};
+
 struct questions {
-    struct message *items;
+    struct asked *items;
     size_t count;
 };
 
@@ -36,6 +41,7 @@ struct step_watcher {
     struct questions on_threads; /* the first is being answered */
     struct snapshot *snapshot;
     struct standstill *standstill;
+    bool has_failed_open; /* at the last look for a wait */
 
     void (*pass)(void *data, struct signal_notice notice);
     void *data;
@@ -50,10 +56,10 @@ struct watcher {
     LIST_HEAD(, step_watcher) steps;
 };
 
-static void questions_add(struct questions *questions, const struct message *message)
+static void questions_add(struct questions *questions, struct asked asked)
 {
-    questions->items = xreallocarray(questions->items, questions->count + 1, sizeof *message);
-    questions->items[questions->count++] = *message;
+    questions->items = xreallocarray(questions->items, questions->count + 1, sizeof asked);
+    questions->items[questions->count++] = asked;
 }
 
 /* Usage */
@@ -145,8 +151,8 @@ static void answer_usage(struct step_watcher *watcher)
     if (watcher->on_usage.count > 0)
         write_usage(watcher, &body);
     for (; watcher->on_usage.count > 0; watcher->on_usage.count--)
-        link_reply(watcher->step->head, &watcher->on_usage.items[watcher->on_usage.count - 1],
-                   &body);
+        link_reply(watcher->step->head,
+                   &watcher->on_usage.items[watcher->on_usage.count - 1].message, &body);
 }
 
 static void on_sampled(void *data)
@@ -161,7 +167,7 @@ static bool handle_usage(void *data, const struct message *message)
     struct step_watcher *watcher = data;
     bool wants_sample = false;
     wire_bool(message->body, &wants_sample);
-    questions_add(&watcher->on_usage, message);
+    questions_add(&watcher->on_usage, (struct asked){*message});
     if (wants_sample)
         meter_hurry(watcher->watcher->meter);
     else
@@ -186,7 +192,7 @@ static void end_snapshot(struct step_watcher *watcher)
 static void answer_first(struct step_watcher *watcher, const struct wire *body)
 {
     struct questions *questions = &watcher->on_threads;
-    link_reply(watcher->step->head, &questions->items[0], body);
+    link_reply(watcher->step->head, &questions->items[0].message, body);
     memmove(questions->items, questions->items + 1, --questions->count * sizeof *questions->items);
 }
 
@@ -194,15 +200,16 @@ static void answer_wait(struct step_watcher *watcher, uint64_t ms, struct error 
 {
     AUTO_WIRE struct wire body = {0};
     wire_u64(&body, &ms);
+    wire_bool(&body, &watcher->has_failed_open);
     wire_error(&body, &error);
     answer_first(watcher, &body);
 }
 
-static void start_snapshot(struct step_watcher *watcher, bool wants_places, double seconds,
+static void start_snapshot(struct step_watcher *watcher, enum snapshot_kind kind, double seconds,
                            void (*done)(void *data, struct snapshot_result *result))
 {
     watcher->snapshot = snapshot_start(&(struct snapshot_request){
-        watcher->step->local->loop, &watcher->subjects, wants_places, seconds, done, watcher});
+        watcher->step->local->loop, &watcher->subjects, kind, seconds, done, watcher});
 }
 
 static void take_next_question(struct step_watcher *watcher);
@@ -212,38 +219,51 @@ static void on_snapshot(void *data, struct snapshot_result *result)
     struct step_watcher *watcher = data;
     AUTO_WIRE struct wire body = {0};
     struct error error = {0};
-    if (watcher->on_threads.items[0].type == MSG_ASK_STACKS) {
+    const struct asked asked = watcher->on_threads.items[0];
+    if (asked.message.type == MSG_ASK_STACKS) {
         stacks_wire(&body, &result->stacks);
         answer_first(watcher, &body);
     } else {
-        watcher->standstill = standstill_begin(&watcher->subjects, result, &error);
-        answer_wait(watcher, result->count == 0 ? WAITED_FOR_EVER : 0, error);
+        watcher->has_failed_open = result->has_failed_open;
+        if (!asked.is_glance)
+            watcher->standstill = standstill_begin(&watcher->subjects, result, &error);
+        answer_wait(watcher, result->count == 0 && !asked.is_glance ? WAITED_FOR_EVER : 0, error);
     }
     end_snapshot(watcher);
     take_next_question(watcher);
 }
 
+/* A glance is taken even in a standstill, since an open may fail long after the call began. */
+static void look_for_wait(struct step_watcher *watcher, bool is_glance)
+{
+    double seconds = 0;
+    if (watcher->standstill && !standstill_lasts(watcher->standstill, &seconds))
+        end_standstill(watcher);
+    if (watcher->is_stopping || (watcher->standstill && !is_glance))
+        answer_wait(watcher, (uint64_t)(seconds * 1000), (struct error){0});
+    else
+        start_snapshot(watcher, is_glance ? SNAPSHOT_GLANCE : SNAPSHOT_OF_CALLS, SNAPSHOT_SECONDS,
+                       on_snapshot);
+}
+
 static void take_next_question(struct step_watcher *watcher)
 {
     while (!watcher->snapshot && watcher->on_threads.count > 0) {
-        const bool is_about_wait = watcher->on_threads.items[0].type == MSG_ASK_WAIT;
-        double seconds = 0;
-        if (is_about_wait &&
-            (watcher->is_stopping ||
-             (watcher->standstill && standstill_lasts(watcher->standstill, &seconds)))) {
-            answer_wait(watcher, (uint64_t)(seconds * 1000), (struct error){0});
-            continue;
-        }
-        if (is_about_wait)
-            end_standstill(watcher);
-        start_snapshot(watcher, !is_about_wait, SNAPSHOT_SECONDS, on_snapshot);
+        const struct asked asked = watcher->on_threads.items[0];
+        if (asked.message.type == MSG_ASK_WAIT)
+            look_for_wait(watcher, asked.is_glance);
+        else
+            start_snapshot(watcher, SNAPSHOT_WITH_PLACES, SNAPSHOT_SECONDS, on_snapshot);
     }
 }
 
 static bool handle_threads(void *data, const struct message *message)
 {
     struct step_watcher *watcher = data;
-    questions_add(&watcher->on_threads, message);
+    struct asked asked = {*message};
+    if (message->type == MSG_ASK_WAIT)
+        wire_bool(message->body, &asked.is_glance);
+    questions_add(&watcher->on_threads, asked);
     take_next_question(watcher);
     return wire_done(message->body);
 }
@@ -279,7 +299,7 @@ void step_watcher_signal(struct step_watcher *watcher, struct signal_notice noti
         end_standstill(watcher);
     }
     if (takes_stacks)
-        start_snapshot(watcher, true,
+        start_snapshot(watcher, SNAPSHOT_WITH_PLACES,
                        notice.stacks == STACKS_IN_HASTE ? HURRIED_SECONDS : SNAPSHOT_SECONDS,
                        on_last_stacks);
     if (takes_stacks || watcher->held_count > 0) {
