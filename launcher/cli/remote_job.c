@@ -112,10 +112,16 @@ static char *find_leader(const char *id, const struct strvec *env)
     return xformat("%.*s.0", (int)strcspn(id, "."), id);
 }
 
+/* Searches as visitor_find_key() does, and does `action` with the job's launcher in $f. Other users
+ * can write in some of these places, so a folder is held open while its owner is checked. */
 static char *command_for(const char *action)
 {
-    return xformat("for f in %s/.htmpirun-*/" VISITORS_PROGRAM
-                   "; do [ -x \"$f\" ] && %s; done; exit %d",
+    return xformat("s=%s; f=/proc/self/fd/9/" VISITORS_PROGRAM "; "
+                   "for p in \"$s\" /dev/shm /tmp /var/tmp /proc/[0-9]*/root/dev/shm \"$TMPDIR\"; "
+                   "do for d in \"$p\"/.htmpirun-*; "
+                   "do [ \"$d/" VISITORS_ORIGIN "\" -ef \"$s\" ] && "
+                   "{ [ -O /proc/self/fd/9 ] && [ -x $f ] && %s; } 9<\"$d/.\"; "
+                   "done; done; exit %d",
                    JOB_ENV_SANDBOX_IN_SHELL, action, NO_LAUNCHER);
 }
 

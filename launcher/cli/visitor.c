@@ -39,9 +39,7 @@ static bool is_live_key(const char *path)
     return fd >= 0;
 }
 
-/* Where a launcher with this environment has its folder. Any other launcher is not the one meant.
- */
-static const char *find_parent(const struct strvec *env)
+const char *visitor_find_origin(const struct strvec *env)
 {
     const char *own = env_get_nonempty(env, "TMPDIR");
     if (job_env_sandbox(env))
@@ -49,15 +47,35 @@ static const char *find_parent(const struct strvec *env)
     return own && own[0] == '/' && !strpbrk(own, ":,") && access(own, W_OK) == 0 ? own : "/tmp";
 }
 
+/* Searches wherever local/workspace.c may put a private folder. HTCondor gives a session another
+ * /dev/shm than the job's, which it can reach only through the job's processes. */
+static void list_keys(struct strvec *keys, const struct strvec *env)
+{
+    const char *origin = visitor_find_origin(env);
+    const char *in_memory = job_env_sandbox(env) ? "/proc/[0-9]*/root/dev/shm" : NULL;
+    const char *const parents[] = {origin,     "/dev/shm", "/tmp",
+                                   "/var/tmp", in_memory,  env_get_nonempty(env, "TMPDIR")};
+    AUTO_STRVEC struct strvec folders = {0};
+    for (size_t i = 0; i < LENGTH(parents); i++)
+        if (parents[i])
+            file_glob(&folders, "%s/.htmpirun-*", parents[i]);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_FREE char *link = xformat("%s/" VISITORS_ORIGIN, folders.items[i]);
+        AUTO_FREE char *key = xformat("%s/" VISITORS_KEY, folders.items[i]);
+        bool is_listed = false;
+        for (size_t j = 0; j < keys->count; j++)
+            is_listed |= file_is_same(keys->items[j], key);
+        if (!is_listed && file_is_same(link, origin) && is_live_key(key))
+            strvec_push(keys, key);
+    }
+}
+
 char *visitor_find_key(const struct strvec *env, struct error *error)
 {
     AUTO_STRVEC struct strvec keys = {0};
     if (env_get_nonempty(env, STEP_VARIABLE))
         return xstrdup(env_get(env, STEP_VARIABLE));
-    file_glob(&keys, "%s/.htmpirun-*/" VISITORS_KEY, find_parent(env));
-    for (size_t i = keys.count; i-- > 0;)
-        if (!is_live_key(keys.items[i]))
-            strvec_remove(&keys, i);
+    list_keys(&keys, env);
     if (keys.count == 1)
         return xstrdup(keys.items[0]);
     if (keys.count > 1)

@@ -5,6 +5,10 @@
 
 #include "cli/options.h"
 
+/* The sandbox, or outside a job the folder for temporary files. A visitor calls only on a launcher
+ * that has the same. */
+const char *visitor_find_origin(const struct strvec *env);
+
 /* The key file of the job that this process is in, or else of the user's only running launcher. The
  * caller frees the path. */
 char *visitor_find_key(const struct strvec *env, struct error *error);

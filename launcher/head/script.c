@@ -57,7 +57,7 @@ static int start(struct script *script, const struct invitation *invitation, str
     if (script_path_prepare(local, &argv, strbuf_text(&text), &env, error) < 0)
         return -1;
     if (!env_get_nonempty(&env, "HOME")) /* Open MPI 5's mpicc does not start without one */
-        env_set(&env, "HOME", local->workspace.folder);
+        env_set(&env, "HOME", workspace_home(&local->workspace));
     env_set(&env, STEP_VARIABLE, path);
     AUTO_WIRE struct wire mpi = {0};
     describe_mpi(local, &mpi);

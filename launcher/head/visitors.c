@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "cli/visitor.h"
 #include "proto/callback_file.h"
 
 enum { PIECE_BYTES = 1 << 20 };
@@ -107,7 +108,23 @@ bool visitors_greet(struct visitors *visitors, struct channel *channel,
     return true;
 }
 
-/* Without the two files there are just no visitors. A launcher that runs as a rank, or in such a
+/* The link is relative. Followed through /proc/PID/root, it then leads to what this process sees at
+ * that path; in containers, every job's sandbox has the same path. */
+static int link_origin(const char *folder, const char *origin)
+{
+    AUTO_FREE char *from = realpath(folder, NULL);
+    AUTO_FREE char *to = realpath(origin, NULL);
+    AUTO_FREE char *link = xformat("%s/" VISITORS_ORIGIN, folder);
+    AUTO_STRBUF struct strbuf target = {0};
+    if (!from || !to)
+        return -1;
+    for (const char *at = from; *at; at++)
+        strbuf_adds(&target, *at == '/' ? "../" : "");
+    strbuf_adds(&target, to + 1);
+    return symlink(target.data, link);
+}
+
+/* Without the three files there are just no visitors. A launcher that runs as a rank, or in such a
  * session itself, is not the job that they are looking for. */
 struct visitors *visitors_create(const struct local *local, const struct invitation *invitation,
                                  struct job_watch *watch)
@@ -121,10 +138,13 @@ struct visitors *visitors_create(const struct local *local, const struct invitat
     struct callback_file file = {
         invitation->secret, invitation->socket, WHOLE_JOB, local->identity.directory, env,
         local->limits};
+    /* A sandbox may have been recovered in local->env, and TMPDIR replaced. */
+    const char *origin = visitor_find_origin(job_env_sandbox(&local->env) ? &local->env : &env);
+    const struct workspace *workspace = &local->workspace;
     if (!env_get(&env, "HTMPI_RANK") && !job_env_is_ssh_session(&env) &&
         callback_file_write(&file, key, &(struct error){0}) == 0 &&
-        symlink(local->workspace.self_file ? local->workspace.self_file : local->workspace.self,
-                link) < 0)
+        (symlink(workspace->self_file ? workspace->self_file : workspace->self, link) < 0 ||
+         link_origin(workspace->folder, origin) < 0))
         unlink(key);
     return visitors;
 }

@@ -7,7 +7,7 @@
 
 struct visitors;
 
-/* Leaves the key, and a link to this program, in the private folder. Everything is borrowed. */
+/* Leaves the key and its two links in the private folder. Everything is borrowed. */
 struct visitors *visitors_create(const struct local *local, const struct invitation *invitation,
                                  struct job_watch *watch);
 

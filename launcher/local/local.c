@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -157,12 +156,10 @@ static int start_loop(struct local *local, struct error *error)
 static void keep_scratch_private(struct local *local)
 {
     static const char *const names[] = {"TMPDIR", "TMP", "TEMP"};
-    AUTO_FREE char *scratch = xformat("%s/tmp", local->workspace.folder);
     for (size_t i = 0; i < LENGTH(names); i++) {
         const char *value = env_get(&local->env, names[i]);
-        if (value && file_is_same(value, ".") &&
-            (file_exists("%s", scratch) || mkdir(scratch, 0700) == 0))
-            env_set(&local->env, names[i], scratch);
+        if (value && file_is_same(value, ".") && workspace_make_scratch(&local->workspace))
+            env_set(&local->env, names[i], local->workspace.scratch);
     }
 }
 

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -18,9 +19,10 @@
 #include "condor/job_env.h"
 #include "net/seal.h"
 
-/* An empty folder in each shared one. A rank that cannot reach a shared folder may make another of
- * the same name, which lacks this. */
-static const char MARK[] = "mark";
+/* An empty file in each shared folder, and in the scratch folder. A rank that cannot reach a shared
+ * folder may make another of the same name, which lacks this. It also saves a folder from a script
+ * that deletes the empty ones. */
+static const char MARK[] = ".mark";
 
 /* An empty folder in one whose launcher keeps it locked for as long as it lives. */
 static const char LOCKED[] = "locked";
@@ -32,6 +34,13 @@ static char *make_folder(const char *parent, const char *name)
         return path;
     free(path);
     return NULL;
+}
+
+static bool mark_folder(const char *folder)
+{
+    AUTO_FREE char *path = xformat("%s/%s", folder, MARK);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd >= 0;
 }
 
 /* A full file system may still take folders, so room is tested with a file. */
@@ -54,15 +63,73 @@ static bool make_folder_with_room(const char *path)
     return cause == 0;
 }
 
-/* In a sandbox it is a subfolder, which HTCondor does not send back as output. Its path has to be
- * usable in PATH and in mpirun's lists. */
+/* Whether `path` is a mount of the same path below `top`, as HTCondor makes of /tmp. */
+static bool is_mounted_from(const char *path, const char *top)
+{
+    AUTO_FREE char *source = xformat("%s%s", top, path);
+    return file_is_same(path, source);
+}
+
+static bool is_in_working_directory(const char *path)
+{
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *real = realpath(path, NULL);
+    return file_is_same(path, ".") || is_mounted_from(path, ".") ||
+           (here && real && file_is_within(real, here));
+}
+
+/* Lists them from best to worst; those in the working directory come last. A job prefers /dev/shm
+ * to the host's /tmp, since HTCondor clears it. The path has to be usable in PATH and in mpirun's
+ * lists. Visitors search the same places: see cli/visitor.c and cli/remote_job.c. */
 static void list_private_folders(struct strvec *paths, const struct strvec *env, const char *name)
 {
-    const char *const parents[] = {job_env_sandbox(env), env_get_nonempty(env, "TMPDIR"), "/tmp",
-                                   "/dev/shm", "/var/tmp"};
-    for (size_t i = 0; i < LENGTH(parents); i++)
-        if (parents[i] && parents[i][0] == '/' && !strpbrk(parents[i], ":,"))
-            strvec_pushf(paths, "%s/.%s", parents[i], name);
+    const char *sandbox = job_env_sandbox(env);
+    const char *chosen = env_get_nonempty(env, "TMPDIR");
+    const char *const in_job[] = {sandbox, "/dev/shm", "/tmp", "/var/tmp", chosen};
+    const char *const elsewhere[LENGTH(in_job)] = {chosen, "/tmp", "/var/tmp", "/dev/shm"};
+    AUTO_STRVEC struct strvec last_resorts = {0};
+    for (size_t i = 0; i < LENGTH(in_job); i++) {
+        const char *parent = sandbox ? in_job[i] : elsewhere[i];
+        if (parent && parent[0] == '/' && !strpbrk(parent, ":,"))
+            strvec_pushf(is_in_working_directory(parent) ? &last_resorts : paths, "%s/.%s", parent,
+                         name);
+    }
+    strvec_extend(paths, &last_resorts);
+}
+
+/* A folder that is made on demand has no mark, so its name ends in this stamp of its parent.
+ * Another slot computes the same stamp if it sees the same parent and can share memory through it,
+ * which takes one user and one PID namespace. The caller frees it. */
+static char *stamp_of(const char *parent)
+{
+    struct stat folder = {0};
+    struct stat pids = {0};
+    stat(parent, &folder);
+    stat("/proc/self/ns/pid", &pids);
+    return xformat("-%jx.%jx.%jx.%jx", (uintmax_t)folder.st_dev, (uintmax_t)folder.st_ino,
+                   (uintmax_t)geteuid(), (uintmax_t)pids.st_ino);
+}
+
+/* A job's disk is its sandbox. HTCondor does not send a subfolder of that back as output. */
+static void choose_disk(struct workspace *workspace, const char *sandbox)
+{
+    if (!sandbox || file_is_within(workspace->folder, sandbox) || strpbrk(sandbox, ":,") ||
+        access(sandbox, W_OK) < 0) {
+        workspace->disk = xstrdup(workspace->folder);
+        return;
+    }
+    AUTO_FREE char *stamp = stamp_of(sandbox);
+    workspace->disk = xformat("%s/%s%s", sandbox, basename(workspace->folder), stamp);
+    janitor_add_folder(workspace->janitor, workspace->disk);
+}
+
+static const char *find_own_tmp(const char *sandbox)
+{
+    static const char *const mounts[] = {"/var/tmp", "/tmp"};
+    for (size_t i = 0; sandbox && i < LENGTH(mounts); i++)
+        if (is_mounted_from(mounts[i], sandbox))
+            return mounts[i];
+    return NULL;
 }
 
 /* The janitor comes first, and is told of every folder that might be made. */
@@ -123,14 +190,37 @@ int workspace_create(struct workspace *workspace, const struct strvec *env, stru
     workspace->alias_fd = open(workspace->folder, O_PATH | O_CLOEXEC);
     workspace->alias = xformat("%s/fd/%d", proc, workspace->alias_fd);
 
-    AUTO_FREE char *on_disk = make_folder(workspace->folder, "shared");
-    if (!on_disk)
+    choose_disk(workspace, job_env_sandbox(env));
+    workspace->scratch = xformat("%s/tmp", workspace->disk);
+    workspace->own_tmp = find_own_tmp(job_env_sandbox(env));
+
+    AUTO_FREE char *shared = make_folder(workspace->folder, "shared");
+    if (!shared)
         return error_set(error, "cannot write in %s: %s; free some space there", workspace->folder,
                          strerror(errno));
-    strvec_push(&workspace->shared_folders, on_disk);
+    strvec_push(&workspace->shared_folders, shared);
     for (size_t i = 0; i < workspace->shared_folders.count; i++)
-        free(make_folder(workspace->shared_folders.items[i], MARK));
+        mark_folder(workspace->shared_folders.items[i]);
+    if (!text_equal(workspace->disk, workspace->folder))
+        strvec_push(&workspace->shared_folders, workspace->disk);
     return 0;
+}
+
+bool workspace_make_scratch(const struct workspace *workspace)
+{
+    (void)mkdir(workspace->disk, 0700);
+    (void)mkdir(workspace->scratch, 0700);
+    return mark_folder(workspace->scratch);
+}
+
+const char *workspace_home(const struct workspace *workspace)
+{
+    if (!workspace->own_tmp)
+        return workspace_make_scratch(workspace) ? workspace->scratch : workspace->folder;
+    /* If a script has removed its source, the mount remains, but takes no files. */
+    struct stat status;
+    const bool is_usable = stat(workspace->own_tmp, &status) == 0 && status.st_nlink > 0;
+    return is_usable ? workspace->own_tmp : workspace->folder;
 }
 
 /* Returns the descriptor that holds the lock; -1 if the folder is in use, or another user's. */
@@ -164,14 +254,28 @@ void workspace_sweep_memory(struct workspace *workspace)
 bool workspace_reaches(const char *shared_folder)
 {
     AUTO_FREE char *mark = xformat("%s/%s", shared_folder, MARK);
-    return access(mark, R_OK | W_OK | X_OK) == 0;
+    AUTO_FREE char *parent =
+        xstrndup(shared_folder, (size_t)(basename(shared_folder) - shared_folder));
+    AUTO_FREE char *stamp = stamp_of(parent);
+    return access(mark, R_OK | W_OK) == 0 ||
+           (text_equal(strrchr(shared_folder, '-'), stamp) && access(parent, W_OK) == 0);
 }
 
 char *workspace_step_folder(const char *parent, int step)
 {
     char *path = xformat("%s/step%d", parent, step);
-    (void)mkdir(path, 0700);
+    if (mkdir(path, 0700) < 0 && errno == ENOENT && workspace_reaches(parent)) {
+        (void)mkdir(parent, 0700);
+        (void)mkdir(path, 0700);
+    }
     return path;
+}
+
+char *workspace_build_folder(const struct workspace *workspace, int step)
+{
+    struct statvfs mount;
+    const bool can_run = statvfs(workspace->folder, &mount) == 0 && !(mount.f_flag & ST_NOEXEC);
+    return workspace_step_folder(can_run ? workspace->folder : workspace->disk, step);
 }
 
 void workspace_remove_step(const struct workspace *workspace, int step)
@@ -182,12 +286,15 @@ void workspace_remove_step(const struct workspace *workspace, int step)
             xformat("%s/step%d", i < shared->count ? shared->items[i] : workspace->folder, step);
         file_remove_tree(path);
     }
+    rmdir(workspace->disk); /* unless something else is in it */
 }
 
 void workspace_release(struct workspace *workspace)
 {
     janitor_destroy(workspace->janitor);
     free(workspace->folder);
+    free(workspace->disk);
+    free(workspace->scratch);
     if (workspace->alias)
         fd_close(&workspace->alias_fd);
     if (workspace->is_locked)

@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "check/build.h"
 #include "launch/method.h"
@@ -131,8 +133,8 @@ static int build_check(void *data, struct wire *answer, struct error *error)
     AUTO_STRVEC struct strvec env = {0};
     AUTO_STRVEC struct strvec argv = {0};
     step_context_compose_env(context, NULL, &env);
-    const int result =
-        check_build(&context->resources.install, &env, context->folder, &argv, error);
+    AUTO_FREE char *folder = workspace_build_folder(&context->local->workspace, context->id);
+    const int result = check_build(&context->resources.install, &env, folder, &argv, error);
     wire_strvec(answer, &argv);
     return result;
 }
@@ -280,7 +282,10 @@ struct node_step *node_step_create(const struct step_context *context, struct wa
     struct node_step *step = xcalloc(1, sizeof *step);
     *step = (struct node_step){*context, .ended = ended, .data = data};
     options_init(&step->context.options);
-    step->context.folder = workspace_step_folder(context->local->workspace.folder, context->id);
+    const struct workspace *workspace = &context->local->workspace;
+    step->context.folder = workspace_step_folder(workspace->folder, context->id);
+    if (text_equal(env_get(&context->local->env, "TMPDIR"), workspace->scratch))
+        workspace_make_scratch(workspace); /* a script may have removed it */
     step->context.watcher = step_watcher_create(watcher, &step->context, pass_signal, step);
     step->ranks = ranks_create(&step->context);
     return step;

@@ -10,9 +10,11 @@
 /* That variable, in a script. */
 #define STEP_VARIABLE "HTMPI_INTERNAL_STEP"
 
-/* In the head's private folder: the file for visitors, and the program that can read it. */
+/* In the head's private folder: the file for visitors, a link to the program that can read it, and
+ * a link to the folder by which they tell this launcher from others (see visitor_find_origin()). */
 #define VISITORS_KEY "visit.key"
 #define VISITORS_PROGRAM "visit"
+#define VISITORS_ORIGIN "origin"
 
 /* Under which a script finds this program too, as for text_matches(). */
 #define MPIRUN_NAMES "mpirun|mpiexec"

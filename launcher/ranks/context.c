@@ -66,7 +66,7 @@ static void compose_variables(const struct step_context *step, const struct strv
     env_apply(env, &step->settings);
     env_set_default(env, "PATH", "/usr/bin:/bin");
     if (!env_get_nonempty(env, "HOME")) /* Open MPI 5 and many programs do not start without one */
-        env_set(env, "HOME", step->local->workspace.folder);
+        env_set(env, "HOME", workspace_home(&step->local->workspace));
 }
 
 /* The programs of an MPI that someone chose outrank the system's, but those of a guessed one do

@@ -63,7 +63,7 @@ static void forgo_shared_memory(struct decision *decision)
  * that were started alike in two new namespaces do have the same id. */
 static void isolate(struct decision *decision, const struct isolation *isolation)
 {
-    const struct transport_node *apart = isolation->memory ? isolation->memory : isolation->pids;
+    const struct transport_node *apart = isolation->pids ? isolation->pids : isolation->memory;
     /* MPI-IO's shared file pointers would be guarded by a semaphore in each slot's /dev/shm. */
     if (apart || isolation->dev_shm)
         setting_exclude(decision, "OMPI_MCA_sharedfp", "sm");
@@ -74,8 +74,8 @@ static void isolate(struct decision *decision, const struct isolation *isolation
                  "the slots on %s %s, so ranks talk over the network even there, and cannot make "
                  "shared windows; one larger slot a host would cure that",
                  apart->host_name,
-                 isolation->memory ? "have no folder in common for shared memory"
-                                   : "differ in user or PID namespace");
+                 isolation->pids ? "differ in user or PID namespace"
+                                 : "have no folder in common for shared memory");
 }
 
 static void skip_probe(struct decision *decision, const char *name, const char *components)

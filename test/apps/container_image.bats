@@ -89,3 +89,19 @@ assert_slots_share_memory() { # RANKS
         assert_ranks '.[0] | .window_size == 2 and .shared_files > 0'
     done
 }
+
+# The session stays outside the container, which has a /dev/shm of its own. The job has one slot, since
+# HTCondor refuses condor_ssh_to_job under WantParallelScheduling.
+@test "--job reaches a launcher in a container_image" {
+    build_image ompi4 /opt/ompi4
+    allow_ssh
+    pool_config execute 'STARTER_INITIAL_UPDATE_INTERVAL = 1'
+    echo 'until [ -e finished ]; do :; done' >hold.sh
+    printf '%s\n' 'executable = /usr/bin/htmpirun' 'transfer_executable = true' 'container_image = image.sif' \
+        'arguments = --mpi none --script hold.sh' 'transfer_input_files = hold.sh' \
+        'should_transfer_files = yes' 'request_memory = 1GB' queue >job.sub
+    submit_file job.sub
+    wait_for as_user htmpirun --job "$JOB" --status
+    as_user htmpirun --job "$JOB" sh -c 'echo "$APPTAINER_NAME"' >out
+    assert_has out image.sif
+}

@@ -106,3 +106,46 @@ has_attributes() {
     logged_messages >messages
     assert_lacks messages htmpirun
 }
+
+# Both jobs are on one host and wait for a file, each with a step of another size.
+assert_visits_reach_their_jobs() {
+    local size jobs=()
+    allow_ssh
+    printf '%s\n' '#!/bin/sh' 'mkdir own; TMPDIR=$PWD/own htmpirun "$@"; exit' >wrapper
+    echo 'echo waits; until [ -e finished ]; do sleep 0.2; done' >hold.sh
+    chmod +x wrapper
+    transfer hold.sh
+    for size in 1 2; do
+        PREFIX=$size. submit 'executable = wrapper' 'transfer_executable = true' \
+            'arguments = --mpi none --script hold.sh' "request_cpus = $size" "$(nodes_on ep1)"
+        jobs[size]=$JOB
+    done
+    wait_for has_printed waits 2
+    for size in 2 1; do
+        as_user htmpirun --job "${jobs[size]}" sh -c 'echo rank' >ranks
+        assert_equal "$(grep -c rank ranks)" "$size"
+    done
+    on ep1 sh -c 'for sandbox in /var/lib/condor/execute/dir_*; do touch "$sandbox/finished"; done'
+    PREFIX=1. wait_job
+    PREFIX=2. wait_job
+}
+
+@test "--job tells two jobs behind wrappers apart, in PID namespaces of their own" {
+    pool_config ep1 'USE_PID_NAMESPACES = true'
+    assert_visits_reach_their_jobs
+}
+
+@test "--job tells two jobs apart that share /tmp and /dev/shm" {
+    pool_config ep1 'MOUNT_UNDER_SCRATCH =' 'MOUNT_PRIVATE_DEV_SHM = false'
+    assert_visits_reach_their_jobs
+}
+
+@test "--job reaches jobs that have a user for each slot" {
+    local user
+    for user in 1 2 3 4 5 6 7 8; do
+        on ep1 useradd --password '*' "slot$user"
+        pool_config ep1 "SLOT1_${user}_USER = slot$user"
+    done
+    pool_config ep1 'STARTER_ALLOW_RUNAS_OWNER = false'
+    assert_visits_reach_their_jobs
+}

@@ -36,7 +36,7 @@ run_under_both() { # PROGRAM ARGUMENTS LINE...
     pool_config execute 'STARTER_ALLOW_RUNAS_OWNER = false'
     REPORT=--report run_under_both exchange no-window "$(nodes_on ep1 ep1 ep2)"
     assert_ranks 'length == 2 and all(.size == 3 and .shared_files == 0)'
-    assert_equal "$(grep -c 'note: .*no folder in common.*over the network' err.0)" 2
+    assert_equal "$(grep -c 'note: .*differ in user.*over the network' err.0)" 2
 }
 
 @test "slots in PID namespaces of their own run" {
@@ -126,4 +126,53 @@ WRAPPER
             and .env.FROM_WRAPPER == "a b" and .argv[1] == "x  y" and .env.OMP_NUM_THREADS == "1")'
         assert_ranks '.[2:] | all(.ancestors | any(.name | startswith("sshd")))'
     done
+}
+
+# Each node's sandbox is listed during a step. --files off leaves the launcher's private files alone
+# to be seen.
+@test "the sandbox holds nothing of the launcher's, and a script may tidy it up between steps" {
+    program exchange
+    install exchange "$SHARED"
+    cat >steps.sh <<'SCRIPT'
+set -e
+for deed in true 'find . -type d -empty -delete' 'rm -rf [!_]* .[a-z]*' 'chmod a-w .'; do
+    htmpirun --mpi none sh -c "$deed"
+    for launch in mpirun direct; do
+        htmpirun --launch $launch /shared/exchange
+    done
+    htmpirun --mpi none sh -c 'touch "$HOME/x"; find . -name "*htmpirun*"' >&2
+done
+htmpirun --mpi none chmod u+w .
+SCRIPT
+    transfer steps.sh
+    run_job 'arguments = --files off --script steps.sh' "$(nodes_on ep1 ep1 ep2)"
+    assert_exit 0
+    assert_empty err.0
+    assert_ranks 'length == 8 and all(.window_size == 2 and .shared_files > 0)'
+}
+
+@test "where TMPDIR would be the sandbox, its replacement outlasts a script's tidying" {
+    pool_config execute 'MOUNT_UNDER_SCRATCH ='
+    cat >steps.sh <<'SCRIPT'
+set -e
+find . -type d -empty -delete
+mktemp
+rm -rf .htmpirun-*.*
+htmpirun --mpi none mktemp
+SCRIPT
+    transfer steps.sh
+    run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep1)"
+    assert_exit 0
+    assert_equal "$(grep -c '/dir_[0-9]*/\.htmpirun-' out.0)" 3
+}
+
+# A user namespace shuts /proc/PID/root to the other slot.
+@test "slots that cannot reach each other's /dev/shm share memory through a sandbox" {
+    program exchange
+    printf '%s\n' '#!/bin/sh' 'exec unshare --map-current-user htmpirun "$@"' >wrapper
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' \
+        'arguments = --mca smsc ^cma exchange' "$(nodes_on ep1 ep1)"
+    assert_exit 0
+    assert_ranks '.[0] | .window_size == 2 and .shared_files > 0'
 }
