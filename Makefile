@@ -68,7 +68,8 @@ programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1))
 LIBRARY_SOURCES = $(wildcard lib/*/*.c)
 PMIX_SOURCES = $(wildcard launcher/launch/pmix/openpmix/*.c)
 LAUNCHER_SOURCES = $(filter-out $(if $(HAVE_PMIX),%/pmix/absent.c), \
-    $(wildcard launcher/*/*.c launcher/launch/*/*.c launcher/watch/*/*.c)) $(if $(HAVE_PMIX),$(PMIX_SOURCES))
+    $(wildcard launcher/*/*.c launcher/launch/*/*.c launcher/files/*/*.c launcher/watch/*/*.c)) \
+    $(if $(HAVE_PMIX),$(PMIX_SOURCES))
 ARCHIVES = $(BUILD)/liblauncher.a $(BUILD)/libhtmpirun.a
 
 all: $(BUILD)/htmpirun

@@ -38,9 +38,18 @@ bool file_is_same(const char *a, const char *b);
 
 /* Whether `path` is `folder` or lies below it, by their text alone. The empty folder holds all. */
 bool file_is_within(const char *path, const char *folder);
+bool file_is_within_any(const char *path, const struct strvec *folders);
 
-/* One of struct stat's times, in nanoseconds. */
+/* Equal for two processes of one kernel that see the same thing at `path`. The caller frees it. */
+char *file_identity(const char *path);
+
+/* One of struct stat's times, in nanoseconds; and the present one. */
 uint64_t file_time(struct timespec time);
+uint64_t file_time_now(void);
+
+/* Files get their times from a clock that lags. This sleeps, for a few milliseconds at most, until
+ * a file that changes gets a later one than `time`. */
+void file_await_time(uint64_t time);
 
 /* Pushes the paths that match a shell pattern, sorted. */
 void file_glob(struct strvec *paths, const char *pattern_format, ...) PRINTF_LIKE(2);

@@ -25,8 +25,9 @@ const char *janitor_mark(const struct janitor *janitor);
 void janitor_watch(struct janitor *janitor, pid_t session);
 void janitor_forget(struct janitor *janitor, pid_t session);
 
-/* One more to remove. */
+/* One more to remove: with all in it, or only if it is empty. */
 void janitor_add_folder(struct janitor *janitor, const char *path);
+void janitor_add_empty_folder(struct janitor *janitor, const char *path);
 
 /* Has it send SIGCONT to its owner when the peer of `socket` hangs up. A process that has been
  * stopped cannot notice that the others have given it up, and would hold its slot for ever. */

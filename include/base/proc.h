@@ -27,7 +27,10 @@ struct proc {
 /* This process's id. */
 pid_t proc_self(void);
 
-/* The processor time that it has used, to the nanosecond. */
+/* The id of its parent; or 0. */
+pid_t proc_parent(pid_t id);
+
+/* The processor time that this process has used, to the nanosecond. */
 double proc_own_cpu_seconds(void);
 
 /* The clock of `start_tick`. */

@@ -30,6 +30,8 @@ bool text_matches(const char *text, const char *patterns);
 /* `text` with its control characters written as in C. The caller frees it. */
 char *text_escape(const char *text);
 
+void text_replace_byte(char *text, char old, char new);
+
 /* "s" unless `count` is 1. */
 const char *plural(long count);
 

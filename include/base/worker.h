@@ -27,9 +27,6 @@ struct worker {
 
 void worker_start(struct worker *worker);
 
-/* Sends the copy SIGTERM, if it is running. `done` is called as usual. */
-void worker_interrupt(const struct worker *worker);
-
 /* Kills the copy, if it is running, and all that it has started. `done` is not called. */
 void worker_cancel(struct worker *worker);
 

@@ -17,8 +17,10 @@
 /* Start it as {0}. */
 struct outputs {
     bool is_named; /* by transfer_output_files; otherwise all new and changed files at the top go */
-    struct strvec names;  /* without "./" and a final "/" */
-    struct strvec remaps; /* "NAME=DESTINATION" */
+    struct strvec names;            /* without "./" and a final "/" */
+    struct strvec checkpoint_names; /* the same, of transfer_checkpoint_files */
+    struct strvec inputs;           /* of transfer_input_files, as they were written */
+    struct strvec remaps;           /* "NAME=DESTINATION" */
     char *destination;
     struct strvec
         streams; /* "NAME=DESTINATION", for the standard streams that are sent at the end */
@@ -45,6 +47,11 @@ bool outputs_cover(const struct outputs *outputs, const char *path);
 /* Whether two nodes send to one folder, by the same kind of rule. */
 bool outputs_are_alike(const struct outputs *own, const struct outputs *other);
 
+/* Push the named outputs that `other` lacks, and the names in the sandbox of such inputs. */
+void outputs_list_own(const struct outputs *own, const struct outputs *other, struct strvec *names);
+void outputs_list_own_inputs(const struct outputs *own, const struct outputs *other,
+                             struct strvec *names);
+
 /* Pushes the paths that this node sends to another place than `other` would. */
 void outputs_list_remapped(const struct outputs *own, const struct outputs *other,
                            struct strvec *paths);
@@ -60,7 +67,11 @@ uint64_t outputs_start_time(const struct outputs *outputs);
 /* Has HTCondor pass over a path, whatever is there, and take that for no error. */
 void outputs_withhold(const char *path);
 
-/* The same for the streams that go where `other`'s do or, if that is NULL, for the empty ones. */
+/* Undoes that for the named outputs, where the job goes on in the same sandbox. */
+void outputs_restore(const struct outputs *outputs);
+
+/* As outputs_withhold(), for the streams that go where `other`'s do or, if that is NULL, for the
+ * empty ones. */
 void outputs_withhold_streams(const struct outputs *own, const struct outputs *other);
 
 /* The same for the named outputs that are missing, which it also pushes. */

@@ -14,7 +14,7 @@
 
 /* Of the messages that launchers exchange; two that differ in it refuse each other. A unit test
  * fails if a message's format changes while this does not. */
-enum { PROTOCOL_VERSION = 10 };
+enum { PROTOCOL_VERSION = 11 };
 
 struct secret {
     unsigned char bytes[crypto_generichash_KEYBYTES];
@@ -56,6 +56,9 @@ void seal_release(struct seal *seal);
 
 /* Takes the next thing off `input`. */
 enum seal_result seal_read(struct seal *seal);
+
+/* Only after SEAL_PROVEN: up to 64 bytes of keys for another use, in one direction. */
+void seal_derive(const struct seal *seal, bool for_sending, void *keys, size_t length);
 
 /* Only after SEAL_PROVEN. */
 void seal_write(struct seal *seal, const struct strbuf *message);

@@ -1,4 +1,5 @@
-/* A channel for bulk data, in a process that has nothing else to do: its calls block. */
+/* A connection for bulk data, in a thread that has nothing else to do: its calls block. To end one
+ * from outside, shut its socket down. */
 #ifndef NET_STREAM_H
 #define NET_STREAM_H
 
@@ -9,17 +10,19 @@ enum { STATUS_BROKEN = STATUS_SIGNAL + 13 };
 
 struct stream;
 
-/* Takes over a proven channel. Every call fails once `stop_fd` is readable. */
-struct stream *stream_create(struct channel *channel, int stop_fd);
+/* Takes over a proven channel. It breaks when the network has delivered nothing for `seconds`. */
+struct stream *stream_create(struct channel *channel, int seconds);
 void stream_destroy(struct stream *stream);
 
-/* From now on its calls fail too when the peer of `other` hangs up. */
-void stream_depend_on(struct stream *stream, const struct stream *other);
+int stream_socket(const struct stream *stream);
 
-/* `body` may be NULL. */
-int stream_send(struct stream *stream, int type, const struct wire *body, struct error *error);
+/* Whether a part of a message has been read from the socket already. */
+bool stream_has_input(const struct stream *stream);
 
-/* Returns the type, or -1. `body` lasts until the next call. */
-int stream_receive(struct stream *stream, struct wire *body, struct error *error);
+int stream_send(struct stream *stream, const void *data, size_t length, struct error *error);
+
+/* Returns the message's length, or -1. *data is aligned for any type, and lasts until the next
+ * call. */
+ssize_t stream_receive(struct stream *stream, void **data, struct error *error);
 
 #endif

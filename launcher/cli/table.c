@@ -101,7 +101,7 @@ const struct option_spec option_table[] = {
     {"x", "NAME[=VALUE]", NULL, LIST(exports), .accepts = begins_with_name},
     {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments), .accepts = is_anything},
     {"wdir", "DIR", NULL, TEXT(wdir)},
-    {"files", "auto|end|off", NULL, CHOICE(files, FILES_AUTO), .scope = SCOPE_JOB},
+    {"files", "auto|live|copy|end|off", NULL, CHOICE(files, FILES_AUTO), .scope = SCOPE_JOB},
     {"container", "auto|yes|no", NULL, CHOICE(container, CONTAINER_AUTO)},
     {"label", NULL, NULL, FLAG(label)},
     {"rank-output", "PATTERN", NULL, TEXT(rank_output), .accepts = pattern_is_valid,

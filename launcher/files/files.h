@@ -1,32 +1,14 @@
 /* One working directory for a job whose nodes have their own. docs/files.md says what users see.
  *
- * The head's directory is the job's. Before a step its changes are *spread* to the nodes, and
- * afterwards theirs are *collected*; either is a *move*. The launchers only ask each other to scan
- * or to join a move. Workers do that, over connections of their own, so neither a disk nor bulk
- * data holds up a loop. */
+ * The head's directory is the job's. When the nodes are set up, the head surveys theirs, and
+ * ways.h decides how each gets there: it is there already, it walks over, it mounts it (live/), or
+ * it works in a checked copy (copy/). Services do the work, over connections of their own. At the
+ * end, handover.h sees to it that HTCondor sends each result home once. */
 #ifndef FILES_FILES_H
 #define FILES_FILES_H
 
 #include "local/local.h"
 #include "proto/peer.h"
-
-/* Requests from the head, all about the whole job. Each reply is a struct error, an int and a
- * strvec. */
-enum files_message {
-    MSG_FILES_CLAIM =
-        MSG_OF_FILES, /* the staging folder's name, or NULL; struct outputs -> enum files_role */
-    MSG_FILES_SCAN,   /* struct scan_order -> the number of its pending changes */
-    MSG_FILES_MOVE,   /* struct source; bool: it is the last spread, and no checkpoint */
-    MSG_FILES_LEAVE,  /* bool: it keeps its copies; struct outputs -> the number of files that its
-                         starter will send, and those that node 0's must not */
-};
-
-/* Of the nodes that share a directory, one *owns* it, and moves its files. */
-enum files_role {
-    ROLE_SHARER,
-    ROLE_OWNER,
-    ROLE_OWNER_WITH_OUTPUTS /* named ones that node 0 does not have */
-};
 
 /* The head's side. It does one thing at a time, and calls `done` from the loop at the end of each.
  */
@@ -36,6 +18,7 @@ struct files_head;
 struct files_handler {
     void (*failed)(void *data, const struct error *error);
     void (*done)(void *data);
+    void (*moved)(void *data, int node, const char *directory); /* in which it now works */
 };
 
 /* Everything is borrowed. `peers` is by number. */
@@ -46,15 +29,22 @@ void files_head_destroy(struct files_head *files);
 
 bool files_are_moving(const struct files_head *files);
 
-/* Once the nodes are set up. If the head alone keeps the job's checkpoints, the others get its
- * files.
- */
+/* Once the nodes are set up. `head_has_checkpoint` says that the head alone keeps the job's
+ * checkpoints. Until it is done, the nodes' services call the head's listeners, whose greeting must
+ * pass them on to the second. */
 void files_open(struct files_head *files, bool head_has_checkpoint);
+bool files_greet(struct files_head *files, struct channel *channel, const struct message *message);
 
-/* Around each of a script's steps. They return false, and call nothing, if there is nothing to do.
- * Other steps may be running meanwhile. */
-bool files_spread(struct files_head *files, bool beside_steps);
-bool files_collect(struct files_head *files);
+/* What a node is to a move. */
+struct files_use {
+    bool takes_part; /* its step is about to start, or has ended */
+    bool is_busy;    /* with another step */
+};
+
+/* Before and after a script's steps; `uses` is by node. They return false, and call nothing, if
+ * there is nothing to do. */
+bool files_spread(struct files_head *files, const struct files_use *uses);
+bool files_collect(struct files_head *files, const struct files_use *uses);
 
 /* At the end of a job with that status, whether or not it was opened. */
 void files_close(struct files_head *files, int status);
@@ -62,9 +52,11 @@ void files_close(struct files_head *files, int status);
 /* Afterwards: how many files another node's starter is going to send home. */
 int files_count_returning(const struct files_head *files, size_t node);
 
-/* The job is ending. A spread is called off, and at a signal also a collection whose files would
- * outlast the job. */
-void files_stop(struct files_head *files, bool at_signal);
+/* The job is ending, so nothing more goes to the nodes. Their results are still collected: until
+ * they are all here, until they have stalled, or not at all. */
+enum files_haste { FILES_FINISH, FILES_UNLESS_STALLED, FILES_ABANDON };
+
+void files_stop(struct files_head *files, enum files_haste haste);
 
 void files_lose_node(struct files_head *files, int node);
 
@@ -72,16 +64,23 @@ void files_lose_node(struct files_head *files, int node);
 
 struct files_node;
 
-/* Everything is borrowed. */
+/* `failed` is told why the node has lost the job's directory. The status is STATUS_TIME_LIMIT if
+ * node 0 has fallen silent. Everything is borrowed. */
 struct files_node *files_node_create(struct local *local, struct link *head,
-                                     const struct secret *secret);
+                                     const struct secret *secret,
+                                     void (*failed)(void *data, const struct error *error),
+                                     void *data);
 void files_node_destroy(struct files_node *files);
 
 /* Their data is the struct files_node. */
 extern const struct message_handler FILES_NODE_MESSAGES[];
 
-/* For a node that exits with that status, in case the head could not have it prepare. `files` is
- * NULL if it has never joined. */
+/* After `seconds`, every call on its mount fails. A rank that waits in one for a silent node 0
+ * cannot even be killed. */
+void files_node_cut_off(struct files_node *files, double seconds);
+
+/* For a node that exits with that status, in case the head could not have it prepare. It may run
+ * the loop. `files` is NULL if it has never joined. */
 void files_node_leave(const struct local *local, struct files_node *files, int status);
 
 #endif

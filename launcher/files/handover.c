@@ -1,84 +1,22 @@
 /* condor/outputs.h has HTCondor's rules. */
 #include "files/handover.h"
 
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "condor/chirp.h"
 
-bool handover_is_due(const struct local *local)
-{
-    return local->position.parallel && local->slot.transfers_files &&
-           file_is_same(".", job_env_sandbox(&local->env)) && local->ends_job;
-}
+/* For a version to reach the access point. */
+static const double SEND_SECONDS = 60;
+static const double SEND_BYTES_PER_SECOND = 1e6;
 
-/* Whether the head would send that path too. */
-static bool is_common(const struct outputs *own, const struct outputs *head, const char *path)
-{
-    for (size_t i = 0; i < own->names.count; i++)
-        if (file_is_within(path, own->names.items[i]) &&
-            !strvec_contains(&head->names, own->names.items[i]))
-            return false;
-    return outputs_cover(own, path);
-}
-
-/* From the bottom up. A folder that still holds something stays. */
-static void remove_copies(const struct folder *folder, const struct outputs *own,
-                          const struct outputs *head, struct strvec *kept)
-{
-    for (size_t i = 0; i < folder->manifest.count; i++) {
-        const struct entry *entry = &folder->manifest.items[i];
-        if (entry->type == ENTRY_FOLDER && (entry->mode & S_IRWXU) != S_IRWXU &&
-            is_common(own, head, entry->path))
-            (void)chmod(entry->path, (mode_t)entry->mode | S_IRWXU);
-    }
-    for (size_t i = folder->manifest.count; i-- > 0;) {
-        const struct entry *entry = &folder->manifest.items[i];
-        if (entry->type == ENTRY_ABSENT || !is_common(own, head, entry->path))
-            continue;
-        if (entry->type == ENTRY_FOLDER)
-            (void)rmdir(entry->path);
-        else if (entry->has_new_content && !entry->is_doubtful)
-            strvec_push(kept, entry->path);
-        else
-            (void)unlink(entry->path);
-    }
-}
-
-void handover_withhold(const struct local *local, const struct folder *folder,
-                       const struct outputs *head, bool has_run, struct strvec *kept)
-{
-    const struct outputs *own = &local->slot.outputs;
-    const bool has_manifest = head && folder->manifest.count > 0;
-    if (head && !outputs_are_alike(own, head))
-        return;
-    if (has_manifest)
-        remove_copies(folder, own, head, kept);
-    for (size_t i = 0; i < own->names.count; i++) {
-        const char *name = own->names.items[i];
-        if (!*name || (head && !strvec_contains(&head->names, name)) ||
-            (has_manifest && !folder_admits(folder, name)))
-            continue;
-        const bool is_behind_link = has_manifest && !manifest_find(&folder->manifest, name);
-        if (!has_run || is_behind_link || !file_exists("%s", name))
-            outputs_withhold(name);
-        else if (!has_manifest)
-            strvec_push(kept, name);
-    }
-}
-
-/* Under --files off the head's own file goes all the same. */
-void handover_yield(const struct local *local, const struct folder *folder,
-                    const struct strvec *kept)
-{
-    for (size_t i = 0; i < kept->count; i++)
-        if (folder_admits(folder, kept->items[i]) &&
-            outputs_cover(&local->slot.outputs, kept->items[i]) &&
-            (folder->staging || !file_exists("%s", kept->items[i])))
-            outputs_withhold(kept->items[i]);
-}
-
-int handover_check(const struct local *local, struct error *error)
+static int check_named(const struct local *local, struct error *error)
 {
     AUTO_STRVEC struct strvec missing = {0};
     outputs_withhold_missing(&local->slot.outputs, &missing);
@@ -88,4 +26,117 @@ int handover_check(const struct local *local, struct error *error)
                                           "transfer_output_files names %.1000s, which the job has "
                                           "not written; correct the name",
                                           names);
+}
+
+static bool holds_any(const char *folder, const struct strvec *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (file_is_within(paths->items[i], folder))
+            return true;
+    return false;
+}
+
+/* A wrapper script goes on, and may put files of its own in a folder. Under --files off each node
+ * sends what it has. */
+static void withhold_common(const struct local *local, const struct departure *departure)
+{
+    const struct outputs *own = &local->slot.outputs;
+    const struct strvec *names = departure->is_checkpoint && own->checkpoint_names.count > 0
+                                     ? &own->checkpoint_names
+                                     : &own->names;
+    AUTO_STRVEC struct strvec spared = {0};
+    if (departure->head) {
+        outputs_list_own(own, departure->head, &spared);
+        outputs_list_remapped(own, departure->head, &spared);
+    }
+    for (char *const *name = names->items; name && *name; name++) {
+        if (!**name || strvec_contains(&spared, *name) || text_matches(*name, SANDBOX_OWN_NAMES))
+            continue;
+        if (!departure->has_run || !file_exists("%s", *name) ||
+            (departure->has_no_copies && !holds_any(*name, departure->kept) &&
+             (local->ends_job || !file_exists("%s/.", *name))))
+            outputs_withhold(*name);
+        else if (!departure->has_no_copies)
+            strvec_push(departure->kept, *name);
+    }
+}
+
+/* By a relative path, since the sandbox's own may lead into a mount. */
+static int enter_sandbox(const struct local *local)
+{
+    if (!local->position.parallel || !local->slot.transfers_files)
+        return -1;
+    if (!local->sandbox_prefix)
+        return chdir(job_env_sandbox(&local->env));
+    for (const char *slash = local->sandbox_prefix; (slash = strchr(slash, '/')); slash++)
+        if (chdir("..") < 0)
+            return -1;
+    return 0;
+}
+
+int handover_leave(const struct local *local, const struct departure *departure, int *count,
+                   struct error *error)
+{
+    const struct outputs *own = &local->slot.outputs;
+    const bool is_alike = !departure->head || outputs_are_alike(own, departure->head);
+    const bool is_last = local->ends_job && !departure->is_checkpoint;
+    if (enter_sandbox(local) < 0)
+        return 0;
+    if (is_alike && local->sandbox_prefix && (is_last || departure->has_no_copies))
+        withhold_common(local, departure);
+    if (departure->is_checkpoint)
+        return 0;
+    const int result = is_last && local->sandbox_prefix ? check_named(local, error) : 0;
+    if (is_alike)
+        outputs_withhold_streams(own, departure->head);
+    *count = outputs_count(own, local->times.job);
+    return result;
+}
+
+/* Under --files off the head's own file goes all the same. */
+int handover_finish(const struct local *local, const struct strvec *kept, bool has_moved_files,
+                    struct error *error)
+{
+    if (!local->ends_job || !text_equal(local->sandbox_prefix, ""))
+        return 0;
+    for (char *const *path = kept->items; path && *path; path++)
+        if (**path != '/' && !text_matches(*path, "..|../*|*/../*|*/..") &&
+            outputs_cover(&local->slot.outputs, *path) &&
+            (has_moved_files || !file_exists("%s", *path)))
+            outputs_withhold(*path);
+    return check_named(local, error);
+}
+
+/* The submit folder may lack its folders, so it arrives at the top. */
+static void send_version(const struct local *local, struct chirp *chirp, const char *path,
+                         const char *suffix, struct error *error)
+{
+    AUTO_FREE char *in_sandbox = xformat("%s%s", local->sandbox_prefix, path);
+    AUTO_FREE char *name = xformat("%s%s", in_sandbox, suffix);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+    if (outputs_cover(&local->slot.outputs, in_sandbox) || fstat(fd, &status) < 0)
+        return;
+    const size_t size = (size_t)status.st_size;
+    char *bytes = mmap(NULL, size + 1, PROT_READ, MAP_PRIVATE, fd, 0);
+    struct error failure = {.text = "it cannot be mapped"};
+    text_replace_byte(name, '/', '_');
+    chirp_set_timeout(chirp, SEND_SECONDS + (double)size / SEND_BYTES_PER_SECOND);
+    if (bytes == MAP_FAILED ||
+        chirp_put_file(chirp, name, &(struct strbuf){bytes, size}, &failure) != CHIRP_OK)
+        error_set(error, "cannot send %s home: %s", name, failure.text);
+    munmap(bytes, size + 1);
+}
+
+void handover_send_versions(const struct local *local, const struct strvec *own,
+                            const struct strvec *others, struct error *error)
+{
+    struct chirp *chirp = local->sandbox_prefix && own->count + others->count > 0
+                              ? chirp_create(job_env_chirp_config(&local->env), error)
+                              : NULL;
+    for (size_t i = 0; chirp && !error->status && i < own->count; i++)
+        send_version(local, chirp, own->items[i], ".node0", error);
+    for (size_t i = 0; chirp && !error->status && i < others->count; i++)
+        send_version(local, chirp, others->items[i], "", error);
+    chirp_destroy(chirp);
 }

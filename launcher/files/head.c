@@ -1,38 +1,43 @@
-/* Each of the head's tasks is a list of phases, near the end. A phase starts the head's worker, or
- * asks some nodes, or both, and is over when all have answered. */
-#include <fcntl.h>
-#include <stdlib.h>
+/* Each of the head's tasks is a list of phases, near the end. A phase asks some nodes, or gives the
+ * hub an order, or both, and is over when all have answered. */
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/worker.h"
-#include "files/activity.h"
+#include "files/copy/keepers.h"
 #include "files/files.h"
 #include "files/handover.h"
-#include "files/lead.h"
-#include "files/merge.h"
-#include "files/scan.h"
+#include "files/live/server.h"
+#include "files/survey.h"
+#include "files/ways.h"
 
-/* Progress is shown after so long, and then at twice the interval each time. */
-static const double FIRST_PROGRESS_SECONDS = 3;
-static const double LAST_PROGRESS_SECONDS = 96;
+/* A move is looked at so often. Its progress is shown after 1, 2, 4 and so on of these. */
+static const double TICK_SECONDS = 3;
+
+enum { STALLED_TICKS = 3, RAREST_PROGRESS_TICKS = 32 };
 
 struct files_peer {
     struct files_head *files;
     const struct peer *peer;
-    enum files_role role;
-    bool takes_part; /* in the next move */
-    bool is_asked;
+    struct way *way;
+    int awaited;           /* replies */
+    struct stream *keeper; /* or NULL */
     int returning;
+};
+
+/* In memory that the services share with the head. */
+struct shared {
+    struct file_traffic traffic;
+    _Atomic bool is_called_off;
 };
 
 struct phase {
     void (*begin)(struct files_head *files);
-    void (*take_reply)(struct files_peer *node, int value); /* may be NULL */
-    bool is_needed;                                         /* even after a failure */
+    bool is_needed; /* even after a failure */
 };
 
 struct files_head {
@@ -43,47 +48,403 @@ struct files_head {
     const struct files_handler *handler;
     void *data;
 
-    struct folder folder; /* it has no staging folder if nothing is to move */
-    struct scan_order scan;
-    bool keeps_copies; /* at the end, every node gets everything */
-    bool is_checkpoint;
+    char *mark;
+    struct ways ways;
     bool head_has_checkpoint;
-    int status;
-    struct strvec kept; /* paths that other nodes will send home themselves */
+    struct shared *shared;
+    struct service hub;
+    unsigned char *hub_order;
+    struct service server;
+    struct stream **lanes; /* until the server has them */
+    int *lane_nodes;
+    size_t lane_count;
 
     const struct phase *task; /* or NULL */
     const struct phase *phase;
-    size_t awaited;
-    struct worker worker;
+    int awaited; /* replies, and reports of the hub's */
+    bool awaits_hub;
     struct timer wake;
     struct error error;
-    bool is_called_off;
-    bool restarts; /* once its worker has stopped */
+    bool has_lost_node;
 
-    bool collects; /* or else the move spreads */
-    size_t participant_count;
-    int listener;
-    struct progress *progress;
-    struct timer progress_timer;
-    double progress_seconds;
+    struct timer tick;
+    int ticks;
+    int stalled_ticks;
+    uint64_t first_bytes; /* of the traffic, when the move began and at its last tick */
+    uint64_t last_bytes;
+    enum files_haste haste;
+
+    int status; /* the job's */
+    bool is_checkpoint;
+    struct strvec kept; /* paths that other nodes will send home themselves */
 };
 
-/* A broken connection is only the effect of something else. */
+#define FOR_EACH_NODE(node_, files)                                                                \
+    for (struct files_peer * (node_) = (files)->nodes; (node_) < (files)->nodes + (files)->count;  \
+         (node_)++)
+
+/* A broken connection is mostly the effect of something else. `node` may be NULL. */
 static void note_failure(struct files_head *files, const struct error *error,
                          const struct identity *node)
 {
-    if (!error->status || files->is_called_off ||
-        (files->error.status &&
-         (files->error.status != STATUS_BROKEN || error->status == STATUS_BROKEN)))
+    if (!error->status || (error->status == STATUS_BROKEN && files->has_lost_node) ||
+        (files->error.status && files->error.status != STATUS_BROKEN))
         return;
     files->error = *error;
-    if (error->status == STATUS_BROKEN)
-        error_set_status(&files->error, STATUS_BROKEN, "cannot move the job's files: %s",
-                         error->text);
-    error_name_node(&files->error, node);
-    if (node != &files->local->identity)
-        worker_interrupt(&files->worker);
+    if (node)
+        error_name_node(&files->error, node);
 }
+
+static void note_answers(struct files_head *files, int count)
+{
+    files->awaited -= count;
+    timer_start(&files->wake, 0);
+}
+
+static void ask(struct files_peer *node, int type, const struct wire *body, message_fn *on_reply)
+{
+    node->awaited += node->peer->link != NULL;
+    node->files->awaited += node->peer->link != NULL;
+    link_ask(node->peer->link, type, WHOLE_JOB, body, on_reply, node);
+}
+
+/* Returns its error. */
+static struct error begin_reply(struct files_peer *node, const struct message *reply)
+{
+    struct error error = {0};
+    wire_error(reply->body, &error);
+    node->awaited--;
+    note_answers(node->files, 1);
+    return error;
+}
+
+static bool on_plain_reply(void *data, const struct message *reply)
+{
+    struct files_peer *node = data;
+    const struct error error = begin_reply(node, reply);
+    note_failure(node->files, &error, &node->peer->identity);
+    return !reply->body->failed;
+}
+
+/* The services */
+
+static uint64_t count_bytes(const struct files_head *files)
+{
+    return files->shared->traffic.read_bytes + files->shared->traffic.written_bytes;
+}
+
+static void abandon(const struct files_head *files)
+{
+    FOR_EACH_NODE (node, files)
+        if (node->keeper)
+            shutdown(stream_socket(node->keeper), SHUT_RDWR);
+}
+
+static void on_tick(void *data)
+{
+    struct files_head *files = data;
+    const uint64_t bytes = count_bytes(files);
+    const int ticks = ++files->ticks;
+    AUTO_FREE char *text = xformat("%s files: %.0f MB so far",
+                                   files->hub_order[0] >= HUB_COLLECT ? "collecting" : "spreading",
+                                   (double)(bytes - files->first_bytes) / 1e6);
+    if ((ticks & (ticks - 1)) == 0 || ticks % RAREST_PROGRESS_TICKS == 0)
+        (isatty(STDERR_FILENO) ? local_announce : local_log)(files->local, text);
+    files->stalled_ticks = bytes == files->last_bytes ? files->stalled_ticks + 1 : 0;
+    files->last_bytes = bytes;
+    if (files->haste == FILES_UNLESS_STALLED && files->stalled_ticks >= STALLED_TICKS)
+        abandon(files);
+    timer_start(&files->tick, TICK_SECONDS);
+}
+
+/* Without `uses` it is for all nodes. */
+static void order_hub(struct files_head *files, enum hub_order order, const struct files_use *uses)
+{
+    if (!files->hub.worker.running)
+        return;
+    memset(files->hub_order, uses ? 0 : HUB_TAKES_PART, 1 + files->count);
+    files->hub_order[0] = (unsigned char)order;
+    for (size_t i = 0; uses && i < files->count; i++) {
+        const unsigned char use =
+            (uses[i].takes_part ? HUB_TAKES_PART : 0) | (uses[i].is_busy ? HUB_IS_BUSY : 0);
+        const int folder = files->ways.nodes[i].folder;
+        files->hub_order[1 + i] |= use;
+        if (folder != THE_HEAD)
+            files->hub_order[1 + folder] |= use;
+    }
+    service_order(&files->hub, files->hub_order, 1 + files->count);
+    files->awaits_hub = true;
+    files->awaited++;
+    files->ticks = files->stalled_ticks = 0;
+    files->first_bytes = files->last_bytes = count_bytes(files);
+    timer_start(&files->tick, TICK_SECONDS);
+}
+
+static void stop_awaiting_hub(struct files_head *files)
+{
+    timer_stop(&files->tick);
+    note_answers(files, files->awaits_hub);
+    files->awaits_hub = false;
+}
+
+static void on_hub_report(void *data, const struct service_report *report)
+{
+    struct files_head *files = data;
+    if (report->is_warning) {
+        local_announce(files->local, report->error.text);
+        return;
+    }
+    note_failure(files, &report->error, NULL);
+    stop_awaiting_hub(files);
+}
+
+/* Neither ends by itself unless it has failed. */
+static void on_service_end(void *data, struct wire *answer, const struct error *error)
+{
+    struct files_head *files = data;
+    struct error failure;
+    (void)answer;
+    error_set(&failure, "cannot share the working directory: %s", error->text);
+    error_name_node(&failure, &files->local->identity);
+    if (!files->hub.worker.running)
+        stop_awaiting_hub(files);
+    files->handler->failed(files->data, &failure);
+}
+
+static bool is_resumed(const struct files_head *files)
+{
+    const struct slot *slot = &files->local->slot;
+    return slot->transfers_files &&
+           (files->head_has_checkpoint || slot->has_run_before || slot->outputs.checkpoint_code);
+}
+
+static char *advise_on_conflicts(const struct files_head *files)
+{
+    if (files->ways.mode == FILES_END)
+        return xstrdup("For one directory, use --files auto");
+    return xformat("The nodes work in copies of %s, since %s. Give each writer its own name, or "
+                   "write and read in separate steps; for a private file of one name on each node, "
+                   "use TMPDIR or --files off",
+                   files->ways.mode == FILES_LIVE ? "the folders that --setup has filled"
+                                                  : "the directory",
+                   files->ways.mode == FILES_LIVE ? "those stay local" : files->ways.reason);
+}
+
+static int run_hub(void *data, struct wire *answer, struct error *error)
+{
+    const struct files_head *files = data;
+    const bool is_sandbox = files->local->slot.transfers_files;
+    const bool is_checked = files->ways.mode != FILES_END;
+    AUTO_FREE struct spoke_plan *spokes = xcalloc(files->count, sizeof *spokes);
+    AUTO_FREE char *advice = advise_on_conflicts(files);
+    (void)answer, (void)error;
+    service_shield();
+    FOR_EACH_NODE (node, files)
+        spokes[node - files->nodes] =
+            (struct spoke_plan){node->keeper,
+                                &node->peer->identity,
+                                {way_is_whole(node->way), is_checked,
+                                 is_sandbox && !is_resumed(files), is_sandbox, is_resumed(files)},
+                                node->way->survey.islands,
+                                node->way->survey.own_outputs};
+    return hub_run(&(struct hub_plan){files->local, &files->invitation->secret, &files->hub, spokes,
+                                      files->count, files->ways.mode != FILES_LIVE, is_checked,
+                                      advice, &files->shared->traffic,
+                                      &files->shared->is_called_off});
+}
+
+static int run_server(void *data, struct wire *answer, struct error *error)
+{
+    const struct files_head *files = data;
+    const struct server server = {&files->invitation->secret, &files->shared->traffic,
+                                  files->local->times};
+    (void)answer;
+    service_shield();
+    return server_run(&server, files->lanes, files->lane_nodes, files->lane_count, error);
+}
+
+static void drop_lanes(struct files_head *files)
+{
+    while (files->lane_count > 0)
+        stream_destroy(files->lanes[--files->lane_count]);
+}
+
+/* The empty message tells the caller that it has been taken. */
+bool files_greet(struct files_head *files, struct channel *channel, const struct message *message)
+{
+    int number = 0;
+    wire_range(message->body, &number, 0, (int)files->count - 1);
+    struct files_peer *node = &files->nodes[number];
+    const bool is_keeper = message->type == MSG_FILES_KEEPER_CALLS && !node->keeper;
+    if (!wire_done(message->body) || !node->awaited ||
+        (!is_keeper && message->type != MSG_FILES_RELAY_CALLS))
+        return false;
+    struct stream *stream = stream_create(channel, files->local->options->peer_timeout);
+    (void)stream_send(stream, "", 0, &(struct error){0});
+    fd_limit_raise((long)(files->count + files->lane_count));
+    if (is_keeper) {
+        node->keeper = stream;
+        return true;
+    }
+    files->lanes = xreallocarray(files->lanes, files->lane_count + 1, sizeof(struct stream *));
+    files->lane_nodes = xreallocarray(files->lane_nodes, files->lane_count + 1, sizeof(int));
+    files->lane_nodes[files->lane_count] = number;
+    files->lanes[files->lane_count++] = stream;
+    return true;
+}
+
+/* Opening */
+
+static bool on_survey(void *data, const struct message *reply)
+{
+    struct files_peer *node = data;
+    struct survey *survey = &node->way->survey;
+    (void)begin_reply(node, reply);
+    survey_wire(reply->body, survey);
+    if (text_equal(node->peer->identity.directory_id, node->files->local->identity.directory_id))
+        survey->owner = THE_HEAD; /* even if the folder is read-only, and took no mark */
+    return wire_done(reply->body) && survey->owner >= THE_HEAD &&
+           survey->owner < (int)node->files->count;
+}
+
+static void survey(struct files_head *files)
+{
+    const struct local *local = files->local;
+    files->mark = random_name(".htmpirun-");
+    (void)survey_leave_mark(local, files->mark, THE_HEAD);
+    ways_find_leaders(&files->ways);
+    FOR_EACH_NODE (node, files) {
+        const int number = node->way->leader;
+        const struct identity *leader =
+            number == THE_HEAD ? &local->identity : &files->nodes[number].peer->identity;
+        AUTO_WIRE struct wire body = {0};
+        survey_order_wire(&body, &(struct survey_order){files->mark, leader->directory,
+                                                        strchr(leader->directory_id, ' ') + 1,
+                                                        local->slot.outputs});
+        ask(node, MSG_FILES_SURVEY, &body, on_survey);
+    }
+}
+
+static void remove_mark(struct files_head *files)
+{
+    if (files->mark)
+        (void)unlink(files->mark);
+    free(files->mark);
+    files->mark = NULL;
+}
+
+static void write_call_order(const struct files_peer *node, struct wire *body)
+{
+    const struct invitation *invitation = node->files->invitation;
+    call_order_wire(
+        body, &(struct call_order){node->peer->arrival ? node->peer->arrival : invitation->socket,
+                                   invitation->port});
+}
+
+static bool on_mount(void *data, const struct message *reply)
+{
+    struct files_peer *node = data;
+    (void)begin_reply(node, reply);
+    mount_result_wire(reply->body, &node->way->mount);
+    return wire_done(reply->body);
+}
+
+/* A gang's members fetch their inputs at different times. */
+static void order_mounts(struct files_head *files, bool is_first)
+{
+    const struct local *local = files->local;
+    FOR_EACH_NODE (node, files) {
+        struct mount_order order = {local->identity.directory,
+                                    .have_one_source = local->slot.transfers_files &&
+                                                       !local->slot.has_run_before &&
+                                                       !local->options->gang};
+        AUTO_WIRE struct wire body = {0};
+        if (!ways_order_mount(&files->ways, (size_t)(node - files->nodes), is_first, &order))
+            continue;
+        write_call_order(node, &body);
+        mount_order_wire(&body, &order);
+        ask(node, MSG_FILES_MOUNT, &body, on_mount);
+    }
+}
+
+static void connect_first(struct files_head *files)
+{
+    remove_mark(files);
+    if (ways_choose(&files->ways, &files->error) < 0)
+        return;
+    order_mounts(files, true);
+    FOR_EACH_NODE (node, files) {
+        AUTO_WIRE struct wire body = {0};
+        write_call_order(node, &body);
+        if (way_has_keeper(&files->ways, node->way))
+            ask(node, MSG_FILES_KEEP, &body, on_plain_reply);
+    }
+}
+
+static void connect_rest(struct files_head *files)
+{
+    order_mounts(files, false);
+}
+
+static bool on_entered(void *data, const struct message *reply)
+{
+    struct files_peer *node = data;
+    AUTO_FREE char *directory = NULL;
+    on_plain_reply(node, reply);
+    wire_string(reply->body, &directory);
+    if (wire_done(reply->body))
+        node->files->handler->moved(node->files->data, node->peer->identity.number, directory);
+    return wire_done(reply->body);
+}
+
+static void start_services(struct files_head *files)
+{
+    AUTO_FREE struct stream **keepers = xcalloc(files->count, sizeof(struct stream *));
+    bool has_keepers = false;
+    FOR_EACH_NODE (node, files)
+        has_keepers |= (keepers[node - files->nodes] = node->keeper) != NULL;
+    if (files->ways.mode == FILES_LIVE && files->lane_count > 0) {
+        service_start(&files->server, files->lanes, files->lane_count);
+        drop_lanes(files);
+    }
+    if (has_keepers)
+        service_start(&files->hub, keepers, files->count);
+    order_hub(files, HUB_OPEN, NULL);
+}
+
+static void enter(struct files_head *files)
+{
+    static const char *const names[] = {
+        [FILES_LIVE] = "live", [FILES_COPY] = "copy", [FILES_END] = "end", [FILES_OFF] = "off"};
+    struct local *local = files->local;
+    if (ways_confirm(&files->ways, &files->error) < 0)
+        return;
+    local->files = (struct file_sharing){names[files->ways.mode], files->ways.reason,
+                                         .traffic = &files->shared->traffic};
+    start_services(files);
+    FOR_EACH_NODE (node, files) {
+        const struct way *way = node->way;
+        const struct identity *leader =
+            way->leader == THE_HEAD ? &local->identity : &files->nodes[way->leader].peer->identity;
+        AUTO_WIRE struct wire body = {0};
+        local->files.is_apart |= way->folder != files->nodes[0].way->folder;
+        wire_bool(&body, &(bool){way->place == PLACE_MOUNT});
+        wire_optional_string(&body,
+                             &(char *){way->place == PLACE_BESIDE ? leader->directory : NULL});
+        if (way->survey.owner != THE_HEAD)
+            ask(node, MSG_FILES_ENTER, &body, on_entered);
+    }
+}
+
+/* A script's steps get their files one by one. Under --files end only a checkpoint goes out. */
+static void spread_to_all(struct files_head *files)
+{
+    drop_lanes(files); /* of mounts that are not used, and have now been removed */
+    if (files->ways.mode == FILES_END ? is_resumed(files) : !files->local->options->script)
+        order_hub(files, HUB_SPREAD, NULL);
+}
+
+/* Closing */
 
 /* After a failure or a dry run, a missing output needs no message. */
 static bool is_missing_expected(const struct files_head *files)
@@ -91,318 +452,63 @@ static bool is_missing_expected(const struct files_head *files)
     return files->status || files->local->options->dry_run;
 }
 
-static void leave(struct files_head *files);
+static void collect_all(struct files_head *files)
+{
+    order_hub(files, HUB_CLOSE, NULL);
+}
 
-static bool on_reply(void *data, const struct message *reply)
+static bool on_left(void *data, const struct message *reply)
 {
     struct files_peer *node = data;
-    struct files_head *files = node->files;
-    struct error error = {0};
-    int value = 0;
-    wire_error(reply->body, &error);
-    wire_int(reply->body, &value);
-    wire_strvec(reply->body, &files->kept);
-    if (files->phase->begin != leave || !is_missing_expected(files))
-        note_failure(files, &error, &node->peer->identity);
-    if (files->phase->take_reply)
-        files->phase->take_reply(node, value);
-    node->is_asked = false;
-    files->awaited--;
-    timer_start(&files->wake, 0);
-    return wire_done(reply->body);
+    const struct error error = begin_reply(node, reply);
+    if (!is_missing_expected(node->files))
+        note_failure(node->files, &error, &node->peer->identity);
+    wire_int(reply->body, &node->returning);
+    wire_strvec(reply->body, &node->files->kept);
+    return true;
 }
 
-static void ask(struct files_peer *node, int type, const struct wire *body)
-{
-    node->is_asked = node->peer->link;
-    node->files->awaited += node->is_asked;
-    link_ask(node->peer->link, type, WHOLE_JOB, body, on_reply, node);
-}
-
-static void on_work_done(void *data, struct wire *answer, const struct error *error)
-{
-    struct files_head *files = data;
-    AUTO_STRVEC struct strvec contested = {0};
-    folder_read_state(&files->folder, answer);
-    wire_strvec(answer, &contested);
-    if (contested.count > 0) {
-        AUTO_FREE char *more =
-            xformat(" and %zu more file%s", contested.count - 1, plural((long)contested.count - 1));
-        AUTO_FREE char *text = xformat("several nodes wrote different contents to %s%s: the lowest "
-                                       "node's keeps the name, and the "
-                                       "others are kept as NAME.nodeN. Each node has a sandbox of "
-                                       "its own, so ranks cannot write one file together, "
-                                       "as MPI-IO does; that takes a shared file system",
-                                       contested.items[0], contested.count > 1 ? more : "");
-        local_announce(files->local, text);
-    }
-    note_failure(files, error, &files->local->identity);
-    timer_start(&files->wake, 0);
-}
-
-static void start_work(struct files_head *files, int (*work)(void *, struct wire *, struct error *))
-{
-    files->worker = (struct worker){files->local->loop, work, on_work_done, files};
-    activity_start_worker(&files->folder, &files->worker);
-}
-
-/* The phases */
-
-static void claim(struct files_head *files)
-{
-    const struct local *local = files->local;
-    AUTO_FREE char *staging = random_name(".htmpirun-files-");
-    if (local->options->files != FILES_OFF)
-        folder_claim(&files->folder, local, staging, AUTHOR_HEAD);
-    AUTO_WIRE struct wire body = {0};
-    wire_optional_string(&body, &files->folder.staging);
-    outputs_wire(&body, &files->local->slot.outputs);
-    for (size_t i = 0; i < files->count; i++)
-        ask(&files->nodes[i], MSG_FILES_CLAIM, &body);
-}
-
-static void take_claim(struct files_peer *node, int role)
-{
-    node->role = (enum files_role)role;
-}
-
-static int scan_in_worker(void *data, struct wire *answer, struct error *error)
-{
-    struct files_head *files = data;
-    const int result = scan_folder(&files->folder, &files->scan, error);
-    merge_forget_ended(&files->folder);
-    folder_write_state(&files->folder, answer);
-    return result;
-}
-
-static void scan_head(struct files_head *files)
-{
-    files->scan.move++;
-    if (files->folder.staging)
-        start_work(files, scan_in_worker);
-}
-
-static void scan_all(struct files_head *files)
-{
-    bool has_owners = false;
-    for (size_t i = 0; i < files->count; i++)
-        has_owners |= files->nodes[i].role != ROLE_SHARER;
-    if (!has_owners && files->scan.move < 0)
-        folder_release(&files->folder);
-    scan_head(files);
-    AUTO_WIRE struct wire body = {0};
-    scan_order_wire(&body, &(struct scan_order){files->scan.move, .is_last = files->scan.is_last});
-    for (size_t i = 0; files->folder.staging && i < files->count; i++)
-        if (files->nodes[i].role != ROLE_SHARER)
-            ask(&files->nodes[i], MSG_FILES_SCAN, &body);
-}
-
-static void take_scan(struct files_peer *node, int pending)
-{
-    node->takes_part = pending > 0;
-}
-
-static int by_node(const void *a, const void *b)
-{
-    return ((const struct caller *)a)->node - ((const struct caller *)b)->node;
-}
-
-static int lead_move(struct files_head *files, struct strvec *contested, struct error *error)
-{
-    struct session session;
-    const size_t count = files->participant_count;
-    AUTO_FREE struct caller *callers = xcalloc(count, sizeof *callers);
-    AUTO_FREE struct participant *nodes = xcalloc(count, sizeof *nodes);
-    if (session_begin(&session, &files->folder, &files->invitation->secret, error) < 0 ||
-        session_accept(&session, files->listener, callers, count,
-                       files->local->options->peer_timeout, error) < 0)
-        return -1;
-    qsort(callers, count, sizeof *callers, by_node);
-    for (size_t i = 0; i < count; i++) {
-        if ((size_t)callers[i].node >= files->count)
-            return error_set(error, "a node that is not the job's has called");
-        nodes[i] =
-            (struct participant){&files->nodes[callers[i].node].peer->identity, callers[i].stream};
-    }
-    return files->collects
-               ? lead_collect(&files->folder, nodes, count, files->progress, contested, error)
-               : lead_spread(&files->folder, nodes, count, files->progress, error);
-}
-
-static int move_in_worker(void *data, struct wire *answer, struct error *error)
-{
-    struct files_head *files = data;
-    AUTO_STRVEC struct strvec contested = {0};
-    const int result = lead_move(files, &contested, error);
-    folder_write_state(&files->folder, answer);
-    wire_strvec(answer, &contested);
-    return result;
-}
-
-static void show_progress(void *data)
-{
-    struct files_head *files = data;
-    AUTO_FREE char *text =
-        xformat("%s files: %zu of %zu node%s done, %.0f MB %s node 0",
-                files->collects ? "collecting" : "spreading", files->progress->nodes,
-                files->participant_count, plural((long)files->participant_count),
-                (double)files->progress->bytes / 1e6, files->collects ? "to" : "from");
-    local_log(files->local, text);
-    if (isatty(STDERR_FILENO))
-        local_say(files->local, text);
-    timer_start(&files->progress_timer, files->progress_seconds);
-    files->progress_seconds = fmin(2 * files->progress_seconds, LAST_PROGRESS_SECONDS);
-}
-
-/* A node calls the address at which it has joined. One on the head's host has none, and calls the
- * loopback. */
-static void move(struct files_head *files, bool collects)
-{
-    files->collects = collects;
-    files->participant_count = 0;
-    for (struct files_peer *node = files->nodes; node < files->nodes + files->count; node++) {
-        node->takes_part &= node->peer->link != NULL;
-        files->participant_count += node->takes_part;
-    }
-    if (files->participant_count == 0)
-        return;
-    struct error error = {0};
-    int port = 0;
-    files->listener =
-        socket_listen_tcp(local_ports(files->local, files->local->options), &port, &error);
-    note_failure(files, &error, &files->local->identity);
-    if (files->listener < 0)
-        return;
-    *files->progress = (struct progress){0};
-    timer_start(&files->progress_timer, files->progress_seconds = FIRST_PROGRESS_SECONDS);
-    (void)fcntl(files->listener, F_SETFD, 0);
-    start_work(files, move_in_worker);
-    fd_close(&files->listener);
-    for (struct files_peer *node = files->nodes; node < files->nodes + files->count; node++) {
-        AUTO(source_release) struct source source = {.port = port};
-        AUTO_WIRE struct wire body = {0};
-        strvec_pushl(&source.addresses, node->peer->arrival ? node->peer->arrival : "127.0.0.1",
-                     node->peer->arrival ? NULL : "::1", NULL);
-        source_wire(&body, &source);
-        wire_bool(&body, &(bool){files->scan.is_last && !files->is_checkpoint});
-        if (node->takes_part)
-            ask(node, MSG_FILES_MOVE, &body);
-        node->takes_part = false;
-    }
-}
-
-static void collect(struct files_head *files)
-{
-    move(files, true);
-}
-
-static void spread_to(struct files_head *files, enum files_role least)
-{
-    const bool has_changes = manifest_count_pending(&files->folder.manifest) > 0;
-    for (size_t i = 0; i < files->count; i++)
-        files->nodes[i].takes_part = has_changes && files->nodes[i].role >= least;
-    move(files, false);
-}
-
-static void spread(struct files_head *files)
-{
-    spread_to(files, ROLE_OWNER);
-}
-
-/* Nothing tells the files of a checkpoint from the job's input, so all of them go. */
-static void spread_checkpoint(struct files_head *files)
-{
-    if (!files->head_has_checkpoint || !files->folder.staging)
-        return;
-    scan_offer_all(&files->folder, ++files->scan.move);
-    spread(files);
-}
-
-static int conclude_in_worker(void *data, struct wire *answer, struct error *error)
-{
-    struct files_head *files = data;
-    const int result =
-        merge_conclude(&files->folder, files->scan.move, files->is_checkpoint, error);
-    folder_write_state(&files->folder, answer);
-    return result;
-}
-
-static void conclude(struct files_head *files)
-{
-    files->scan.move++;
-    if (files->is_checkpoint && files->folder.set_aside.count > 0)
-        local_announce(
-            files->local,
-            "after this checkpoint every node has the lowest node's version of a file that "
-            "several wrote; if each needs its own, give them different names");
-    if (files->folder.staging && (files->folder.set_aside.count > 0 || files->keeps_copies))
-        start_work(files, conclude_in_worker);
-}
-
-static void spread_copies(struct files_head *files)
-{
-    spread_to(files, files->keeps_copies ? ROLE_OWNER : ROLE_OWNER_WITH_OUTPUTS);
-}
-
-/* At a checkpoint the job goes on in the same sandboxes. */
 static void leave(struct files_head *files)
 {
     AUTO_WIRE struct wire body = {0};
-    wire_bool(&body, &files->keeps_copies);
+    wire_bool(&body, &files->is_checkpoint);
     outputs_wire(&body, &files->local->slot.outputs);
-    for (size_t i = 1; !files->is_checkpoint && files->local->position.parallel && i < files->count;
-         i++)
-        ask(&files->nodes[i], MSG_FILES_LEAVE, &body);
+    FOR_EACH_NODE (node, files)
+        if (!text_equal(node->peer->identity.socket, files->local->identity.socket) &&
+            (files->local->position.parallel || node->keeper || node->way->mount.way))
+            ask(node, MSG_FILES_LEAVE, &body, on_left);
 }
 
-static void check_outputs(struct files_head *files)
+static void finish(struct files_head *files)
 {
+    const bool has_moved_files = files->hub.worker.running;
     struct error error = {0};
-    if (files->is_checkpoint || !handover_is_due(files->local))
-        return;
-    handover_yield(files->local, &files->folder, &files->kept);
-    if (handover_check(files->local, &error) < 0 && !is_missing_expected(files) &&
-        !files->error.status)
-        files->error = error;
+    service_stop(&files->server);
+    service_stop(&files->hub);
+    if (!files->is_checkpoint &&
+        handover_finish(files->local, &files->kept, has_moved_files, &error) < 0 &&
+        !is_missing_expected(files))
+        note_failure(files, &error, NULL);
 }
 
-static void take_count(struct files_peer *node, int count)
-{
-    node->returning = count;
-}
-
-static const struct phase OPEN[] = {{claim, take_claim}, {scan_all}, {spread_checkpoint}, {0}};
-static const struct phase SPREAD[] = {{scan_head}, {spread}, {0}};
-static const struct phase COLLECT[] = {{scan_all, take_scan}, {collect}, {0}};
-static const struct phase CLOSE[] = {
-    {scan_all, take_scan},
-    {collect},
-    {conclude, .is_needed = true},
-    {spread_copies},
-    {leave, take_count, .is_needed = true},
-    {check_outputs, .is_needed = true},
-    {0},
-};
+static const struct phase OPEN[] = {{survey}, {connect_first}, {connect_rest},
+                                    {enter},  {spread_to_all}, {0}};
+static const struct phase MOVE[] = {{0}};
+static const struct phase CLOSE[] = {{collect_all}, {leave, true}, {finish, true}, {0}};
 
 static void advance(void *data)
 {
     struct files_head *files = data;
-    while (files->task && !files->worker.running && files->awaited == 0) {
-        timer_stop(&files->progress_timer);
-        if (files->restarts) {
-            files->phase = NULL;
-            files->error.status = 0;
-            files->restarts = files->is_called_off = files->scan.by_script = false;
-        }
+    while (files->task && files->awaited == 0) {
         files->phase = files->phase ? files->phase + 1 : files->task;
-        const bool has_failed = files->error.status || files->is_called_off;
+        const bool is_over =
+            files->error.status || (files->task == OPEN && files->shared->is_called_off);
         if (files->phase->begin) {
-            if (!has_failed || files->phase->is_needed)
+            if (!is_over || files->phase->is_needed)
                 files->phase->begin(files);
             continue;
         }
-        if (has_failed && files->task == OPEN)
-            folder_release(&files->folder);
+        remove_mark(files);
         files->task = NULL;
         if (files->error.status) {
             files->error.status = STATUS_LAUNCHER;
@@ -413,20 +519,12 @@ static void advance(void *data)
     }
 }
 
-static bool begin(struct files_head *files, const struct phase *task, bool by_script)
+static void begin(struct files_head *files, const struct phase *task)
 {
     files->task = task;
     files->phase = NULL;
     files->error.status = 0;
-    files->is_called_off = false;
-    files->scan.by_script = by_script;
     timer_start(&files->wake, 0);
-    return true;
-}
-
-static bool follows_steps(const struct files_head *files)
-{
-    return files->folder.staging && files->local->options->files == FILES_AUTO;
 }
 
 bool files_are_moving(const struct files_head *files)
@@ -441,43 +539,36 @@ void files_open(struct files_head *files, bool head_has_checkpoint)
     if (!local->options->dry_run &&
         (files->count > 1 ||
          !text_equal(files->nodes[0].peer->identity.socket, local->identity.socket)))
-        begin(files, OPEN, false);
+        begin(files, OPEN);
 }
 
-bool files_spread(struct files_head *files, bool beside_steps)
+static bool move(struct files_head *files, enum hub_order order, const struct files_use *uses)
 {
-    return follows_steps(files) && begin(files, SPREAD, !beside_steps);
+    bool has_copies = files->local->files.is_apart || files->ways.nodes[0].folder != THE_HEAD;
+    FOR_EACH_NODE (node, files)
+        has_copies |= node->way->survey.islands.count > 0;
+    if (!has_copies || !files->hub.worker.running || files->ways.mode == FILES_END)
+        return false;
+    begin(files, MOVE);
+    order_hub(files, order, uses);
+    return true;
 }
 
-bool files_collect(struct files_head *files)
+bool files_spread(struct files_head *files, const struct files_use *uses)
 {
-    return follows_steps(files) && begin(files, COLLECT, false);
+    return move(files, HUB_SPREAD, uses);
 }
 
-/* A node of another proc would not resume from what node 0 saves at an eviction. */
-static bool saves_to_several_spools(const struct files_head *files)
+bool files_collect(struct files_head *files, const struct files_use *uses)
 {
-    const struct local *local = files->local;
-    for (size_t i = 1; local->interrupted && local->slot.outputs.saves_at_evict && i < files->count;
-         i++)
-        if (files->nodes[i].peer->has_joined &&
-            files->nodes[i].peer->identity.proc != local->slot.proc)
-            return true;
-    return false;
+    return move(files, HUB_COLLECT, uses);
 }
 
-/* Where something may still use the nodes' sandboxes, they cannot be emptied. HTCondor then gets
- * equal copies. */
 void files_close(struct files_head *files, int status)
 {
-    const struct local *local = files->local;
     files->status = status;
-    files->is_checkpoint = status && status == local->slot.outputs.checkpoint_code;
-    files->keeps_copies =
-        local->slot.transfers_files && ((files->is_checkpoint && !files->head_has_checkpoint) ||
-                                        !handover_is_due(local) || saves_to_several_spools(files));
-    files->scan.is_last = true;
-    begin(files, CLOSE, local->options->script && follows_steps(files));
+    files->is_checkpoint = status && status == files->local->slot.outputs.checkpoint_code;
+    begin(files, CLOSE);
 }
 
 int files_count_returning(const struct files_head *files, size_t node)
@@ -485,42 +576,31 @@ int files_count_returning(const struct files_head *files, size_t node)
     return files->nodes[node].returning;
 }
 
-static void call_off(struct files_head *files)
+static void forget_replies(struct files_peer *node)
 {
-    files->is_called_off = true;
-    files->folder.is_watched = false; /* a scan may end after it has read the events */
-    worker_interrupt(&files->worker);
-    for (struct files_peer *node = files->nodes; node < files->nodes + files->count; node++) {
-        link_forget(node->peer->link, node);
-        node->is_asked = false;
-    }
-    files->awaited = 0;
-    timer_start(&files->wake, 0);
+    link_forget(node->peer->link, node);
+    note_answers(node->files, node->awaited);
+    node->awaited = 0;
 }
 
-void files_stop(struct files_head *files, bool at_signal)
+void files_stop(struct files_head *files, enum files_haste haste)
 {
-    const bool gives_up = at_signal && !files->local->slot.transfers_files &&
-                          (files->task == COLLECT || files->task == CLOSE);
-    if (gives_up || files->task == OPEN || files->task == SPREAD)
-        call_off(files);
-    for (size_t i = 0; gives_up && i < files->count; i++)
-        files->nodes[i].role = ROLE_SHARER;
+    files->shared->is_called_off = true;
+    files->haste = haste > files->haste ? haste : files->haste;
+    if (haste == FILES_ABANDON)
+        abandon(files);
+    FOR_EACH_NODE (node, files)
+        if (files->task == OPEN)
+            forget_replies(node);
 }
 
-/* The others' results are still wanted, so the last collection begins again. */
-void files_lose_node(struct files_head *files, int node)
+void files_lose_node(struct files_head *files, int number)
 {
-    if (!files->nodes[node].is_asked)
-        return;
-    if (files->phase->begin == leave) {
-        files->nodes[node].is_asked = false;
-        files->awaited--;
-        timer_start(&files->wake, 0);
-        return;
-    }
-    call_off(files);
-    files->restarts = files->task == CLOSE;
+    struct files_peer *node = &files->nodes[number];
+    files->has_lost_node = true;
+    if (node->keeper)
+        shutdown(stream_socket(node->keeper), SHUT_RDWR);
+    forget_replies(node);
 }
 
 struct files_head *files_head_create(struct local *local, const struct invitation *invitation,
@@ -528,30 +608,45 @@ struct files_head *files_head_create(struct local *local, const struct invitatio
                                      const struct files_handler *handler, void *data)
 {
     struct files_head *files = xcalloc(1, sizeof *files);
-    void *shared = mmap(NULL, sizeof *files->progress, PROT_READ | PROT_WRITE,
+    void *shared = mmap(NULL, sizeof *files->shared, PROT_READ | PROT_WRITE,
                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    *files = (struct files_head){local,
-                                 invitation,
-                                 xcalloc(count, sizeof *files->nodes),
-                                 count,
-                                 handler,
-                                 data,
-                                 .folder.local = local,
-                                 .scan.move = -1,
-                                 .wake = {local->loop, advance, files},
-                                 .progress = xcheck(shared == MAP_FAILED ? NULL : shared),
-                                 .progress_timer = {local->loop, show_progress, files}};
-    for (size_t i = 0; i < count; i++)
-        files->nodes[i] = (struct files_peer){files, peers[i]};
+    *files = (struct files_head){
+        local,
+        invitation,
+        xcalloc(count, sizeof *files->nodes),
+        count,
+        handler,
+        data,
+        .ways = {local, xcalloc(count, sizeof(struct way)), count},
+        .shared = xcheck(shared == MAP_FAILED ? NULL : shared),
+        .hub = {{local->loop, run_hub, on_service_end, files}, on_hub_report},
+        .hub_order = xcalloc(1 + count, 1),
+        .server = {{local->loop, run_server, on_service_end, files}, on_hub_report},
+        .wake = {local->loop, advance, files},
+        .tick = {local->loop, on_tick, files}};
+    for (size_t i = 0; i < count; i++) {
+        files->nodes[i] = (struct files_peer){files, peers[i], &files->ways.nodes[i]};
+        files->ways.nodes[i].identity = &peers[i]->identity;
+    }
     return files;
 }
 
 void files_head_destroy(struct files_head *files)
 {
     timer_stop(&files->wake);
-    folder_release(&files->folder);
+    timer_stop(&files->tick);
+    service_stop(&files->server);
+    service_stop(&files->hub);
+    drop_lanes(files);
+    FOR_EACH_NODE (node, files)
+        stream_destroy(node->keeper);
+    files->local->files = (struct file_sharing){0};
+    ways_release(&files->ways);
     strvec_release(&files->kept);
-    munmap(files->progress, sizeof *files->progress);
+    munmap(files->shared, sizeof *files->shared);
+    free(files->lanes);
+    free(files->lane_nodes);
+    free(files->hub_order);
     free(files->nodes);
     free(files);
 }

@@ -44,6 +44,7 @@ struct job {
     struct error outcome;
     size_t dismissed_count; /* of the nodes, from 0 on */
     bool has_gathered;
+    bool has_worked;
     bool is_ending;
     bool was_interrupted;
     int suspending_signal;
@@ -61,7 +62,7 @@ static void end(struct job *job, int node, const struct error *error, struct sto
     }
     job->is_ending = true;
     local_note_ending(job->local, ENDING_FINAL);
-    files_stop(job->files, stop.is_interruption);
+    files_stop(job->files, FILES_FINISH);
     step_queue_close(job->steps, &stop);
 }
 
@@ -107,6 +108,11 @@ static void on_files_moved(void *data)
     step_queue_resume(((const struct job *)data)->steps);
 }
 
+static void on_node_moved(void *data, int node, const char *directory)
+{
+    nodes_set_directory(((const struct job *)data)->nodes, node, directory);
+}
+
 static void on_join_failed(void *data, int node, const struct error *error)
 {
     const struct job *job = data;
@@ -134,6 +140,7 @@ static void take_signal(struct job *job, int node, struct signal_notice notice)
         job->was_interrupted) { /* a second Ctrl-C gives no grace */
         nodes_signal(job->nodes, SIGNAL_KILL, NULL, NULL);
         script_stop(job->script, SIGNAL_KILL);
+        files_stop(job->files, FILES_ABANDON);
     }
     job->was_interrupted = true;
 }
@@ -143,9 +150,13 @@ static void on_time_signal(void *data, struct signal_notice notice)
     step_queue_pass_signal(((const struct job *)data)->steps, FROM_TIME_LIMIT, notice);
 }
 
+/* Once the job's work is done, the limit only bounds the wait for its results. */
 static void on_time_out(void *data, const struct error *error)
 {
-    fail(data, -1, error);
+    const struct job *job = data;
+    files_stop(job->files, FILES_UNLESS_STALLED);
+    if (!job->has_worked)
+        fail(data, -1, error);
 }
 
 static bool suspend_self(void *data, const struct message *reply)
@@ -210,6 +221,8 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
         return false;
     if (type == MSG_JOIN)
         return nodes_admit(job->nodes, channel, &message);
+    if (type >= MSG_OF_FILES)
+        return files_greet(job->files, channel, &message);
     if (type == MSG_VISIT || (type == MSG_VISIT_STEP && !job->takes_steps))
         return visitors_greet(job->visitors, channel, &message);
     return (type == MSG_VISIT_STEP || (type == MSG_RUN_STEP && job->script)) &&
@@ -220,7 +233,8 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
 struct job *job_create(struct local *local, const struct join_method *way_in)
 {
     static const struct nodes_handler handler = {on_message, on_node_lost};
-    static const struct files_handler files_handler = {on_files_failed, on_files_moved};
+    static const struct files_handler files_handler = {on_files_failed, on_files_moved,
+                                                       on_node_moved};
     static const struct time_limit_handler limit_handler = {on_time_signal, on_time_out};
     struct job *job = xcalloc(1, sizeof *job);
     struct error error = {0};
@@ -345,7 +359,6 @@ static void gather_nodes(struct job *job)
     job->has_gathered = true;
     if (job->join.method->close)
         job->join.method->close(&job->join, nodes_have_joined(job->nodes) ? NULL : &job->outcome);
-    listener_destroy(job->network_listener);
 }
 
 static void warn_of_variables(const struct job *job)
@@ -526,15 +539,17 @@ int job_run(struct job *job)
         write_contact_file(job);
     if (!job->is_ending)
         open_files(job);
+    listener_destroy(job->network_listener);
     if (!job->is_ending)
         start_watch(job);
     if (!job->is_ending && options->script && !options->dry_run)
         run_script(job);
     else if (!job->is_ending)
         run_program(job);
-    time_limit_stop(&job->limit);
+    job->has_worked = true;
     report_usage(job);
     bring_files_home(job);
+    time_limit_stop(&job->limit);
     dismiss_nodes(job);
     return job->outcome.status;
 }

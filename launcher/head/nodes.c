@@ -82,6 +82,13 @@ static void lose(void *data, const char *why)
         nodes->handler->lost(nodes->data, entry->peer.identity.number, &error);
 }
 
+void nodes_set_directory(struct nodes *nodes, int number, const char *directory)
+{
+    struct identity *identity = &nodes->entries[number].peer.identity;
+    free(identity->directory);
+    identity->directory = xstrdup(directory);
+}
+
 void nodes_drop(struct nodes *nodes, int number, const char *why)
 {
     if (nodes->entries[number].peer.link)

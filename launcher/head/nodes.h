@@ -35,6 +35,8 @@ char *nodes_name(const struct nodes *nodes,
  * this process's own node has acted on it. */
 void nodes_signal(struct nodes *nodes, struct signal_notice notice, message_fn *then, void *data);
 
+void nodes_set_directory(struct nodes *nodes, int number, const char *directory);
+
 /* Gives a node up for lost. */
 void nodes_drop(struct nodes *nodes, int number, const char *why);
 

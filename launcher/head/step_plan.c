@@ -99,7 +99,7 @@ void step_plan_write_order(const struct step_plan *plan, size_t index, struct wi
     struct step_order order = plan->order;
     struct share share = plan->is_simulated ? (struct share){0} : plan->shares[index];
     struct strvec folders = plan->nodes[plan->hosts[host].first].identity->shared_folders;
-    order.origin = order.from_script ? plan->local->identity.directory : NULL;
+    order.origin = plan->local->identity.directory;
     step_order_wire(body, &order);
     wire_strvec(body, &folders);
     share_wire(body, &share);

@@ -42,6 +42,7 @@ struct entry {
     struct step_order order;
     struct options options; /* the job's, and its own on top */
     struct reservation reservation;
+    bool *has_node;    /* by number; from its turn on, if it moves files */
     struct step *step; /* while it is RUNNING */
     int id;
     struct error *outcome; /* only for the job's own step */
@@ -136,6 +137,7 @@ static void remove_entry(struct entry *entry, const struct error *outcome)
     TAILQ_REMOVE(&queue->entries, entry, link);
     queue->count--;
     queue->visitor_count -= entry->is_visitor;
+    free(entry->has_node);
     free(entry->result);
     free(entry);
     wake(queue);
@@ -223,11 +225,17 @@ static void move_files(struct step_queue *queue)
     const enum state due = collects ? TO_COLLECT : TO_SPREAD;
     if (!has_entry(queue, due))
         return;
-    FOR_EACH_ENTRY (entry, queue)
+    const size_t count = nodes_count(queue->nodes);
+    AUTO_FREE struct files_use *uses = xcalloc(count, sizeof *uses);
+    FOR_EACH_ENTRY (entry, queue) {
+        for (size_t i = 0; entry->has_node && i < count; i++) {
+            uses[i].takes_part |= entry->has_node[i] && entry->state == due;
+            uses[i].is_busy |= entry->has_node[i] && entry->state == RUNNING;
+        }
         if (entry->state == due)
             entry->state = collects ? COLLECTING : SPREADING;
-    if (!(collects ? files_collect(queue->files)
-                   : files_spread(queue->files, has_entry(queue, RUNNING))))
+    }
+    if (!(collects ? files_collect : files_spread)(queue->files, uses))
         wake(queue);
 }
 
@@ -235,10 +243,15 @@ static void move_files(struct step_queue *queue)
 
 static void get_ready(struct entry *entry)
 {
-    if (moves_files(entry))
-        set_state(entry, TO_SPREAD);
-    else
+    const struct reservation *reservation = &entry->reservation;
+    if (!moves_files(entry)) {
         start(entry);
+        return;
+    }
+    entry->has_node = xcalloc(nodes_count(entry->queue->nodes), sizeof *entry->has_node);
+    for (size_t i = 0; i < reservation->count; i++)
+        entry->has_node[reservation->peers[i]->identity.number] = true;
+    set_state(entry, TO_SPREAD);
 }
 
 static bool on_streams(void *data, const struct message *reply)

@@ -228,7 +228,7 @@ static int open_meeting(struct join *join, struct error *error)
         join->local->options->files == FILES_OFF)
         return error_set_status(error, STATUS_USAGE,
                                 "a gang's checkpoint is saved by node 0, so checkpoint_exit_code "
-                                "needs --files auto or end");
+                                "does not go with --files off");
     return 0;
 }
 
@@ -430,7 +430,7 @@ static int go_back_to_queue(struct local *local, int status)
     gang_mark_given_up(&local->env);
     const char *sandbox = job_env_sandbox(&local->env);
     if (local->slot.transfers_files && sandbox && chdir(sandbox) == 0)
-        outputs_withhold_all(&local->slot.outputs, local->start_time);
+        outputs_withhold_all(&local->slot.outputs, local->times.job);
     return status;
 }
 

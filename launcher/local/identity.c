@@ -2,21 +2,12 @@
 #include "local/identity.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-
-/* Equal for two processes of one host that see the same thing at `path`. */
-static char *file_identity(const char *path)
-{
-    struct stat status = {0};
-    stat(path, &status);
-    return xformat("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
-}
 
 /* From the local file alone, since asking a directory service can take long. */
 static char *user_name(void)
@@ -53,6 +44,7 @@ void identity_of_self(struct identity *identity, int number, const struct worksp
     AUTO_FREE char *boot = file_read_line("/proc/sys/kernel/random/boot_id");
     AUTO_FREE char *network = file_identity("/proc/self/ns/net");
     AUTO_FREE char *container = container_identity();
+    AUTO_FREE char *here = file_identity(".");
     char *directory = getcwd(NULL, 0);
     *identity = (struct identity){
         .number = number,
@@ -60,6 +52,7 @@ void identity_of_self(struct identity *identity, int number, const struct worksp
         .host_name = xstrdup(system.nodename),
         .user = user_name(),
         .directory = directory ? directory : xstrdup("."),
+        .directory_id = xformat("%s %s", boot ? boot : system.nodename, here),
         .socket = random_name("@htmpirun/node-"),
         .uid = (int)getuid(),
         .pid_namespace = file_identity("/proc/self/ns/pid"),

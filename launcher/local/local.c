@@ -4,6 +4,8 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -41,6 +43,7 @@ static void check_setup(void *data)
         env_apply(&local->env, &result->env_changes);
         env_apply(&local->user_env, &result->env_changes);
         local->limits = result->limits;
+        local->times.ready = file_time_now();
     }
     if (private->on_setup && (local->is_set_up || local->setup_error.status))
     private->on_setup(private->setup_data);
@@ -65,9 +68,14 @@ static void start_setup(struct local *local)
     const struct setup_request request = {local->options->setup, local->workspace.self,
                                           &local->env,           &local->user_env,
                                           &local->limits,        local->writer};
-    if (request.file)
+    local->times.ready = file_time_now();
+    if (request.file) {
+        local->times.setup = local->times.ready;
+        local->times.early = MIN(local->times.early, local->times.setup);
+        file_await_time(local->times.setup);
         local->private->setup =
             setup_start(local->loop, &request, check_setup, local, &local->setup_error);
+    }
     check_setup(local);
 }
 
@@ -163,6 +171,26 @@ static void keep_scratch_private(struct local *local)
     }
 }
 
+/* After a checkpoint the job goes on in the same sandbox, so the job's own files are newer than its
+ * start too. */
+static void find_sandbox(struct local *local)
+{
+    const struct slot *slot = &local->slot;
+    if (local->in_job && !local->ends_job && !slot->has_run_before &&
+        !slot->outputs.checkpoint_code)
+        local->times.early = local->times.job;
+    if (!local->position.parallel || !slot->transfers_files)
+        return;
+    AUTO_FREE char *sandbox = realpath(job_env_sandbox(&local->env), NULL);
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!sandbox || !here || !file_is_within(here, sandbox))
+        return;
+    const char *rest = here + strlen(sandbox);
+    local->sandbox_prefix = *rest ? xformat("%s/", rest + 1) : xstrdup("");
+    if (!*rest)
+        outputs_restore(&slot->outputs);
+}
+
 struct local *local_create(const struct options *options, const struct strvec *env,
                            struct job_position position, const struct error *misuse,
                            struct error *error)
@@ -185,10 +213,9 @@ struct local *local_create(const struct options *options, const struct strvec *e
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
     local->ends_job = local->in_job && outputs_follow_exit(&local->slot.outputs);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    local->own_start_time = file_time(now);
-    local->start_time = outputs_start_time(&local->slot.outputs);
+    local->times =
+        (struct file_times){outputs_start_time(&local->slot.outputs), UINT64_MAX, UINT64_MAX};
+    find_sandbox(local);
     identity_of_self(&local->identity, position.number, &local->workspace);
     if (position.node_count > 1 && options->files != FILES_OFF)
         keep_scratch_private(local);
@@ -222,6 +249,8 @@ void local_destroy(struct local *local)
     slot_release(&local->slot);
     strvec_release(&local->env);
     strvec_release(&local->user_env);
+    strvec_release(&local->moved_variables);
+    free(local->sandbox_prefix);
     free(local->path_before_setup);
     free(private);
     free(local);

@@ -11,6 +11,15 @@
 #include "local/workspace.h"
 #include "proto/messages.h"
 
+/* Times by which a file's own are judged, in their nanoseconds. One that does not apply is
+ * UINT64_MAX. */
+struct file_times {
+    uint64_t job;   /* as from outputs_start_time() */
+    uint64_t setup; /* when --setup began */
+    uint64_t early; /* what is newer was made by --setup or by a wrapper script */
+    uint64_t ready; /* when the node was set up */
+};
+
 /* What other nodes have asked of node 0's working directory. Helper processes count it, in memory
  * that they share with the head. */
 struct file_traffic {
@@ -22,9 +31,9 @@ struct file_traffic {
 
 /* How the job's nodes come by one working directory. The head sets it before the first step. */
 struct file_sharing {
-    const char *way; /* "shared", "live", "copy", "end" or "off"; NULL for a single node */
-    char *reason;    /* completes "since ..." */
-    bool is_apart;   /* some nodes work in folders of their own */
+    const char *way;              /* "live", "copy", "end" or "off"; NULL for a single node */
+    char *reason;                 /* completes "since ..." */
+    bool is_apart;                /* some nodes work in folders of their own */
     struct file_traffic *traffic; /* or NULL */
 };
 
@@ -32,14 +41,15 @@ struct file_sharing {
 struct local {
     const struct options *options; /* from its own command line */
     struct job_position position;
-    uint64_t start_time;     /* as from outputs_start_time() */
-    uint64_t own_start_time; /* of this process, which after a checkpoint is much later */
+    struct file_times times;
     struct loop *loop;
     struct writer *writer; /* on standard output and error */
     struct workspace workspace;
     struct identity identity;
     bool in_job;
-    bool ends_job; /* its exit ends this node's job, as no wrapper script goes on */
+    bool ends_job;        /* its exit ends this node's job, as no wrapper script goes on */
+    char *sandbox_prefix; /* from a parallel job's sandbox to its own directory, "" or ending in a
+                             slash; or NULL */
     struct slot slot;
     bool shares_gpus; /* with other jobs, as nobody has assigned it any */
 
@@ -49,6 +59,8 @@ struct local {
     struct rlimits limits;  /* for ranks and scripts */
     char *path_before_setup;
 
+    struct strvec
+        moved_variables;       /* for ranks, where they work in another directory than its own */
     struct file_sharing files; /* only on the head */
     struct knobs knobs;
     bool is_set_up;

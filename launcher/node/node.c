@@ -19,6 +19,9 @@
  * which a suspension of the whole job can use up only one. */
 static const double TICK_FRACTION = 0.6;
 
+/* After the grace, for killed ranks to close their files. */
+static const double CUT_OFF_SECONDS = 2;
+
 struct entry {
     int id;
     struct node_step *step;
@@ -77,6 +80,7 @@ static void send_fatal(const struct node *node, struct error error)
 static void finish(struct node *node)
 {
     node->is_finished = true;
+    files_node_cut_off(node->files, 0);
     for (const struct entry *entry = LIST_FIRST(&node->steps); entry;
          entry = LIST_NEXT(entry, link))
         forwarder_discard(ranks_forwarder(node_step_ranks(entry->step)));
@@ -198,6 +202,14 @@ static void on_head_lost(void *data, const char *why)
     finish(node);
 }
 
+static void on_files_failed(void *data, const struct error *error)
+{
+    if (error->status == STATUS_TIME_LIMIT)
+        on_head_lost(data, error->text);
+    else
+        send_fatal(data, *error);
+}
+
 static void on_tick(void *data)
 {
     struct node *node = data;
@@ -270,7 +282,7 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
     *node = (struct node){local, invitation->secret, link_create(channel, 0, &handler, node),
                           listener_create(local->loop, fd, &invitation->secret, greet_caller, node),
                           .tick = {local->loop, on_tick, node}};
-    node->files = files_node_create(local, node->head, &node->secret);
+    node->files = files_node_create(local, node->head, &node->secret, on_files_failed, node);
     node->watcher = watcher_create(local);
     fd = -1;
     socket_tune(channel_socket(channel), local->options->peer_timeout);
@@ -296,8 +308,10 @@ static void on_signal(void *data, struct signal_notice notice)
     AUTO_WIRE struct wire body = {0};
     signal_notice_wire(&body, &notice);
     link_send(node->head, MSG_SIGNALLED, WHOLE_JOB, &body);
-    if (notice.stops)
-        signal_steps(node, notice);
+    if (!notice.stops)
+        return;
+    signal_steps(node, notice);
+    files_node_cut_off(node->files, node->local->options->grace + CUT_OFF_SECONDS);
 }
 
 static bool has_ranks(const struct node *node)

@@ -1,7 +1,9 @@
 /* These fill in a step's context, and send nothing. */
 #include "node/prepare.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -11,35 +13,63 @@
 #include "bind/binding.h"
 #include "place/gpu_claims.h"
 
-/* Returns whether it has changed `path`. */
-static bool localize(char **path, const char *origin, const char *own)
+static bool is_path_byte(char byte)
 {
-    const char *rest = *path ? text_after(*path, origin) : NULL;
-    if (!rest || (*rest && *rest != '/') || file_exists("%s", *path) ||
-        !file_exists("%s%s", own, rest))
+    return isalnum((unsigned char)byte) || (byte && strchr("._-", byte)) ||
+           (unsigned char)byte > SCHAR_MAX;
+}
+
+/* Replaces `origin` wherever it is a path or the start of one, as in -B $PWD:/work. Returns whether
+ * it has. */
+static bool localize(char **text, const char *origin, const char *own)
+{
+    AUTO_STRBUF struct strbuf result = {0};
+    const char *rest = *text;
+    for (const char *at = rest; at && (at = strstr(at, origin)); at += strlen(origin)) {
+        const bool follows_option = at == *text + 2 && **text == '-';
+        if ((at > *text && is_path_byte(at[-1]) && !follows_option) ||
+            is_path_byte(at[strlen(origin)]))
+            continue;
+        strbuf_addf(&result, "%.*s%s", (int)(at - rest), rest, own);
+        rest = at + strlen(origin);
+    }
+    if (rest == *text)
         return false;
-    AUTO_FREE char *old = *path;
-    *path = xformat("%s%s", own, rest);
+    strbuf_adds(&result, rest);
+    free(*text);
+    *text = strbuf_detach(&result);
     return true;
 }
 
-/* Scripts and build tools name files by absolute paths, which lead into the head's sandbox. Where
- * such a path leads nowhere, this node's copy is meant. */
-static void localize_paths(struct step_context *step, const char *origin)
+static bool localize_all(const struct strvec *texts, const char *origin, const char *own)
+{
+    bool has_changed = false;
+    for (size_t i = 0; i < texts->count; i++)
+        has_changed |= localize(&texts->items[i], origin, own);
+    return has_changed;
+}
+
+/* Scripts and build tools name files by absolute paths, which lead into node 0's directory. On a
+ * node that has the job's directory at another path, that one is meant. */
+static void localize_paths(struct step_context *step, const struct strvec *env_changes,
+                           const char *origin)
 {
     const char *own = step->local->identity.directory;
     const struct programs *programs = &step->options.programs;
+    if (step->options.files >= FILES_END || text_equal(origin, own) || text_equal(origin, "/"))
+        return;
     bool has_changed = localize(&step->options.wdir, origin, own);
+    has_changed |= localize_all(&step->options.exports, origin, own);
+    has_changed |= localize_all(env_changes, origin, own);
     for (struct program *program = programs->items; program < programs->items + programs->count;
          program++) {
         has_changed |= localize(&program->wdir, origin, own);
-        for (char **word = program->argv.items; *word; word++)
-            has_changed |= !text_equal(*word, origin) && localize(word, origin, own);
+        has_changed |= localize_all(&program->argv, origin, own);
     }
     if (has_changed)
         strvec_push(&step->resources.notes,
-                    "paths of the command that lead into node 0's sandbox "
-                    "are taken to mean the node's own copies; --files end overrides that.");
+                    "node 0's directory has another path on some nodes, which replaces it in the "
+                    "command and its variables; --files end overrides that.");
 }
 
 int prepare_adopt_order(struct step_context *step, const struct step_order *order,
@@ -52,9 +82,10 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
         return -1;
     programs_copy(&step->options.programs,
                   order->from_script ? &order->programs : &local->options->programs);
-    if (order->origin && step->options.files == FILES_AUTO && step->options.programs.count > 0)
-        localize_paths(step, order->origin);
+    if (order->origin && step->options.programs.count > 0)
+        localize_paths(step, &order->env_changes, order->origin);
     strvec_extend(&step->env, &local->env);
+    env_apply(&step->env, &local->moved_variables);
     strvec_extend(&step->user_env, &local->user_env);
     env_apply(&step->env, &order->env_changes);
     env_apply(&step->user_env, &order->env_changes);

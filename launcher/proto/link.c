@@ -140,6 +140,11 @@ void link_send_int(struct link *link, int type, int step, int value)
     link_send(link, type, step, &body);
 }
 
+void message_send_int(struct channel *channel, int type, int value)
+{
+    link_send_int(&(struct link){channel}, type, WHOLE_JOB, value);
+}
+
 void link_ask(struct link *link, int type, int step, const struct wire *body, message_fn *on_reply,
               void *data)
 {

@@ -31,6 +31,9 @@ message_fn *message_find(const struct message_handler *table, int type);
 /* Reads the header of what a listener's greeting got. */
 bool message_open(struct message *message, int type, struct wire *body);
 
+/* Sends a greeting about the whole job, on a channel that is to be no link. */
+void message_send_int(struct channel *channel, int type, int value);
+
 /* Either may destroy the link. */
 struct link_handler {
     message_fn *message;

@@ -47,6 +47,7 @@ void identity_wire(struct wire *wire, struct identity *identity)
     wire_string(wire, &identity->host_name);
     wire_string(wire, &identity->user);
     wire_string(wire, &identity->directory);
+    wire_string(wire, &identity->directory_id);
     wire_string(wire, &identity->socket);
     wire_optional_string(wire, &identity->address);
     wire_int(wire, &identity->uid);
@@ -64,6 +65,7 @@ void identity_release(struct identity *identity)
     free(identity->host_name);
     free(identity->user);
     free(identity->directory);
+    free(identity->directory_id);
     free(identity->socket);
     free(identity->address);
     free(identity->pid_namespace);

@@ -120,9 +120,10 @@ struct identity {
     char *host_id; /* equal for the nodes of one host */
     char *host_name;
     char *user;
-    char *directory;
-    char *socket;  /* where the other processes of its host reach it */
-    char *address; /* from which it reached the head; NULL from the head's own host */
+    char *directory;    /* in which its ranks work */
+    char *directory_id; /* of its own: the kernel, a blank, and file_identity() */
+    char *socket;       /* where the other processes of its host reach it */
+    char *address;      /* from which it reached the head; NULL from the head's own host */
     int uid;
     int proc;      /* as in struct slot */
     int cpus;      /* the same */
@@ -145,7 +146,7 @@ struct step_order {
     struct programs programs;
     struct strvec env_changes;
     char *directory;              /* relative to each node's own, or absolute; or NULL */
-    char *origin;                 /* the directory in which the script started; or NULL */
+    char *origin;                 /* the head's directory */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };

@@ -201,7 +201,38 @@ bool file_is_within(const char *path, const char *folder)
            (length == 0 || !path[length] || path[length] == '/');
 }
 
+bool file_is_within_any(const char *path, const struct strvec *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (file_is_within(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+char *file_identity(const char *path)
+{
+    struct stat status = {0};
+    stat(path, &status);
+    return xformat("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+}
+
 uint64_t file_time(struct timespec time)
 {
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t file_time_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return file_time(now);
+}
+
+void file_await_time(uint64_t time)
+{
+    enum { MOST_TRIES = 60, PAUSE_MICROSECONDS = 200 };
+    struct timespec now;
+    for (int i = 0; i < MOST_TRIES; i++)
+        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && file_time(now) <= time)
+            usleep(PAUSE_MICROSECONDS);
 }

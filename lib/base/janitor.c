@@ -22,7 +22,8 @@ static const char NAME[] = "htmpi-janitor";
 static const pid_t NO_SESSION = -INT_MAX;
 
 /* The socket carries pid_t values: a session to watch, its negative to forget it, or 0 for goodbye.
- * A message that brings a descriptor is only about that, and a longer one is a folder's path. */
+ * A message that brings a descriptor is only about that, and a longer one is a folder's path.
+ * That ends in a slash if the folder must be empty. */
 struct janitor {
     pid_t pid;
     int line;
@@ -128,7 +129,10 @@ static void serve(int line, pid_t owner, const char *mark, struct strvec folders
         if (!orderly)
             kill_leftovers(&sessions, mark);
         for (size_t i = 0; i < folders.count; i++)
-            file_remove_tree(folders.items[i]);
+            if (text_matches(folders.items[i], "*/"))
+                (void)rmdir(folders.items[i]);
+            else
+                file_remove_tree(folders.items[i]);
     }
 }
 
@@ -188,6 +192,12 @@ void janitor_forget(struct janitor *janitor, pid_t session)
 void janitor_add_folder(struct janitor *janitor, const char *path)
 {
     (void)fd_write_all(janitor->line, path, strlen(path));
+}
+
+void janitor_add_empty_folder(struct janitor *janitor, const char *path)
+{
+    AUTO_FREE char *marked = xformat("%s////", path); /* longer than a pid_t */
+    janitor_add_folder(janitor, marked);
 }
 
 void janitor_wake_at_hangup(struct janitor *janitor, int socket)

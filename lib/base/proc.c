@@ -99,6 +99,12 @@ static bool read_process(struct proc *proc, pid_t id, size_t depth)
                            translate(id, "\nNSsid:", depth, &proc->session)));
 }
 
+pid_t proc_parent(pid_t id)
+{
+    struct proc proc;
+    return read_stat(&proc, id, false) ? proc.parent_id : 0;
+}
+
 pid_t proc_self(void)
 {
     char name[16] = "";

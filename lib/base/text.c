@@ -133,6 +133,12 @@ char *text_escape(const char *text)
     return strbuf_detach(&escaped);
 }
 
+void text_replace_byte(char *text, char old, char new)
+{
+    while ((text = strchr(text, old)))
+        *text++ = new;
+}
+
 const char *plural(long count)
 {
     return count == 1 ? "" : "s";

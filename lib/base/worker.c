@@ -77,12 +77,6 @@ void worker_start(struct worker *worker)
         timer_start(&worker->failed_start, 0);
 }
 
-void worker_interrupt(const struct worker *worker)
-{
-    if (process_is_running(&worker->process))
-        kill(worker->process.pid, SIGTERM);
-}
-
 void worker_cancel(struct worker *worker)
 {
     if (process_is_running(&worker->process))

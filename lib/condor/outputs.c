@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,23 +15,31 @@
 #include "base/text.h"
 #include "condor/transfer.h"
 
-static void read_names(struct outputs *outputs, const struct ad *job)
+/* Returns whether the attribute is there. */
+static bool read_list(struct strvec *items, const struct ad *job, const char *attribute)
 {
-    AUTO_FREE char *list = ad_string(job, "TransferOutput");
+    AUTO_FREE char *list = ad_string(job, attribute);
+    for (char *rest = list, *item; (item = strsep(&rest, ","));)
+        if (*(item = text_trim(item)))
+            strvec_push(items, item);
+    return list;
+}
+
+static bool read_names(struct strvec *paths, const struct ad *job, const char *attribute)
+{
     AUTO_STRVEC struct strvec names = {0};
-    outputs->is_named = list;
-    strvec_split(&names, list ? list : "", ",");
+    const bool is_given = read_list(&names, job, attribute);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_STRVEC struct strvec parts = {0};
-        const char *name = text_trim(names.items[i]);
+        const char *name = names.items[i];
         strvec_split(&parts, name, "/");
         for (size_t j = parts.count; j-- > 0;)
             if (text_equal(parts.items[j], "."))
                 strvec_remove(&parts, j);
-        if (*name && *name != '/' &&
-            !strvec_contains(&parts, "..")) /* others are outside the sandbox */
-            strvec_push_owned(&outputs->names, strvec_join(&parts, "/"));
+        if (*name != '/' && !strvec_contains(&parts, "..")) /* others are outside the sandbox */
+            strvec_push_owned(paths, strvec_join(&parts, "/"));
     }
+    return is_given;
 }
 
 static void read_remaps(struct outputs *outputs, const struct ad *job)
@@ -83,7 +92,9 @@ void outputs_read(struct outputs *outputs, const struct ad *job)
     AUTO_FREE char *policy = ad_string(job, "ParallelShutdownPolicy");
     AUTO_FREE char *when = ad_string(job, "WhenToTransferOutput");
     const struct ad_attribute *statistics = ad_find(job, TRANSFER_STATISTICS);
-    read_names(outputs, job);
+    outputs->is_named = read_names(&outputs->names, job, "TransferOutput");
+    read_names(&outputs->checkpoint_names, job, "TransferCheckpoint");
+    read_list(&outputs->inputs, job, "TransferInput");
     read_remaps(outputs, job);
     read_stream(outputs, job, "Out");
     read_stream(outputs, job, "Err");
@@ -103,6 +114,8 @@ void outputs_wire(struct wire *wire, struct outputs *outputs)
 {
     wire_bool(wire, &outputs->is_named);
     wire_strvec(wire, &outputs->names);
+    wire_strvec(wire, &outputs->checkpoint_names);
+    wire_strvec(wire, &outputs->inputs);
     wire_strvec(wire, &outputs->remaps);
     wire_optional_string(wire, &outputs->destination);
     wire_strvec(wire, &outputs->streams);
@@ -111,6 +124,8 @@ void outputs_wire(struct wire *wire, struct outputs *outputs)
 void outputs_release(struct outputs *outputs)
 {
     strvec_release(&outputs->names);
+    strvec_release(&outputs->checkpoint_names);
+    strvec_release(&outputs->inputs);
     strvec_release(&outputs->remaps);
     free(outputs->destination);
     strvec_release(&outputs->streams);
@@ -121,15 +136,36 @@ void outputs_release(struct outputs *outputs)
 
 bool outputs_cover(const struct outputs *outputs, const char *path)
 {
-    for (size_t i = 0; i < outputs->names.count; i++)
-        if (file_is_within(path, outputs->names.items[i]))
-            return true;
-    return !outputs->is_named && !strchr(path, '/');
+    return file_is_within_any(path, &outputs->names) || (!outputs->is_named && !strchr(path, '/'));
 }
 
 bool outputs_are_alike(const struct outputs *own, const struct outputs *other)
 {
     return own->is_named == other->is_named && text_equal(own->destination, other->destination);
+}
+
+static void push_lacking(struct strvec *names, const struct strvec *own, const struct strvec *other)
+{
+    for (size_t i = 0; i < own->count; i++)
+        if (!(i < other->count && text_equal(own->items[i], other->items[i])) &&
+            !strvec_contains(other, own->items[i]))
+            strvec_push(names, own->items[i]);
+}
+
+void outputs_list_own(const struct outputs *own, const struct outputs *other, struct strvec *names)
+{
+    push_lacking(names, &own->names, &other->names);
+    push_lacking(names, &own->checkpoint_names, &other->checkpoint_names);
+}
+
+void outputs_list_own_inputs(const struct outputs *own, const struct outputs *other,
+                             struct strvec *names)
+{
+    AUTO_STRVEC struct strvec inputs = {0};
+    push_lacking(&inputs, &own->inputs, &other->inputs);
+    for (size_t i = 0; i < inputs.count; i++)
+        strvec_push(names,
+                    *basename(inputs.items[i]) ? basename(inputs.items[i]) : inputs.items[i]);
 }
 
 static char *name_of(const char *pair)
@@ -178,19 +214,38 @@ uint64_t outputs_start_time(const struct outputs *outputs)
     return file_time(now);
 }
 
+/* As realpath(), but it starts from the current directory itself, whatever is mounted over that. */
+static char *find_real_path(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+    AUTO_FREE char *link = xformat("/proc/self/fd/%d", fd);
+    char real[PATH_MAX] = {0};
+    return readlink(link, real, sizeof real - 1) > 0 ? xstrdup(real) : NULL;
+}
+
 /* HTCondor leaves a socket out of a transfer. */
 void outputs_withhold(const char *path)
 {
-    AUTO_FREE char *sandbox = realpath(".", NULL);
+    AUTO_FREE char *sandbox = find_real_path(".");
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
         AUTO_FREE char *parent = xstrndup(path, (size_t)(slash - path));
-        AUTO_FREE char *real = realpath(parent, NULL);
+        AUTO_FREE char *real = find_real_path(parent);
         if (!real || !sandbox || !file_is_within(real, sandbox))
             (void)unlink(parent); /* a link, through which nothing may be removed */
     }
     file_remove_tree(path);
     file_make_parents(path, ACCESSPERMS);
     (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
+}
+
+void outputs_restore(const struct outputs *outputs)
+{
+    const struct strvec *lists[] = {&outputs->names, &outputs->checkpoint_names};
+    struct stat status;
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (char *const *name = lists[i]->items; name && *name; name++)
+            if (lstat(*name, &status) == 0 && status.st_mode == (S_IFSOCK | S_IRUSR))
+                (void)unlink(*name);
 }
 
 void outputs_withhold_streams(const struct outputs *own, const struct outputs *other)

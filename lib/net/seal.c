@@ -65,6 +65,15 @@ static void derive_key(const struct seal *seal, enum side sender, unsigned char 
     memcpy(key, keys[sender], KEY_BYTES);
 }
 
+void seal_derive(const struct seal *seal, bool for_sending, void *keys, size_t length)
+{
+    unsigned char input[sizeof seal->nonces + 1];
+    memcpy(input, seal->nonces, sizeof seal->nonces);
+    input[sizeof seal->nonces] = (unsigned char)(for_sending ? seal->side : peer_side(seal));
+    crypto_generichash(keys, length, input, sizeof input, seal->secret.bytes,
+                       sizeof seal->secret.bytes);
+}
+
 void seal_write(struct seal *seal, const struct strbuf *message)
 {
     const uint32_t length = htonl((uint32_t)message->length);

@@ -1,34 +1,64 @@
-/* The same framing and keys as a channel's, with poll() in place of the loop. */
+/* A message travels as records of at most 64 KiB, so that one end opens a record while the other
+ * seals the next. A record is a header, an authentication tag and the encrypted bytes. Its number
+ * is its nonce, so none can be replayed, dropped or moved.
+ *
+ * The cipher bounds the speed of a job's files. So each end says in its headers whether its
+ * processor has AES instructions, and AES-GCM replaces ChaCha20 once both have said so. */
 #include "net/stream.h"
 
+#include <endian.h>
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <stdlib.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
+#include "net/socket.h"
 
-enum { READ_BYTES = 64 << 10 };
+enum { RECORD_BYTES = 64 << 10 };
 
-enum { SOCKET, STOP, OTHER, WATCHED };
+/* A header is the record's length, with these. */
+enum { IS_LAST = 1 << 24, USES_AES = 1 << 25, TAKES_AES = 1 << 26 };
 
-struct stream {
-    struct pollfd watched[WATCHED];
-    struct seal seal;
+struct record {
+    uint32_t header;
+    unsigned char tag[crypto_aead_aes256gcm_ABYTES];
+    unsigned char bytes[RECORD_BYTES];
 };
 
-/* There is no timeout, since a slow disk may hold either end up for any time. */
-struct stream *stream_create(struct channel *channel, int stop_fd)
+enum { PREFIX_BYTES = offsetof(struct record, bytes) };
+
+struct direction {
+    unsigned char keys[2][crypto_aead_aes256gcm_KEYBYTES]; /* for ChaCha20, and for AES */
+    uint64_t count;
+};
+
+struct stream {
+    int fd;
+    bool peer_takes_aes;
+    struct direction sending;
+    struct direction receiving;
+    struct record output;
+    unsigned char input[2 * sizeof(struct record)];
+    size_t input_start;
+    size_t input_end;
+    unsigned char *message;
+    size_t capacity;
+};
+
+struct stream *stream_create(struct channel *channel, int seconds)
 {
     struct stream *stream = xcalloc(1, sizeof *stream);
-    const int fd = stream->watched[SOCKET].fd = channel_detach(channel, &stream->seal);
-    stream->watched[STOP] = (struct pollfd){stop_fd, POLLIN};
-    stream->watched[OTHER] = (struct pollfd){-1, POLLRDHUP};
-    (void)setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    AUTO(seal_release) struct seal seal = {0};
+    stream->fd = channel_detach(channel, &seal);
+    seal_derive(&seal, true, stream->sending.keys, sizeof stream->sending.keys);
+    seal_derive(&seal, false, stream->receiving.keys, sizeof stream->receiving.keys);
+    stream->input_end = MIN(seal.input.length, sizeof stream->input);
+    memcpy(stream->input, strbuf_text(&seal.input), stream->input_end);
+    (void)fcntl(stream->fd, F_SETFL, 0);
+    socket_tune(stream->fd, seconds);
     return stream;
 }
 
@@ -36,14 +66,19 @@ void stream_destroy(struct stream *stream)
 {
     if (!stream)
         return;
-    fd_close(&stream->watched[SOCKET].fd);
-    seal_release(&stream->seal);
+    fd_close(&stream->fd);
+    free(stream->message);
     free(stream);
 }
 
-void stream_depend_on(struct stream *stream, const struct stream *other)
+int stream_socket(const struct stream *stream)
 {
-    stream->watched[OTHER].fd = other->watched[SOCKET].fd;
+    return stream->fd;
+}
+
+bool stream_has_input(const struct stream *stream)
+{
+    return stream->input_start < stream->input_end;
 }
 
 static int broken(const char *why, struct error *error)
@@ -51,56 +86,95 @@ static int broken(const char *why, struct error *error)
     return error_set_status(error, STATUS_BROKEN, "the connection broke: %s", why);
 }
 
-static int await(struct stream *stream, short events, struct error *error)
+static int send_record(struct stream *stream, const unsigned char *data, size_t length,
+                       bool is_last, struct error *error)
 {
-    stream->watched[SOCKET].events = events;
-    if (TEMP_FAILURE_RETRY(poll(stream->watched, WATCHED, -1)) < 0)
-        return broken(strerror(errno), error);
-    return stream->watched[STOP].revents || stream->watched[OTHER].revents
-               ? broken("it was called off", error)
-               : 0;
-}
-
-int stream_send(struct stream *stream, int type, const struct wire *body, struct error *error)
-{
-    AUTO_WIRE struct wire message = {0};
-    wire_int(&message, &type);
-    if (body)
-        strbuf_add(&message.written, body->written.data, body->written.length);
-    struct strbuf *output = &stream->seal.output;
-    seal_write(&stream->seal, &message.written);
-    for (size_t sent = 0; sent < output->length;) {
-        if (await(stream, POLLOUT, error) < 0)
-            return -1;
-        const ssize_t count = send(stream->watched[SOCKET].fd, output->data + sent,
-                                   output->length - sent, MSG_NOSIGNAL);
-        if (count < 0 && errno != EAGAIN)
+    struct record *record = &stream->output;
+    const bool takes_aes = crypto_aead_aes256gcm_is_available();
+    const bool uses_aes = takes_aes && stream->peer_takes_aes;
+    const uint64_t nonce[2] = {htole64(stream->sending.count++)};
+    record->header = htole32((uint32_t)length | (is_last ? IS_LAST : 0U) |
+                             (uses_aes ? USES_AES : 0U) | (takes_aes ? TAKES_AES : 0U));
+    (uses_aes ? crypto_aead_aes256gcm_encrypt_detached
+              : crypto_aead_chacha20poly1305_ietf_encrypt_detached)(
+        record->bytes, record->tag, NULL, data, length, (const void *)&record->header,
+        sizeof record->header, NULL, (const void *)nonce, stream->sending.keys[uses_aes]);
+    for (size_t sent = 0; sent < PREFIX_BYTES + length;) {
+        const ssize_t count = TEMP_FAILURE_RETRY(
+            send(stream->fd, (char *)record + sent, PREFIX_BYTES + length - sent, MSG_NOSIGNAL));
+        if (count < 0)
             return broken(strerror(errno), error);
-        sent += count < 0 ? 0 : (size_t)count;
+        sent += (size_t)count;
     }
-    strbuf_release(output);
     return 0;
 }
 
-int stream_receive(struct stream *stream, struct wire *body, struct error *error)
+int stream_send(struct stream *stream, const void *data, size_t length, struct error *error)
 {
-    enum seal_result result = SEAL_MORE;
-    while ((result = seal_read(&stream->seal)) == SEAL_MORE) {
-        char block[READ_BYTES];
-        if (await(stream, POLLIN, error) < 0)
+    const unsigned char *rest = data;
+    for (; length > RECORD_BYTES; rest += RECORD_BYTES, length -= RECORD_BYTES)
+        if (send_record(stream, rest, RECORD_BYTES, false, error) < 0)
             return -1;
-        const ssize_t count = recv(stream->watched[SOCKET].fd, block, sizeof block, 0);
-        if (count == 0 || (count < 0 && errno != EAGAIN))
-            return broken(count == 0 ? "the other end has gone" : strerror(errno), error);
-        if (count > 0)
-            strbuf_add(&stream->seal.input, block, (size_t)count);
+    return send_record(stream, rest, length, true, error);
+}
+
+/* Returns the input, once that has `length` bytes. */
+static const unsigned char *fill(struct stream *stream, size_t length, struct error *error)
+{
+    if (!stream_has_input(stream) || stream->input_start + length > sizeof stream->input) {
+        stream->input_end -= stream->input_start;
+        memmove(stream->input, stream->input + stream->input_start, stream->input_end);
+        stream->input_start = 0;
     }
-    if (result != SEAL_MESSAGE)
-        return broken(stream->seal.fault, error);
-    if (stream->seal.input.length == 0)
-        strbuf_release(&stream->seal.input);
-    int type = 0;
-    *body = wire_reader(stream->seal.message.data, stream->seal.message.length);
-    wire_range(body, &type, 0, INT16_MAX);
-    return body->failed ? broken("it sent a message that makes no sense", error) : type;
+    while (stream->input_end - stream->input_start < length) {
+        const ssize_t count = TEMP_FAILURE_RETRY(recv(stream->fd, stream->input + stream->input_end,
+                                                      sizeof stream->input - stream->input_end, 0));
+        if (count <= 0) {
+            broken(count == 0 ? "the other end has gone" : strerror(errno), error);
+            return NULL;
+        }
+        stream->input_end += (size_t)count;
+    }
+    return stream->input + stream->input_start;
+}
+
+/* Adds a record to the message's *total bytes. Returns its header, or -1. */
+static long receive_record(struct stream *stream, size_t *total, struct error *error)
+{
+    uint32_t header = 0;
+    const unsigned char *record = fill(stream, PREFIX_BYTES, error);
+    if (!record)
+        return -1;
+    memcpy(&header, record, sizeof header);
+    header = le32toh(header);
+    const size_t length = header & (IS_LAST - 1);
+    const bool uses_aes = header & USES_AES;
+    if (length > RECORD_BYTES || *total + length > INT_MAX ||
+        (uses_aes && !crypto_aead_aes256gcm_is_available()))
+        return broken("it sent a message that makes no sense", error);
+    if (!(record = fill(stream, PREFIX_BYTES + length, error)))
+        return -1;
+    if (*total + length >= stream->capacity)
+        stream->message =
+            xreallocarray(stream->message, stream->capacity = 2 * (*total + length) + 1, 1);
+    const uint64_t nonce[2] = {htole64(stream->receiving.count++)};
+    if ((uses_aes ? crypto_aead_aes256gcm_decrypt_detached
+                  : crypto_aead_chacha20poly1305_ietf_decrypt_detached)(
+            stream->message + *total, NULL, record + PREFIX_BYTES, length, record + sizeof header,
+            record, sizeof header, (const void *)nonce, stream->receiving.keys[uses_aes]) < 0)
+        return broken("a message was changed on its way", error);
+    stream->peer_takes_aes = header & TAKES_AES;
+    stream->input_start += PREFIX_BYTES + length;
+    *total += length;
+    return header;
+}
+
+ssize_t stream_receive(struct stream *stream, void **data, struct error *error)
+{
+    size_t total = 0;
+    for (long header = 0; !(header & IS_LAST);)
+        if ((header = receive_record(stream, &total, error)) < 0)
+            return -1;
+    *data = stream->message;
+    return (ssize_t)total;
 }

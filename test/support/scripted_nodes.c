@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "files/files.h"
+#include "files/messages.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
 #include "test/support/dice.h"
@@ -560,16 +560,13 @@ static bool handle_ping(void *data, const struct message *message)
 }
 
 /* They all share the head's directory. */
-static bool handle_files_claim(void *data, const struct message *message)
+static bool handle_files_survey(void *data, const struct message *message)
 {
-    AUTO_FREE char *staging = NULL;
-    AUTO(outputs_release) struct outputs outputs = {0};
-    wire_optional_string(message->body, &staging);
-    outputs_wire(message->body, &outputs);
+    AUTO(survey_order_release) struct survey_order order = {0};
+    survey_order_wire(message->body, &order);
     struct wire *body = post_reply(data, message, AT_NO_MOMENT, LANE_PING);
     wire_error(body, &(struct error){0});
-    wire_int(body, &(int){ROLE_SHARER});
-    wire_strvec(body, &(struct strvec){0});
+    survey_wire(body, &(struct survey){THE_HEAD});
     return true;
 }
 
@@ -654,7 +651,7 @@ static message_fn *find_handler(const struct node *node, const struct message *m
     static const struct message_handler of_job[] = {{MSG_PING, handle_ping},
                                                     {MSG_SIGNAL, handle_signal},
                                                     {MSG_BYE, handle_bye},
-                                                    {MSG_FILES_CLAIM, handle_files_claim},
+                                                    {MSG_FILES_SURVEY, handle_files_survey},
                                                     {0}};
     static const struct message_handler of_step[] = {
         {MSG_PLACE, handle_place},   {MSG_ASSIGN, handle_assign}, {MSG_CREDIT, handle_credit},
@@ -709,10 +706,10 @@ static void join(void *data)
     struct node *node = data;
     AUTO_FREE char *host = xstrdup(node->all->scenario.hosts[node->number]);
     AUTO_FREE char *number = xformat("%d", node->number);
-    struct identity identity = {node->number,          .host_id = host,
-                                .host_name = host,     .user = host,
-                                .directory = host,     .socket = number,
-                                .pid_namespace = host, .dev_shm = choose(node, 2) ? host : number};
+    struct identity identity = {
+        node->number,      .host_id = host,       .directory_id = (char *)"kernel 1:1",
+        .host_name = host, .user = host,          .directory = host,
+        .socket = number,  .pid_namespace = host, .dev_shm = choose(node, 2) ? host : number};
     node->link = link_create(node->channel, 0, &handler, node);
     node->channel = NULL;
     identity_wire(post_in_step(node, MSG_JOIN, AT_JOIN, LANE_MAIN), &identity);

@@ -24,9 +24,9 @@ CONTACT
     [[ ! -e called ]]
 }
 
-@test "nodes of this host are forked, each in its own directory" {
+@test "nodes of this host are forked, and with --files off each is in its own directory" {
     printf '%s\n' "0 localhost 22 me $PWD" "1 $(hostname) 22 me $PWD/one" >contact
-    MINE=passed htmpirun --contact-file contact --rsh ./rsh --cpus 1 "$PROGRAMS/probe" 'a b' >out
+    MINE=passed htmpirun --contact-file contact --files off --rsh ./rsh --cpus 1 "$PROGRAMS/probe" 'a b' >out
     assert_json out 'map(.cwd) == [$here, $here + "/one"] and
         all(.shared_size == 2 and .env.MINE == "passed" and .argv[1] == "a b")' --arg here "$(pwd -P)"
     [[ ! -e called ]]
@@ -42,7 +42,7 @@ CONTACT
 
 @test "other hosts are reached by --rsh, node 0's too, which still gets standard input" {
     printf '%s\n' "0 far 22 me $PWD/zero" "1 farther 22 me $PWD/one" >contact
-    echo hello | htmpirun --contact-file contact --rsh ./rsh --cpus 1 sh -c 'echo "${PWD##*/} $(cat)"' >out
+    echo hello | htmpirun --contact-file contact --files off --rsh ./rsh --cpus 1 sh -c 'echo "${PWD##*/} $(cat)"' >out
     assert_equal "$(sort out | xargs) $(sort called | xargs)" 'one zero hello far farther'
     assert_no_leftovers
 }

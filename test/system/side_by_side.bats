@@ -157,7 +157,7 @@ SCRIPT
     assert_equal "$(cat out err)" whole
 }
 
-@test "two steps that write one name at the same time lose neither version" {
+@test "two steps that append to one name at the same time lose no line" {
     two_nodes 2>err <<'SCRIPT'
 htmpirun --nodes 1 -n 1 sh -c 'touch $MEET/up; await go; echo late >>log' &
 await up
@@ -165,8 +165,8 @@ htmpirun --nodes 0 -n 1 sh -c 'echo early >>log'
 touch "$MEET/go"
 wait
 SCRIPT
-    assert_equal "$(cat head/log head/log.node1 | xargs)" 'early late'
-    assert_has err 'different contents to log'
+    assert_equal "$(xargs <head/log)" 'early late'
+    assert_empty err
 }
 
 WARNED='trap "echo warned" USR1; trap "echo stopped; exit" TERM; while :; do sleep 0.05; done 2>/dev/null'

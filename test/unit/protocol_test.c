@@ -14,9 +14,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "files/files.h"
-#include "files/scan.h"
-#include "files/session.h"
+#include "files/copy/keepers.h"
+#include "files/copy/orders.h"
+#include "files/copy/transfer.h"
+#include "files/live/mount.h"
+#include "files/live/protocol.h"
+#include "files/messages.h"
 #include "join/rsh_bootstrap.h"
 #include "join/spool.h"
 #include "launch/direct/edge.h"
@@ -36,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {10, "ed031ab6404b9b40c03d3081647e3a83"};
+} RECORDED = {11, "cee55ab6070dfab280925d466f0b882f"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -68,6 +71,9 @@ static void add_same(struct samples *samples, const char *name, struct wire *wri
 }
 
 #define KEEP(value) (void)(value)
+#define FREE_ADDRESS(value) free((value)->address)
+#define FREE_PATH(value) free((value)->path)
+#define FREE_REASON(value) free((value)->reason)
 
 /* Adds a struct, having checked that what is read from its bytes gives the same bytes again. */
 #define ADD(samples, type, value, release)                                                         \
@@ -99,15 +105,18 @@ static void add_numbers(struct samples *samples)
         PACKET_MAP, PACKET_FETCH, PACKET_FETCHED, RANK_INITIALIZES, RANK_FINALIZES, RANK_ABORTS,
         RANK_SPAWNS, RANK_CONNECTS, RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
         METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT, MPI_KIND_UNKNOWN,
-        MSG_FILES_CLAIM, MSG_FILES_SCAN, MSG_FILES_MOVE, MSG_FILES_LEAVE,
+        MSG_FILES_SURVEY, MSG_FILES_KEEP, MSG_FILES_MOUNT, MSG_FILES_ENTER, MSG_FILES_LEAVE,
+        MSG_FILES_KEEPER_CALLS, MSG_FILES_RELAY_CALLS, THE_HEAD,
         MSG_VISIT_STEP, MSG_VISIT, MSG_PRINT, MSG_FOLLOW, VISIT_STATUS, VISIT_STATUS_AS_JSON,
         VISIT_STACKS, VISIT_FOLLOW, STACKS_NONE, STACKS_IN_HASTE, STACKS_AT_LEISURE, MSG_ASK_USAGE,
         MSG_ASK_STACKS, MSG_ASK_WAIT, MSG_LAST_USAGE, MSG_LAST_STACKS, SPAWNED_RANKS, RANK_ENDED,
         RANK_SLEEPS, RANK_RUNS,
-        TRANSFER_ENTRIES, TRANSFER_WANTED, TRANSFER_PIECES, TRANSFER_END,
-        SESSION_GIVE, SESSION_TAKE, SESSION_SERVE, SESSION_FETCH, SESSION_DONE, SESSION_BYE,
-        ENTRY_ABSENT, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK,
-        ROLE_SHARER, ROLE_OWNER, ROLE_OWNER_WITH_OUTPUTS,
+        ORDER_START, ORDER_SCAN, ORDER_SCAN_ALL, ORDER_GIVE, ORDER_OFFER, ORDER_TAKE_ALL, ORDER_TAKE,
+        ORDER_TAKE_LAST, VERSION_STALE, VERSION_REFUSED, CHANGED_CONTENT, CHANGED_MODE, CHANGED_OTHER,
+        WANT_CONTENT, WANT_COMPARISON, ARRIVAL_MISSED, ARRIVAL_SAME, ARRIVAL_WHOLE, ARRIVAL_PIECE,
+        ENTRY_ABSENT, ENTRY_FOLDER, ENTRY_FILE, ENTRY_LINK, MOUNT_IN_NAMESPACE, MOUNT_BY_FUSERMOUNT,
+        OP_PING, OP_LOOKUP_AND_DIGEST, OP_DIGEST, OP_PATCH, OP_UNLOCK_ALL, QUICK_DIGEST_BYTES,
+        sizeof(struct lookup_out),
         WHOLE_JOB, OUTPUT_OF_RUNTIME, OUTPUT_OF_LAUNCHER,
         CAUSE_NONE, CAUSE_LOST_PEER, CAUSE_RUNTIME, CAUSE_DAEMON_EXIT, CAUSE_RANK_EXIT,
         CAUSE_CERTAIN,
@@ -142,6 +151,7 @@ static void add_job_messages(struct samples *samples)
     struct signal_notice notice = {
         .signal = 5, flag(samples, 1), flag(samples, 2), STACKS_AT_LEISURE};
     struct identity identity = {.number = 6,
+                                .directory_id = TEXT("directory_id"),
                                 .host_id = TEXT("host_id"),
                                 .host_name = TEXT("host_name"),
                                 .user = TEXT("user"),
@@ -377,34 +387,47 @@ static void add_direct_messages(struct samples *samples)
 
 static void add_moves(struct samples *samples)
 {
-    struct outputs outputs = {flag(samples, 1), WORDS("names"), WORDS("remaps"),
-                              TEXT("destination"), WORDS("streams")};
+    struct outputs outputs = {flag(samples, 1), WORDS("names"),  WORDS("checkpoint_names"),
+                              WORDS("inputs"),  WORDS("remaps"), TEXT("destination"),
+                              WORDS("streams")};
     struct entry entry = {TEXT("path"),
                           ENTRY_LINK,
-                          0640,
                           101,
                           102,
+                          103,
                           TEXT("target"),
                           flag(samples, 1),
-                          TEXT("old_path"),
-                          103,
                           104,
-                          105,
                           flag(samples, 2),
-                          flag(samples, 3),
-                          flag(samples, 4),
-                          flag(samples, 5),
-                          flag(samples, 6),
+                          105,
                           106,
                           107,
+                          flag(samples, 3),
+                          flag(samples, 4),
+                          108,
+                          109,
                           110};
     struct manifest manifest = {&entry, 1};
-    struct scan_order order = {108, flag(samples, 1), flag(samples, 2)};
-    struct source source = {WORDS("addresses"), 109};
-    ADD(samples, outputs, &outputs, outputs_release);
+    struct spoke_role role = {flag(samples, 1), flag(samples, 2), flag(samples, 3),
+                              flag(samples, 4), flag(samples, 5)};
+    struct survey_order order = {TEXT("mark"), TEXT("leader_path"), TEXT("leader_id"), outputs};
+    struct survey survey = {111,
+                            flag(samples, 1),
+                            flag(samples, 2),
+                            TEXT("own_files"),
+                            WORDS("islands"),
+                            WORDS("own_outputs")};
+    struct call_order call = {TEXT("address"), 112};
+    struct mount_order mount = {
+        TEXT("path"), {MOUNT_BY_FUSERMOUNT, MOUNT_IN_NAMESPACE}, 113, flag(samples, 1)};
+    struct mount_result result = {MOUNT_BY_FUSERMOUNT, 114, TEXT("reason")};
     ADD(samples, manifest, &manifest, manifest_release);
-    ADD(samples, scan_order, &order, KEEP);
-    ADD(samples, source, &source, source_release);
+    ADD(samples, spoke_role, &role, KEEP);
+    ADD(samples, survey_order, &order, survey_order_release);
+    ADD(samples, survey, &survey, survey_release);
+    ADD(samples, call_order, &call, FREE_ADDRESS);
+    ADD(samples, mount_order, &mount, FREE_PATH);
+    ADD(samples, mount_result, &result, FREE_REASON);
 }
 
 static void read_whole(int fd, struct strbuf *contents)

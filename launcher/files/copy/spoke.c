@@ -1,0 +1,352 @@
+/* A node's keeper. It decides nothing about conflicts: what it cannot take, it leaves as it is, and
+ * the hub finds out at the next collection whether that mattered. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "files/copy/commit.h"
+#include "files/copy/keepers.h"
+#include "files/copy/orders.h"
+#include "files/copy/scan.h"
+
+struct spoke {
+    const struct spoke_home *home;
+    struct folder folder;
+    struct transfer hub;
+    struct spoke_role role;
+    struct strvec own_outputs;
+    struct strvec own_inputs;
+    bool has_started;
+    bool is_last; /* nothing is held back for being open */
+};
+
+static int reply(struct spoke *spoke, bool value)
+{
+    AUTO_WIRE struct wire message = {0};
+    wire_error(&message, &spoke->folder.trouble);
+    wire_bool(&message, &value);
+    spoke->folder.trouble.status = 0;
+    return transfer_say(&spoke->hub, &message);
+}
+
+static int start(struct spoke *spoke, struct wire *message)
+{
+    struct folder *folder = &spoke->folder;
+    spoke_role_wire(message, &spoke->role);
+    file_await_time(folder->local->times.ready);
+    folder->is_checked = spoke->role.is_checked;
+    if (spoke->role.is_whole && spoke->role.is_checked)
+        folder_free_tmp(folder);
+    scan_widen(folder, spoke->role.is_whole ? NULL : spoke->home->made, UINT64_MAX);
+    spoke->has_started = true;
+    return transfer_check(&spoke->hub, message) < 0 ? -1
+                                                    : reply(spoke, spoke->home->made->count > 0);
+}
+
+/* Giving */
+
+static bool has_news(const struct entry *entry)
+{
+    return entry->changes || entry->read_at || entry->read_old_at;
+}
+
+static int scan(struct spoke *spoke, bool is_last)
+{
+    struct folder *folder = &spoke->folder;
+    spoke->is_last = is_last;
+    if (is_last)
+        scan_widen(folder, NULL, folder->local->times.ready);
+    else
+        scan_folder(folder);
+    bool has_any = false;
+    FOR_EACH_PATH (entry, &folder->manifest)
+        has_any |= has_news(entry);
+    return reply(spoke, has_any);
+}
+
+static bool is_being_written(struct folder *folder, const struct entry *entry)
+{
+    if (entry->type != ENTRY_FILE || !(entry->changes & CHANGED_CONTENT))
+        return false;
+    const int fd = folder_open_file(folder, entry->path);
+    const bool is_written = folder_is_written(fd);
+    folder_close_file(folder, entry->path, fd);
+    return is_written;
+}
+
+/* What is in a folder that --setup has filled stays here, unless HTCondor would send it home. */
+static bool is_offered(const struct spoke *spoke, const struct entry *entry)
+{
+    const struct slot *slot = &spoke->folder.local->slot;
+    if (file_is_within_any(entry->path, &spoke->own_outputs))
+        return true; /* from a checkpoint, which only this node has got back */
+    return entry->is_early &&
+           (!file_is_within_any(entry->path, spoke->home->islands) ||
+            (slot->transfers_files && file_is_within_any(entry->path, &slot->outputs.names)));
+}
+
+static bool is_agreed(const struct entry *entry, const void *data)
+{
+    (void)data;
+    return !entry->changes;
+}
+
+static int take_versions(struct spoke *spoke, const struct manifest *list)
+{
+    struct wire message;
+    if (transfer_hear(&spoke->hub, &message) < 0)
+        return -1;
+    FOR_EACH_PATH (given, list) {
+        struct entry *own = manifest_find(&spoke->folder.manifest, given->path);
+        int version = 0;
+        wire_int(&message, &version);
+        own->read_at = own->read_old_at = 0;
+        if (version != VERSION_REFUSED && !message.failed) {
+            own->version = version;
+            own->changes = 0;
+        }
+    }
+    manifest_prune(&spoke->folder.manifest, is_agreed, NULL);
+    return transfer_check(&spoke->hub, &message);
+}
+
+static int give(struct spoke *spoke, bool offers)
+{
+    struct folder *folder = &spoke->folder;
+    AUTO_MANIFEST struct manifest list = {0};
+    AUTO_WIRE struct wire clock = {0};
+    AUTO_WIRE struct wire message = {0};
+    wire_u64(&clock, &(uint64_t){file_time_now()});
+    if (transfer_say(&spoke->hub, &clock) < 0)
+        return -1;
+    FOR_EACH_PATH (entry, &folder->manifest)
+        if (offers ? is_offered(spoke, entry)
+                   : has_news(entry) && (spoke->is_last || !is_being_written(folder, entry)))
+            manifest_add_copy(&list, entry);
+    manifest_wire(&message, &list);
+    if (offers) {
+        strvec_release(&folder->roots);
+        strvec_extend(&folder->roots, spoke->home->islands);
+    }
+    return transfer_say(&spoke->hub, &message) < 0 || transfer_serve(&spoke->hub, &list) < 0 ||
+                   take_versions(spoke, &list) < 0
+               ? -1
+               : reply(spoke, true);
+}
+
+/* Taking */
+
+enum action { ACTION_NONE, ACTION_STATUS, ACTION_CONTENT, ACTION_COMPARE, ACTION_PUT_OFF };
+
+/* Both have had it from the start. */
+static enum action plan_original(const struct spoke *spoke, const struct entry *own,
+                                 const struct entry *change)
+{
+    const bool is_alike = own->type == change->type && own->size == change->size &&
+                          (own->type == ENTRY_FILE ? own->mtime == change->mtime
+                                                   : text_equal(own->target, change->target));
+    if (file_is_within_any(own->path, &spoke->own_inputs))
+        return ACTION_NONE;
+    if (spoke->role.trusts_inputs ? own->is_early || !change->is_early
+                                  : own->is_early && change->is_early)
+        return ACTION_NONE;
+    return is_alike ? ACTION_NONE : spoke->role.replaces ? ACTION_CONTENT : ACTION_COMPARE;
+}
+
+static enum action plan(const struct spoke *spoke, enum order order, const struct entry *change)
+{
+    struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
+    const bool is_both_folder = own && own->type == ENTRY_FOLDER && change->type == ENTRY_FOLDER;
+    if (!folder_keeps(&spoke->folder, change->path))
+        return ACTION_NONE;
+    if (own && (own->changes || (own->version != change->version &&
+                                 activity_find(&spoke->folder.activity, own->path))))
+        return ACTION_PUT_OFF; /* it has been used since the last collection */
+    if (order == ORDER_TAKE_LAST && !file_is_within_any(change->path, &spoke->own_outputs)) {
+        if (own && own->version != change->version && !is_both_folder)
+            own->version = VERSION_STALE;
+        return ACTION_NONE;
+    }
+    if (!own && change->version == 0 && !change->is_early && spoke->own_inputs.count > 0 &&
+        spoke->role.trusts_inputs)
+        return ACTION_NONE; /* node 0's own input */
+    if (!own || own->version != change->version)
+        return own || change->type != ENTRY_ABSENT ? ACTION_CONTENT : ACTION_NONE;
+    if (change->version == 0 && !change->changes)
+        return order == ORDER_TAKE_ALL ? plan_original(spoke, own, change) : ACTION_NONE;
+    return own->mode != change->mode || own->mtime != change->mtime || own->links != change->links
+               ? ACTION_STATUS
+               : ACTION_NONE;
+}
+
+/* The hub forgets a deleted file that was not there at the start, so its list lacks that. An island
+ * itself stays, since it may be mounted elsewhere. Returns whether all have gone. */
+static bool delete_all(struct spoke *spoke, enum order order, const struct manifest *list,
+                       const enum action *actions)
+{
+    struct folder *folder = &spoke->folder;
+    bool is_complete = true;
+    for (size_t i = folder->manifest.count; i-- > 0;) {
+        const struct entry *own = &folder->manifest.items[i];
+        const struct entry *change = manifest_find(list, own->path);
+        const bool is_unlisted =
+            order == ORDER_TAKE_LAST
+                ? own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs)
+                : own->version > 0 ||
+                      (order == ORDER_TAKE_ALL && spoke->role.deletes && !own->is_early &&
+                       !file_is_within_any(own->path, &spoke->own_inputs));
+        if ((change
+                 ? change->type == ENTRY_ABSENT && actions[change - list->items] == ACTION_CONTENT
+                 : is_unlisted && !own->changes && folder_keeps(folder, own->path)) &&
+            (folder->is_whole || strchr(own->path, '/')))
+            is_complete &= commit_deletion(folder, own->path) == COMMIT_DONE;
+    }
+    return is_complete;
+}
+
+/* Returns whether the change is made, or -1. */
+static int apply(struct spoke *spoke, const struct entry *change, enum action action)
+{
+    struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
+    AUTO_PART struct part part = {change->type == ENTRY_FILE ? ARRIVAL_MISSED : ARRIVAL_WHOLE};
+    if (change->want && transfer_receive(&spoke->hub, change, &part) < 0)
+        return -1;
+    if (action == ACTION_STATUS)
+        commit_status(&spoke->folder, own, change);
+    if (action == ACTION_COMPARE && part.arrival != ARRIVAL_SAME)
+        own->version = VERSION_STALE;
+    if (action != ACTION_CONTENT || change->type == ENTRY_ABSENT)
+        return action != ACTION_PUT_OFF;
+    if (part.arrival == ARRIVAL_MISSED ||
+        commit_content(&spoke->folder, change, &part, &own) != COMMIT_DONE)
+        return false;
+    own->version = change->version;
+    return true;
+}
+
+static int take(struct spoke *spoke, enum order order, struct wire *message)
+{
+    struct folder *folder = &spoke->folder;
+    AUTO_MANIFEST struct manifest list = {0};
+    manifest_wire(message, &list);
+    if (transfer_check(&spoke->hub, message) < 0)
+        return -1;
+    activity_read(&folder->activity, NULL);
+    AUTO_FREE enum action *actions = xcalloc(list.count, sizeof *actions);
+    FOR_EACH_PATH (change, &list) {
+        enum action *action = &actions[change - list.items];
+        *action = plan(spoke, order, change);
+        if (change->type == ENTRY_FILE)
+            change->want = *action == ACTION_CONTENT   ? WANT_CONTENT
+                           : *action == ACTION_COMPARE ? WANT_COMPARISON
+                                                       : WANT_NOTHING;
+    }
+    int result = transfer_ask(&spoke->hub, &list);
+    bool is_complete = result == 0 && delete_all(spoke, order, &list, actions);
+    for (size_t i = 0; result >= 0 && i < list.count; i++)
+        is_complete &= (result = apply(spoke, &list.items[i], actions[i])) > 0;
+    folder_settle(folder);
+    manifest_prune(&folder->manifest, is_agreed, NULL);
+    return result < 0 ? -1 : reply(spoke, is_complete);
+}
+
+static int follow_order(struct spoke *spoke)
+{
+    struct wire message;
+    enum order order = ORDER_START;
+    if (transfer_hear(&spoke->hub, &message) < 0)
+        return -1;
+    WIRE_ENUM(&message, &order, ORDER_TAKE_LAST);
+    if (order == ORDER_START)
+        return start(spoke, &message);
+    if (order == ORDER_SCAN || order == ORDER_SCAN_ALL)
+        return scan(spoke, order == ORDER_SCAN_ALL);
+    return order == ORDER_GIVE || order == ORDER_OFFER ? give(spoke, order == ORDER_OFFER)
+                                                       : take(spoke, order, &message);
+}
+
+/* Leaving */
+
+/* A wrapper script goes on in the sandbox, so it keeps its folders and what it has made itself. */
+static bool is_copy(const struct spoke *spoke, const struct entry *entry, const char *path)
+{
+    const struct local *local = spoke->folder.local;
+    const struct outputs *outputs = &local->slot.outputs;
+    struct statx status;
+    if (file_is_within_any(path, &spoke->own_outputs) ||
+        (entry->type == ENTRY_FOLDER && !local->ends_job))
+        return false;
+    if (entry->version != 0 || file_is_within_any(path, &outputs->names))
+        return true;
+    return entry->is_early && entry->type != ENTRY_FOLDER && outputs_cover(outputs, path) &&
+           (local->ends_job || (status_read(AT_FDCWD, entry->path, &status) == 0 &&
+                                status_made_time(&status) >= local->times.setup));
+}
+
+/* It scans first, so that a change that the hub has not taken is not removed as a mere copy. */
+static bool remove_copies(struct spoke *spoke, struct strvec *kept)
+{
+    struct folder *folder = &spoke->folder;
+    const char *prefix = folder->local->sandbox_prefix;
+    if (!prefix || !spoke->has_started)
+        return false;
+    folder->is_checked = false;
+    scan_widen(folder, NULL, folder->local->times.ready);
+    for (size_t i = folder->manifest.count; i-- > 0;) {
+        const struct entry *entry = &folder->manifest.items[i];
+        AUTO_FREE char *path = xformat("%s%s", prefix, entry->path);
+        if (entry->type > ENTRY_FOLDER && entry->changes & CHANGED_CONTENT)
+            strvec_push(kept, path);
+        else if (is_copy(spoke, entry, path))
+            (void)commit_deletion(folder, entry->path);
+    }
+    folder_settle(folder);
+    return true;
+}
+
+static int hub_socket = -1;
+static volatile sig_atomic_t is_interrupted;
+
+static void interrupt(int signal)
+{
+    is_interrupted = signal;
+    shutdown(hub_socket, SHUT_RDWR);
+}
+
+int spoke_run(const struct spoke_home *home, int call, struct strvec *kept, struct error *error)
+{
+    struct spoke spoke = {home, .hub = {&spoke.folder}};
+    const struct outputs *outputs = &home->local->slot.outputs;
+    folder_init(&spoke.folder, home->local, home->head->secret);
+    outputs_list_remapped(outputs, home->head_outputs, &spoke.folder.private_paths);
+    outputs_list_own(outputs, home->head_outputs, &spoke.own_outputs);
+    outputs_list_own_inputs(outputs, home->head_outputs, &spoke.own_inputs);
+    if (service_call(home->head, call, &spoke.hub.stream, 1, error) < 0)
+        return -1;
+    hub_socket = stream_socket(spoke.hub.stream);
+    sigaction(SERVICE_INTERRUPT,
+              &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
+    service_report(home->service, &(struct service_report){0});
+    while (follow_order(&spoke) == 0)
+        continue;
+    shutdown(hub_socket, SHUT_RDWR);
+    if (!is_interrupted)
+        service_report(home->service, &(struct service_report){spoke.hub.error});
+    while (!is_interrupted)
+        usleep(20000);
+    return remove_copies(&spoke, kept);
+}
+
+void spoke_role_wire(struct wire *wire, struct spoke_role *role)
+{
+    wire_bool(wire, &role->is_whole);
+    wire_bool(wire, &role->is_checked);
+    wire_bool(wire, &role->trusts_inputs);
+    wire_bool(wire, &role->replaces);
+    wire_bool(wire, &role->deletes);
+}

@@ -1,0 +1,167 @@
+/* The node's copy is checked again at each lookup and each open, since ranks can reach it too. */
+#include "files/live/own.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/table.h"
+
+/* An inode of the node's own that has the bytes of one of the server's. It outlasts the kernel's
+ * memory of that. */
+struct match {
+    uint64_t inode;
+    uint64_t id;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t digest_lock = PTHREAD_MUTEX_INITIALIZER; /* ranks open a file all at once */
+static struct table matches;
+
+static uint64_t find_match(uint64_t inode)
+{
+    pthread_mutex_lock(&lock);
+    const struct match *match = table_find(&matches, inode);
+    pthread_mutex_unlock(&lock);
+    return match ? match->id : 0;
+}
+
+static void note_match(uint64_t inode, uint64_t id)
+{
+    pthread_mutex_lock(&lock);
+    if (!table_find(&matches, inode)) {
+        struct match *match = xcalloc(1, sizeof *match);
+        *match = (struct match){inode, id};
+        table_add(&matches, match);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* A change is never taken back, since replies can overtake each other. */
+static void set_source(struct known *known, enum source source)
+{
+    for (enum source old = known->source;
+         old != SOURCE_CHANGED && !atomic_compare_exchange_weak(&known->source, &old, source);)
+        continue;
+}
+
+static int open_copy(const char *path)
+{
+    return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+static enum source judge(const struct own_copies *copies, const struct lookup_out *out,
+                         const struct statx *own, const struct digest *start, bool is_in_place)
+{
+    if (is_in_place && out->is_by_setup && status_made_time(own) >= copies->times.setup)
+        return SOURCE_OWN;
+    if (find_match(own->stx_ino) == out->entry.nodeid)
+        return SOURCE_OWN;
+    if (own->stx_size != out->entry.attr.size || !out->has_digest ||
+        !digest_equals(start, &out->digest))
+        return SOURCE_REMOTE;
+    const bool is_delivered = copies->have_one_source && is_in_place && out->is_delivered &&
+                              status_time(own->stx_ctime) < copies->times.job;
+    if (own->stx_size > QUICK_DIGEST_BYTES && !is_delivered)
+        return SOURCE_LIKELY_OWN;
+    note_match(own->stx_ino, out->entry.nodeid);
+    return SOURCE_OWN;
+}
+
+/* The kernel may keep these attributes, since the next lookup replaces them. */
+static void adopt(struct known *known, const struct statx *own, struct fuse_entry_out *entry)
+{
+    entry->attr.size = own->stx_size;
+    entry->attr_valid = UINT32_MAX;
+    pthread_mutex_lock(&lock);
+    known->own_ctime = status_time(own->stx_ctime);
+    known->own_attributes = entry->attr;
+    pthread_mutex_unlock(&lock);
+}
+
+struct fuse_out_header *own_look_up(const struct own_copies *copies, const struct lane *lane,
+                                    struct fuse_in_header *request)
+{
+    const char *name = (const char *)(request + 1);
+    AUTO_FREE char *folder = known_path(request->nodeid);
+    AUTO_FREE char *path = xformat("%s/%s", folder ? folder : "", name);
+    struct statx own;
+    struct digest start = {0};
+    const bool has_copy = folder && status_read(AT_FDCWD, path, &own) == 0 &&
+                          S_ISREG(own.stx_mode) && status_time(own.stx_ctime) < copies->times.ready;
+    if (has_copy && !find_match(own.stx_ino))
+        request->opcode = OP_LOOKUP_AND_DIGEST;
+    lane_send(lane, request);
+    AUTO_CLOSE int fd = request->opcode == OP_LOOKUP_AND_DIGEST ? open_copy(path) : -1;
+    if (fd >= 0)
+        (void)digest_compute(&start, copies->secret, fd, QUICK_DIGEST_BYTES);
+    struct fuse_out_header *reply = lane_receive(lane, request);
+    if (reply->error)
+        return reply;
+
+    struct lookup_out *out = REPLY_BODY(reply);
+    const bool is_in_place = known_find(request->nodeid)->is_in_place;
+    struct known *known = known_note_lookup(out->entry.nodeid, request->nodeid, name);
+    known->is_in_place = is_in_place && out->is_settled;
+    const enum source source = !out->is_settled ? SOURCE_CHANGED
+                               : has_copy && S_ISREG(out->entry.attr.mode)
+                                   ? judge(copies, out, &own, &start, is_in_place)
+                                   : SOURCE_REMOTE;
+    if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
+        adopt(known, &own, &out->entry);
+    set_source(known, source);
+    return reply;
+}
+
+static void compare_all(const struct own_copies *copies, const struct lane *lane,
+                        struct known *known, int fd, uint64_t inode)
+{
+    const struct fuse_in_header request = {sizeof request, OP_DIGEST, 0, known->id};
+    struct digest own;
+    pthread_mutex_lock(&digest_lock);
+    if (known->source == SOURCE_LIKELY_OWN && find_match(inode) != known->id) {
+        lane_send(lane, &request);
+        const bool is_read = digest_compute(&own, copies->secret, fd, UINT64_MAX) == 0;
+        struct fuse_out_header *reply = lane_receive(lane, &request);
+        if (is_read && !reply->error && digest_equals(&own, REPLY_BODY(reply)))
+            note_match(inode, known->id);
+    }
+    set_source(known, find_match(inode) == known->id ? SOURCE_OWN : SOURCE_CHANGED);
+    pthread_mutex_unlock(&digest_lock);
+}
+
+bool own_open(const struct own_copies *copies, const struct lane *lane, struct known *known,
+              struct fuse_open_out *out)
+{
+    const bool may_be_own = known->source == SOURCE_OWN || known->source == SOURCE_LIKELY_OWN;
+    AUTO_FREE char *path = may_be_own ? known_path(known->id) : NULL;
+    AUTO_CLOSE int fd = path ? open_copy(path) : -1;
+    struct statx own;
+    if (fd < 0 || status_read(fd, "", &own) < 0)
+        return false;
+    if (known->source == SOURCE_LIKELY_OWN)
+        compare_all(copies, lane, known, fd, own.stx_ino);
+    pthread_mutex_lock(&lock);
+    const bool is_own =
+        known->source == SOURCE_OWN && known->own_ctime == status_time(own.stx_ctime);
+    if (is_own) {
+        *out = (struct fuse_open_out){OWN_HANDLE | (uint64_t)fd,
+                                      known->has_own_pages ? FOPEN_KEEP_CACHE : 0};
+        fd = -1;
+    }
+    known->has_own_pages = is_own;
+    pthread_mutex_unlock(&lock);
+    return is_own;
+}
+
+bool own_get_attributes(const struct known *known, struct fuse_attr *attributes)
+{
+    if (known->source != SOURCE_OWN)
+        return false;
+    pthread_mutex_lock(&lock);
+    *attributes = known->own_attributes;
+    pthread_mutex_unlock(&lock);
+    return true;
+}

@@ -1,0 +1,36 @@
+/* Reading an input from the node's own copy, so that none of its bytes cross the network.
+ *
+ * Every open of a path begins with a lookup, which always goes to node 0. Its reply settles whether
+ * the file there is still as it was when the nodes were set up. If so, and the node has the same
+ * bytes at that path, the open and the reads stay here, and use the page cache. So a file that is
+ * held open does not see a later change in place, until this node looks it up again.
+ *
+ * The bytes are compared once, by their digests. For a large file that HTCondor has delivered to
+ * both nodes, its size and its start are enough. A file that --setup has made on both is the node's
+ * own, whatever it holds. */
+#ifndef FILES_LIVE_OWN_H
+#define FILES_LIVE_OWN_H
+
+#include "files/live/known.h"
+#include "files/live/lane.h"
+#include "local/local.h"
+
+/* The copies are in this process's current directory. */
+struct own_copies {
+    const struct secret *secret;
+    struct file_times times;
+    bool have_one_source; /* HTCondor has sent node 0 the same inputs, at the same time */
+};
+
+/* Carries out a FUSE_LOOKUP, and counts it. */
+struct fuse_out_header *own_look_up(const struct own_copies *copies, const struct lane *lane,
+                                    struct fuse_in_header *request);
+
+/* Opens the node's copy for reading, and fills in the reply. Returns false if the server has to. */
+bool own_open(const struct own_copies *copies, const struct lane *lane, struct known *known,
+              struct fuse_open_out *out);
+
+/* Returns false if the server has to be asked. */
+bool own_get_attributes(const struct known *known, struct fuse_attr *attributes);
+
+#endif

@@ -1,0 +1,508 @@
+/* Each thread reads a request from the kernel, and answers it, mostly by way of its lane. handle(),
+ * near the end, lists the requests that need more than passing on. */
+#include "files/live/relay.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "files/live/twins.h"
+#include "files/live/waiters.h"
+
+/* What the kernel's headers may be too old to have. */
+enum {
+    PROTOCOL_MINOR = 31,
+    INIT_MAX_PAGES = 1 << 22,
+    INIT_EXTENDED = 1 << 30,
+    INIT2_MAPS_UNCACHED = 1 << 4,
+    OPEN_PARALLEL_WRITES = 1 << 6,
+};
+
+struct init_out {
+    uint32_t major, minor, max_readahead, flags;
+    uint16_t max_background, congestion_threshold;
+    uint32_t max_write, time_gran;
+    uint16_t max_pages, map_alignment;
+    uint32_t flags2, unused[7];
+};
+
+enum { FIRST_OWN_ID = FUSE_ROOT_ID + 1 };
+
+static struct {
+    struct relay_plan plan;
+    _Atomic bool maps_uncached;
+    _Atomic int silent_ticks;
+    pthread_t watcher;
+    atomic_flag has_failed;
+    struct error failure;
+} relay = {.has_failed = ATOMIC_FLAG_INIT};
+
+/* A request, which has room for a twin after it. */
+struct call {
+    const struct lane *lane;
+    struct fuse_in_header *header;
+    void *in;
+    struct known *known; /* or NULL */
+};
+
+static void on_broken(const struct error *error)
+{
+    if (!atomic_flag_test_and_set(&relay.has_failed)) {
+        relay.failure = *error;
+        pthread_kill(relay.watcher, SIGUSR1);
+    }
+    for (;;)
+        pause();
+}
+
+static void answer_with(uint64_t unique, int error, const void *body, size_t length)
+{
+    const size_t size = error ? 0 : length;
+    struct fuse_out_header header = {(uint32_t)(sizeof header + size), -error, unique};
+    const struct iovec parts[] = {{&header, sizeof header}, {(void *)body, size}};
+    if (writev(relay.plan.device, parts, LENGTH(parts)) < 0 && errno == EINVAL && size > 0)
+        answer_with(unique, EIO, NULL, 0);
+}
+
+static void answer(uint64_t unique, int error)
+{
+    answer_with(unique, error, NULL, 0);
+}
+
+static void pass_reply(const struct call *call, struct fuse_out_header *reply)
+{
+    answer_with(call->header->unique, -reply->error, REPLY_BODY(reply), reply->len - sizeof *reply);
+}
+
+static void pass_on(const struct call *call)
+{
+    pass_reply(call, lane_call(call->lane, call->header));
+}
+
+static void begin(const struct call *call)
+{
+    const struct fuse_init_in *in = call->in;
+    const uint32_t flags2 = in->flags & INIT_EXTENDED ? ((const uint32_t *)call->in)[4] : 0;
+    const uint32_t wanted = FUSE_ASYNC_READ | FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS |
+                            FUSE_ATOMIC_O_TRUNC | FUSE_BIG_WRITES | FUSE_AUTO_INVAL_DATA |
+                            FUSE_PARALLEL_DIROPS | INIT_MAX_PAGES | INIT_EXTENDED;
+    const struct init_out out = {.major = FUSE_KERNEL_VERSION,
+                                 .minor = MIN(in->minor, PROTOCOL_MINOR),
+                                 .max_readahead = in->max_readahead,
+                                 .flags = in->flags & wanted,
+                                 .max_background = 64,
+                                 .congestion_threshold = 48,
+                                 .max_write = MOST_IO_BYTES,
+                                 .time_gran = 1,
+                                 .max_pages = (uint16_t)(MOST_IO_BYTES / getpagesize()),
+                                 .flags2 = flags2 & INIT2_MAPS_UNCACHED};
+    relay.maps_uncached = out.flags2;
+    answer_with(call->header->unique, 0, &out, sizeof out);
+}
+
+/* Names and attributes */
+
+/* Whoever asks owns everything, so the hosts need not agree on users. */
+static void claim(struct fuse_attr *attributes)
+{
+    attributes->uid = getuid();
+    attributes->gid = getgid();
+}
+
+/* What stands under a bind mount. The kernel would undo that mount if the name ever went stale. */
+static struct fuse_entry_out describe_own_name(size_t index)
+{
+    const bool is_folder = index < relay.plan.own_names->count;
+    struct fuse_entry_out entry = {
+        FIRST_OWN_ID + index, .entry_valid = UINT32_MAX, .attr_valid = UINT32_MAX,
+        .attr = {FIRST_OWN_ID + index, .mode = (is_folder ? S_IFDIR : S_IFREG) | S_IRWXU,
+                 .nlink = 1}};
+    claim(&entry.attr);
+    return entry;
+}
+
+static bool look_up_own_name(const struct call *call)
+{
+    const struct strvec *lists[] = {relay.plan.own_names, relay.plan.own_file_names};
+    size_t index = 0;
+    for (size_t i = 0; i < LENGTH(lists) && call->header->nodeid == FUSE_ROOT_ID; i++) {
+        for (size_t j = 0; j < lists[i]->count; j++, index++) {
+            if (strcmp(lists[i]->items[j], call->in) != 0)
+                continue;
+            const struct fuse_entry_out entry = describe_own_name(index);
+            answer_with(call->header->unique, 0, &entry, sizeof entry);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void pass_entry(const struct call *call, struct fuse_out_header *reply)
+{
+    struct fuse_entry_out *entry = REPLY_BODY(reply);
+    if (!reply->error)
+        claim(&entry->attr);
+    answer_with(call->header->unique, -reply->error, entry, sizeof *entry);
+}
+
+/* The name comes after `in_bytes`. */
+static void make_name(const struct call *call, size_t in_bytes)
+{
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    if (!reply->error)
+        known_note_lookup(((const struct fuse_entry_out *)REPLY_BODY(reply))->nodeid,
+                          call->header->nodeid, (const char *)call->in + in_bytes)
+            ->source = SOURCE_CHANGED;
+    pass_entry(call, reply);
+}
+
+static void forget_many(const struct call *call)
+{
+    const struct fuse_batch_forget_in *in = call->in;
+    const struct fuse_forget_one *items = (const void *)(in + 1);
+    for (size_t i = 0; i < in->count; i++)
+        known_forget(items[i].nodeid, items[i].nlookup);
+}
+
+/* An older kernel keeps a file's pages for as long as its time stays, and asks for that before each
+ * read. While the file could change within one tick of node 0's clock, it gets another each time.
+ */
+static void pass_attributes(const struct call *call, bool is_before_read)
+{
+    static _Atomic uint32_t count;
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    struct fuse_attr_out *out = REPLY_BODY(reply);
+    if (!reply->error)
+        claim(&out->attr);
+    if (!reply->error && out->dummy && is_before_read && !relay.maps_uncached)
+        out->attr.mtimensec = (out->attr.mtimensec + 1 + count++ % 999) % 1000000000;
+    pass_reply(call, reply);
+}
+
+static void get_attributes(const struct call *call)
+{
+    struct fuse_attr_out out = {UINT32_MAX};
+    if (!own_get_attributes(call->known, &out.attr)) {
+        pass_attributes(call, ((const struct fuse_getattr_in *)call->in)->getattr_flags &
+                                  FUSE_GETATTR_FH);
+        return;
+    }
+    claim(&out.attr);
+    answer_with(call->header->unique, 0, &out, sizeof out);
+}
+
+static void set_attributes(const struct call *call)
+{
+    const struct fuse_setattr_in *in = call->in;
+    call->known->source = SOURCE_CHANGED;
+    if (in->valid & FATTR_SIZE)
+        twins_truncate(call->known, in->size);
+    if ((in->valid & FATTR_UID && in->uid != getuid()) ||
+        (in->valid & FATTR_GID && in->gid != getgid()))
+        answer(call->header->unique, EPERM);
+    else
+        pass_attributes(call, false);
+}
+
+/* Open files */
+
+static void note_opened(struct known *known, uint32_t flags, struct fuse_open_out *out)
+{
+    if ((flags & O_ACCMODE) != O_RDONLY || relay.maps_uncached)
+        out->open_flags = FOPEN_DIRECT_IO | OPEN_PARALLEL_WRITES;
+    if ((flags & O_ACCMODE) == O_RDWR)
+        twins_count_writer(known, 1);
+}
+
+static void open_file(const struct call *call)
+{
+    const uint32_t flags = ((const struct fuse_open_in *)call->in)->flags;
+    struct fuse_open_out own;
+    if (flags & (O_ACCMODE | O_TRUNC))
+        call->known->source = SOURCE_CHANGED;
+    if (own_open(&relay.plan.copies, call->lane, call->known, &own)) {
+        answer_with(call->header->unique, 0, &own, sizeof own);
+        return;
+    }
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    if (!reply->error)
+        note_opened(call->known, flags, REPLY_BODY(reply));
+    pass_reply(call, reply);
+}
+
+static void create_file(const struct call *call)
+{
+    const struct fuse_create_in *in = call->in;
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    struct fuse_entry_out *entry = REPLY_BODY(reply);
+    if (!reply->error) {
+        struct known *known =
+            known_note_lookup(entry->nodeid, call->header->nodeid, (const char *)(in + 1));
+        known->source = SOURCE_CHANGED;
+        claim(&entry->attr);
+        note_opened(known, in->flags, (void *)(entry + 1));
+    }
+    pass_reply(call, reply);
+}
+
+/* That of the node's own copy, if the request's handle has one; or -1. */
+static int own_descriptor(const struct call *call)
+{
+    const uint64_t handle = *(const uint64_t *)call->in;
+    return handle & OWN_HANDLE ? (int)(handle & ~OWN_HANDLE) : -1;
+}
+
+/* Only a read that fills the page cache has no owner. */
+static void read_file(const struct call *call)
+{
+    const struct fuse_read_in in = *(const struct fuse_read_in *)call->in;
+    if (own_descriptor(call) >= 0 && call->known->source == SOURCE_OWN) {
+        const ssize_t count = pread(own_descriptor(call), call->in, in.size, (off_t)in.offset);
+        answer_with(call->header->unique, count < 0 ? errno : 0, call->in, (size_t)count);
+        return;
+    }
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    if (!reply->error && !(in.read_flags & FUSE_READ_LOCKOWNER) &&
+        twins_note_read(call->known, REPLY_BODY(reply), reply->len - sizeof *reply, in.size,
+                        in.offset) < 0)
+        reply->error = -errno;
+    pass_reply(call, reply);
+}
+
+static void write_file(const struct call *call)
+{
+    struct fuse_write_in *in = call->in;
+    if (in->write_flags & FUSE_WRITE_CACHE &&
+        twins_exchange(call->known, (char *)(in + 1), in->size, in->offset)) {
+        call->header->opcode = OP_PATCH;
+        call->header->len += in->size;
+    }
+    pass_on(call);
+}
+
+static void seek(const struct call *call)
+{
+    const struct fuse_lseek_in *in = call->in;
+    if (own_descriptor(call) < 0) {
+        pass_on(call);
+        return;
+    }
+    const off_t offset = lseek(own_descriptor(call), (off_t)in->offset, (int)in->whence);
+    answer_with(call->header->unique, offset < 0 ? errno : 0,
+                &(struct fuse_lseek_out){(uint64_t)offset}, sizeof(struct fuse_lseek_out));
+}
+
+static void release(const struct call *call)
+{
+    AUTO_CLOSE int own = own_descriptor(call);
+    if ((((const struct fuse_release_in *)call->in)->flags & O_ACCMODE) == O_RDWR)
+        twins_count_writer(call->known, -1);
+    if (own < 0 || call->known->has_locks)
+        pass_on(call);
+    else
+        answer(call->header->unique, 0);
+}
+
+/* Locks */
+
+/* No lock is taken while flush() looks whether a file is open. */
+static pthread_rwlock_t locking = PTHREAD_RWLOCK_INITIALIZER;
+
+static void set_lock(const struct call *call)
+{
+    call->known->has_locks = true;
+    pthread_rwlock_rdlock(&locking);
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    pthread_rwlock_unlock(&locking);
+    if (reply->error == -EAGAIN && call->header->opcode == FUSE_SETLKW)
+        waiters_add(call->header);
+    else
+        pass_reply(call, reply);
+}
+
+/* Makes no request to any FUSE file system, this one least of all. */
+static bool is_open_on_host(const struct call *call)
+{
+    const struct fuse_in_header request = {sizeof request, FUSE_GETATTR, 0, call->known->id};
+    struct fuse_out_header *reply = lane_call(call->lane, &request);
+    const uint64_t inode = reply->error ? 0 : ((struct fuse_attr_out *)REPLY_BODY(reply))->attr.ino;
+    AUTO_STRVEC struct strvec paths = {0};
+    file_glob(&paths, "/proc/[0-9]*/fd/*");
+    struct statx status;
+    for (size_t i = 0; i < paths.count; i++)
+        if (statx(AT_FDCWD, paths.items[i], AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+            status.stx_ino == inode &&
+            makedev(status.stx_dev_major, status.stx_dev_minor) == relay.plan.mount_device)
+            return true;
+    return reply->error;
+}
+
+/* The last close of a file ends its flock() and its OFD locks, but the kernel tells of that only
+ * after close() has returned. By then another host may have asked for the lock, as HDF5 does at
+ * each open. */
+static void flush(const struct call *call)
+{
+    if (!call->known->has_locks) {
+        answer(call->header->unique, 0);
+        return;
+    }
+    pthread_rwlock_wrlock(&locking);
+    if (!is_open_on_host(call))
+        call->header->opcode = OP_UNLOCK_ALL;
+    pass_on(call);
+    pthread_rwlock_unlock(&locking);
+}
+
+/* ENOSYS tells the kernel never to ask again. */
+static void handle_for_inode(const struct call *call)
+{
+    switch (call->header->opcode) {
+    case FUSE_LOOKUP:
+        if (!look_up_own_name(call))
+            pass_entry(call, own_look_up(&relay.plan.copies, call->lane, call->header));
+        break;
+    case FUSE_SYMLINK:
+        make_name(call, 0);
+        break;
+    case FUSE_MKDIR:
+        make_name(call, sizeof(struct fuse_mkdir_in));
+        break;
+    case FUSE_MKNOD:
+        make_name(call, sizeof(struct fuse_mknod_in));
+        break;
+    case FUSE_LINK:
+        make_name(call, sizeof(struct fuse_link_in));
+        break;
+    case FUSE_GETATTR:
+        get_attributes(call);
+        break;
+    case FUSE_SETATTR:
+        set_attributes(call);
+        break;
+    case FUSE_OPEN:
+        open_file(call);
+        break;
+    case FUSE_CREATE:
+        create_file(call);
+        break;
+    case FUSE_READ:
+        read_file(call);
+        break;
+    case FUSE_WRITE:
+        write_file(call);
+        break;
+    case FUSE_LSEEK:
+        seek(call);
+        break;
+    case FUSE_RELEASE:
+        release(call);
+        break;
+    case FUSE_FLUSH:
+        flush(call);
+        break;
+    case FUSE_GETLK:
+    case FUSE_SETLK:
+    case FUSE_SETLKW:
+        set_lock(call);
+        break;
+    case FUSE_FSYNC:
+        if (own_descriptor(call) >= 0)
+            answer(call->header->unique, 0);
+        else
+            pass_on(call);
+        break;
+    default:
+        pass_on(call);
+    }
+}
+
+static void handle(struct call *call)
+{
+    const struct fuse_in_header *header = call->header;
+    const struct fuse_entry_out own = describe_own_name(header->nodeid - FIRST_OWN_ID);
+    if (header->opcode == FUSE_INIT)
+        begin(call);
+    else if (header->opcode == FUSE_FORGET)
+        known_forget(header->nodeid, ((const struct fuse_forget_in *)call->in)->nlookup);
+    else if (header->opcode == FUSE_BATCH_FORGET)
+        forget_many(call);
+    else if (header->opcode == FUSE_INTERRUPT)
+        waiters_interrupt(((const struct fuse_interrupt_in *)call->in)->unique);
+    else if ((call->known = known_find(header->nodeid)))
+        handle_for_inode(call);
+    else
+        answer_with(header->unique, header->opcode == FUSE_GETATTR ? 0 : EBUSY,
+                    &(struct fuse_attr_out){own.attr_valid, .attr = own.attr},
+                    sizeof(struct fuse_attr_out));
+}
+
+static void *serve(void *stream)
+{
+    const struct lane lane = {stream, on_broken};
+    AUTO_FREE struct fuse_in_header *header = xcalloc(2, MESSAGE_BYTES);
+    while (read(relay.plan.device, header, MESSAGE_BYTES) > 0 || errno == EINTR || errno == ENOENT)
+        handle(&(struct call){&lane, header, header + 1});
+    struct error error;
+    error_set(&error, "its mount was removed: %s", strerror(errno));
+    on_broken(&error);
+    return NULL;
+}
+
+static void *tend(void *stream)
+{
+    const struct lane lane = {stream, on_broken};
+    const struct fuse_in_header ping = {sizeof ping, OP_PING, 0, FUSE_ROOT_ID};
+    for (;;) {
+        waiters_tend(&lane, relay.plan.tick_seconds, answer);
+        if (relay.silent_ticks > 0 && lane_call(&lane, &ping))
+            relay.silent_ticks = 0;
+    }
+    return NULL;
+}
+
+static sigset_t alarm_set(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGUSR1);
+    return signals;
+}
+
+int relay_start(const struct relay_plan *plan, struct error *error)
+{
+    const sigset_t signals = alarm_set();
+    relay.plan = *plan;
+    relay.watcher = pthread_self();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    fd_limit_raise(INT_MAX);
+    known_init();
+    for (size_t i = 0; i < plan->stream_count; i++) {
+        const int cause = pthread_create(&(pthread_t){0}, NULL, i ? serve : tend, plan->streams[i]);
+        if (cause)
+            return error_set(error, "cannot start a thread: %s", strerror(cause));
+    }
+    return 0;
+}
+
+/* Ticks are counted, and not seconds, so that a suspension of the whole job costs only one. */
+int relay_watch(struct error *error)
+{
+    const sigset_t signals = alarm_set();
+    const double seconds = relay.plan.tick_seconds;
+    const struct timespec tick = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    while (sigtimedwait(&signals, NULL, &tick) < 0 || !relay.failure.status)
+        if (++relay.silent_ticks > RELAY_SILENT_TICKS)
+            return error_set_status(error, STATUS_TIME_LIMIT,
+                                    "it has been silent for longer than --peer-timeout");
+    *error = relay.failure;
+    return -1;
+}

@@ -1,0 +1,130 @@
+/* It looks only at the top of the directory, and only if something may have been made there. */
+#include "files/survey.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "files/copy/folder.h"
+
+int survey_leave_mark(const struct local *local, const char *mark, int node)
+{
+    AUTO_FREE char *own = xformat("%d", node);
+    AUTO_FREE char *path = xformat("%s/%s", local->identity.directory, mark);
+    char other[16] = {0};
+    if (symlink(own, mark) == 0)
+        janitor_add_folder(local->workspace.janitor, path);
+    else if (readlink(mark, other, sizeof other - 1) > 0)
+        (void)text_to_int(other, THE_HEAD, INT_MAX, &node);
+    return node;
+}
+
+static int is_no_folder(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)path, (void)status, (void)place;
+    return type != FTW_D;
+}
+
+static bool holds_files(const char *name)
+{
+    return file_exists("%s/.", name) && nftw(name, is_no_folder, 8, FTW_PHYS) == 1;
+}
+
+/* An empty folder is meant to be filled by the job, so it is shared like any other. */
+static void find_made(const struct local *local, struct strvec *made, struct strvec *islands)
+{
+    AUTO(folder_release) struct folder folder;
+    struct statx status;
+    folder_init(&folder, local, NULL);
+    const bool may_have_any = status_read(AT_FDCWD, "", &status) == 0 &&
+                              status_time(status.stx_ctime) >= local->times.early;
+    DIR *list = may_have_any ? opendir(".") : NULL;
+    for (const struct dirent *entry; list && (entry = readdir(list));) {
+        if (!folder_admits(&folder, entry->d_name) ||
+            status_read(AT_FDCWD, entry->d_name, &status) < 0 ||
+            status_made_time(&status) < local->times.early)
+            continue;
+        strvec_push(made, entry->d_name);
+        if (S_ISDIR(status.stx_mode) && holds_files(entry->d_name))
+            strvec_push(islands, entry->d_name);
+    }
+    if (list)
+        closedir(list);
+}
+
+static char *describe_own_files(const struct outputs *own, const struct outputs *head)
+{
+    AUTO_STRVEC struct strvec inputs = {0};
+    AUTO_STRVEC struct strvec remapped = {0};
+    outputs_list_own_inputs(own, head, &inputs);
+    outputs_list_remapped(own, head, &remapped);
+    for (size_t i = remapped.count; i-- > 0;)
+        if (text_matches(remapped.items[i], SANDBOX_OWN_NAMES))
+            strvec_remove(&remapped, i);
+    return !outputs_are_alike(own, head) ? xstrdup("its own initialdir")
+           : inputs.count > 0            ? xformat("its own input %s", inputs.items[0])
+           : remapped.count > 0          ? xformat("its own remap of %s", remapped.items[0])
+                                         : NULL;
+}
+
+void survey_make(struct survey *survey, const struct local *local, const struct survey_order *order,
+                 struct strvec *made)
+{
+    const struct outputs *outputs = &local->slot.outputs;
+    AUTO_FREE char *leader_id = file_identity(order->leader_path);
+    *survey =
+        (struct survey){local->identity.number, strcmp(leader_id, order->leader_id) == 0 &&
+                                                    access(order->leader_path, R_OK | X_OK) == 0};
+    if (local->slot.transfers_files) {
+        survey->is_separate = !outputs_are_alike(outputs, &order->outputs);
+        survey->own_files = describe_own_files(outputs, &order->outputs);
+        outputs_list_own(outputs, &order->outputs, &survey->own_outputs);
+    }
+    if (!order->mark || survey->is_separate)
+        return;
+    survey->owner = survey_leave_mark(local, order->mark, local->identity.number);
+    if (survey->owner != local->identity.number)
+        return;
+    find_made(local, made, &survey->islands);
+    for (char *const *name = survey->own_outputs.items; name && *name; name++)
+        strvec_push_owned(made, xstrndup(*name, strcspn(*name, "/")));
+}
+
+static bool stays(const struct folder *folder, const struct strvec *made, const char *rest)
+{
+    AUTO_FREE char *top = xstrndup(rest, strcspn(rest, "/"));
+    struct statx status;
+    return *top &&
+           (!folder_admits(folder, top) || file_is_within_any(rest, &folder->private_paths) ||
+            (strvec_contains(made, top) && status_read(AT_FDCWD, top, &status) == 0 &&
+             (!S_ISDIR(status.stx_mode) || holds_files(top))));
+}
+
+void survey_move(struct local *local, const struct strvec *made, const char *directory)
+{
+    AUTO(folder_release) struct folder folder;
+    folder_init(&folder, local, NULL);
+    AUTO_FREE char *own = local->identity.directory;
+    local->identity.directory = xstrdup(directory);
+    for (char *const *entry = local->env.items; entry && *entry && strcmp(own, "/") != 0; entry++) {
+        AUTO_FREE char *copy = strstr(*entry, own) && strchr(*entry, '=') ? xstrdup(*entry) : NULL;
+        AUTO_STRBUF struct strbuf moved = {0};
+        char *value = copy;
+        if (!copy)
+            continue;
+        strbuf_addf(&moved, "%s=", strsep(&value, "="));
+        for (const char *path; (path = strsep(&value, ":"));) {
+            const char *rest = file_is_within(path, own) ? path + strlen(own) : NULL;
+            const bool moves = rest && !stays(&folder, made, rest + (*rest == '/'));
+            strbuf_addf(&moved, "%s%s%s", moves ? directory : "", moves ? rest : path,
+                        value ? ":" : "");
+        }
+        strvec_push(&local->moved_variables, moved.data);
+    }
+}
