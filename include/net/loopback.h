@@ -8,6 +8,12 @@
 
 #define LOOPBACK_ADDRESS "127.0.0.1"
 
+/* The socket by which the kernel is asked; or -1. It is made at the first call. In a user namespace
+ * all other users look alike, so a process calls this before it enters one. A child can inherit it,
+ * and then calls the second. */
+int loopback_view(void);
+void loopback_inherit_view(int fd);
+
 /* Whether the other end of the accepted socket `fd` belongs to this process's user, to root or to
  * one of `uids`. It is also true under a kernel that cannot tell, for want of sock_diag. */
 bool loopback_is_trusted(int fd, const int *uids, size_t uid_count);

@@ -79,27 +79,22 @@ static bool can_share_memory(const struct identity *a, const struct identity *b)
            strcmp(a->pid_namespace, b->pid_namespace) == 0;
 }
 
-/* In a user namespace all other users look alike, so fusermount3 suits a host with several better.
- */
 bool ways_order_mount(const struct ways *ways, size_t node, bool is_first,
                       struct mount_order *order)
 {
     const struct way *own = &ways->nodes[node];
     const struct way *first = own;
-    bool has_other_users = false;
     if (own->place != PLACE_MOUNT)
         return false;
     order->user_namespace = USER_NAMESPACE_NEW;
     FOR_EACH_WAY (way, ways) {
-        has_other_users |=
-            way->identity->uid != own->identity->uid && is_same_host(way->identity, own->identity);
         if (can_share_memory(way->identity, own->identity) && way->place != PLACE_MOUNT)
             order->user_namespace = USER_NAMESPACE_FORBIDDEN;
         else if (can_share_memory(way->identity, own->identity) && way < first)
             first = way;
     }
-    order->ways[has_other_users] = MOUNT_IN_NAMESPACE;
-    order->ways[!has_other_users] = MOUNT_BY_FUSERMOUNT;
+    order->ways[0] = MOUNT_IN_NAMESPACE;
+    order->ways[1] = MOUNT_BY_FUSERMOUNT;
     if (first == own)
         return is_first;
     order->ways[0] = first->mount.way;

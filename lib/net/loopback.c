@@ -10,13 +10,28 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-
 union end {
     struct sockaddr any;
     struct sockaddr_in v4;
     struct sockaddr_in6 v6;
 };
+
+static int view = -1;
+
+int loopback_view(void)
+{
+    if (view < 0)
+        view = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    return view;
+}
+
+void loopback_inherit_view(int fd)
+{
+    int family = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family}) == 0 &&
+        family == AF_NETLINK)
+        view = fd;
+}
 
 static bool read_end(int fd, bool is_peer, union end *end)
 {
@@ -53,10 +68,14 @@ static bool look_up(const union end *near, const union end *far, struct inet_dia
     } answer = {0};
     copy_address(question.body.id.idiag_src, near);
     copy_address(question.body.id.idiag_dst, far);
-    AUTO_CLOSE int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    const int kernel = loopback_view();
+    (void)!lockf(kernel, F_LOCK, 0);
+    while (recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) > 0)
+        continue; /* what a killed process has left unread */
     const bool is_found = send(kernel, &question, sizeof question, 0) > 0 &&
                           recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
                           answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+    (void)!lockf(kernel, F_ULOCK, 0);
     *found = answer.body;
     return is_found;
 }

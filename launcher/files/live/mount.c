@@ -22,6 +22,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "net/loopback.h"
 
 enum { HELPER_SECONDS = 10 };
 
@@ -311,6 +312,7 @@ static int enter_namespaces(pid_t relay)
     const bool has_other_users = !file_is_same(users, "/proc/self/ns/user");
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    (void)loopback_view();
     if (own < 0 || (has_other_users && join_namespace(relay, "user") < 0) ||
         join_namespace(relay, "mnt") < 0 || fchdir(own) < 0)
         return -1;

@@ -13,6 +13,7 @@
 #include "base/loader.h"
 #include "base/text.h"
 #include "launch/pmix/order.h"
+#include "net/loopback.h"
 #include "proto/callback_file.h"
 #include "topo/cpuset.h"
 
@@ -143,6 +144,8 @@ static int start_process(struct pmix_helper *helper, const struct step_context *
     struct child child = {CHILD_INIT, .path = step->local->workspace.self, .argv = &argv,
                           .env = env};
     child.streams[STDIN_FILENO] = input;
+    child.inherited_fd = loopback_view();
+    child.inherited_as = PMIX_HELPER_VIEW_FD;
     return process_start(&helper->process, &child, error);
 }
 

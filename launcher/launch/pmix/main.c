@@ -18,6 +18,7 @@
 #include "launch/pmix/openpmix.h"
 #include "launch/pmix/strangers.h"
 #include "net/dial.h"
+#include "net/loopback.h"
 #include "proto/callback_file.h"
 #include "proto/link.h"
 
@@ -259,6 +260,7 @@ static void end_step(struct server *server)
 
 int pmix_helper_main(void)
 {
+    loopback_inherit_view(PMIX_HELPER_VIEW_FD);
     static struct server server; /* the library's thread uses it up to the exit */
     int ends[2] = {-1, -1};
     (void)prctl(PR_SET_NAME, "htmpirun-pmix");

@@ -22,4 +22,7 @@ struct pmix_order {
 void pmix_order_wire(struct wire *wire, struct pmix_order *order);
 void pmix_order_release(struct pmix_order *order);
 
+/* Where the helper inherits loopback_view(). */
+enum { PMIX_HELPER_VIEW_FD = 3 };
+
 #endif
