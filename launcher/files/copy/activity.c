@@ -84,10 +84,10 @@ static void take_event(struct activity *activity, const struct inotify_event *ev
         free(folder);
     } else if (folder && event->len > 0) {
         AUTO_FREE char *path = xformat("%s%s", folder->prefix, event->name);
-        if (text_equal(path, own_path) || text_after(event->name, ".htmpirun-"))
+        if (text_after(event->name, ".htmpirun-"))
             return;
         activity->has_changes |= (event->mask & CHANGES) != 0;
-        if (!(event->mask & IN_ISDIR))
+        if (!(event->mask & IN_ISDIR) && !text_equal(path, own_path))
             note_use(activity, path, event->mask, now);
     }
 }

@@ -32,8 +32,8 @@ struct activity {
 /* Before a folder is read, or when it is made. The top is "". */
 void activity_watch(struct activity *activity, const char *path);
 
-/* Takes in what has happened. `own_path`, unless NULL, is one that only the keeper itself has used
- * since the last call. */
+/* Takes in what has happened. `own_path`, unless NULL, is one that the keeper itself has used since
+ * the last call, so no use of it is noted. If a process has changed it too, a scan finds that. */
 void activity_read(struct activity *activity, const char *own_path);
 
 /* NULL if nothing has happened to it. */

@@ -61,16 +61,16 @@ static bool is_free(struct place *place)
         return false;
     if (place->leased >= 0 && status_read(place->leased, "", &status) == 0)
         entry_take_status(&place->now, &status);
-    return is_as_scanned(place);
+    return is_as_scanned(place) && !activity_find(&place->folder->activity, place->path);
 }
 
-/* A process that has opened the old file in the last moment would write into the void. */
+/* A process that has opened the old file in the last moment has missed the new one. */
 static void check_lease(const struct place *place, int lease)
 {
-    if (lease == F_WRLCK && fcntl(place->leased, F_GETLEASE) == F_UNLCK)
+    if (lease == F_WRLCK && fcntl(place->leased, F_GETLEASE) != F_WRLCK)
         folder_note_trouble(place->folder,
-                            "%s was opened for writing just as another node's version replaced it; "
-                            "let one process at a time write it",
+                            "%s was opened just as another node's version replaced it; let one "
+                            "node at a time use it",
                             place->path);
 }
 
@@ -155,10 +155,10 @@ void commit_status(struct folder *folder, struct entry *own, const struct entry 
 {
     AUTO(place_release) struct place place;
     place_open(&place, folder, own->path);
+    if (place.now.type == ENTRY_FILE && place.now.inode == own->inode && own->mode != change->mode)
+        (void)fchmodat(place.parent, place.name, (mode_t)change->mode, 0);
     if (!is_as_scanned(&place))
         return; /* the next scan finds a newer change */
-    if (own->type == ENTRY_FILE && own->mode != change->mode)
-        (void)fchmodat(place.parent, place.name, (mode_t)change->mode, 0);
     if (own->type != ENTRY_FOLDER && own->mtime != change->mtime)
         (void)folder_set_mtime(place.parent, place.name, change->mtime);
     record(&place, own, change);

@@ -1,7 +1,7 @@
 /* Making another folder's change in this one, and in its manifest.
  *
- * Nothing is replaced or deleted that a process has open or mapped, or that has changed since the
- * last scan. A file is never seen in part. */
+ * Nothing is replaced or deleted that a process has open or mapped, or has used since the last
+ * scan. A file is never seen in part. */
 #ifndef FILES_COPY_COMMIT_H
 #define FILES_COPY_COMMIT_H
 

@@ -138,9 +138,13 @@ void folder_settle(struct folder *folder)
     folder->deferred = (struct manifest){0};
     if (deferred.count > 0)
         qsort(deferred.items, deferred.count, sizeof *deferred.items, by_depth);
+    manifest_sort(&folder->manifest);
     FOR_EACH_PATH (entry, &deferred) {
         const char *path = *entry->path ? entry->path : ".";
+        const struct entry *known = manifest_find(&folder->manifest, path);
         struct statx status;
+        if (known && known->type != ENTRY_FOLDER)
+            continue; /* it has gone, and its path may now lead through a link */
         if (status_read(AT_FDCWD, path, &status) < 0 || !S_ISDIR(status.stx_mode))
             continue;
         activity_read(&folder->activity, NULL);
@@ -150,7 +154,6 @@ void folder_settle(struct folder *folder)
             (void)chmod(path, (mode_t)entry->mode);
         activity_read(&folder->activity, entry->path);
     }
-    manifest_sort(&folder->manifest);
 }
 
 int folder_open_parent(struct folder *folder, const char *path, bool for_writing, const char **name)
@@ -181,9 +184,9 @@ int folder_open_file(struct folder *folder, const char *path)
 {
     enum { FLAGS = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC };
     const char *name = NULL;
-    AUTO_CLOSE int parent = folder_open_parent(folder, path, false, &name);
     struct statx status;
     activity_read(&folder->activity, NULL);
+    AUTO_CLOSE int parent = folder_open_parent(folder, path, false, &name);
     if (parent < 0 || status_read(parent, name, &status) < 0)
         return -1;
     errno = ENOENT;

@@ -24,8 +24,8 @@ struct spoke {
     bool is_running;          /* a step, as far as is known */
     bool has_news;
     bool knows_originals;
-    int stamp; /* up to which it has all changes */
-    uint64_t began_at;
+    int stamp;         /* up to which it has all changes */
+    uint64_t began_at; /* of the changes that it has not yet listed */
 };
 
 struct hub {
@@ -86,9 +86,11 @@ static void take_gifts(struct hub *hub, enum order order)
 {
     FOR_EACH_SPOKE (spoke, hub) {
         const struct donor donor = {&spoke->transfer, spoke->plan->identity->number,
-                                    spoke->began_at, order == ORDER_OFFER};
+                                    order == ORDER_OFFER};
+        AUTO_WIRE struct wire began_at = {0};
+        wire_u64(&began_at, &spoke->began_at);
         spoke->transfer.bytes = &hub->plan->traffic->written_bytes;
-        if (spoke->has_news && tell(hub, spoke, order, NULL) &&
+        if (spoke->has_news && tell(hub, spoke, order, &began_at) &&
             (merge_from_spoke(&hub->history, &donor) == 0 || lose(hub, spoke)))
             await_reply(hub, spoke);
     }
@@ -122,6 +124,8 @@ static bool is_forgettable(const struct entry *deleted, const void *oldest_stamp
 /* The hub scans again after the spokes, so that it knows of each change that came before a read. */
 static void collect(struct hub *hub, enum order order)
 {
+    activity_read(&hub->history.folder.activity,
+                  NULL); /* so that earlier reads get earlier times */
     const uint64_t began_at = file_time_now();
     FOR_EACH_SPOKE (spoke, hub)
         tell(hub, spoke, order, NULL);

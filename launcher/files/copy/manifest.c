@@ -39,6 +39,7 @@ static void entry_wire(struct wire *wire, struct entry *entry)
     wire_bool(wire, &entry->was_absent);
     wire_bool(wire, &entry->was_empty);
     wire_u64(wire, &entry->changed_at);
+    wire_u64(wire, &entry->not_before);
     wire_u64(wire, &entry->read_at);
     wire_u64(wire, &entry->read_old_at);
     wire->failed |= entry->type == ENTRY_LINK && !entry->target;

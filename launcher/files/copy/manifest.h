@@ -42,6 +42,7 @@ struct entry {
     bool was_absent;
     bool was_empty;       /* or absent */
     uint64_t changed_at;  /* when its content first changed */
+    uint64_t not_before;  /* a time before that, on the hub's clock */
     uint64_t read_at;     /* when its present content was last read */
     uint64_t read_old_at; /* the same for what it held before */
 
@@ -53,9 +54,9 @@ struct entry {
     bool was_sent_open; /* so a map may change it again without a trace */
 
     /* Only on the hub. */
-    int stamp; /* the number of its last change of any kind */
-    int previous_version;
-    int author; /* a node */
+    int stamp;               /* the number of its last change of any kind */
+    uint64_t original_until; /* when version 0 was replaced */
+    int author;              /* a node */
     int reader;
     bool is_original; /* it was there at version 0 */
 

@@ -20,14 +20,31 @@ static uint64_t earliest_change(const struct entry *change, uint64_t began_at)
     return MAX(change->changed_at, began_at + DOUBT_NANOSECONDS) - DOUBT_NANOSECONDS;
 }
 
+static int next_stamp(struct history *history)
+{
+    const int stamp = ++history->stamp;
+    if ((stamp & (stamp - 1)) == 0)
+        history->replaced_at =
+            xreallocarray(history->replaced_at, 2 * (size_t)stamp, sizeof *history->replaced_at);
+    history->replaced_at[stamp] = 0;
+    return stamp;
+}
+
+/* When a version of that path was replaced. It is 0 for one that the hub never had. */
+static uint64_t find_end(const struct history *history, const struct entry *own, int version)
+{
+    if (version == 0)
+        return own->original_until;
+    return version > 0 && version <= history->stamp ? history->replaced_at[version] : 0;
+}
+
 static void note_version(struct history *history, struct entry *own, int author,
                          uint64_t changed_at)
 {
-    own->previous_version = own->version;
-    own->version = own->stamp = ++history->stamp;
+    *(own->version ? &history->replaced_at[own->version] : &own->original_until) = changed_at;
+    own->version = own->stamp = next_stamp(history);
     own->author = author;
     own->reader = READER_HERE;
-    own->changed_at = changed_at;
 }
 
 static void publish(struct history *history, uint64_t began_at)
@@ -36,7 +53,7 @@ static void publish(struct history *history, uint64_t began_at)
         if (own->changes & CHANGED_CONTENT)
             note_version(history, own, 0, earliest_change(own, began_at));
         else if (own->changes)
-            own->stamp = ++history->stamp;
+            own->stamp = next_stamp(history);
         own->changes = 0;
     }
 }
@@ -106,11 +123,10 @@ static void check_spoke_read(const struct merge *merge)
     const struct entry *own = &merge->own;
     const uint64_t read_at =
         change->changes & CHANGED_CONTENT ? change->read_old_at : change->read_at;
-    const bool is_next = own->version > 0 && own->previous_version == change->version;
     if (change->version == VERSION_STALE && read_at && own->version == 0)
         note_conflict(merge, xformat("node %d read its own %s, which differs from node 0's",
                                      merge->donor->node, change->path));
-    else if (merge->is_rival && read_at > (is_next ? own->changed_at : 0))
+    else if (merge->is_rival && read_at > find_end(merge->history, own, change->version))
         note_stale_read(merge, merge->donor->node, own->author);
 }
 
@@ -132,8 +148,10 @@ static void set_aside(const struct merge *merge, const struct part *part)
         AUTO_FREE char *path = number > 1 ? xformat("%s.%d", name, number) : xstrdup(name);
         if (status_read(AT_FDCWD, aside.path = path, &status) == 0)
             continue;
-        if ((result = commit_content(&history->folder, &aside, part, &made)) == COMMIT_DONE)
+        if ((result = commit_content(&history->folder, &aside, part, &made)) == COMMIT_DONE) {
+            note_version(history, made, merge->donor->node, aside.changed_at);
             strvec_push(&history->asides, path);
+        }
         tries++;
         number = 0;
         text_replace_byte(name, '/', '_'); /* its folder is a file here */
@@ -196,8 +214,14 @@ static int merge_status(const struct merge *merge)
     if (own->type == ENTRY_FILE && (merge->is_rival || !(change->changes & CHANGED_CONTENT)))
         change->mtime = own->mtime;
     commit_status(folder, own, change);
-    own->stamp = ++merge->history->stamp;
+    own->stamp = next_stamp(merge->history);
     return change->changes & CHANGED_CONTENT ? own->version : change->version;
+}
+
+static bool is_harmless_to_drop(const struct merge *merge)
+{
+    return is_python_cache(merge->change->path) ||
+           (!merge->history->folder.is_checked && !merge->change->type);
 }
 
 static int take(const struct merge *merge, const struct part *part)
@@ -211,7 +235,7 @@ static int take(const struct merge *merge, const struct part *part)
     if (result == COMMIT_FAILED)
         return VERSION_REFUSED;
     if (result == COMMIT_IN_USE)
-        return change->type || folder->is_checked ? dispute(merge, part) : VERSION_STALE;
+        return is_harmless_to_drop(merge) ? VERSION_STALE : dispute(merge, part);
     check_hub_read(merge, MAX(merge->own.read_at, merge->is_rival ? merge->own.read_old_at : 0));
     note_version(merge->history, own, merge->donor->node, change->changed_at);
     own->read_old_at = MAX(MAX(own->read_old_at, own->read_at), change->read_old_at);
@@ -246,8 +270,7 @@ static int merge_content(const struct merge *merge, const struct part *part)
     if (!merge->is_rival || (!is_checked && !own->type) ||
         (change->type == ENTRY_FILE && is_unwritten(merge, own)))
         return take(merge, part);
-    if (is_python_cache(change->path) || (!is_checked && !change->type) ||
-        (own->type == ENTRY_FILE && is_unwritten(merge, change)))
+    if (is_harmless_to_drop(merge) || (own->type == ENTRY_FILE && is_unwritten(merge, change)))
         return VERSION_STALE;
     return dispute(merge, part);
 }
@@ -297,7 +320,7 @@ static int receive_list(const struct donor *donor, struct manifest *list)
         change->read_at += change->read_at ? offset : 0;
         change->read_old_at += change->read_old_at ? offset : 0;
         change->changed_at += change->changed_at ? offset : 0;
-        change->changed_at = earliest_change(change, donor->began_at);
+        change->changed_at = earliest_change(change, change->not_before);
     }
     return transfer_check(donor->transfer, &message);
 }

@@ -16,6 +16,7 @@
 struct history {
     struct folder folder;
     int stamp;              /* the number of the last change */
+    uint64_t *replaced_at;  /* by version: when the next one of its path began; or 0 */
     size_t conflict_count;  /* since they were last reported */
     char *first_conflict;   /* a clause that names the file and the nodes */
     struct strvec disputed; /* the paths of the hub's versions */
@@ -29,8 +30,7 @@ void merge_widen(struct history *history, const struct strvec *names);
 struct donor {
     struct transfer *transfer;
     int node;
-    uint64_t began_at; /* none of its changes can be older */
-    bool offers;       /* only files that were made before the start, which are no changes */
+    bool offers; /* only files that were made before the start, which are no changes */
 };
 
 /* Answers a spoke's ORDER_GIVE or ORDER_OFFER, up to its last reply. */

@@ -7,7 +7,7 @@ enum order {
     ORDER_START,     /* struct spoke_role -> nothing, after the first scan */
     ORDER_SCAN,      /* -> bool: it has something to give */
     ORDER_SCAN_ALL,  /* the same, also for what it does not keep */
-    ORDER_GIVE,      /* -> its clock; its list of changes and reads. It then gets their versions */
+    ORDER_GIVE,      /* a `not_before` -> its clock; its changes and reads. It then gets versions */
     ORDER_OFFER,     /* the same, for what was made before the start, in case the hub lacks that */
     ORDER_TAKE_ALL,  /* a list of all that the hub has -> bool: it has taken all of it */
     ORDER_TAKE,      /* the same, with only what has changed since the start */

@@ -109,25 +109,32 @@ static int take_versions(struct spoke *spoke, const struct manifest *list)
         if (version != VERSION_REFUSED && !message.failed) {
             own->version = version;
             own->changes = 0;
+            own->not_before = 0;
         }
     }
     manifest_prune(&spoke->folder.manifest, is_agreed, NULL);
     return transfer_check(&spoke->hub, &message);
 }
 
-static int give(struct spoke *spoke, bool offers)
+/* A file that is open for writing stays here for now. */
+static int give(struct spoke *spoke, bool offers, struct wire *order)
 {
     struct folder *folder = &spoke->folder;
     AUTO_MANIFEST struct manifest list = {0};
     AUTO_WIRE struct wire clock = {0};
     AUTO_WIRE struct wire message = {0};
+    uint64_t not_before = 0;
+    wire_u64(order, &not_before);
     wire_u64(&clock, &(uint64_t){file_time_now()});
-    if (transfer_say(&spoke->hub, &clock) < 0)
+    if (transfer_check(&spoke->hub, order) < 0 || transfer_say(&spoke->hub, &clock) < 0)
         return -1;
-    FOR_EACH_PATH (entry, &folder->manifest)
+    FOR_EACH_PATH (entry, &folder->manifest) {
+        if (entry->changes & CHANGED_CONTENT && !entry->not_before)
+            entry->not_before = not_before;
         if (offers ? is_offered(spoke, entry)
                    : has_news(entry) && (spoke->is_last || !is_being_written(folder, entry)))
             manifest_add_copy(&list, entry);
+    }
     manifest_wire(&message, &list);
     if (offers) {
         strvec_release(&folder->roots);
@@ -266,7 +273,7 @@ static int follow_order(struct spoke *spoke)
         return start(spoke, &message);
     if (order == ORDER_SCAN || order == ORDER_SCAN_ALL)
         return scan(spoke, order == ORDER_SCAN_ALL);
-    return order == ORDER_GIVE || order == ORDER_OFFER ? give(spoke, order == ORDER_OFFER)
+    return order == ORDER_GIVE || order == ORDER_OFFER ? give(spoke, order == ORDER_OFFER, &message)
                                                        : take(spoke, order, &message);
 }
 
