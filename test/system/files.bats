@@ -1,256 +1,344 @@
 #!/usr/bin/env bats
-# One working directory, for nodes that have their own. Node N works in ../N, and the test in ../0.
+# One working directory, for nodes that have their own: what holds both in a live directory and under
+# copies. copies.bats has what only copies do, and conflicts.bats where the two ways differ.
 # shellcheck disable=SC2016 # the dollars of the scripts
 
 load helpers
+load files
 
 setup() {
-    system_setup
-    NODES=$PWD
-    nodes localhost localhost localhost
-    cd 0 || return
-}
-
-# A host other than localhost is this machine under that name.
-nodes() { # HOST...
-    local number=0 host
-    for host; do
-        mkdir -p "$NODES/$number"
-        echo "$number $host 22 me $NODES/$number"
-        ((++number))
-    done >"$NODES/contact"
-    printf '%s\n' '#!/bin/sh' 'exec unshare --uts sh -c "hostname $1; exec $2 $3"' >"$NODES/rsh"
-    chmod +x "$NODES/rsh"
-    OPTIONS=(--contact-file "$NODES/contact" --rsh "$NODES/rsh" --cpus 1 --mpi none)
-}
-
-# Runs standard input as the job's script, in which `on NODE TEXT` is a step. NODE may be a pattern.
-script() { # [OPTION...]
-    write_script
-    htmpirun "${OPTIONS[@]}" "$@" --script ../steps >../out 2>../err || fail "status $?" "$(cat ../err)"
-}
-
-write_script() {
-    { echo 'set -e; on() { htmpirun bash -ec "case \$HTMPI_NODE in $1) $2 ;; esac"; }' && cat; } >../steps
-}
-
-assert_output() {
-    assert_equal "$(sort ../out | xargs)" "$1"
+    files_setup
+    need "a live directory needs /dev/fuse" test -w /dev/fuse
 }
 
 @test "a program that the script builds runs in the next step, and the script reads what the ranks wrote" {
-    script --mpi auto <<SCRIPT
-mpicc -D_GNU_SOURCE -o hello "$TOP/examples/hello.c"
-htmpirun sh -c './hello >said.\$HTMPI_RANK; echo \$HTMPI_RANK >rank.\$HTMPI_RANK'
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+mkdir tmp
+printf '#!/bin/sh\necho $HTMPI_RANK >rank.$HTMPI_RANK\n' >tmp/program
+chmod +x tmp/program
+htmpirun tmp/program
 cat rank.*
 SCRIPT
-    assert_output '0 1 2'
-    assert_empty ../err
-    prints_nothing find "$NODES" -name '.htmpirun*'
-    assert_no_leftovers
-}
-
-@test "after random changes by the script or any node, every node sees what their author saw" {
-    export CHURN=$TOP/test/support/churn.py SEEN=$NODES/seen ROUNDS=$((${RACE_ROUNDS:-3} * 8))
-    PATIENCE=900 script <<'SCRIPT'
-for ((seed = 0; seed < ROUNDS; seed++)); do
-    change="python3 $CHURN change $seed; python3 $CHURN list >$SEEN"
-    if ((seed % 4 == 3)); then eval "$change"; else on $((seed % 4)) "$change"; fi
-    ((seed % 3 == 0)) || on '*' "python3 $CHURN list | diff - $SEEN || { echo seed $seed >&2; false; }"
-done
-echo "$seed rounds" >"$SEEN.done"
-SCRIPT
-    assert_equal "$(<"$SEEN.done")" "$ROUNDS rounds"
-    assert_empty ../err
-}
-
-@test "holes stay holes, a link into the directory stays in it, and a read-only folder can be filled" {
-    script <<'SCRIPT'
-on 1 'truncate -s 10G sparse; echo end >>sparse; ln -s $PWD/sparse link; mkdir locked; echo 1 >locked/in; chmod 555 locked'
-on 2 'chmod 755 locked; echo 2 >>locked/in; chmod 555 locked'
-on '*' 'test $(readlink link) = $PWD/sparse'
-SCRIPT
-    for node in 0 1 2; do
-        assert_equal "$(stat -c %s ../$node/sparse) $(tail -c 4 ../$node/sparse)" '10737418244 end'
-        (($(du -k ../$node/sparse | cut -f1) < 4096))
-        assert_equal "$(stat -c %a ../$node/locked) $(xargs <../$node/locked/in)" '555 1 2'
+        assert_output '0 1 2'
+        assert_empty ../err
+        prints_nothing find "$NODES" -name '.htmpirun*'
+        assert_no_leftovers
     done
-    chmod 755 ../*/locked
 }
 
-@test "what has not changed does not travel, not even to its author, nor after a rename or a chmod" {
-    echo 0 >input && echo 1 >../1/input && echo 2 >../2/input
-    script <<'SCRIPT'
-on 1 'mkdir folder; echo one >folder/result; stat -c %i folder/result >../inode.1; chmod +x input'
-on 2 'stat -c %i folder/result >../inode.2'
-mv folder moved
-on '[12]' 'test $(stat -c %i moved/result) = $(cat ../inode.$HTMPI_NODE); test ! -e folder'
-on '*' 'test -x input; cat input'
+@test "holes stay holes, and a link into the directory stays in it" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+on 1 'truncate -s 10G sparse; echo end >>sparse; ln -s $PWD/sparse link'
+all 'test $(readlink link) = $PWD/sparse; test $(du -k sparse | cut -f1) -lt 4096; tail -c 4 link'
 SCRIPT
-    assert_output '0 1 2'
+        assert_output 'end end end'
+        assert_equal "$(stat -c %s sparse)" 10737418244
+    done
 }
 
-@test "nodes that wrote one name keep their own, until the script writes it" {
-    script <<'SCRIPT'
-on '[12]' 'echo $HTMPI_NODE >mine; echo same >equal'
-on 1 'echo again >>mine'
-on '*' 'echo $HTMPI_NODE:$(xargs <mine | tr " " +)'
-echo script >mine
-on '*' 'cat mine'
+@test "a file that all ranks open and one writes has that one's contents" {
+    for way in live copy; do
+        for writer in 0 2; do
+            use $way
+            WRITER=$writer script <<'SCRIPT'
+all 'exec 5>result; tell $N; await 0; await 1; await 2; ((N != WRITER)) || echo data >&5'
+all 'cat result'
 SCRIPT
-    assert_output '0:1+again 1:1+again 2:2 script script script'
-    assert_equal "$(echo *) $(wc -l <../err)" 'equal mine 1'
+            assert_output 'data data data'
+            assert_files result:data
+        done
+    done
 }
 
-@test "at the end the lowest node's version has the name, and one warning says why" {
-    htmpirun "${OPTIONS[@]}" sh -c 'echo $HTMPI_NODE >one; [ $HTMPI_NODE = 0 ] || echo $HTMPI_NODE >two' 2>../err
-    assert_equal "$(grep '' ./* | xargs)" './one:0 ./one.node1:1 ./one.node2:2 ./two:1 ./two.node2:2'
-    assert_equal "$(wc -l <../err)" 1
-    assert_has ../err 'different contents to one and 1 more file: .*NAME.nodeN.*MPI-IO'
-}
-
-@test "writing beats deleting" {
-    tee kept ../1/kept ../2/kept <<<old >/dev/null
-    script <<'SCRIPT'
-on '*' 'if ((HTMPI_NODE == 1)); then echo new >kept; else rm kept; fi; echo $HTMPI_NODE >left'
-on '*' 'cat kept; ((HTMPI_NODE)) || rm left'
+@test "equal contents are one file, and opening or chmod does not beat a write" {
+    for way in live copy; do
+        use $way
+        input restart old
+        script <<'SCRIPT'
+all 'echo same >equal; : >>result; chmod u+x restart; ((N != 1)) || echo new | tee result >restart'
+all 'test -x restart; cat restart'
 SCRIPT
-    assert_output 'new new new'
-    assert_equal "$(grep '' left* | xargs)" 'left:1 left.node2:2'
+        assert_output 'new new new'
+        assert_files 'equal:same restart:new result:new'
+        assert_empty ../err
+    done
 }
 
-@test "a file that is only opened or touched by chmod does not beat a real write" {
-    tee restart ../1/restart ../2/restart <<<old >/dev/null
-    script <<'SCRIPT'
-on '*' ': >>result; chmod u+w restart; ((HTMPI_NODE != 1)) || echo new | tee result >restart'
-on '*' 'cat restart'
+@test "a log that the script has open keeps its lines, whatever a node does to its mode, time or links" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+exec >>job.log
+echo before
+on 1 'chmod -R g+w .; echo chmod'
+on 2 'touch -d 2001-01-01 job.log'
+test "$(date -r job.log +%Y)" = 2001
+on 1 'ln job.log other; rm other'
+htmpirun --rank-output 'rank.%r' sh -c 'chmod -R u+w .; echo $HTMPI_RANK'
+echo after
 SCRIPT
-    assert_output 'new new new'
-    assert_equal "$(grep '' ./* | xargs)" './restart:new ./result:new'
-    assert_empty ../err
+        assert_equal "$(xargs <job.log) $(cat rank.* | xargs)" 'before chmod after 0 1 2'
+        [[ $(stat -c %A job.log) == -rw-rw* ]]
+    done
 }
 
-@test "a node's own version outlasts another's deletion, and the script's chmod and rename" {
-    script <<'SCRIPT'
-on '*' 'echo $HTMPI_NODE | tee mine >out'
-on 0 'rm mine'
-on '[12]' 'cat mine; rm mine'
-chmod u+w out
-mv out run1
-SCRIPT
-    assert_output '1 2'
-    assert_equal "$(grep '' ./* | xargs)" './run1:0 ./run1.node1:1 ./run1.node2:2'
-}
-
-@test "a new file on a reused inode is no rename, and one file may be renamed on two nodes" {
-    script <<'SCRIPT'
-for name in a b c; do
-    echo $name >$name; touch -d 2001-01-01 $name
-    on 2 "cat $name"
-    [ $name = c ] || rm $name
+@test "the script's lines all count while files come and go" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+{ for i in 1 2 3 4; do on 1,2 'head -c 2000000 /dev/urandom >data.$N'; done; tell done; } &
+for ((count = 0; ; count++)); do
+    [ ! -e "$NODES/events/done" ] || break
+    echo $count >>log
+    sleep 0.001
 done
-on '[01]' 'mv c c.$HTMPI_NODE'
-on 2 'cat c.*'
+wait $!
+on 1,2 "seq 0 $((count - 1)) | cmp - log; echo whole"
 SCRIPT
-    assert_output 'a b c c c'
+        assert_output 'whole whole'
+    done
 }
 
-@test "--files end only brings results home, and --files off moves nothing" {
-    steps='touch made; on "[12]" "test ! -e made; touch result.\$HTMPI_NODE"; test ! -e result.1'
-    script --files off <<<"$steps"
-    assert_equal "$(echo *)" made
-    rm ../*/result.*
-    script --files end <<<"$steps"
-    assert_equal "$(echo *)" 'made result.1 result.2'
-}
-
-@test "TMPDIR, what --setup unpacks and the launcher's own output stay where they are" {
-    echo 'mkdir -p scratch unpacked; touch unpacked/file.$$' >../setup
-    mkdir scratch
-    echo 'touch scratch/private; htmpirun echo line; htmpirun true' >../steps
-    TMPDIR=$PWD/scratch htmpirun "${OPTIONS[@]}" --setup ../setup --script ../steps >log
-    assert_equal "$(cd ../1 && find . -type f | cut -d. -f2 | xargs)" /unpacked/file
-}
-
-@test "nodes that share a folder move nothing, whatever they call it" {
-    rmdir ../1 ../2 && ln -s 0 ../1 && ln -s 0 ../2
-    script <<'SCRIPT'
-on '*' 'echo $HTMPI_NODE >>log'
-on 2 'ls -A | grep -v ^.htmpirun-files'
-ls -A
+@test "an input that is read, and only much later replaced, is no conflict" {
+    for way in live copy; do
+        use $way
+        input best old
+        script <<'SCRIPT'
+on 1 'cat best; tell read; await replaced' &
+await read
+sleep 0.5 # copies cannot order what is closer than 0.1 s
+on 0 'echo new >best'
+on 2 'echo newer >best'
+tell replaced
+wait $!
+on 1 'cat best'
 SCRIPT
-    assert_equal "$(sort log | xargs) $(xargs <../out)" '0 1 2 log log'
-    assert_empty ../err
+        assert_output 'newer old'
+    done
+}
+
+@test "a rewrite with the same size and time counts, also with a rename or on a reused inode" {
+    for way in live copy; do
+        use $way
+        input first aaa
+        script <<'SCRIPT'
+on 1 'echo bbb >first; touch -d 2020-01-01 first'
+on 2 'cat first; echo ccc >first; touch -d 2020-01-01 first; mv first second'
+for name in ddd eee; do
+    on 1 'cat second'
+    rm second; echo $name >second; touch -d 2020-01-01 second
+done
+on 0,1 'mv second second.$N 2>/dev/null || true'
+on 2 'test ! -e first; test ! -e second; sort -u second.*'
+SCRIPT
+        assert_output 'bbb ccc ddd eee'
+    done
+}
+
+@test "a folder that is renamed and back while steps start and end loses no file" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+mkdir a
+(cd a && seq 200 | xargs touch)
+python3 -c '
+import os, sys
+while not os.path.exists(sys.argv[1]):
+    os.rename("a", "b")
+    os.rename("b", "a")' "$NODES/events/done" &
+for i in 1 2 3 4 5; do all true; done
+tell done
+wait $!
+all 'test ! -e b; ls a | wc -l'
+SCRIPT
+        assert_output '200 200 200'
+    done
+}
+
+@test "folders and files that their owner may not read or write travel, with their modes" {
+    obey_modes
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+on 1 'mkdir -p drop/deep locked; echo 1 | tee drop/deep/in locked/in >secret
+      chmod 300 drop/deep drop; chmod 555 locked; chmod 000 secret; ! cat secret 2>/dev/null'
+on 2 'echo 2 >drop/deep/more; chmod 755 locked; echo 2 >locked/more; chmod 555 locked'
+all 'echo $(stat -c %a drop drop/deep locked secret) $(cat {drop/deep,locked}/{in,more})'
+on 2 'chmod 400 secret; cat secret; rm drop/deep/in'
+all 'test ! -e drop/deep/in'
+SCRIPT
+        assert_equal "$(sort -u ../out | xargs)" '1 300 300 555 0 1 2 1 2'
+    done
+}
+
+@test "files move when the script has tidied the directory, or made it read-only" {
+    obey_modes
+    for way in live copy; do
+        use $way
+        input out/kept 0
+        script <<'SCRIPT'
+find . -type d -empty -delete
+on 1 'echo 1 >out/first'
+chmod a-w .
+on 2 'cp out/first out/second'
+all 'cat out/second'
+SCRIPT
+        assert_output '1 1 1'
+        assert_equal "$(stat -c %a .)" 555
+    done
+}
+
+@test "a job works in a directory that is read-only from the start" {
+    obey_modes
+    for way in live copy; do
+        use $way
+        input out/kept 0
+        chmod a-w ../[012]
+        job sh -c 'echo $HTMPI_NODE >out/$HTMPI_NODE' || fail "$(cat ../err)"
+        assert_files 'out/0:0 out/1:1 out/2:2 out/kept:0'
+    done
+}
+
+@test "the directory's absolute path works on every node, in arguments, variables and --wdir" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+mkdir sub
+export RESULT=$PWD/sub/result
+htmpirun --wdir "$PWD/sub" sh -ec 'test "$1" = "${PWD%/sub}:/work"; test "$2" = "-I$PWD"
+    test "$RESULT" = "$PWD/result"; echo $HTMPI_NODE >"$0.$HTMPI_NODE"' "$PWD/new" "$PWD:/work" "-I$PWD/sub"
+SCRIPT
+        assert_files 'new.0:0 new.1:1 new.2:2'
+    done
+}
+
+@test "in a live directory, a spawn's absolute wdir is there on a host that lacks node 0's folder" {
+    use live localhost one
+    printf '%s\n' '#!/bin/sh' 'cd /; exec unshare --uts --mount sh -c \
+        "mount -t tmpfs empty $NODES/0; hostname $1; exec $2 $3"' >../rsh
+    mkdir sub
+    WORKERS_DIRECTORY=$PWD/sub job --mpi auto -n 1 "$PROGRAMS/manager" 1
+    assert_json ../out 'map(select(.worker) | [.host, .directory]) == [["one", $sub]]' --arg sub "$PWD/sub"
+}
+
+@test "a step on node 0 sends the other nodes nothing" {
+    for way in live copy; do
+        use $way
+        script <<<'all "echo \$N >result.\$N"; on 0 "cat result.*"'
+        assert_output '0 1 2'
+        prints_nothing find ../1 ../2 -type f ! -path '../1/result.1' ! -path '../2/result.2'
+    done
+}
+
+# ENSEMBLE_MEMBERS (16) makes a longer stress test of it.
+@test "an ensemble of background steps with files of their own succeeds" {
+    export COUNT=${ENSEMBLE_MEMBERS:-16}
+    for way in live copy; do
+        use $way
+        input common 0
+        PATIENCE=$((60 + 2 * COUNT)) script --cpus 2 <<'SCRIPT'
+member() {
+    mkdir -p runs/$1
+    echo $1 >runs/$1/in
+    htmpirun -n 1 sh -ec 'mkdir -p out; cd runs/$0; exec 5>log; cat in ../../common >part; echo 1 >&5
+        mv part result; mkdir tmp; cp result tmp; sleep 0.0$(($0 % 5)); rm -r tmp' $1
+    cat runs/$1/log >>runs/$1/result
+    htmpirun -n 1 sh -ec 'echo 2 >>runs/$0/result; cp runs/$0/result out/$0' $1
+    test "$(xargs <out/$1)" = "$1 0 1 2"
+    rm -r runs/$1
+}
+for lane in 0 1 2 3 4 5 6 7; do
+    for ((i = lane; i < COUNT; i += 8)); do member $i; done &
+    lanes+=($!)
+done
+for lane in "${lanes[@]}"; do wait $lane; done
+all 'ls out | wc -l; ls runs'
+SCRIPT
+        assert_output "$COUNT $COUNT $COUNT"
+        assert_empty ../err
+    done
+}
+
+@test "what --setup makes is each node's own, and changes to it travel between steps" {
+    for way in live copy; do
+        use $way
+        echo 'mkdir -p env empty; hostname | tee env/host >host; echo old >env/config' >../setup
+        script --setup ../setup <<'SCRIPT'
+all 'test $(cat host) = $(hostname); test $(cat env/host) = $(hostname); test $(stat -fc %T env) != fuse
+     echo $N >empty/$N'
+echo new >env/config
+on 1 'cat env/config empty/*; echo added >env/added'
+on 2 'cat env/added; rm env/config'
+all 'test ! -e env/config'
+SCRIPT
+        assert_output '0 1 2 added new'
+        assert_equal "$(cat host env/added | xargs)" "$(hostname) added"
+    done
+}
+
+@test "in a live directory, an empty folder of --setup's is shared at once, and a filled one is local" {
+    use live
+    echo 'mkdir env empty; touch env/file' >../setup
+    script --setup ../setup <<'SCRIPT'
+on 1,2 'echo $N >empty/$N; tell $N; await 1; await 2; cat empty/*
+        [[ $(stat -fc %T empty) == fuse* && $(stat -fc %T env) != fuse* ]]'
+SCRIPT
+    assert_output '1 1 2 2'
+}
+
+@test "nodes that share a folder, or node 0's host, just work in node 0's folder" {
+    for way in live copy; do
+        use $way localhost one localhost
+        rmdir ../1 && ln -s 0 ../1
+        script <<<'all "echo \$N >>log"; on 2 "ls -A"'
+        assert_output log
+        assert_files 'log:0 log:1 log:2'
+        assert_empty ../err
+        prints_nothing ls -A ../2
+    done
 }
 
 @test "results come home after a rank's failure, and after a signal" {
-    run -3 htmpirun "${OPTIONS[@]}" sh -c '[ $HTMPI_NODE != 2 ] || { echo last >words; exit 3; }'
-    assert_equal "$(cat words)" last
-    start ../out "${OPTIONS[@]}" sh -c 'trap "echo saved >state.$HTMPI_NODE; exit" TERM; echo up; while :; do sleep 0.05; done'
-    wait_for eval '(($(wc -l <../out) == 3))'
-    kill "$LAUNCHER"
-    assert_ends_with 143
-    assert_equal "$(cat state.* | xargs)" 'saved saved saved'
+    for way in live copy; do
+        use $way
+        run -3 job sh -c '[ $HTMPI_NODE != 2 ] || { echo last >words; exit 3; }'
+        start ../out "${OPTIONS[@]}" sh -c 'trap "echo saved >state.$HTMPI_NODE; exit" TERM; echo up; while :; do sleep 0.05; done'
+        wait_for eval '(($(wc -l <../out) == 3))'
+        kill "$LAUNCHER"
+        assert_ends_with 143
+        assert_equal "$(cat words state.* | xargs)" 'last saved saved saved'
+    done
 }
 
-@test "a node cannot write through a link of the head's" {
-    mkdir ../outside ../1/link
-    ln -s ../outside link
-    run -125 htmpirun "${OPTIONS[@]}" sh -c '[ $HTMPI_NODE != 1 ] || touch link/file'
-    [[ $output == *'cannot put link/file in place'* ]]
-    prints_nothing ls -A ../outside
-}
-
-@test "a full disk fails the job, and leaves the old file whole and the new one on its node" {
-    need "a small file system needs root" unshare --mount true
-    echo old | tee ../1/result >../2/result
-    run -125 unshare --mount sh -c 'mount -t tmpfs -o size=2M small .; cd "$PWD"; echo old >result
-        "$@"; status=$?; ls -A; cat result; exit $status' - timeout 60 "$HTMPIRUN" "${OPTIONS[@]}" \
-        sh -c '[ $HTMPI_NODE != 1 ] || head -c 5000000 /dev/zero >result'
-    [[ $output == *'cannot store result: No space left on device; raise request_disk'*$'\nresult\nold' ]]
-    assert_equal "$(stat -c %s ../1/result)" 5000000
-}
-
-@test "a node's full disk fails the job before the step starts" {
-    need "a small file system needs root" unshare --mount true
-    write_script <<<'head -c 5000000 /dev/zero >input; htmpirun touch ran'
-    run -125 unshare --mount sh -c 'mount -t tmpfs -o size=2M small ../2; "$@"; status=$?; ls -A ../2; exit $status' - \
-        timeout 60 "$HTMPIRUN" "${OPTIONS[@]}" --script ../steps
-    [[ $output == *'node 2 '*'cannot store input: No space left on device'*TMPDIR && ! -e ran ]]
-}
-
-is_receiving() { # NODE
-    [[ -n $(find "../$1"/.htmpirun-files-* -type f -size +1M) ]]
-}
-
-@test "a node that dies while its files are collected leaves no part of one, and the others' come home" {
-    start ../out "${OPTIONS[@]}" sh -c 'echo $PPID >../launcher.$HTMPI_NODE
-        case $HTMPI_NODE in 1) head -c 1000000000 /dev/zero >big ;; 2) echo whole >small ;; esac'
-    wait_for is_receiving 0
-    kill -KILL "$(cat ../launcher.1)"
-    assert_ends_with 125
-    assert_equal "$(shopt -s dotglob && echo *) $(cat small)" 'err small whole'
-    assert_has err 'node 1 .*lost this node'
-    rm ../1/big
-}
-
-@test "a signal calls off a move to the nodes, and leaves no part of a file" {
-    write_script <<<'head -c 1000000000 /dev/zero >big; htmpirun touch ran'
-    start ../out "${OPTIONS[@]}" --script ../steps
-    wait_for is_receiving 1
-    kill "$LAUNCHER"
-    assert_ends_with 143
-    prints_nothing find ../1 ../2 -mindepth 1
-    rm big
+@test "a step's state comes home if a signal arrives just as another step's files do" {
+    for way in live copy; do
+        use $way
+        write_script <<'SCRIPT'
+on 2 'trap "echo saved >state; exit" TERM; tell up; while :; do sleep 0.05; done' &
+await up
+on 1 'fallocate -l 200M big; tell written'
+wait
+SCRIPT
+        start ../out "${OPTIONS[@]}" --script ../steps
+        if [[ $way == copy ]]; then await_arrival 0; else wait_for test -e ../events/written; fi
+        kill "$LAUNCHER"
+        assert_ends_with 143
+        assert_equal "$(cat state) $(stat -c %s big)" 'saved 209715200'
+    done
 }
 
 @test "files reach many hosts with several nodes each" {
-    need "a host name of its own needs root" unshare --uts true
-    nodes localhost a b c d e a localhost b a
-    script <<'SCRIPT'
+    for way in live copy; do
+        use $way localhost a b c d e a localhost b a
+        script <<'SCRIPT'
 head -c 3000000 /dev/urandom >first
-on 5 'cat first first >second; md5sum first second >sums'
-on '*' 'md5sum --quiet -c sums; echo ok'
+on 6 'cat first first >second; md5sum first second >sums'
+all 'md5sum --quiet -c sums; echo ok'
 SCRIPT
-    assert_equal "$(grep -c ok ../out)" 10
+        assert_equal "$(grep -c ok ../out)" 10
+    done
 }

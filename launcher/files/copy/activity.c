@@ -95,11 +95,11 @@ static void take_event(struct activity *activity, const struct inotify_event *ev
 void activity_read(struct activity *activity, const char *own_path)
 {
     _Alignas(struct inotify_event) char block[64 << 10];
-    for (ssize_t length = sizeof block; activity->fd >= 0 &&
-                                        length > (ssize_t)(sizeof block - 2 * NAME_MAX) &&
-                                        (length = read(activity->fd, block, sizeof block)) > 0;) {
+    for (bool is_full = activity->fd >= 0; is_full;) {
+        const ssize_t length = read(activity->fd, block, sizeof block);
+        is_full = length > (ssize_t)(sizeof block - sizeof(struct inotify_event) - NAME_MAX - 1);
         const uint64_t now = file_time_now();
-        for (const char *at = block; at < block + length;) {
+        for (const char *at = block; at - block < length;) {
             const struct inotify_event *event = (const void *)at;
             take_event(activity, event, own_path, now);
             at += sizeof *event + event->len;
