@@ -31,6 +31,7 @@ struct outputs {
     int checkpoint_code; /* checkpoint_exit_code, or 0 */
     int earlier_count;   /* of the files that the job's earlier runs have sent */
     char *command;
+    struct strvec spooled; /* from an earlier run; the default rule sends them even if unchanged */
 
     /* After `condor_submit -spool`: "ATTRIBUTE=EXPRESSION" that node 0 must set, or else
      * condor_transfer_data fails on a $(Node) in the names of the standard streams. */
@@ -67,7 +68,11 @@ uint64_t outputs_start_time(const struct outputs *outputs);
 /* Has HTCondor pass over a path, whatever is there, and take that for no error. */
 void outputs_withhold(const char *path);
 
-/* Undoes that for the named outputs, where the job goes on in the same sandbox. */
+/* Moves a name at the top to where HTCondor does not look. */
+void outputs_hide(const char *name);
+
+/* Where the job goes on in the same sandbox: undoes the first for the named outputs, and the second
+ * for all. */
 void outputs_restore(const struct outputs *outputs);
 
 /* As outputs_withhold(), for the streams that go where `other`'s do or, if that is NULL, for the

@@ -46,8 +46,8 @@ struct files_use {
 bool files_spread(struct files_head *files, const struct files_use *uses);
 bool files_collect(struct files_head *files, const struct files_use *uses);
 
-/* At the end of a job with that status, whether or not it was opened. */
-void files_close(struct files_head *files, int status);
+/* At the end of a job, whether or not it was opened. Its `status` may change until this is done. */
+void files_close(struct files_head *files, const int *status);
 
 /* Afterwards: how many files another node's starter is going to send home. */
 int files_count_returning(const struct files_head *files, size_t node);

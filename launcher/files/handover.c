@@ -1,6 +1,7 @@
 /* condor/outputs.h has HTCondor's rules. */
 #include "files/handover.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,6 +12,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "condor/chirp.h"
+#include "files/status.h"
 
 /* For a version to reach the access point. */
 static const double SEND_SECONDS = 60;
@@ -36,6 +38,54 @@ static bool holds_any(const char *folder, const struct strvec *paths)
     return false;
 }
 
+static void list_spared(const struct outputs *own, const struct outputs *head, struct strvec *paths)
+{
+    outputs_list_own(own, head, paths);
+    outputs_list_remapped(own, head, paths);
+}
+
+/* Large inputs are mostly unchanged files, and those stay where they are. The job's ad does not
+ * name what an input that ends in a slash has brought. */
+void handover_hide_inputs(const struct local *local, const struct outputs *head)
+{
+    const struct outputs *own = &local->slot.outputs;
+    AUTO_STRVEC struct strvec inputs = {0};
+    AUTO_STRVEC struct strvec spared = {0};
+    if (!local->ends_job || !text_equal(local->sandbox_prefix, ""))
+        return;
+    outputs_list_own_inputs(own, &(struct outputs){0}, &inputs);
+    list_spared(own, head, &spared);
+    bool has_unnamed = false;
+    for (size_t i = 0; i < inputs.count; i++)
+        has_unnamed |= text_matches(inputs.items[i], "*/");
+    DIR *list = opendir(".");
+    for (const struct dirent *entry; list && (entry = readdir(list));) {
+        const char *name = entry->d_name;
+        struct statx status;
+        if (text_matches(name, ".|..|.htmpirun-*|tmp|var|" SANDBOX_OWN_NAMES) ||
+            holds_any(name, &spared) || status_read(AT_FDCWD, name, &status) < 0)
+            continue;
+        if ((S_ISDIR(status.stx_mode) || status_made_time(&status) > local->times.job ||
+             holds_any(name, &own->names) || holds_any(name, &own->checkpoint_names)) &&
+            (strvec_contains(&inputs, name) ||
+             (has_unnamed && status_time(status.stx_btime) <= local->times.job)))
+            outputs_hide(name);
+    }
+    if (list)
+        closedir(list);
+}
+
+/* Every node has got these from the spool, and node 0 may have changed them since. */
+static void remove_spooled(const struct local *local, const struct strvec *spared)
+{
+    struct statx status;
+    for (char *const *name = local->slot.outputs.spooled.items; name && *name; name++)
+        if (!strvec_contains(spared, *name) && !text_matches(*name, "*/*|" SANDBOX_OWN_NAMES) &&
+            status_read(AT_FDCWD, *name, &status) == 0 &&
+            status_made_time(&status) <= local->times.job)
+            (void)unlink(*name);
+}
+
 /* A wrapper script goes on, and may put files of its own in a folder. Under --files off each node
  * sends what it has. */
 static void withhold_common(const struct local *local, const struct departure *departure)
@@ -45,10 +95,10 @@ static void withhold_common(const struct local *local, const struct departure *d
                                      ? &own->checkpoint_names
                                      : &own->names;
     AUTO_STRVEC struct strvec spared = {0};
-    if (departure->head) {
-        outputs_list_own(own, departure->head, &spared);
-        outputs_list_remapped(own, departure->head, &spared);
-    }
+    if (departure->head)
+        list_spared(own, departure->head, &spared);
+    if (!own->is_named && !departure->is_checkpoint && departure->has_no_copies)
+        remove_spooled(local, &spared);
     for (char *const *name = names->items; name && *name; name++) {
         if (!**name || strvec_contains(&spared, *name) || text_matches(*name, SANDBOX_OWN_NAMES))
             continue;

@@ -13,6 +13,10 @@ struct departure {
     struct strvec *kept; /* the results that the head has not taken, and this node sends instead */
 };
 
+/* At a checkpoint, on a node other than 0, before its keeper removes its copies. The job goes on in
+ * this sandbox, where --setup needs the inputs again, but only node 0 may save them. */
+void handover_hide_inputs(const struct local *local, const struct outputs *head);
+
 /* On a node other than 0, after which it is in its sandbox: keeps HTCondor from sending what the
  * head has too, and counts what it will send. Fails if an output of its own is missing. */
 int handover_leave(const struct local *local, const struct departure *departure, int *count,

@@ -74,7 +74,7 @@ struct files_head {
     uint64_t last_bytes;
     enum files_haste haste;
 
-    int status; /* the job's */
+    const int *status; /* the job's */
     bool is_checkpoint;
     struct strvec kept; /* paths that other nodes will send home themselves */
 };
@@ -357,7 +357,8 @@ static void order_mounts(struct files_head *files, bool is_first)
         struct mount_order order = {local->identity.directory,
                                     .have_one_source = local->slot.transfers_files &&
                                                        !local->slot.has_run_before &&
-                                                       !local->options->gang};
+                                                       !local->options->gang,
+                                    .is_resumed = is_resumed(files)};
         AUTO_WIRE struct wire body = {0};
         if (!ways_order_mount(&files->ways, (size_t)(node - files->nodes), is_first, &order))
             continue;
@@ -449,7 +450,7 @@ static void spread_to_all(struct files_head *files)
 /* After a failure or a dry run, a missing output needs no message. */
 static bool is_missing_expected(const struct files_head *files)
 {
-    return files->status || files->local->options->dry_run;
+    return *files->status || files->local->options->dry_run;
 }
 
 static void collect_all(struct files_head *files)
@@ -468,9 +469,12 @@ static bool on_left(void *data, const struct message *reply)
     return true;
 }
 
+/* A failure during the collection turns a checkpoint into the job's end. */
 static void leave(struct files_head *files)
 {
     AUTO_WIRE struct wire body = {0};
+    files->is_checkpoint = !files->error.status && *files->status &&
+                           *files->status == files->local->slot.outputs.checkpoint_code;
     wire_bool(&body, &files->is_checkpoint);
     outputs_wire(&body, &files->local->slot.outputs);
     FOR_EACH_NODE (node, files)
@@ -510,6 +514,9 @@ static void advance(void *data)
         }
         remove_mark(files);
         files->task = NULL;
+        if (files->error.status == STATUS_BROKEN)
+            error_set(&files->error, "%s; see whether the network passes large packets",
+                      files->error.text);
         if (files->error.status) {
             files->error.status = STATUS_LAUNCHER;
             files->handler->failed(files->data, &files->error);
@@ -564,10 +571,9 @@ bool files_collect(struct files_head *files, const struct files_use *uses)
     return move(files, HUB_COLLECT, uses);
 }
 
-void files_close(struct files_head *files, int status)
+void files_close(struct files_head *files, const int *status)
 {
     files->status = status;
-    files->is_checkpoint = status && status == files->local->slot.outputs.checkpoint_code;
     begin(files, CLOSE);
 }
 

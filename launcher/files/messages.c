@@ -49,6 +49,7 @@ void mount_order_wire(struct wire *wire, struct mount_order *order)
     wire_range(wire, &order->ways[1], MOUNT_NONE, MOUNT_BY_FUSERMOUNT);
     wire_int(wire, &order->user_namespace);
     wire_bool(wire, &order->have_one_source);
+    wire_bool(wire, &order->is_resumed);
 }
 
 void mount_result_wire(struct wire *wire, struct mount_result *result)

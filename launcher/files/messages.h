@@ -56,9 +56,10 @@ void call_order_wire(struct wire *wire, struct call_order *order);
 
 struct mount_order {
     char *path;
-    int ways[2];        /* enum mount_way, in the order in which they are tried */
-    int user_namespace; /* as in struct mount */
-    bool have_one_source;
+    int ways[2];          /* enum mount_way, in the order in which they are tried */
+    int user_namespace;   /* as in struct mount */
+    bool have_one_source; /* these two as in struct own_copies */
+    bool is_resumed;
 };
 
 void mount_order_wire(struct wire *wire, struct mount_order *order);

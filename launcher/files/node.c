@@ -169,14 +169,15 @@ static int relay(void *data, struct wire *answer, struct error *error)
     if (mount_make(&mount, error) < 0 ||
         service_call(&files->address, MSG_FILES_RELAY_CALLS, streams, count, error) < 0)
         return -1;
-    const struct relay_plan plan = {mount.device,
-                                    mount.file_system,
-                                    (double)local->options->peer_timeout / RELAY_SILENT_TICKS,
-                                    streams,
-                                    count,
-                                    {files->address.secret, local->times, order->have_one_source},
-                                    &mount.own_folders,
-                                    &mount.own_files};
+    const struct relay_plan plan = {
+        mount.device,
+        mount.file_system,
+        (double)local->options->peer_timeout / RELAY_SILENT_TICKS,
+        streams,
+        count,
+        {files->address.secret, local->times, order->have_one_source, order->is_resumed},
+        &mount.own_folders,
+        &mount.own_files};
     if (relay_start(&plan, error) < 0 || mount_cover_own(&mount, error) < 0)
         return -1;
     service_report(&files->relay, &(struct service_report){.value = proc_self()});
@@ -324,6 +325,8 @@ static bool handle_leave(void *data, const struct message *message)
     if (!wire_done(message->body) || files->is_leaving)
         return false;
     files->leave_request = *message;
+    if (files->is_checkpoint && files->keeper.worker.running)
+        handover_hide_inputs(files->local, &files->order.outputs);
     begin_leaving(files);
     if (!files->keeper.worker.running)
         worker_start(&files->leaver);

@@ -36,19 +36,25 @@ static bool holds_files(const char *name)
     return file_exists("%s/.", name) && nftw(name, is_no_folder, 8, FTW_PHYS) == 1;
 }
 
-/* An empty folder is meant to be filled by the job, so it is shared like any other. */
+/* An empty folder is meant to be filled by the job, so it is shared like any other. After a
+ * checkpoint the only new folders that a node still has are those that --setup made in an earlier
+ * run. */
 static void find_made(const struct local *local, struct strvec *made, struct strvec *islands)
 {
     AUTO(folder_release) struct folder folder;
     struct statx status;
     folder_init(&folder, local, NULL);
-    const bool may_have_any = status_read(AT_FDCWD, "", &status) == 0 &&
-                              status_time(status.stx_ctime) >= local->times.early;
+    const uint64_t early = local->times.early;
+    const bool may_go_on =
+        local->ends_job && local->slot.outputs.checkpoint_code && early != UINT64_MAX;
+    const uint64_t since = may_go_on ? local->times.job + 1 : early;
+    const bool may_have_any =
+        status_read(AT_FDCWD, "", &status) == 0 && status_time(status.stx_ctime) >= since;
     DIR *list = may_have_any ? opendir(".") : NULL;
     for (const struct dirent *entry; list && (entry = readdir(list));) {
         if (!folder_admits(&folder, entry->d_name) ||
             status_read(AT_FDCWD, entry->d_name, &status) < 0 ||
-            status_made_time(&status) < local->times.early)
+            status_made_time(&status) < (S_ISDIR(status.stx_mode) ? since : early))
             continue;
         strvec_push(made, entry->d_name);
         if (S_ISDIR(status.stx_mode) && holds_files(entry->d_name))

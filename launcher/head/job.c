@@ -409,7 +409,7 @@ static void open_files(struct job *job)
 /* A failure here replaces a success or a checkpoint, but no other failure. */
 static void bring_files_home(struct job *job)
 {
-    files_close(job->files, job->outcome.status);
+    files_close(job->files, &job->outcome.status);
     await_steps(job);
 }
 

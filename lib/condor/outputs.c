@@ -95,6 +95,7 @@ void outputs_read(struct outputs *outputs, const struct ad *job)
     outputs->is_named = read_names(&outputs->names, job, "TransferOutput");
     read_names(&outputs->checkpoint_names, job, "TransferCheckpoint");
     read_list(&outputs->inputs, job, "TransferInput");
+    read_names(&outputs->spooled, job, "TransferIntermediate");
     read_remaps(outputs, job);
     read_stream(outputs, job, "Out");
     read_stream(outputs, job, "Err");
@@ -130,6 +131,7 @@ void outputs_release(struct outputs *outputs)
     free(outputs->destination);
     strvec_release(&outputs->streams);
     free(outputs->command);
+    strvec_release(&outputs->spooled);
     strvec_release(&outputs->spool_repairs);
     *outputs = (struct outputs){0};
 }
@@ -238,6 +240,15 @@ void outputs_withhold(const char *path)
     (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
 }
 
+#define HIDDEN_FOLDER ".htmpirun-hidden"
+
+void outputs_hide(const char *name)
+{
+    AUTO_FREE char *path = xformat(HIDDEN_FOLDER "/%s", name);
+    file_make_parents(path, S_IRWXU);
+    (void)rename(name, path);
+}
+
 void outputs_restore(const struct outputs *outputs)
 {
     const struct strvec *lists[] = {&outputs->names, &outputs->checkpoint_names};
@@ -246,6 +257,17 @@ void outputs_restore(const struct outputs *outputs)
         for (char *const *name = lists[i]->items; name && *name; name++)
             if (lstat(*name, &status) == 0 && status.st_mode == (S_IFSOCK | S_IRUSR))
                 (void)unlink(*name);
+    DIR *hidden = opendir(HIDDEN_FOLDER);
+    if (!hidden)
+        return;
+    for (const struct dirent *entry; (entry = readdir(hidden));) {
+        if (text_matches(entry->d_name, ".|.."))
+            continue;
+        file_remove_tree(entry->d_name); /* the folders of a withheld path */
+        (void)renameat(dirfd(hidden), entry->d_name, AT_FDCWD, entry->d_name);
+    }
+    closedir(hidden);
+    (void)rmdir(HIDDEN_FOLDER);
 }
 
 void outputs_withhold_streams(const struct outputs *own, const struct outputs *other)

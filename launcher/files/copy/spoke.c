@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -150,15 +151,25 @@ static int give(struct spoke *spoke, bool offers, struct wire *order)
 
 enum action { ACTION_NONE, ACTION_STATUS, ACTION_CONTENT, ACTION_COMPARE, ACTION_PUT_OFF };
 
-/* Both have had it from the start. */
+/* --setup made it before the job's last checkpoint, and nothing has changed it since. */
+static bool is_from_earlier_run(const struct spoke *spoke, const struct entry *own)
+{
+    return spoke->role.deletes && own->ctime < spoke->folder.local->times.early &&
+           file_is_within_any(own->path, spoke->home->islands);
+}
+
+/* Both have had it from the start. Where --setup has only touched a file of a checkpoint, the
+ * node's is empty. */
 static enum action plan_original(const struct spoke *spoke, const struct entry *own,
                                  const struct entry *change)
 {
     const bool is_alike = own->type == change->type && own->size == change->size &&
                           (own->type == ENTRY_FILE ? own->mtime == change->mtime
                                                    : text_equal(own->target, change->target));
-    if (file_is_within_any(own->path, &spoke->own_inputs))
+    if (file_is_within_any(own->path, &spoke->own_inputs) || is_from_earlier_run(spoke, own))
         return ACTION_NONE;
+    if (spoke->role.deletes && own->type == ENTRY_FILE && own->size == 0 && change->size > 0)
+        return ACTION_CONTENT;
     if (spoke->role.trusts_inputs ? own->is_early || !change->is_early
                                   : own->is_early && change->is_early)
         return ACTION_NONE;
@@ -204,9 +215,9 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
         const bool is_unlisted =
             order == ORDER_TAKE_LAST
                 ? own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs)
-                : own->version > 0 ||
-                      (order == ORDER_TAKE_ALL && spoke->role.deletes && !own->is_early &&
-                       !file_is_within_any(own->path, &spoke->own_inputs));
+                : own->version > 0 || (order == ORDER_TAKE_ALL && spoke->role.deletes &&
+                                       !own->is_early && !is_from_earlier_run(spoke, own) &&
+                                       !file_is_within_any(own->path, &spoke->own_inputs));
         if ((change
                  ? change->type == ENTRY_ABSENT && actions[change - list->items] == ACTION_CONTENT
                  : is_unlisted && !own->changes && folder_keeps(folder, own->path)) &&
@@ -290,9 +301,11 @@ static bool is_copy(const struct spoke *spoke, const struct entry *entry, const 
         return false;
     if (entry->version != 0 || file_is_within_any(path, &outputs->names))
         return true;
-    return entry->is_early && entry->type != ENTRY_FOLDER && outputs_cover(outputs, path) &&
-           (local->ends_job || (status_read(AT_FDCWD, entry->path, &status) == 0 &&
-                                status_made_time(&status) >= local->times.setup));
+    if (entry->type == ENTRY_FOLDER || !outputs_cover(outputs, path) ||
+        status_read(AT_FDCWD, entry->path, &status) < 0)
+        return false;
+    return (entry->is_early && local->ends_job) ||
+           status_made_time(&status) >= MIN(local->times.setup, local->times.ready);
 }
 
 /* It scans first, so that a change that the hub has not taken is not removed as a mere copy. */

@@ -55,7 +55,8 @@ static int open_copy(const char *path)
 static enum source judge(const struct own_copies *copies, const struct lookup_out *out,
                          const struct statx *own, const struct digest *start, bool is_in_place)
 {
-    if (is_in_place && out->is_by_setup && status_made_time(own) >= copies->times.setup)
+    if (is_in_place && out->is_by_setup && status_made_time(own) >= copies->times.setup &&
+        (own->stx_size > 0 || !copies->is_resumed))
         return SOURCE_OWN;
     if (find_match(own->stx_ino) == out->entry.nodeid)
         return SOURCE_OWN;

@@ -20,6 +20,7 @@ struct own_copies {
     const struct secret *secret;
     struct file_times times;
     bool have_one_source; /* HTCondor has sent node 0 the same inputs, at the same time */
+    bool is_resumed;      /* node 0 may have a checkpoint, which --setup has only touched */
 };
 
 /* Carries out a FUSE_LOOKUP, and counts it. */
