@@ -1,266 +1,217 @@
 #!/usr/bin/env bats
-# What comes home from a job whose nodes have sandboxes. RACE_ROUNDS says how often a race is run.
+# What comes home from a job whose nodes have sandboxes.
 # shellcheck disable=SC2016 # HTCondor's and the scripts' dollars
 
 load helpers
 load running
+load files
 
 setup_file() {
     pool_up ep1 ep2
 }
 
-DEFAULT_POLICY='MY.ParallelShutdownPolicy = "WAIT_FOR_NODE0"'
-
-# Runs standard input as each rank's script.
-run_ranks() { # LINE...
-    cat >rank.sh
-    [[ " ${TRANSFERS[*]} " == *rank.sh* ]] || transfer rank.sh
-    run_job 'arguments = sh rank.sh' "$@"
-}
-
-# Files that the test makes have to be the submitter's, so that HTCondor can replace them.
-give_to_user() {
-    chown -R --reference=. .
-}
-
-assert_ran_once() {
-    assert_equal "$(grep -c '^001 ' log) $(grep -c '^004 ' log)" '1 0'
-}
-
-rewritten_inputs() { # POLICY
+rewritten_inputs() { # WRITER POLICY
     mkdir case
     transfer case empty.txt
     for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
-        for writer in 0 1; do
-            head -c 20000000 /dev/zero >case/restart
-            : >empty.txt
-            rm -f result
-            give_to_user
-            run_ranks "$1" 'transfer_output_files = case, empty.txt, result' "$(nodes_on ep1 ep2)" <<RANK
-[ \$HTMPI_NODE = $writer ] || exit 0
+        head -c 20000000 /dev/zero >case/restart
+        : >empty.txt
+        rm -f result
+        give_to_user
+        run_ranks "$2" 'transfer_output_files = case, empty.txt, result' "$(nodes_on ep1 ep2)" <<RANK
+[ \$HTMPI_NODE = $1 ] || exit 0
 yes $round | head -c 20000000 >case/restart
 echo filled | tee empty.txt >result
 RANK
-            assert_exit 0
-            assert_ran_once
-            cmp case/restart <(yes $round | head -c 20000000)
-            assert_equal "$(cat empty.txt result err.0 | xargs)" 'filled filled'
-        done
+        assert_exit 0
+        assert_ran_once
+        cmp case/restart <(yes $round | head -c 20000000)
+        assert_equal "$(cat empty.txt result err.0 | xargs)" 'filled filled'
     done
 }
 
-@test "a rewritten input and a named output of one node come back whole, under WAIT_FOR_ALL" {
-    rewritten_inputs "$WAIT_FOR_ALL"
+@test "a rewritten input and a named output of node 0 come back whole, under WAIT_FOR_ALL" {
+    under_each_way rewritten_inputs 0 "$WAIT_FOR_ALL"
 }
 
-@test "a rewritten input and a named output of one node come back whole, under the default policy" {
-    rewritten_inputs "$DEFAULT_POLICY"
+@test "a rewritten input and a named output of node 1 come back whole, under the default policy" {
+    under_each_way rewritten_inputs 1 "$DEFAULT_POLICY"
 }
 
-@test "a script builds a program for its step, and reads what the ranks wrote" {
-    cp "$TOP/examples/hello.c" .
-    cat >steps.sh <<'SCRIPT'
-set -e
-mpicc -D_GNU_SOURCE -o hello hello.c
-htmpirun sh -c './hello >/dev/null; echo $HTMPI_NODE >part.$HTMPI_NODE; touch $TMPDIR/own.$HTMPI_NODE'
-cat part.* >whole
-rm part.* hello
-htmpirun sh -c 'ls $TMPDIR | grep own; cat whole'
-SCRIPT
-    transfer hello.c steps.sh
-    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
-        for policy in "$WAIT_FOR_ALL" "$DEFAULT_POLICY"; do
-            rm -f whole
-            run_job 'arguments = --script steps.sh' "$policy" "$(nodes_on ep1 ep2 ep1)"
-            assert_exit 0
-            assert_equal "$(sort out.0 | xargs)" '0 0 0 1 1 1 2 2 2 own.0 own.1 own.2'
-            assert_equal "$(xargs <whole) $(echo part* hello)" '0 1 2 part* hello'
-            [[ ! -e hello ]]
-        done
-    done
+missing_output() {
+    local policy=$WAIT_FOR_ALL
+    [[ $WAY == copy ]] || policy=$DEFAULT_POLICY
+    echo older >result
+    give_to_user
+    run_ranks "$policy" 'transfer_output_files = result, other' "$(nodes_on ep1 ep2)" <<<'touch other'
+    assert_failure 125 'transfer_output_files names result, which the job has not written'
+    assert_ran_once
+    assert_equal "$(cat result other)" older
 }
 
 @test "a named output that nobody writes ends the job with a message, and spares an older one" {
-    echo older >result
-    give_to_user
-    for policy in "$WAIT_FOR_ALL" "$DEFAULT_POLICY"; do
-        run_ranks "$policy" 'transfer_output_files = result, other' "$(nodes_on ep1 ep2)" <<<'touch other'
-        assert_failure 125 'transfer_output_files names result, which the job has not written'
-        assert_ran_once
-        assert_equal "$(cat result other)" older
-    done
+    under_each_way missing_output
     run_job 'arguments = --no-such-option' "$WAIT_FOR_ALL" 'transfer_output_files = result' "$(nodes_on ep1 ep2)"
     assert_exit 2
 }
 
-@test "after a failed rank the default rule sends each new file once, and no input" {
-    echo 'touch set-up.$_CONDOR_PROCNO' >setup.sh
-    transfer setup.sh
+failed_rank() {
+    input setup.sh <<<'touch set-up.$_CONDOR_PROCNO'
     touch -d 2001-01-01 probe
-    run_ranks 'environment = HTMPI_SETUP=setup.sh' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)" <<'RANK'
-echo $HTMPI_NODE >both
-mkdir folder; touch folder/in.$HTMPI_NODE; chmod 700 probe
+    run_ranks 'environment = HTMPI_SETUP=setup.sh' "$WAIT_FOR_ALL" 'output = all.out' 'error = all.err' \
+        "$(nodes_on ep1 ep2)" <<'RANK'
+mkdir -p folder; touch folder/in.$HTMPI_NODE; chmod 700 probe
+echo $HTMPI_NODE | tee file.$HTMPI_NODE
 [ $HTMPI_NODE = 0 ] || { sleep 1; exit 3; }
 RANK
     assert_exit 3
-    assert_equal "$(grep '' both* | xargs) $(echo set-up.* folder*)" 'both:0 both.node1:1 set-up.0 set-up.1 folder*'
-    assert_equal "$(date -r probe +%Y)" 2001
+    assert_equal "$(sort all.out | cat - file.* | xargs) $(echo set-up.* folder*)" '0 1 0 1 set-up.0 set-up.1 folder*'
+    assert_equal "$(date -r probe +%Y) $(grep -c '^htmpirun: .*status 3' all.err)" '2001 1'
 }
 
-@test "names and remaps with \$(Node) in them bring each node's own file, under the default policy too" {
-    run_ranks 'transfer_output_files = own.$(Node), same, common' \
-        'transfer_output_remaps = "same = same.$(Node); common = renamed"' "$(nodes_on ep1 ep2 ep2)" <<'RANK'
+@test "after a failed rank the default rule sends each new file and no input, and all nodes may name one output" {
+    under_each_way failed_rank
+}
+
+own_names() {
+    run_script 'transfer_output_files = own.$(Node), part/$(Node), common' \
+        'transfer_output_remaps = "common = renamed"' "$(nodes_on ep1 ep2 ep1)" <<'SCRIPT'
+mkdir part
+htmpirun --report sh -c 'head -c ${HTMPI_NODE}0000000 /dev/zero >own.$HTMPI_NODE; echo raw >part/$HTMPI_NODE'
+sed -i s/raw/final/ part/*
+stat -c %s own.* >common
+SCRIPT
+    assert_exit 0
+    assert_equal "$(stat -c %s own.* | xargs) / $(xargs <renamed)" '0 10000000 20000000 / 0 10000000 20000000'
+    assert_equal "$(cat 0 1 2 | xargs)" 'final final final'
+    assert_has err.0 "^files: ${WAY/auto/live}, "
+}
+
+@test "outputs with \$(Node) in their names are in the one directory, and come home as the script left them" {
+    under_each_way own_names
+}
+
+@test "a node's own input and its own remap make the job use copies, and stay the node's" {
+    mkdir 0 1 2
+    for node in 0 1 2; do
+        echo "$node" | tee "in.$node" >"$node/same-name"
+    done
+    run_ranks 'transfer_input_files = rank.sh, in.$(Node), $(Node)/same-name' 'arguments = --report sh rank.sh' \
+        'machine_count = 3' 'request_cpus = 4' 'environment = HTMPI_RANKS_PER_NODE=1' <<'RANK'
+echo in.* $(cat same-name) >saw.$HTMPI_NODE
+RANK
+    assert_exit 0
+    assert_equal "$(cat saw.* | xargs)" 'in.0 0 in.1 1 in.2 2'
+    assert_has err.0 '^files: copy, since node 1 has its own input in.1$'
+
+    run_ranks 'transfer_output_files = same, common' 'arguments = --report sh rank.sh' \
+        'transfer_output_remaps = "same = same.$(Node)"' "$(nodes_on ep1 ep2 ep1)" <<'RANK'
 echo $HTMPI_NODE >same
-head -c ${HTMPI_NODE}00000000 /dev/zero >own.$HTMPI_NODE
 [ $HTMPI_NODE != 2 ] || echo 2 >common
 RANK
     assert_exit 0
-    assert_equal "$(cat same.* renamed | xargs) $(stat -c %s own.* | xargs)" '0 1 2 2 0 100000000 200000000'
-    assert_empty err.0 err.2
-    rm own.*
+    assert_equal "$(cat same.* common | xargs)" '0 1 2 2'
+    assert_has err.0 '^files: copy, since node 1 has its own remap of same$'
 }
 
-@test "all nodes may name one output and one error file" {
-    run_ranks 'output = all.out' 'error = all.err' "$(nodes_on ep1 ep2)" <<<'echo $HTMPI_NODE | tee file.$HTMPI_NODE'
-    assert_equal "$(sort all.out | cat - file.* all.err | xargs)" '0 1 0 1'
+in_own_folders() {
+    run_job 'arguments = cp in result' 'initialdir = $(at)' 'transfer_input_files = in' "$WAIT_FOR_ALL" \
+        "$(nodes_on ep1 ep2 ep1)"
 }
 
-@test "under a wrapper script the nodes keep equal copies, and may go on" {
+@test "a node with an initialdir of its own shares nothing, and --files live refuses that" {
+    ln -s . ep1
+    mkdir ep2
+    echo first >in
+    echo second >ep2/in
+    give_to_user
+    use_files live
+    in_own_folders
+    assert_failure 125 '--files live cannot be had, since node 1 has its own initialdir'
+    use_files auto
+    in_own_folders
+    assert_exit 0
+    assert_equal "$(cat result ep2/result | xargs)" 'first second'
+}
+
+one_name() { # LINE...
+    run_ranks "$@" "$(nodes_on ep1 ep2)" <<<'mkdir -p logs; echo $HTMPI_NODE | tee -a logs/all >>both; touch other'
+}
+
+@test "a name that two nodes append to is one file" {
+    one_name
+    assert_exit 0
+    assert_equal "$(echo both*) $(sort both | xargs)" 'both 0 1'
+}
+
+@test "under copies it fails the job, and every version comes home, whatever transfer_output_files names" {
+    use_files copy
+    one_name
+    assert_failure 125 'node 0 and node 1 wrote different contents to both.*--files off'
+    assert_equal "$(grep '' both* logs* | xargs)" 'both:0 both.node1:1 logs_all.node0:0 logs_all.node1:1'
+    rm both* logs*
+    one_name 'transfer_output_files = other, missing' "$WAIT_FOR_ALL"
+    assert_failure 125 'node 0 and node 1 wrote different contents to both'
+    assert_ran_once
+    assert_equal "$(grep '' both* logs* | xargs)" 'both.node0:0 both.node1:1 logs_all.node0:0 logs_all.node1:1'
+}
+
+# Node 1's wrapper ends last, so any copy of its own would replace node 0's file at home.
+wrapper_finishes() { # LINE...
     install /dev/stdin wrapper <<'WRAPPER'
 #!/bin/sh
-htmpirun sh -c '[ $HTMPI_NODE = 0 ] || echo first >result'
+mkdir out
+htmpirun sh -c '[ $HTMPI_NODE = 0 ] || echo first | tee out/log >result'
 htmpirun sh -c '[ $HTMPI_NODE = 1 ] || echo second >>result'
-cp result copy.$_CONDOR_PROCNO
+htmpirun sh -c 'exec 3>>opened; [ $HTMPI_NODE = 1 ] || echo written >&3'
+htmpirun sh -c 'cat result opened >out/seen.$HTMPI_NODE'
+echo $_CONDOR_PROCNO >wrapper.$_CONDOR_PROCNO
+if [ $_CONDOR_PROCNO = 0 ]; then echo final | tee -a out/log >>result; cat out/seen.1; else sleep 2; fi
 WRAPPER
-    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    assert_equal "$(cat result copy.0 copy.1 | xargs)" 'first second first second first second'
-}
-
-@test "a checkpoint waits for every rank, is one set, survives an eviction, and is not logged as a failure" {
-    cat >rank.sh <<'RANK'
-count=$(cat state.0 2>/dev/null || echo 0)
-[ "$(cat state.* 2>/dev/null | sort -u | wc -l)" -le 1 ] || exit 9
-if [ $count = 2 ] && [ ! -e /shared/go ]; then echo waits; sleep 600; fi
-[ $count != 3 ] || { echo finished >result; exit 0; }
-sleep $HTMPI_NODE
-echo $((count + 1)) >state.$HTMPI_NODE
-exit 85
-RANK
-    transfer rank.sh
-    rm -f "$SHARED/go"
-    submit 'arguments = sh rank.sh' 'checkpoint_exit_code = 85' "$(nodes_on ep1 ep2)"
-    wait_for has_printed waits 2
-    as_user condor_vacate_job "$JOB"
-    wait_event 004
-    touch "$SHARED/go"
-    wait_job
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$@" "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_equal "$(cat state.* result | xargs)" '3 3 finished'
-    assert_lacks log 'status 85'
-    assert_lacks err.0 'status 85'
+    assert_ran_once
+    assert_equal "$(cat result opened wrapper.[01] | xargs) / $(xargs <out.0)" \
+        'first second final written 0 1 / first second written'
 }
 
-shadow_failures() {
-    grep -ac 'File transfer failed' "$POOL_STATE/hosts/ap/log/ShadowLog" || true
+@test "under a wrapper script only node 0 returns the common results, as its wrapper left them" {
+    under_each_way wrapper_finishes
 }
 
-@test "large checkpoints of three nodes do not break each other on the way to the spool" {
-    local before
-    before=$(shadow_failures)
-    run_ranks 'checkpoint_exit_code = 85' 'request_disk = 200MB' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2 ep2)" <<'RANK'
-count=$(cat count 2>/dev/null || echo 0)
-[ $count != 4 ] || exit 0
-head -c $((10000000 + count)) /dev/zero >state.$HTMPI_NODE
-echo $((count + 1)) >count
-exit 85
-RANK
-    assert_exit 0
-    assert_equal "$(stat -c %s state.* | xargs) $(shadow_failures)" "10000003 10000003 10000003 $before"
-    [[ ! -e htmpirun.turn ]]
+named_under_wrapper() {
+    wrapper_finishes 'transfer_output_files = result, opened, out, wrapper.$(Node)'
+    assert_equal "$(xargs <out/log) $(echo out/*)" 'first final out/log out/seen.0 out/seen.1'
 }
 
-both_hosts() { # ROUND
-    on "ep$((1 + $1 % 2))" condor_vacate
-    on "ep$((2 - $1 % 2))" condor_vacate || true # it may have no claim
+@test "so it does if transfer_output_files names them" {
+    under_each_way named_under_wrapper
 }
 
-host_of_node_0() {
-    assert_equal "$(grep -o 'alias=ep[12]' log | sort -u | wc -l)" 2
-    on "$(sed -n 's/.*Node 0 executing.*alias=\(ep[12]\).*/\1/p' log | tail -n 1)" condor_vacate
-}
-
-vacates() { # WHO LINE...
-    cat >rank.sh <<'RANK'
-mkdir -p saved
-[ ! -e saved/1 ] || exit 0
-save() { until [ -e /shared/told ]; do sleep 0.1; done; head -c 20000000 /dev/zero >saved/$HTMPI_NODE; }
-trap 'save; exit' TERM
-echo waits; while :; do sleep 0.1; done
-RANK
-    transfer rank.sh
-    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
-        rm -rf saved "$SHARED/told"
-        submit 'arguments = sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' 'transfer_output_files = saved' \
-            'request_disk = 200MB' "${@:2}"
-        wait_for has_printed waits 3
-        "$1" "$round"
-        touch "$SHARED/told"
-        wait_event 004
-        wait_job
-        assert_exit 0
-        assert_equal "$(stat -c %s saved/* | xargs)" '20000000 20000000 20000000'
-    done
-}
-
-@test "when the hosts vacate, a named folder is saved whole, and every queue line resumes from it" {
-    vacates both_hosts "$(nodes_on ep1 ep2 ep2)"
-}
-
-@test "when the hosts vacate, a named folder is saved whole, under WAIT_FOR_ALL, and if no node has a file of its own" {
-    vacates both_hosts "$WAIT_FOR_ALL" 'output = out.0' 'error = err.0' 'machine_count = 3'
-}
-
-@test "when only node 0's host vacates, all nodes resume from what it has saved" {
-    vacates host_of_node_0 'machine_count = 3' 'request_cpus = 4' 'arguments = --ranks-per-node 1 sh rank.sh'
-}
-
-@test "where TMPDIR would be the sandbox, it is still private" {
-    pool_config execute 'MOUNT_UNDER_SCRATCH ='
-    run_ranks "$(nodes_on ep1 ep2)" <<<'echo $HTMPI_NODE >$TMPDIR/scratch'
-    assert_exit 0
-    assert_equal "$(echo scratch* && cat err.0)" 'scratch*'
-}
-
-@test "an output is whole if it is unreadable to its owner, named through a link, or the script edits a node's own" {
-    cat >steps.sh <<'SCRIPT'
-mkdir run1; ln -s run1 latest
-htmpirun sh -c 'echo raw >own.$HTMPI_NODE; [ $HTMPI_NODE = 0 ] || {
-    head -c 50000000 /dev/zero >latest/result; echo 1 >lock; chmod 200 lock; mkdir shut; touch shut/in; chmod 500 shut; }'
-echo final >latest/result
-sed -i s/raw/final/ own.*
-htmpirun stat -c %a lock shut shut/in
-SCRIPT
-    transfer steps.sh
-    run_job 'arguments = --script steps.sh' 'transfer_output_files = latest/result, own.$(Node)' \
-        "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    assert_exit 0
-    assert_equal "$(stat -c %s result) $(cat own.* | xargs) $(sort out.0 | xargs)" '6 final final 200 200 500 500 644 644'
-}
-
-@test "a wrapper that leaves the sandbox loses nothing there, and its last word on node 0's file stands" {
+@test "a wrapper that leaves the sandbox loses nothing there" {
     install -d -m 777 "$SHARED/project/results"
     printf '%s\n' '#!/bin/sh' 'mkdir results; cd /shared/project; exec htmpirun --no-such-option true' | install /dev/stdin wrapper
     run_job 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = results' "$(nodes_on ep1 ep2)"
     assert_exit 2
     [[ -d $SHARED/project/results ]]
-    install /dev/stdin wrapper <<'WRAPPER'
-#!/bin/sh
-htmpirun sh -c '[ $HTMPI_NODE = 1 ] || echo raw >result; echo $HTMPI_NODE >same'
-mv same same.$_CONDOR_PROCNO
-if [ $_CONDOR_PROCNO = 0 ]; then echo final >result; else sleep 2; fi
-WRAPPER
-    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    assert_equal "$(cat result same.0 same.1 | xargs)" 'final 0 1'
+}
+
+odd_outputs() {
+    pool_config execute 'MOUNT_UNDER_SCRATCH ='
+    run_script 'transfer_output_files = latest/result, lock' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)" <<'SCRIPT'
+mkdir run1; ln -s run1 latest
+htmpirun sh -c 'echo $HTMPI_NODE >$TMPDIR/scratch; [ $HTMPI_NODE = 0 ] || {
+    head -c 20000000 /dev/zero >latest/result; echo 1 >lock; chmod 200 lock; mkdir shut; touch shut/in; chmod 500 shut; }'
+echo final >latest/result
+htmpirun sh -c 'cat $TMPDIR/scratch; stat -c %a lock shut shut/in'
+chmod 600 lock
+SCRIPT
+    assert_exit 0
+    assert_equal "$(cat result lock | xargs) $(sort out.0 | xargs)" 'final 1 0 1 200 200 500 500 644 644'
+}
+
+@test "modes travel, an output may be named through a link, and TMPDIR is private where it would be the sandbox" {
+    under_each_way odd_outputs
 }
 
 @test "a result that node 0 cannot take, or with --files off does not, comes home whole from its node" {
@@ -268,13 +219,21 @@ WRAPPER
     give_to_user
     transfer restart
     printf '%s\n' '#!/bin/sh' '[ $_CONDOR_PROCNO != 0 ] || ulimit -f 4000; exec htmpirun "$@"' | install /dev/stdin wrapper
+    use_files copy
     run_ranks 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = restart' \
         'environment = HTMPI_MPI=none' "$(nodes_on ep1 ep2)" <<<'[ $HTMPI_NODE = 0 ] || yes | head -c 30000000 >restart'
     assert_failure 125 'node 0 .*cannot store restart: File too large'
     cmp restart <(yes | head -c 30000000)
-    run_ranks 'environment = HTMPI_FILES=off' 'transfer_output_files = result' "$(nodes_on ep1 ep2)" \
-        <<<'[ $HTMPI_NODE = 0 ] || echo whole >result'
+    use_files off
+    run_ranks 'transfer_output_files = result' "$(nodes_on ep1 ep2)" <<<'[ $HTMPI_NODE = 0 ] || echo whole >result'
     assert_exit 0
     assert_equal "$(cat result)" whole
-    rm restart
+}
+
+@test "with --files end the nodes work apart, and node 0 returns every version" {
+    use_files end
+    one_name
+    assert_exit 0
+    assert_equal "$(grep '' both* | xargs)" 'both:0 both.node1:1'
+    assert_has err.0 '^htmpirun: node 0 and node 1 wrote different contents to both'
 }

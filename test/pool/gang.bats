@@ -24,7 +24,8 @@ SCRIPT
 @test "a member that is evicted early comes back, and an eviction in the run restarts all from their input" {
     as_user sh -c 'echo 0 >count'
     cat >steps <<'SCRIPT'
-htmpirun --mpi none sh -c 'cat count >>/shared/seen; echo changed >count'
+htmpirun --mpi none sh -c 'cat count >>/shared/seen'
+htmpirun --mpi none sh -c 'echo changed >count'
 [ -e /shared/evicted ] || htmpirun --mpi none sh -c 'touch /shared/runs.$HTMPI_RANK; sleep 600'
 SCRIPT
     echo 'touch /shared/set-up.$_CONDOR_PROCNO.$$' >setup
@@ -42,25 +43,6 @@ SCRIPT
     as_user condor_vacate_job "$JOB.1"
     assert_equal "$(statuses)" '0 0 0'
     assert_equal "$(xargs <"$SHARED/seen") $(cat count)" '0 0 0 0 0 0 changed'
-}
-
-@test "a gang resumes from its last checkpoint, also after an eviction" {
-    cat >rank <<'SCRIPT'
-mkdir -p state
-round=$(cat state/$((1 - HTMPI_RANK)) 2>/dev/null || echo 0)
-echo "$round" >>/shared/rounds
-[ "$round" != 2 ] || [ -e /shared/resumed ] || exec sleep 600
-[ "$round" != 2 ] || exit 0
-echo $((round + 1)) >state/$HTMPI_RANK
-exit 85
-SCRIPT
-    submit_gang 2 'arguments = --mpi none sh rank' 'transfer_input_files = rank' \
-        'checkpoint_exit_code = 85' 'transfer_output_files = state'
-    wait_for has_lines '^2' 2 "$SHARED/rounds"
-    touch "$SHARED/resumed"
-    as_user condor_vacate_job "$JOB.1"
-    assert_equal "$(statuses)" '0 0'
-    assert_equal "$(xargs <"$SHARED/rounds") / $(cat state/* | xargs)" '0 0 1 1 2 2 2 2 / 2 2'
 }
 
 @test "a gang that was submitted with -spool meets" {

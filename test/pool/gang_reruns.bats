@@ -51,7 +51,9 @@ SCRIPT
     cp "$HTMPIRUN" .
     cat >wrapper <<'SCRIPT'
 #!/bin/sh
-./htmpirun --mpi none sh -c 'cat count >>/shared/first; echo changed >count; [ -e /shared/again ] ||
+./htmpirun --mpi none sh -c 'cat count >>/shared/first
+    until [ $(($(wc -l </shared/first) % 2)) = 0 ]; do sleep 0.1; done
+    echo changed >count; [ -e /shared/again ] ||
     { touch /shared/sleeps.$HTMPI_RANK; sleep 600; }'
 ./htmpirun --mpi none sh -c 'echo ran >>/shared/second'
 SCRIPT

@@ -128,8 +128,6 @@ WRAPPER
     done
 }
 
-# Each node's sandbox is listed during a step. --files off leaves the launcher's private files alone
-# to be seen.
 @test "the sandbox holds nothing of the launcher's, and a script may tidy it up between steps" {
     program exchange
     install exchange "$SHARED"
@@ -145,7 +143,7 @@ done
 htmpirun --mpi none chmod u+w .
 SCRIPT
     transfer steps.sh
-    run_job 'arguments = --files off --script steps.sh' "$(nodes_on ep1 ep1 ep2)"
+    run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep1 ep2)"
     assert_exit 0
     assert_empty err.0
     assert_ranks 'length == 8 and all(.window_size == 2 and .shared_files > 0)'
