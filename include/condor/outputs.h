@@ -53,6 +53,10 @@ void outputs_list_own(const struct outputs *own, const struct outputs *other, st
 void outputs_list_own_inputs(const struct outputs *own, const struct outputs *other,
                              struct strvec *names);
 
+/* Whether one of these inputs ends in a slash, and so brings files whose names the ad does not
+ * tell. */
+bool outputs_have_contents(const struct strvec *inputs);
+
 /* Pushes the paths that this node sends to another place than `other` would. */
 void outputs_list_remapped(const struct outputs *own, const struct outputs *other,
                            struct strvec *paths);
@@ -64,6 +68,10 @@ bool outputs_follow_exit(const struct outputs *outputs);
 
 /* When the job began, in the nanoseconds of file times; or, where that cannot be told, now. */
 uint64_t outputs_start_time(const struct outputs *outputs);
+
+/* Pushes the names at the top that were delivered before `start`, are not named as inputs, and
+ * cannot have come from a checkpoint. */
+void outputs_list_contents(const struct outputs *outputs, uint64_t start, struct strvec *names);
 
 /* Has HTCondor pass over a path, whatever is there, and take that for no error. */
 void outputs_withhold(const char *path);

@@ -58,7 +58,7 @@ enum files_haste { FILES_FINISH, FILES_UNLESS_STALLED, FILES_ABANDON };
 
 void files_stop(struct files_head *files, enum files_haste haste);
 
-void files_lose_node(struct files_head *files, int node);
+void files_lose_node(struct files_head *files, int number);
 
 /* A node's side */
 

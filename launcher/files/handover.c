@@ -44,20 +44,20 @@ static void list_spared(const struct outputs *own, const struct outputs *head, s
     outputs_list_remapped(own, head, paths);
 }
 
-/* Large inputs are mostly unchanged files, and those stay where they are. The job's ad does not
- * name what an input that ends in a slash has brought. */
+/* Large inputs are mostly unchanged files, and those stay where they are. A node's own unnamed
+ * inputs are never replaced by node 0's, so no stale file may come back among them. */
 void handover_hide_inputs(const struct local *local, const struct outputs *head)
 {
     const struct outputs *own = &local->slot.outputs;
     AUTO_STRVEC struct strvec inputs = {0};
+    AUTO_STRVEC struct strvec own_inputs = {0};
     AUTO_STRVEC struct strvec spared = {0};
     if (!local->ends_job || !text_equal(local->sandbox_prefix, ""))
         return;
     outputs_list_own_inputs(own, &(struct outputs){0}, &inputs);
     list_spared(own, head, &spared);
-    bool has_unnamed = false;
-    for (size_t i = 0; i < inputs.count; i++)
-        has_unnamed |= text_matches(inputs.items[i], "*/");
+    outputs_list_own_inputs(own, head, &own_inputs);
+    const bool has_unnamed = outputs_have_contents(&inputs) && !outputs_have_contents(&own_inputs);
     DIR *list = opendir(".");
     for (const struct dirent *entry; list && (entry = readdir(list));) {
         const char *name = entry->d_name;

@@ -201,19 +201,52 @@ bool outputs_follow_exit(const struct outputs *outputs)
            file_is_same("/proc/self/exe", basename(command));
 }
 
+/* Returns UINT64_MAX if the file system does not tell. */
+static uint64_t read_birth(const char *name)
+{
+    struct statx status;
+    return statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
+                   status.stx_mask & STATX_BTIME
+               ? file_time((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec})
+               : UINT64_MAX;
+}
+
 /* The starter makes the streams' files after it has fetched the input, and just before it starts
  * the job. */
 uint64_t outputs_start_time(const struct outputs *outputs)
 {
-    struct statx status;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     for (size_t i = 0; i < outputs->streams.count; i++) {
         AUTO_FREE char *name = name_of(outputs->streams.items[i]);
-        if (statx(AT_FDCWD, name, 0, STATX_BTIME, &status) == 0 && (status.stx_mask & STATX_BTIME))
-            return file_time((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec});
+        if (read_birth(name) != UINT64_MAX)
+            return read_birth(name);
     }
     return file_time(now);
+}
+
+bool outputs_have_contents(const struct strvec *inputs)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        if (text_matches(inputs->items[i], "*/"))
+            return true;
+    return false;
+}
+
+void outputs_list_contents(const struct outputs *outputs, uint64_t start, struct strvec *names)
+{
+    AUTO_STRVEC struct strvec others = {0};
+    outputs_list_own_inputs(outputs, &(struct outputs){0}, &others);
+    strvec_extend(&others, &outputs->spooled);
+    strvec_extend(&others, &outputs->names);
+    strvec_extend(&others, &outputs->checkpoint_names);
+    DIR *folder = opendir(".");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (!text_matches(entry->d_name, ".|..|tmp|var|" SANDBOX_OWN_NAMES) &&
+            !strvec_contains(&others, entry->d_name) && read_birth(entry->d_name) <= start)
+            strvec_push(names, entry->d_name);
+    if (folder)
+        closedir(folder);
 }
 
 /* As realpath(), but it starts from the current directory itself, whatever is mounted over that. */

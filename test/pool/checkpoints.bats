@@ -101,6 +101,30 @@ RANK
     assert_equal "$(grep '' state* | xargs)" 'state:0 state.node1:1'
 }
 
+@test "each node keeps its own inputs over a checkpoint, also a folder's contents" {
+    for node in 0 1; do
+        mkdir "node$node"
+        echo "$node" | tee "in.$node" "node$node/same-name" >"node$node/only.$node"
+    done
+    rm node0/only.0
+    run_ranks 'transfer_input_files = rank.sh, in.$(Node), node$(Node)/' 'checkpoint_exit_code = 85' \
+        "$(nodes_on ep1 ep2)" <<'RANK'
+[ ! -e saw.$HTMPI_NODE ] || done=yes
+cat in.* same-name only.* 2>/dev/null >>saw.$HTMPI_NODE
+[ $done ] || exit 85
+RANK
+    assert_exit 0
+    assert_equal "$(xargs <saw.0) / $(xargs <saw.1)" '0 0 0 0 / 1 1 1 1 1 1'
+}
+
+@test "with --files end every node resumes from all nodes' files" {
+    use_files end
+    run_ranks 'checkpoint_exit_code = 85' "$(nodes_on ep1 ep2)" \
+        <<<'[ -e state.$HTMPI_NODE ] || { echo $HTMPI_NODE >state.$HTMPI_NODE; exit 85; }; cat state.*'
+    assert_exit 0
+    assert_equal "$(sort out.0 | cat - state.* | xargs)" '0 0 1 1 0 1'
+}
+
 own_states() { # LINE...
     run_ranks 'checkpoint_exit_code = 85' "$WAIT_FOR_ALL" "$@" "$(nodes_on ep1 ep2)" <<'RANK'
 [ ! -e $STATE ] || { echo $HTMPI_NODE resumes from $(cat $STATE); exit; }

@@ -21,7 +21,7 @@ struct spoke {
     struct transfer hub;
     struct spoke_role role;
     struct strvec own_outputs;
-    struct strvec own_inputs;
+    struct strvec own_inputs; /* and node 0's */
     bool has_started;
     bool is_last; /* nothing is held back for being open */
 };
@@ -191,7 +191,7 @@ static enum action plan(const struct spoke *spoke, enum order order, const struc
         return ACTION_NONE;
     }
     if (!own && change->version == 0 && !change->is_early && spoke->own_inputs.count > 0 &&
-        spoke->role.trusts_inputs)
+        (spoke->role.trusts_inputs || file_is_within_any(change->path, &spoke->own_inputs)))
         return ACTION_NONE; /* node 0's own input */
     if (!own || own->version != change->version)
         return own || change->type != ENTRY_ABSENT ? ACTION_CONTENT : ACTION_NONE;
@@ -346,6 +346,9 @@ int spoke_run(const struct spoke_home *home, int call, struct strvec *kept, stru
     outputs_list_remapped(outputs, home->head_outputs, &spoke.folder.private_paths);
     outputs_list_own(outputs, home->head_outputs, &spoke.own_outputs);
     outputs_list_own_inputs(outputs, home->head_outputs, &spoke.own_inputs);
+    if (outputs_have_contents(&spoke.own_inputs))
+        outputs_list_contents(outputs, home->local->times.job, &spoke.own_inputs);
+    outputs_list_own_inputs(home->head_outputs, outputs, &spoke.own_inputs);
     if (service_call(home->head, call, &spoke.hub.stream, 1, error) < 0)
         return -1;
     hub_socket = stream_socket(spoke.hub.stream);
