@@ -6,12 +6,14 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -116,6 +118,17 @@ static ssize_t look_up(const struct call *call)
     return inode ? (ssize_t)sizeof *out : -1;
 }
 
+/* Another process may already have removed or replaced the name that this call has made. The call
+ * has succeeded all the same, so it gets an inode that the server does not know. */
+static ssize_t look_up_made(const struct call *call, mode_t type)
+{
+    static _Atomic uint64_t count;
+    struct lookup_out *out = call->out;
+    if (look_up(call) < 0 || (out->entry.attr.mode & S_IFMT) != type)
+        *out = (struct lookup_out){{INODE_ID | ++count, .attr = {.mode = type, .nlink = 1}}};
+    return sizeof *out;
+}
+
 static ssize_t digest_all(const struct call *call)
 {
     return digest_inode(call, call->inode, UINT64_MAX, call->out) < 0
@@ -145,7 +158,8 @@ static struct timespec time_to_set(bool is_given, bool is_now, uint64_t seconds,
                                                          : UTIME_OMIT};
 }
 
-/* A path through /proc leads to a symbolic link itself, and no further. */
+/* A path through /proc leads to a symbolic link itself, and no further. The owner stays, but a
+ * request to change it sets the ctime. */
 static ssize_t set_attributes(const struct call *call)
 {
     const struct fuse_setattr_in *in = call->in;
@@ -158,7 +172,8 @@ static ssize_t set_attributes(const struct call *call)
     if (in->valid & FATTR_SIZE &&
         (file ? ftruncate(file->fd, (off_t)in->size) : truncate(path, (off_t)in->size)) < 0)
         return -1;
-    if ((in->valid & FATTR_MODE && chmod(path, in->mode) < 0) ||
+    if ((in->valid & (FATTR_UID | FATTR_GID) && chown(path, (uid_t)-1, (gid_t)-1) < 0) ||
+        (in->valid & FATTR_MODE && chmod(path, in->mode) < 0) ||
         (in->valid & (FATTR_ATIME | FATTR_MTIME) && utimensat(AT_FDCWD, path, times, 0) < 0))
         return -1;
     return get_attributes(call);
@@ -178,13 +193,14 @@ static ssize_t make_symlink(const struct call *call)
 {
     if (!is_text(call->rest, call->rest_length))
         return fail(EINVAL);
-    return symlinkat(call->rest, call->inode->fd, call->name) < 0 ? -1 : look_up(call);
+    return symlinkat(call->rest, call->inode->fd, call->name) < 0 ? -1
+                                                                  : look_up_made(call, S_IFLNK);
 }
 
 static ssize_t make_folder(const struct call *call)
 {
     const struct fuse_mkdir_in *in = call->in;
-    return mkdirat(call->inode->fd, call->name, in->mode) < 0 ? -1 : look_up(call);
+    return mkdirat(call->inode->fd, call->name, in->mode) < 0 ? -1 : look_up_made(call, S_IFDIR);
 }
 
 /* glibc 2.28 has no mknodat() to link with. */
@@ -193,14 +209,18 @@ static ssize_t make_node(const struct call *call)
     const mode_t mode = ((const struct fuse_mknod_in *)call->in)->mode;
     if (S_ISCHR(mode) || S_ISBLK(mode))
         return fail(EPERM);
-    return syscall(SYS_mknodat, call->inode->fd, call->name, mode, 0) < 0 ? -1 : look_up(call);
+    return syscall(SYS_mknodat, call->inode->fd, call->name, mode, 0) < 0
+               ? -1
+               : look_up_made(call, mode & S_IFMT);
 }
 
 static ssize_t make_link(const struct call *call)
 {
-    return linkat(AT_FDCWD, call->other->path, call->inode->fd, call->name, AT_SYMLINK_FOLLOW) < 0
-               ? -1
-               : look_up(call);
+    if (linkat(AT_FDCWD, call->other->path, call->inode->fd, call->name, AT_SYMLINK_FOLLOW) < 0)
+        return -1;
+    AUTO_PUT struct held *inode =
+        describe(call, fcntl(call->other->fd, F_DUPFD_CLOEXEC, 0), call->out);
+    return inode ? (ssize_t)sizeof(struct lookup_out) : -1;
 }
 
 /* A small file is kept for a moment: another host may just have looked it up, to open it. */
@@ -247,6 +267,32 @@ static ssize_t describe_file_system(const struct call *call)
         {system.f_blocks, system.f_bfree, system.f_bavail, system.f_files, system.f_ffree,
          (uint32_t)system.f_bsize, (uint32_t)system.f_namemax, (uint32_t)system.f_frsize}};
     return sizeof(struct fuse_statfs_out);
+}
+
+/* Extended attributes. Their names may hold slashes. Both kinds of request begin with a size, and
+ * the kernel's headers may have a longer struct for setting than this version of the protocol. */
+
+static ssize_t get_extended(const struct call *call)
+{
+    const size_t room = MIN(((const struct fuse_getxattr_in *)call->in)->size, MOST_IO_BYTES);
+    const ssize_t size = call->opcode == FUSE_LISTXATTR
+                             ? listxattr(call->inode->path, call->out, room)
+                             : getxattr(call->inode->path, call->name, call->out, room);
+    if (size < 0 || room > 0)
+        return size;
+    *(struct fuse_getxattr_out *)call->out = (struct fuse_getxattr_out){(uint32_t)size};
+    return sizeof(struct fuse_getxattr_out);
+}
+
+static ssize_t set_extended(const struct call *call)
+{
+    const int flags = (int)((const uint32_t *)call->in)[1];
+    return setxattr(call->inode->path, call->name, call->rest, call->rest_length, flags);
+}
+
+static ssize_t remove_extended(const struct call *call)
+{
+    return removexattr(call->inode->path, call->name);
 }
 
 /* Open files */
@@ -296,6 +342,8 @@ static ssize_t read_file(const struct call *call)
     const struct fuse_read_in *in = call->in;
     AUTO_PUT struct held *file = held_get_file(in->fh);
     AUTO_CLOSE int own = in->fh & OWN_HANDLE ? open_again(call->inode, O_RDONLY) : -1;
+    if (in->fh & OWN_HANDLE && own < 0)
+        return -1;
     const ssize_t count =
         pread(file ? file->fd : own, call->out, MIN(in->size, MOST_IO_BYTES), (off_t)in->offset);
     call->server->traffic->read_bytes += (uint64_t)MAX(count, 0);
@@ -322,9 +370,12 @@ static ssize_t write_file(const struct call *call)
 }
 
 static _Thread_local sigjmp_buf bus_error;
+static _Thread_local volatile bool is_storing;
 
 static void on_bus_error(int signal)
 {
+    if (!is_storing)
+        abort();
     siglongjmp(bus_error, signal); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 }
 
@@ -354,7 +405,9 @@ static ssize_t patch_file(const struct call *call)
     if (map == MAP_FAILED)
         return -1;
     const size_t inside = status.stx_size > offset ? MIN(status.stx_size - offset, length) : 0;
+    is_storing = true;
     const bool is_stored = store_changes(map + lead, call->rest, call->rest + length, inside);
+    is_storing = false;
     munmap(map, lead + length);
     return is_stored ? report_written(call, (ssize_t)length) : fail(ENOSPC);
 }
@@ -441,9 +494,9 @@ static ssize_t do_nothing(const struct call *call)
     return 0;
 }
 
-/* The fixed part of a request begins with the id of an open file, or of a second inode. A name
- * comes after it. */
-enum { HAS_FILE = 1, HAS_OTHER = 2, HAS_NAME = 4 };
+/* The fixed part of a request begins with the id of an open file, or of a second inode. A file's
+ * name, or any text, comes after it. */
+enum { HAS_FILE = 1, HAS_OTHER = 2, HAS_NAME = 4, HAS_TEXT = 8 };
 
 #define IN(kind) sizeof(struct fuse_##kind##_in)
 
@@ -468,6 +521,10 @@ static const struct kind {
     {FUSE_RENAME, move_name, IN(rename), HAS_OTHER | HAS_NAME},
     {FUSE_RENAME2, move_name, IN(rename2), HAS_OTHER | HAS_NAME},
     {FUSE_STATFS, describe_file_system},
+    {FUSE_GETXATTR, get_extended, IN(getxattr), HAS_TEXT},
+    {FUSE_LISTXATTR, get_extended, IN(getxattr)},
+    {FUSE_SETXATTR, set_extended, IN(getxattr), HAS_TEXT},
+    {FUSE_REMOVEXATTR, remove_extended, 0, HAS_TEXT},
     {FUSE_OPEN, open_file, IN(open)},
     {FUSE_OPENDIR, open_file, IN(open)},
     {FUSE_CREATE, create_file, IN(create), HAS_NAME},
@@ -504,8 +561,8 @@ static ssize_t dispatch(struct call call, const struct fuse_in_header *header, s
     call.in = header + 1;
     call.name = call.rest = (const char *)call.in + kind->in_bytes;
     call.rest_length = length - sizeof *header - kind->in_bytes;
-    if (kind->parts & HAS_NAME) {
-        if (!is_name(call.name, call.rest_length))
+    if (kind->parts & (HAS_NAME | HAS_TEXT)) {
+        if (!(kind->parts & HAS_NAME ? is_name : is_text)(call.name, call.rest_length))
             return fail(EINVAL);
         call.rest += strlen(call.name) + 1;
         call.rest_length -= strlen(call.name) + 1;

@@ -32,7 +32,7 @@ static uint64_t id_of(const struct statx *status)
                               status->stx_mask & STATX_BTIME ? status_time(status->stx_btime) : 0};
     uint64_t id = 0;
     crypto_shorthash((void *)&id, (const void *)facts, sizeof facts, key);
-    return id | (uint64_t)1 << 63;
+    return id | INODE_ID;
 }
 
 static struct held *create(uint64_t id, int fd, mode_t type)

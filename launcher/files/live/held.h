@@ -13,6 +13,9 @@
 
 #define AUTO_PUT __attribute__((cleanup(held_put)))
 
+/* Set in the id of each inode but the top one, and in no handle. */
+#define INODE_ID ((uint64_t)1 << 63)
+
 /* An inode, or an open file of one. */
 struct held {
     uint64_t id;

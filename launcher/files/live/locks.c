@@ -15,6 +15,7 @@ struct holder {
     bool is_flock;
     uint64_t handle; /* through which it has last locked */
     int fd;
+    uint64_t borrowed; /* the handle whose description that is, or 0 */
     struct holder *next;
 };
 
@@ -27,28 +28,56 @@ struct locked {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table all;
 
+/* A file's mode may forbid what its handle can do, as after open(O_CREAT | O_RDWR, 0444). Then one
+ * holder of each kind can use the handle's own description. */
+static int borrow_description(const struct holder *others, struct holder *holder)
+{
+    AUTO_PUT struct held *file = held_get_file(holder->handle);
+    for (; others; others = others->next)
+        if (others->borrowed == holder->handle && others->is_flock == holder->is_flock)
+            return -1;
+    if (!file || (!holder->is_flock && (fcntl(file->fd, F_GETFL) & O_ACCMODE) == O_RDONLY))
+        return -1;
+    holder->borrowed = holder->handle;
+    return fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+}
+
 /* A write lock of fcntl()'s takes a description that can write. flock() takes any, and one that can
  * write would keep the file from being run. */
-static int open_description(const struct held *inode, bool is_flock)
+static int open_description(const struct held *inode, const struct holder *others,
+                            struct holder *holder)
 {
-    const int modes[] = {is_flock ? O_RDONLY : O_RDWR, O_RDONLY, O_WRONLY};
-    int fd = -1;
     errno = EBADF;
-    for (size_t i = 0; i < LENGTH(modes) && fd < 0 && S_ISREG(inode->type); i++)
-        fd = open(inode->path, modes[i] | O_CLOEXEC);
-    return fd;
+    if (!S_ISREG(inode->type))
+        return -1;
+    int fd = open(inode->path, (holder->is_flock ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+    if (fd < 0)
+        fd = borrow_description(others, holder);
+    if (fd < 0)
+        fd = open(inode->path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? open(inode->path, O_WRONLY | O_CLOEXEC) : fd;
+}
+
+static void close_description(const struct holder *holder)
+{
+    if (holder->borrowed && holder->is_flock)
+        (void)flock(holder->fd, LOCK_UN);
+    else if (holder->borrowed)
+        (void)fcntl(holder->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    close(holder->fd);
 }
 
 static int find_description(struct held *inode, int node, const struct fuse_lk_in *request)
 {
     const bool is_flock = request->lk_flags & FUSE_LK_FLOCK;
     struct locked *locked = table_find(&all, inode->id);
-    struct holder *holder = locked ? locked->holders : NULL;
+    struct holder fresh = {node, request->owner, is_flock, request->fh,
+                           .next = locked ? locked->holders : NULL};
+    struct holder *holder = fresh.next;
     while (holder && (holder->node != node || holder->owner != request->owner ||
                       holder->is_flock != is_flock))
         holder = holder->next;
-    const int fd = holder ? holder->fd : open_description(inode, is_flock);
-    if (fd < 0)
+    if (!holder && (fresh.fd = open_description(inode, fresh.next, &fresh)) < 0)
         return -1;
     if (!locked) {
         locked = xcalloc(1, sizeof *locked);
@@ -57,12 +86,11 @@ static int find_description(struct held *inode, int node, const struct fuse_lk_i
     }
     if (!holder) {
         holder = xcalloc(1, sizeof *holder);
-        *holder =
-            (struct holder){node, request->owner, is_flock, .fd = fd, .next = locked->holders};
+        *holder = fresh;
         locked->holders = holder;
     }
     holder->handle = request->fh;
-    return fd;
+    return holder->fd;
 }
 
 static struct flock range_of(const struct fuse_file_lock *lock)
@@ -113,7 +141,7 @@ void locks_release(const struct held *inode, int node, enum lock_scope scope, ui
             continue;
         }
         *at = holder->next;
-        close(holder->fd);
+        close_description(holder);
         free(holder);
     }
     if (locked && !locked->holders) {

@@ -15,6 +15,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "files/live/twins.h"
 #include "files/live/waiters.h"
 
@@ -213,6 +214,15 @@ static void set_attributes(const struct call *call)
         pass_attributes(call, false);
 }
 
+/* The kernel may ask for a file's capabilities before each write. */
+static void get_extended(const struct call *call)
+{
+    if (text_after((const char *)call->in + sizeof(struct fuse_getxattr_in), "security."))
+        answer(call->header->unique, ENODATA);
+    else
+        pass_on(call);
+}
+
 /* Open files */
 
 static void note_opened(struct known *known, uint32_t flags, struct fuse_open_out *out)
@@ -287,6 +297,15 @@ static void write_file(const struct call *call)
         call->header->len += in->size;
     }
     pass_on(call);
+}
+
+static void allocate(const struct call *call)
+{
+    const struct fuse_fallocate_in *in = call->in;
+    struct fuse_out_header *reply = lane_call(call->lane, call->header);
+    if (!reply->error && in->mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        twins_zero(call->known, in->offset, in->length);
+    pass_reply(call, reply);
 }
 
 static void seek(const struct call *call)
@@ -387,6 +406,15 @@ static void handle_for_inode(const struct call *call)
         break;
     case FUSE_SETATTR:
         set_attributes(call);
+        break;
+    case FUSE_GETXATTR:
+        get_extended(call);
+        break;
+    case FUSE_FALLOCATE:
+        allocate(call);
+        break;
+    case FUSE_IOCTL: /* Python asks whether each file that it opens is a terminal */
+        answer(call->header->unique, ENOTTY);
         break;
     case FUSE_OPEN:
         open_file(call);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -56,6 +57,18 @@ void twins_truncate(struct known *known, uint64_t size)
 {
     pthread_mutex_lock(&lock);
     if (known->twin >= 0 && ftruncate(known->twin, (off_t)size) < 0)
+        fd_close(&known->twin);
+    pthread_mutex_unlock(&lock);
+}
+
+/* The cache drops the range's whole pages, so only the two ends matter. */
+void twins_zero(struct known *known, uint64_t offset, uint64_t length)
+{
+    const size_t end_bytes = MIN(length, (size_t)getpagesize());
+    AUTO_FREE char *zeros = xcalloc(1, end_bytes);
+    pthread_mutex_lock(&lock);
+    if (known->twin >= 0 && (store(known, zeros, end_bytes, offset) < 0 ||
+                             store(known, zeros, end_bytes, offset + length - end_bytes) < 0))
         fd_close(&known->twin);
     pthread_mutex_unlock(&lock);
 }

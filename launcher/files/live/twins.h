@@ -21,6 +21,8 @@ int twins_note_read(struct known *known, const void *bytes, size_t length, size_
  * Returns false if there is none. */
 bool twins_exchange(struct known *known, char *bytes, size_t length, uint64_t offset);
 
+/* The kernel has cut the cache off at `size`, or has put zeros in a range of it. */
 void twins_truncate(struct known *known, uint64_t size);
+void twins_zero(struct known *known, uint64_t offset, uint64_t length);
 
 #endif
