@@ -1,10 +1,12 @@
 /* The sealed stream, and callers and listeners on real local sockets. */
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include <cmocka.h>
 
@@ -15,6 +17,7 @@
 #include "net/network.h"
 #include "net/socket.h"
 #include "test/support/assert_text.h"
+#include "test/support/stream_pair.h"
 
 static const struct secret OURS = {{1}};
 static const struct secret THEIRS = {{2}};
@@ -134,6 +137,86 @@ static void an_oversized_message_is_refused_by_its_length_alone(void **state)
     assert_contains(pair->listener.fault, "too long");
 }
 
+static void *echo(void *stream)
+{
+    struct error error;
+    void *data = NULL;
+    for (ssize_t length; (length = stream_receive(stream, &data, &error)) >= 0;)
+        (void)stream_send(stream, data, (size_t)length, &error);
+    return NULL;
+}
+
+static void a_stream_carries_empty_and_large_messages_both_ways(void **state)
+{
+    (void)state;
+    enum { RECORD = 64 << 10, LARGEST = 3 << 20 };
+    static const size_t lengths[] = {0, 1, RECORD - 1, RECORD, RECORD + 1, LARGEST, 0, 7};
+    AUTO_FREE char *sent = xcalloc(1, LARGEST);
+    struct stream *ends[2];
+    struct error error;
+    pthread_t thread;
+    void *data = NULL;
+    stream_pair_create(ends);
+    assert_int_equal(pthread_create(&thread, NULL, echo, ends[1]), 0);
+    for (size_t i = 0; i < LENGTH(lengths); i++) {
+        randombytes_buf(sent, lengths[i]);
+        assert_int_equal(stream_send(ends[0], sent, lengths[i], &error), 0);
+        assert_int_equal(stream_receive(ends[0], &data, &error), lengths[i]);
+        assert_memory_equal(data, sent, lengths[i]);
+    }
+    stream_destroy(ends[0]);
+    pthread_join(thread, NULL);
+    stream_destroy(ends[1]);
+}
+
+enum fate { CHANGED, REPLAYED, REFLECTED, DROPPED };
+
+/* Takes a record off the socket, and puts something else in its place. The cipher may change once
+ * the sender has had a message. */
+static void assert_refused(enum fate fate, size_t changed_byte, bool has_had_message)
+{
+    struct stream *ends[2];
+    struct error error;
+    char record[64];
+    void *data = NULL;
+    stream_pair_create(ends);
+    if (has_had_message) {
+        assert_int_equal(stream_send(ends[1], "", 0, &error), 0);
+        assert_int_equal(stream_receive(ends[0], &data, &error), 0);
+        assert_int_equal(stream_send(ends[0], "", 0, &error), 0);
+        assert_int_equal(stream_receive(ends[1], &data, &error), 0);
+    }
+    assert_int_equal(stream_send(ends[0], "unlink", 6, &error), 0);
+    const size_t length = (size_t)recv(stream_socket(ends[1]), record, sizeof record, 0);
+    assert_in_range(length, changed_byte + 1, sizeof record);
+    assert_null(memmem(record, length, "unlink", 6));
+    record[changed_byte] = (char)(record[changed_byte] ^ (fate == CHANGED ? 4 : 0));
+    struct stream *from = ends[fate == REFLECTED];
+    struct stream *to = ends[fate != REFLECTED];
+    for (int i = 0; i < (fate == REPLAYED ? 2 : fate != DROPPED); i++)
+        assert_int_equal(send(stream_socket(from), record, length, 0), length);
+    if (fate == REPLAYED)
+        assert_int_equal(stream_receive(to, &data, &error), 6);
+    assert_int_equal(stream_send(from, "rename", 6, &error), 0);
+    shutdown(stream_socket(from), SHUT_WR);
+    assert_int_equal(stream_receive(to, &data, &error), -1);
+    assert_int_equal(error.status, STATUS_BROKEN);
+    stream_destroy(ends[0]);
+    stream_destroy(ends[1]);
+}
+
+static void a_stream_refuses_a_changed_replayed_reflected_or_dropped_record(void **state)
+{
+    (void)state;
+    enum { RECORD_BYTES = 4 + 16 + 6 };
+    for (int has_had_message = 0; has_had_message < 2; has_had_message++) {
+        for (size_t i = 0; i < RECORD_BYTES; i++)
+            assert_refused(CHANGED, i, has_had_message);
+        for (enum fate fate = REPLAYED; fate <= DROPPED; fate++)
+            assert_refused(fate, 0, has_had_message);
+    }
+}
+
 static bool refuse(void *data, struct channel *channel, int type, struct wire *body)
 {
     (void)data, (void)channel, (void)type, (void)body;
@@ -206,6 +289,8 @@ int main(void)
         PAIR_TEST(a_changed_message_is_refused),
         PAIR_TEST(a_repeated_message_is_refused),
         PAIR_TEST(an_oversized_message_is_refused_by_its_length_alone),
+        cmocka_unit_test(a_stream_carries_empty_and_large_messages_both_ways),
+        cmocka_unit_test(a_stream_refuses_a_changed_replayed_reflected_or_dropped_record),
         cmocka_unit_test(dialling_passes_over_the_silent_and_the_false),
         cmocka_unit_test(networks_are_chosen_by_name_pattern_or_subnet),
         cmocka_unit_test(neighbours_are_tried_first_and_own_or_excluded_addresses_never),
