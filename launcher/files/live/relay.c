@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sysmacros.h>
@@ -43,9 +42,9 @@ static struct {
     _Atomic bool maps_uncached;
     _Atomic int silent_ticks;
     pthread_t watcher;
-    atomic_flag has_failed;
+    _Atomic int failures;
     struct error failure;
-} relay = {.has_failed = ATOMIC_FLAG_INIT};
+} relay;
 
 /* A request, which has room for a twin after it. */
 struct call {
@@ -57,7 +56,7 @@ struct call {
 
 static void on_broken(const struct error *error)
 {
-    if (!atomic_flag_test_and_set(&relay.has_failed)) {
+    if (relay.failures++ == 0) {
         relay.failure = *error;
         pthread_kill(relay.watcher, SIGUSR1);
     }
