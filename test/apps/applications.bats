@@ -38,6 +38,7 @@ use_launch() {
     use_launch direct
     PATIENCE=600 run_application gromacs ep1 ep2
     assert_has "mpi.$JOB.0.err" '^launch: direct'
+    assert_has "mpi.$JOB.0.err" '^files: live'
     mv results direct
     pool_config all 'TEST_LAUNCH ='
     PATIENCE=600 run_application gromacs ep1 ep2
@@ -90,31 +91,20 @@ PYTHON
         'import pytorch_lightning as l; print(l.__version__)')" >&3
 }
 
-# An image that holds the probe, its own copy of Open MPI 4.1, a C library and a shell.
-build_image() {
-    as_user sh -ec 'mkdir -p image/opt image/etc
-        cp probe image/opt/a.out
-        cp -a /opt/ompi4 image/opt/
-        cp --parents --dereference /bin/sh /lib64/ld-* /lib/*/lib[cm].so.6 /lib/*/libdl.so.2 \
-            /lib/*/libpthread.so.0 /lib/*/librt.so.1 /lib/*/libutil.so.1 image
-        touch image/etc/passwd image/etc/group image/etc/hosts
-        apptainer --quiet build image.sif image'
-}
-
 run_container() { # HOST...
     need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
     use_mpi ompi4
     install_apptainer
-    build_image
+    build_probe_image
     run_application apptainer "$@"
     assert_ranks 'length == 4 and all(.env.APPTAINER_NAME == "image.sif")'
     assert_ranks 'all((.cpus | length) == 1 and .env.OMP_NUM_THREADS == "1")'
-    assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .cwd == .env._CONDOR_SCRATCH_DIR)'
-    assert_ranks 'map([.host, .cwd]) | unique | length == 2'
+    assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring))'
+    assert_ranks 'map(.cwd) | unique | length == 1'
     assert_no_leftovers
 }
 
-@test "a container as the program keeps its slot, binding and environment" {
+@test "a container as the program keeps its directory, binding and environment" {
     run_container ep1 ep2
     assert_ranks 'all(.shared_size == 2)'
     echo "# $(on ap apptainer --version)" >&3

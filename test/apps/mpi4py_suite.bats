@@ -58,9 +58,9 @@ passes_alike() { # COMMAND...
 }
 
 # Under any launcher, the rest need a file that one rank makes in TMPDIR on the other's host at once.
-@test "so have its tests of MPI-IO, with a shared folder" {
+@test "so have its tests of MPI-IO, with TMPDIR in the job's directory" {
     copy_suite ompi5
-    passes_alike env TMPDIR=/shared python3 test/main.py -v -i test_io
+    passes_alike env TMPDIR=. python3 test/main.py -v -i test_io
 }
 
 # Plain mpirun does not get through these on two hosts, in either version.
