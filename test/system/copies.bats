@@ -66,6 +66,27 @@ SCRIPT
     assert_files 'drop/secret:1 drop/secret:2'
 }
 
+@test "a line that is appended to a file while it is sent reaches the next step" {
+    write_script <<<'fallocate -l 200M big; on 1 true; await appended; on 1 "tail -c 5 big"'
+    start ../out "${OPTIONS[@]}" --script ../steps
+    await_arrival 1
+    echo line >>big
+    touch ../events/appended
+    assert_ends_with 0
+    assert_output line
+}
+
+@test "reading a file while its new version is on the way gives that version, or fails the job" {
+    input result old
+    write_script <<<'on 1 "fallocate -l 200M big; echo new >result"; await read'
+    start ../out "${OPTIONS[@]}" --script ../steps
+    await_arrival 0
+    seen=$(<result)
+    touch ../events/read
+    if [[ $seen == new ]]; then assert_ends_with 0; else assert_ends_with 125; fi
+    assert_equal "$(sort result* | head -n 1)" new
+}
+
 keepers_kilobytes() {
     awk '/^RssAnon/ {sum += $2} END {print sum}' "/proc/$(keeper_of 0)/status" "/proc/$(keeper_of 1)/status"
 }
