@@ -179,7 +179,7 @@ class Job:
             try:
                 operation = self.choose(actor, kind)
                 footprint = self.footprint(operation, node)
-                self.admit(footprint, beside, earlier)
+                self.admit(operation, footprint, beside, earlier)
             except Unsuitable:
                 continue
             beside.append(footprint)
@@ -387,7 +387,7 @@ class Job:
 
     # Whether it fits
 
-    def admit(self, footprint, beside, earlier):
+    def admit(self, operation, footprint, beside, earlier):
         background = [entry for entries in self.running.values() for entry in entries]
         at_once = [other for other in beside if other.node != footprint.node]
         if not all(map(footprint.commutes_with, at_once + [other for _, other in background])):
@@ -405,10 +405,16 @@ class Job:
             raise Unsuitable
         if footprint.kind in ("rename", "unlink") and any(self.is_held(file) for _, file in footprint.leaves):
             raise Unsuitable
+        if footprint.kind == "rename" and self.has_held_file(operation[1]):
+            raise Unsuitable
         self.conflicts += [(number, len(self.operations)) for weight, number in weights if weight]
 
     def is_held(self, file):
         return any(file == hold[0] for hold in self.holds.values())
+
+    def has_held_file(self, folder):
+        paths = walk(".", folder) if os.path.isdir(folder) else []
+        return any(self.is_held(os.lstat(path).st_ino) for path in paths)
 
     def weigh_links(self, footprint):
         """Hard links become separate files, of which only a change of contents is noticed."""

@@ -76,7 +76,7 @@ static int find_changes(const struct scan *scan, const struct entry *old, const 
         now->type != old->type || now->inode != old->inode || now->size != old->size ||
         now->mtime != old->mtime || events & (IN_MODIFY | IN_CREATE) ||
         (events & IN_CLOSE_WRITE && (is_touched || old->was_sent_open)) ||
-        (is_touched && (!scan->knows_all || (!use && now->own_links == old->own_links)));
+        (is_touched && (!scan->knows_all || (!use && now->own_links == 1 && old->own_links == 1)));
     return changes | (is_new ? CHANGED_CONTENT : 0);
 }
 
@@ -85,7 +85,9 @@ static void compare(const struct scan *scan, struct entry *entry, const struct s
     struct entry now = {0};
     entry_take_status(&now, status);
     const int changes = find_changes(scan, entry, &now);
-    const bool is_in_place = entry->type == ENTRY_FILE && now.inode == entry->inode;
+    const struct use *use = activity_find(&scan->folder->activity, entry->path);
+    const bool is_in_place = entry->type == ENTRY_FILE && now.type == ENTRY_FILE &&
+                             now.inode == entry->inode && !(use && use->events & IN_DELETE);
     if (is_in_place &&
         (now.size != entry->size || now.mtime != entry->mtime || now.mode != entry->mode) &&
         entry->links > entry->own_links && scan->folder->is_checked)
