@@ -30,6 +30,9 @@ pid_t proc_self(void);
 /* The id of its parent; or 0. */
 pid_t proc_parent(pid_t id);
 
+/* How long ago it started, in nanoseconds. That may be up to a clock tick too much. */
+uint64_t proc_age(pid_t id);
+
 /* The processor time that this process has used, to the nanosecond. */
 double proc_own_cpu_seconds(void);
 

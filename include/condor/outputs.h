@@ -69,6 +69,10 @@ bool outputs_follow_exit(const struct outputs *outputs);
 /* When the job began, in the nanoseconds of file times; or, where that cannot be told, now. */
 uint64_t outputs_start_time(const struct outputs *outputs);
 
+/* The same for this run of a job that may have got its streams back from the spool, or goes on in
+ * its sandbox; or UINT64_MAX. */
+uint64_t outputs_restart_time(void);
+
 /* Pushes the names at the top that were delivered before `start`, are not named as inputs, and
  * cannot have come from a checkpoint. */
 void outputs_list_contents(const struct outputs *outputs, uint64_t start, struct strvec *names);

@@ -68,7 +68,7 @@ void handover_hide_inputs(const struct local *local, const struct outputs *head)
         if ((S_ISDIR(status.stx_mode) || status_made_time(&status) > local->times.job ||
              holds_any(name, &own->names) || holds_any(name, &own->checkpoint_names)) &&
             (strvec_contains(&inputs, name) ||
-             (has_unnamed && status_time(status.stx_btime) <= local->times.job)))
+             (has_unnamed && status_time(status.stx_btime) <= local->times.delivered)))
             outputs_hide(name);
     }
     if (list)
@@ -82,7 +82,7 @@ static void remove_spooled(const struct local *local, const struct strvec *spare
     for (char *const *name = local->slot.outputs.spooled.items; name && *name; name++)
         if (!strvec_contains(spared, *name) && !text_matches(*name, "*/*|" SANDBOX_OWN_NAMES) &&
             status_read(AT_FDCWD, *name, &status) == 0 &&
-            status_made_time(&status) <= local->times.job)
+            status_made_time(&status) <= local->times.delivered)
             (void)unlink(*name);
 }
 

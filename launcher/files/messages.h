@@ -37,7 +37,7 @@ void survey_order_release(struct survey_order *order);
 struct survey {
     int owner; /* of its folder: the first of the nodes that share it to leave the mark */
     bool reaches_leader;
-    bool is_separate;          /* its outputs go elsewhere, so it shares nothing */
+    bool is_separate;          /* it shares nothing, as its outputs go elsewhere or it works in / */
     char *own_files;           /* what it has that must not be the others', in words; or NULL */
     struct strvec islands;     /* the folders at its top that --setup or a wrapper has filled */
     struct strvec own_outputs; /* which only it sends home */

@@ -6,6 +6,7 @@
 #include <ftw.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -45,9 +46,8 @@ static void find_made(const struct local *local, struct strvec *made, struct str
     struct statx status;
     folder_init(&folder, local, NULL);
     const uint64_t early = local->times.early;
-    const bool may_go_on =
-        local->ends_job && local->slot.outputs.checkpoint_code && early != UINT64_MAX;
-    const uint64_t since = may_go_on ? local->times.job + 1 : early;
+    const bool may_go_on = local->slot.outputs.checkpoint_code && early != UINT64_MAX;
+    const uint64_t since = may_go_on ? MIN(local->times.delivered + 1, early) : early;
     const bool may_have_any =
         status_read(AT_FDCWD, "", &status) == 0 && status_time(status.stx_ctime) >= since;
     DIR *list = may_have_any ? opendir(".") : NULL;
@@ -92,6 +92,7 @@ void survey_make(struct survey *survey, const struct local *local, const struct 
         survey->own_files = describe_own_files(outputs, &order->outputs);
         outputs_list_own(outputs, &order->outputs, &survey->own_outputs);
     }
+    survey->is_separate |= strcmp(local->identity.directory, "/") == 0;
     if (!order->mark || survey->is_separate)
         return;
     survey->owner = survey_leave_mark(local, order->mark, local->identity.number);

@@ -35,11 +35,12 @@ static void place_all(struct ways *ways, bool shares_on_host)
     FOR_EACH_WAY (way, ways) {
         const bool can_walk =
             shares_on_host && way->survey.reaches_leader &&
-            (way->leader == THE_HEAD || (!is_live && way->leader != way->identity->number));
-        way->place = way->survey.owner == THE_HEAD ? PLACE_SAME
-                     : can_walk                    ? PLACE_BESIDE
-                     : is_live                     ? PLACE_MOUNT
-                                                   : PLACE_SAME;
+            (way->leader == THE_HEAD || (!is_live && way->leader != way->identity->number &&
+                                         !ways->nodes[way->leader].survey.is_separate));
+        way->place = way->survey.owner == THE_HEAD || way->survey.is_separate ? PLACE_SAME
+                     : can_walk                                               ? PLACE_BESIDE
+                     : is_live                                                ? PLACE_MOUNT
+                                                                              : PLACE_SAME;
         way->folder = way->place == PLACE_SAME             ? way->survey.owner
                       : is_live || way->leader == THE_HEAD ? THE_HEAD
                                                            : ways->nodes[way->leader].folder;
@@ -109,6 +110,7 @@ int ways_confirm(struct ways *ways, struct error *error)
     size_t mounts = 0;
     size_t by_fusermount = 0;
     size_t beside = 0;
+    bool has_root = false;
     if (ways->mode != FILES_LIVE)
         return 0;
     FOR_EACH_WAY (way, ways) {
@@ -120,6 +122,7 @@ int ways_confirm(struct ways *ways, struct error *error)
                              true, error);
         mounts += way->place == PLACE_MOUNT;
         beside += way->place == PLACE_BESIDE;
+        has_root |= way->folder != THE_HEAD;
         by_fusermount += way->mount.way == MOUNT_BY_FUSERMOUNT;
     }
     const char *how = by_fusermount == 0        ? "in a namespace"
@@ -128,6 +131,7 @@ int ways_confirm(struct ways *ways, struct error *error)
     free(ways->reason);
     ways->reason = mounts > 0   ? xformat("%zu node%s can mount node 0's directory, %s", mounts,
                                           plural((long)mounts), how)
+                   : has_root   ? xstrdup("only nodes that work in / are apart")
                    : beside > 0 ? xstrdup("all nodes can work in node 0's directory")
                                 : xstrdup("all nodes share one folder");
     return 0;

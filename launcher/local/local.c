@@ -176,9 +176,13 @@ static void keep_scratch_private(struct local *local)
 static void find_sandbox(struct local *local)
 {
     const struct slot *slot = &local->slot;
-    if (local->in_job && !local->ends_job && !slot->has_run_before &&
-        !slot->outputs.checkpoint_code)
-        local->times.early = local->times.job;
+    const bool may_resume =
+        slot->outputs.checkpoint_code || (slot->has_run_before && slot->outputs.saves_at_evict);
+    const uint64_t restart = may_resume ? outputs_restart_time() : local->times.job;
+    if (local->in_job && !local->ends_job)
+        local->times.early = restart;
+    local->times.delivered =
+        slot->has_run_before && restart != UINT64_MAX ? restart : local->times.job;
     if (!local->position.parallel || !slot->transfers_files)
         return;
     AUTO_FREE char *sandbox = realpath(job_env_sandbox(&local->env), NULL);

@@ -14,10 +14,11 @@
 /* Times by which a file's own are judged, in their nanoseconds. One that does not apply is
  * UINT64_MAX. */
 struct file_times {
-    uint64_t job;   /* as from outputs_start_time() */
-    uint64_t setup; /* when --setup began */
-    uint64_t early; /* what is newer was made by --setup or by a wrapper script */
-    uint64_t ready; /* when the node was set up */
+    uint64_t job;       /* as from outputs_start_time() */
+    uint64_t setup;     /* when --setup began */
+    uint64_t early;     /* what is newer was made by --setup or by a wrapper script */
+    uint64_t ready;     /* when the node was set up */
+    uint64_t delivered; /* as `job`, but never before the last file from the spool */
 };
 
 /* What other nodes have asked of node 0's working directory. Helper processes count it, in memory

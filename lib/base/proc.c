@@ -105,6 +105,16 @@ pid_t proc_parent(pid_t id)
     return read_stat(&proc, id, false) ? proc.parent_id : 0;
 }
 
+uint64_t proc_age(pid_t id)
+{
+    struct proc proc;
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return read_stat(&proc, id, false)
+               ? file_time(now) - proc.start_tick * (uint64_t)(1000000000 / sysconf(_SC_CLK_TCK))
+               : 0;
+}
+
 pid_t proc_self(void)
 {
     char name[16] = "";

@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "condor/transfer.h"
 
@@ -223,6 +224,18 @@ uint64_t outputs_start_time(const struct outputs *outputs)
             return read_birth(name);
     }
     return file_time(now);
+}
+
+/* The starter waits for a second after it has fetched the input. */
+uint64_t outputs_restart_time(void)
+{
+    const uint64_t lag = 20000000; /* of file times behind the clock, in nanoseconds */
+    for (pid_t id = proc_self(), parent; (parent = proc_parent(id)) > 0; id = parent) {
+        AUTO_FREE char *name = file_read_line("/proc/%d/comm", (int)parent);
+        if (text_equal(name, "condor_starter"))
+            return file_time_now() - proc_age(id) - lag;
+    }
+    return UINT64_MAX;
 }
 
 bool outputs_have_contents(const struct strvec *inputs)

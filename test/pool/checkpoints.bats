@@ -148,12 +148,15 @@ RANK
 spooled_state() {
     install /dev/stdin wrapper <<'WRAPPER'
 #!/bin/sh
+echo $_CONDOR_PROCNO >own.$_CONDOR_PROCNO
+mkdir -p tools; echo $_CONDOR_PROCNO >tools/node
 htmpirun --ranks-per-node 1 sh rank.sh
 status=$?
 [ $_CONDOR_PROCNO = 0 ] || [ $status != 0 ] || sleep 2
 exit $status
 WRAPPER
     input rank.sh <<'RANK'
+[ "$(cat own.$HTMPI_NODE tools/node | uniq -d)" = $HTMPI_NODE ] || exit 9
 [ $HTMPI_NODE = 0 ] || exit 0
 [ -e state ] || { echo saved >state; exit 85; }
 [ -e /shared/resumed ] || { echo waits; exec sleep 600; }
@@ -171,7 +174,7 @@ RANK
     assert_equal "$(xargs <state)" 'saved finished'
 }
 
-@test "by the default rule, only node 0 returns a file that all nodes got back from the spool" {
+@test "a wrapper's files stay each node's, and only node 0 returns what all got back from the spool" {
     under_each_way spooled_state
 }
 

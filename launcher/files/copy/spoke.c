@@ -347,7 +347,7 @@ int spoke_run(const struct spoke_home *home, int call, struct strvec *kept, stru
     outputs_list_own(outputs, home->head_outputs, &spoke.own_outputs);
     outputs_list_own_inputs(outputs, home->head_outputs, &spoke.own_inputs);
     if (outputs_have_contents(&spoke.own_inputs))
-        outputs_list_contents(outputs, home->local->times.job, &spoke.own_inputs);
+        outputs_list_contents(outputs, home->local->times.delivered, &spoke.own_inputs);
     outputs_list_own_inputs(home->head_outputs, outputs, &spoke.own_inputs);
     if (service_call(home->head, call, &spoke.hub.stream, 1, error) < 0)
         return -1;
