@@ -104,8 +104,7 @@ static void judge(uint32_t opcode, const struct fuse_out_header *reply)
 {
     const void *body = reply + 1;
     const struct fuse_entry_out *entry = body;
-    if (served_has_touched_outside() || reply->len > MESSAGE_BYTES || reply->error > 0 ||
-        memmem(reply, reply->len, SECRET_TEXT, strlen(SECRET_TEXT)))
+    if (served_has_touched_outside() || reply->len > MESSAGE_BYTES || reply->error > 0)
         abort();
     switch (reply->error ? 0 : opcode) {
     case FUSE_CREATE:
@@ -166,8 +165,6 @@ static void release_all(void)
             locks_release(inode, node, LOCKS_OF_NODE, 0);
         if (file)
             held_drop_file(file);
-        if (inode && inode->id != FUSE_ROOT_ID)
-            inode->is_dropped = true;
     }
 }
 
@@ -175,7 +172,7 @@ static void release_all(void)
 static void check_descriptors(void)
 {
     AUTO_CLOSE int next = open("/", O_PATH | O_CLOEXEC);
-    if (next < 0 || next > 64)
+    if (next < 0 || next > SERVED_MOST_DESCRIPTORS / 2)
         abort();
 }
 

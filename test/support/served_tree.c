@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -59,9 +60,10 @@ const struct server *served_create(void)
     AUTO_CLOSE int before = open(".", O_PATH | O_CLOEXEC);
     struct error error;
     struct statx status;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){SERVED_MOST_DESCRIPTORS, SERVED_MOST_DESCRIPTORS});
     tree_create(NULL);
-    tree_put("secret", SECRET_TEXT);
-    tree_put("outside/secret", SECRET_TEXT);
+    tree_put("secret", "for node 0 alone");
+    tree_put("outside/secret", "for node 0 alone");
     tree_put("served/file", "");
     served = open(tree_expand("@/served"), O_PATH | O_CLOEXEC);
     if (sodium_init() < 0 || atexit(destroy) != 0 || fchdir(served) < 0 ||

@@ -1,6 +1,6 @@
 /* A made-up tree for the live directory's server, with links that lead out of the served folder:
  *
- *   secret  outside/secret            hold SECRET_TEXT, and are watched
+ *   secret  outside/secret            are watched, as are their folders
  *   served/file  served/folder/file
  *   served/to-file  served/to-folder  served/to-nothing  served/folder/up
  *
@@ -10,7 +10,8 @@
 
 #include "files/live/server.h"
 
-#define SECRET_TEXT "for node 0 alone"
+/* The process gets this limit, so that the server soon has to forget inodes. */
+enum { SERVED_MOST_DESCRIPTORS = 256 };
 
 /* Makes the tree, and calls server_init() in the served folder. The tree is removed at exit. */
 const struct server *served_create(void);

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -23,7 +22,7 @@
 #include "test/support/served_tree.h"
 #include "test/support/stream_pair.h"
 
-enum { TOP = FUSE_ROOT_ID, MOST_DESCRIPTORS = 256 };
+enum { TOP = FUSE_ROOT_ID };
 
 static const struct server *server;
 static _Thread_local struct {
@@ -206,7 +205,7 @@ static void making_a_name_succeeds_though_another_node_removes_it_at_once(void *
 
 static void flood(void)
 {
-    for (int i = 0; i < 2 * MOST_DESCRIPTORS; i++) {
+    for (int i = 0; i < 2 * SERVED_MOST_DESCRIPTORS; i++) {
         AUTO_FREE char *name = xformat("%d", i);
         assert_int_equal(ask(FUSE_MKDIR, TOP, IN(mkdir, 0700), name, NULL), 0);
         assert_int_equal(ask(FUSE_MKNOD, reply.entry.nodeid, IN(mknod, S_IFREG), name, NULL), 0);
@@ -223,7 +222,7 @@ static void many_inodes_take_few_descriptors_and_push_out_no_open_file(void **st
     assert_int_equal(ask(FUSE_UNLINK, TOP, NOTHING, "new", NULL), 0);
     flood();
     file_glob(&descriptors, "/proc/self/fd/*");
-    assert_in_range(descriptors.count, 1, MOST_DESCRIPTORS / 2);
+    assert_in_range(descriptors.count, 1, SERVED_MOST_DESCRIPTORS / 2);
     assert_int_equal(ask(FUSE_GETATTR, idle, NOTHING, NULL), EFORGOTTEN);
     assert_int_equal(find(TOP, "file"), idle);
     assert_int_equal(ask(FUSE_WRITE, file, IN(write, handle), "a", NULL), 0);
@@ -300,7 +299,6 @@ int main(void)
     /* Root could open a file of any mode. */
     if (geteuid() == 0 && chdir("/") == 0 && setuid(NOBODY) == 0)
         prctl(PR_SET_DUMPABLE, 1);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){MOST_DESCRIPTORS, MOST_DESCRIPTORS});
     server = served_create();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
