@@ -184,5 +184,5 @@ has_begun() {
     run_job 'universe = vanilla' 'WantParallelScheduling = true' 'want_io_proxy = true' \
         'arguments = probe' 'machine_count = 2' 'output = out.#pArAlLeLnOdE#' 'error = err.#pArAlLeLnOdE#'
     assert_exit 0
-    assert_ranks 'length == 2 and all(.size == 2) and (map(.cwd) | unique | length == 2)'
+    assert_ranks 'length == 2 and all(.size == 2) and (map(.env._CONDOR_MACHINE_AD) | unique | length == 2)'
 }

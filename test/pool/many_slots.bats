@@ -14,7 +14,7 @@ seventy_slots() {
     use_mpi "$1"
     PATIENCE=300 run_job 'arguments = probe' 'machine_count = 70' "$WAIT_FOR_ALL"
     assert_exit 0
-    assert_ranks 'map(.rank) == [range(70)] and (map([.host, .cwd]) | unique | length) == 70'
+    assert_ranks 'map(.rank) == [range(70)] and (map([.host, .env._CONDOR_MACHINE_AD]) | unique | length) == 70'
     assert_ranks 'all(.shared_size == 35)'
 }
 

@@ -48,7 +48,7 @@ SEES='(.env.CUDA_VISIBLE_DEVICES // "" | startswith("GPU-"))'
 
 @test "a scheduling group keeps all nodes on one host, where they share memory" {
     run_recipe one-host
-    assert_ranks 'length == 6 and all(.shared_size == 6) and (map(.cwd) | unique | length == 3)'
+    assert_ranks 'length == 6 and all(.shared_size == 6) and (map(.env._CONDOR_MACHINE_AD) | unique | length == 3)'
 }
 
 @test "whole machines get a rank for each CPU" {

@@ -57,7 +57,7 @@ SCRIPT
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
     assert_json whole.json '.[0].steps[0].nodes | map(.cpus) == [2, 2, 2]'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
-    assert_json whole 'all(.directory == .scratch) and (map([.host, .scratch]) | unique | length == 3)'
+    assert_json whole 'all(.directory == .scratch) and (map(.scratch) | unique | length == 1)'
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'

@@ -29,8 +29,8 @@ SETUP
     run_job 'arguments = --setup env.sh --report probe' "$(nodes_on ep1 ep2 ep2)"
     assert_exit 0
     assert_has err.0 'Open MPI 4.*/dir_[0-9]+/mpi/bin/mpirun'
-    assert_ranks 'length == 3 and all(.env.OPAL_PREFIX == .cwd + "/mpi" and
-        (.cwd as $cwd | .env.LD_LIBRARY_PATH | startswith($cwd)))'
+    assert_ranks 'length == 3 and all(.env | (._CONDOR_MACHINE_AD | rtrimstr(".machine.ad")) as $own |
+        .OPAL_PREFIX == $own + "mpi" and (.LD_LIBRARY_PATH | startswith($own)))'
     rm mpi.tar
 }
 
@@ -44,7 +44,7 @@ SETUP
 @test "a script runs a pre-step and MPI steps with options of their own" {
     cat >steps.sh <<'STEPS'
 set -e
-htmpirun --ranks-per-node 1 --mpi none sh -c 'mkdir case; echo "made on $HTMPI_NODE" >case/in.dat'
+htmpirun --ranks-per-node 1 --mpi none sh -c '[ $HTMPI_NODE = 0 ] || { mkdir case; echo "made on 1" >case/in.dat; }'
 cd case
 export PROBE_READ=in.dat
 htmpirun ../probe >../first.json
@@ -55,7 +55,7 @@ STEPS
     transfer steps.sh
     run_job 'arguments = --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
     assert_exit 3
-    assert_json first.json 'length == 4 and all(.file == "made on " + .env.HTMPI_NODE)'
+    assert_json first.json 'length == 4 and all(.file == "made on 1")'
     assert_json second.json 'length == 2 and
         all(.env | [.OMP_NUM_THREADS, .OMPI_MCA_made_up, .EXTRA] == ["2", "yes", "1"])'
     assert_has out.0 '^\[.*1\]<stdout>: ?tagged'
