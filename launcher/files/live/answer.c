@@ -230,7 +230,7 @@ static void note_removal(const struct call *call, const struct statx *status)
         return;
     if (status->stx_blocks * S_BLKSIZE >= MOST_IO_BYTES)
         held_drop_inode(status);
-    call->server->traffic->removed_bytes += status->stx_size;
+    call->server->traffic->removed_bytes += MIN(status->stx_size, status->stx_blocks * S_BLKSIZE);
 }
 
 static ssize_t remove_name(const struct call *call)
