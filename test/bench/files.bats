@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Moving files between test hosts, against `tar | nc` between the same two.
+# Moving checked copies between test hosts, against `tar | nc` between the same two.
 # shellcheck disable=SC2016 # the dollars of the scripts
 
 load ../pool/helpers
@@ -7,13 +7,13 @@ load ../pool/by_hand
 load samples
 
 setup_file() {
-    pool_boot h{1..40}
+    pool_boot h1 h2
 }
 
 # Leaves the milliseconds of the script's last step in $TAKEN.
 time_step() { # HOSTS COMMANDS_BEFORE [OPTION...]
     printf '%s\n' "$2" 'began=$EPOCHREALTIME; htmpirun true; echo $began $EPOCHREALTIME' >"$SHARED/steps"
-    PATIENCE=300 start_nodes "$1" --mpi none "${@:3}" --script /shared/steps
+    PATIENCE=300 start_nodes "$1" --mpi none --files copy "${@:3}" --script /shared/steps
     await_nodes
     assert_equal "${STATUSES[0]}" 0
     # shellcheck disable=SC2046 # two words
@@ -77,7 +77,7 @@ small_files() { # COUNT
             pool user "$host" sh -c "cd /work; $(small_files $count)"
         done
         for ((round = 0; round < BENCH_REPEATS; round++)); do
-            for mode in off auto; do
+            for mode in off copy; do
                 time_step 'h1 h2' 'htmpirun true' --files $mode
                 sample "a step among $count unchanged files, ms" "--files $mode" "$TAKEN"
             done
@@ -89,16 +89,5 @@ small_files() { # COUNT
     for ((round = 0; round < BENCH_REPEATS; round++)); do
         NODE_FOLDER=/shared time_step 'h1 h2' 'htmpirun true'
         sample 'a step among 10000 unchanged files, ms' 'a shared folder' "$TAKEN"
-    done
-}
-
-@test "many hosts" {
-    with_chirp
-    for count in 4 10 40; do
-        mapfile -t hosts < <(seq -f h%.0f "$count")
-        own_folders "${hosts[@]}"
-        before=$(bytes_of h1 tx)
-        time_step "${hosts[*]}" 'head -c 20000000 /dev/zero >big'
-        sample 'what the head sends of a 20 MB file, MB' "$count hosts" $((($(bytes_of h1 tx) - before) / 1000000))
     done
 }

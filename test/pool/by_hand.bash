@@ -26,6 +26,7 @@ job_environment() { # NAME NODES
 # One node on each of the blank-separated HOSTS, in the background. $NODES gets their process ids on
 # this machine, and out.N and err.N their output. NODE_ENV may hold more variables, and
 # NODE_FOLDER name another working directory than /shared, with NODE for the number.
+# NODE_WRAPPER may name a program that starts each launcher.
 start_nodes() { # HOSTS ARGUMENT...
     local hosts variables number folder=${NODE_FOLDER:-/shared}
     read -ra hosts <<<"$1"
@@ -34,7 +35,7 @@ start_nodes() { # HOSTS ARGUMENT...
     for number in "${!hosts[@]}"; do
         tee "out.$number" "err.$number" </dev/null # or a wait could see an earlier run's lines
         pool user "${hosts[number]}" env -u HOME -C "${folder/NODE/$number}" "${variables[@]}" "${NODE_ENV[@]}" _CONDOR_PROCNO="$number" \
-            timeout --foreground --kill-after=5 "${PATIENCE:-60}" htmpirun "${@:2}" \
+            timeout --foreground --kill-after=5 "${PATIENCE:-60}" ${NODE_WRAPPER:+"$NODE_WRAPPER"} htmpirun "${@:2}" \
             >"out.$number" 2>"err.$number" 3>&- &
         NODES+=($!)
     done
