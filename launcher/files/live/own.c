@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -39,12 +38,12 @@ static void note_match(uint64_t inode, uint64_t id)
     pthread_mutex_unlock(&lock);
 }
 
-/* A change is never taken back, since replies can overtake each other. */
-static void set_source(struct known *known, enum source source)
+void own_set_source(struct known *known, enum source source)
 {
-    for (enum source old = known->source;
-         old != SOURCE_CHANGED && !atomic_compare_exchange_weak(&known->source, &old, source);)
-        continue;
+    pthread_mutex_lock(&lock);
+    if (known->source != SOURCE_CHANGED)
+        known->source = source;
+    pthread_mutex_unlock(&lock);
 }
 
 static int open_copy(const char *path)
@@ -112,7 +111,7 @@ struct fuse_out_header *own_look_up(const struct own_copies *copies, const struc
                                    : SOURCE_REMOTE;
     if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
         adopt(known, &own, &out->entry);
-    set_source(known, source);
+    own_set_source(known, source);
     return reply;
 }
 
@@ -129,7 +128,7 @@ static void compare_all(const struct own_copies *copies, const struct lane *lane
         if (is_read && !reply->error && digest_equals(&own, REPLY_BODY(reply)))
             note_match(inode, known->id);
     }
-    set_source(known, find_match(inode) == known->id ? SOURCE_OWN : SOURCE_CHANGED);
+    own_set_source(known, find_match(inode) == known->id ? SOURCE_OWN : SOURCE_CHANGED);
     pthread_mutex_unlock(&digest_lock);
 }
 

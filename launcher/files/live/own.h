@@ -27,6 +27,9 @@ struct own_copies {
 struct fuse_out_header *own_look_up(const struct own_copies *copies, const struct lane *lane,
                                     struct fuse_in_header *request);
 
+/* SOURCE_CHANGED is never taken back, since replies can overtake each other. */
+void own_set_source(struct known *known, enum source source);
+
 /* Opens the node's copy for reading, and fills in the reply. Returns false if the server has to. */
 bool own_open(const struct own_copies *copies, const struct lane *lane, struct known *known,
               struct fuse_open_out *out);

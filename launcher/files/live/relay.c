@@ -159,9 +159,8 @@ static void make_name(const struct call *call, size_t in_bytes)
 {
     struct fuse_out_header *reply = lane_call(call->lane, call->header);
     if (!reply->error)
-        known_note_lookup(((const struct fuse_entry_out *)REPLY_BODY(reply))->nodeid,
-                          call->header->nodeid, (const char *)call->in + in_bytes)
-            ->source = SOURCE_CHANGED;
+        own_set_source(known_note_lookup(((const struct fuse_entry_out *)REPLY_BODY(reply))->nodeid,
+                          call->header->nodeid, (const char *)call->in + in_bytes), SOURCE_CHANGED);
     pass_entry(call, reply);
 }
 
@@ -203,7 +202,7 @@ static void get_attributes(const struct call *call)
 static void set_attributes(const struct call *call)
 {
     const struct fuse_setattr_in *in = call->in;
-    call->known->source = SOURCE_CHANGED;
+    own_set_source(call->known, SOURCE_CHANGED);
     if (in->valid & FATTR_SIZE)
         twins_truncate(call->known, in->size);
     if ((in->valid & FATTR_UID && in->uid != getuid()) ||
@@ -237,7 +236,7 @@ static void open_file(const struct call *call)
     const uint32_t flags = ((const struct fuse_open_in *)call->in)->flags;
     struct fuse_open_out own;
     if (flags & (O_ACCMODE | O_TRUNC))
-        call->known->source = SOURCE_CHANGED;
+        own_set_source(call->known, SOURCE_CHANGED);
     if (own_open(&relay.plan.copies, call->lane, call->known, &own)) {
         answer_with(call->header->unique, 0, &own, sizeof own);
         return;
@@ -256,7 +255,7 @@ static void create_file(const struct call *call)
     if (!reply->error) {
         struct known *known =
             known_note_lookup(entry->nodeid, call->header->nodeid, (const char *)(in + 1));
-        known->source = SOURCE_CHANGED;
+        own_set_source(known, SOURCE_CHANGED);
         claim(&entry->attr);
         note_opened(known, in->flags, (void *)(entry + 1));
     }
