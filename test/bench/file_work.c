@@ -1,8 +1,8 @@
 /* What programs do in a working directory. Each prints one figure.
  *
- *   file_work write|read FILE MEGABYTES   MB/s, in pieces of 1 MB; "-" is the socket on standard input
- *   file_work epoch FOLDER                milliseconds to list it, and read its files in random order
- *   file_work churn COUNT                 microseconds to make and remove a small file */
+ *   file_work write|read FILE MEGABYTES   MB/s, in pieces of 1 MB; "-" is the socket on standard
+ * input file_work epoch FOLDER                milliseconds to list it, and read its files in random
+ * order file_work churn COUNT                 microseconds to make and remove a small file */
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -22,7 +22,9 @@ static char block[1 << 20];
 static double stream(const char *path, bool writes, int megabytes)
 {
     const double began = clock_now();
-    const int fd = text_equal(path, "-") ? STDIN_FILENO : open(path, writes ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0600);
+    const int fd = text_equal(path, "-")
+                       ? STDIN_FILENO
+                       : open(path, writes ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0600);
     for (long left = (long)megabytes * MEGABYTE, count; left > 0; left -= count)
         if ((count = writes ? write(fd, block, sizeof block) : read(fd, block, sizeof block)) <= 0)
             err(1, "%s", path);

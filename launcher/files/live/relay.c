@@ -160,7 +160,8 @@ static void make_name(const struct call *call, size_t in_bytes)
     struct fuse_out_header *reply = lane_call(call->lane, call->header);
     if (!reply->error)
         own_set_source(known_note_lookup(((const struct fuse_entry_out *)REPLY_BODY(reply))->nodeid,
-                          call->header->nodeid, (const char *)call->in + in_bytes), SOURCE_CHANGED);
+                                         call->header->nodeid, (const char *)call->in + in_bytes),
+                       SOURCE_CHANGED);
     pass_entry(call, reply);
 }
 
