@@ -14,7 +14,7 @@ SMALL_FILES=50000
 setup_file() {
     "$TOP/test/rig/root" bench >/dev/null
     pool_boot h{1..40}
-    install "$BUILD/test/bench/file_work" "$SHARED"
+    install "$BUILD"/test/bench/{file_work,delay_line} "$SHARED"
     pool user ap ssh-keygen -q -t ed25519 -N '' -f /shared/key
     pool user h1 /usr/sbin/sshd -f /dev/null -p 2222 -h /shared/key -oAuthorizedKeysFile=/shared/key.pub \
         -oStrictModes=no -oPidFile=none '-oSubsystem=sftp internal-sftp' 3>&-
@@ -37,12 +37,18 @@ make_inputs() { # COMMANDS
 # Runs FUNCTION so many times on each kind of link, which $LINK names.
 on_both_links() { # FUNCTION [COUNT]
     for LINK in '' ', with delay'; do
-        [[ -z $LINK ]] || on h2 tc qdisc add dev eth0 root netem delay 0.2ms limit 100000
+        [[ -z $LINK ]] || delay_link
         for ((round = 0; round < ${2:-$BENCH_REPEATS}; round++)); do
             "$1"
         done
     done
-    on h2 tc qdisc delete dev eth0 root
+}
+
+delay_link() {
+    on h2 sh -c 'echo $$ >/tmp/delay; exec chrt -f 1 /shared/delay_line 200' 3>&- &
+    wait_for on h2 grep -q . /proc/net/netfilter/nfnetlink_queue
+    on h2 iptables -A OUTPUT -o eth0 -j NFQUEUE
+    defer on h2 sh -c 'iptables -F OUTPUT; kill "$(cat /tmp/delay)"'
 }
 
 # Each prints what the commands do.
