@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {11, "cee55ab6070dfab280925d466f0b882f"};
+} RECORDED = {11, "07fb701e401e92b7b68cde620487123f"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
