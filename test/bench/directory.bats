@@ -25,6 +25,7 @@ setup() {
     start_chirp
     defer stop_chirp
     own_folders h1 h2
+    # shellcheck disable=SC2034 # start_nodes reads it
     NODE_ENV=(_CONDOR_SCRATCH_DIR=/work _CONDOR_JOB_IWD=/work)
 }
 

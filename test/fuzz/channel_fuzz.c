@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "condor/outputs.h"
-#include "files/manifest.h"
+#include "files/copy/manifest.h"
 #include "mpi/runtime.h"
 #include "proto/messages.h"
 

@@ -36,10 +36,10 @@ struct mount {
 void mount_note_path(const struct local *local, const char *path);
 
 /* In the relay, before it has threads. A process can try only one way. */
-int mount_make(struct mount *mount, struct error *error);
+int mount_make(struct mount *plan, struct error *error);
 
 /* In the relay, once it answers. */
-int mount_cover_own(const struct mount *mount, struct error *error);
+int mount_cover_own(const struct mount *plan, struct error *error);
 
 /* Where that way mounts node 0's `path`. The caller frees it. */
 char *mount_path(const struct local *local, enum mount_way way, const char *path);
