@@ -97,6 +97,49 @@ await written; cat log; on 1 true; tell read; wait'
     assert_files file.node2:new
 }
 
+@test "a name that one node has changed is not silently old for another that renames, links or follows it" {
+    steps='all "if ((N == ${NODES_IN_TURN% *})); then eval \$FIRST; tell first; fi
+    if ((N == ${NODES_IN_TURN#* })); then await first; eval \$SECOND; fi"'
+    start() {
+        use "$1" && input task old && input runs/1/state old && input runs/2/state new
+        printf '../%s/latest\n' 0 1 2 | xargs -n 1 ln -s runs/1
+    }
+    export FIRST SECOND NODES_IN_TURN
+    while IFS='|' read -r name FIRST SECOND result; do
+        for NODES_IN_TURN in '1 2' '2 1' '0 1' '1 0'; do
+            start live
+            script <<<"$steps"
+            assert_output "$result"
+            start copy
+            script_fails "node . read $name after node . had changed it" <<<"$steps"
+        done
+    done <<'CASES'
+latest|ln -sfn runs/2 latest|cat latest/state|new
+log|echo a >>log|echo b >>log; mv log all; cat all|a b
+task|mv task mine|if mv task yours 2>&-; then echo got; else echo gone; fi|gone
+runs/1.*|mv runs/1 mine|if mv runs/1 yours 2>&-; then echo got; else echo gone; fi|gone
+task|echo new >task|ln task other; cat other|new
+CASES
+}
+
+@test "SQLite's write-ahead log, which rests on a map and locks, loses no row in a live directory" {
+    need "a writable map needs Linux 6.6" sort -CV <<<$'6.6\n'"$(uname -r)"
+    use live
+    cat >../rows.py <<'PYTHON'
+import sqlite3, sys, time
+db = sqlite3.connect("db", timeout=60, isolation_level=None)
+db.executescript("pragma journal_mode=wal; create table if not exists rows(n)")
+for _ in range(int(sys.argv[1])):
+    db.executescript("begin immediate; insert into rows select count(*) from rows; commit")
+    time.sleep(0.003)  # or one would never let the others in
+if sys.argv[1] == "0":
+    print(*db.execute("select count(*), count(distinct n) from rows").fetchone(),
+          *db.execute("pragma integrity_check").fetchone())
+PYTHON
+    script <<<'python3 $NODES/rows.py 0; all "python3 \$NODES/rows.py ${ROWS:-100}"; python3 $NODES/rows.py 0'
+    assert_output "0 0 ok $((3 * ${ROWS:-100})) $((3 * ${ROWS:-100})) ok"
+}
+
 @test "a change to one of two hard links reaches the other, or fails the job" {
     steps='echo 1 >log; on 1 "ln log other"; echo 2 >>log'
     use live
@@ -121,6 +164,12 @@ await written; cat log; on 1 true; tell read; wait'
             assert_equal "$(sort out* | xargs)" '0 1 2 own'
         done
     done
+}
+
+@test "the versions of a file with the longest name are kept too" {
+    use copy
+    script_fails 'wrote different contents' <<<'all "echo \$N >$(printf %0255d 0)"'
+    assert_equal "$(sort 0* | xargs)" '0 1 2'
 }
 
 @test "nodes that write one file in a folder that --setup has filled conflict in a live directory too" {

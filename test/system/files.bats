@@ -121,6 +121,16 @@ SCRIPT
     done
 }
 
+@test "an open input can be read to its end after it has been changed and removed" {
+    for way in live copy; do
+        use $way && input a one && input b two && input c three
+        script <<'SCRIPT'
+on 1 'exec 5<a 6<b 7<c; mv a moved; chmod a-w b; echo four >>c; rm -f moved b c; cat <&5; cat <&6; cat <&7'
+SCRIPT
+        assert_output 'four one three two'
+    done
+}
+
 @test "a rewrite with the same size and time counts, also with a rename or on a reused inode" {
     for way in live copy; do
         use $way

@@ -11,9 +11,10 @@
 #include "base/file.h"
 #include "base/text.h"
 
-/* Closing counts as reading, since nothing else tells of a map. */
+/* Closing counts as reading, since nothing else tells of a map. So does renaming, which takes the
+ * contents elsewhere. */
 enum {
-    READS = IN_ACCESS | IN_CLOSE_NOWRITE,
+    READS = IN_ACCESS | IN_CLOSE_NOWRITE | IN_MOVED_FROM,
     WRITES = IN_MODIFY | IN_MOVE | IN_CREATE | IN_DELETE,
     CHANGES = WRITES | IN_CLOSE_WRITE | IN_ATTRIB,
 };
@@ -67,10 +68,11 @@ static void note_use(struct activity *activity, const char *path, uint32_t event
         xcheck(tsearch(activity->uses = use, &activity->index, by_path));
     }
     use->events |= events;
-    if (events & WRITES && !use->changed_at)
-        use->changed_at = now;
+    use->last_at = now;
     if (events & READS)
         *(use->changed_at ? &use->read_at : &use->read_old_at) = now;
+    if (events & WRITES && !use->changed_at)
+        use->changed_at = now;
 }
 
 static void take_event(struct activity *activity, const struct inotify_event *event,
@@ -87,7 +89,8 @@ static void take_event(struct activity *activity, const struct inotify_event *ev
         if (text_after(event->name, ".htmpirun-"))
             return;
         activity->has_changes |= (event->mask & CHANGES) != 0;
-        if (!(event->mask & IN_ISDIR) && !text_equal(path, own_path))
+        if ((!(event->mask & IN_ISDIR) || event->mask & IN_MOVED_FROM) &&
+            !text_equal(path, own_path))
             note_use(activity, path, event->mask, now);
     }
 }

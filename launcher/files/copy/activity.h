@@ -16,6 +16,7 @@ struct use {
     uint64_t changed_at;  /* first */
     uint64_t read_old_at; /* last, before that */
     uint64_t read_at;     /* last, after it */
+    uint64_t last_at;     /* of any event */
     struct use *next;
 };
 

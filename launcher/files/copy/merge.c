@@ -2,6 +2,7 @@
 #include "files/copy/merge.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -14,6 +15,8 @@
 
 /* By so much a keeper may be late with an event, and two clocks may be compared wrongly. */
 static const uint64_t DOUBT_NANOSECONDS = 100000000;
+
+enum { MOST_ASIDE_BYTES = NAME_MAX - 16 }; /* of a name, before ".nodeN" */
 
 static uint64_t earliest_change(const struct entry *change, uint64_t began_at)
 {
@@ -87,7 +90,7 @@ static struct merge begin_merge(struct history *history, const struct donor *don
 {
     const struct entry *own = manifest_find(&history->folder.manifest, change->path);
     struct merge merge = {history, donor, change, own ? *own : (struct entry){0}};
-    const bool is_new = change->changes & CHANGED_CONTENT && change->was_absent;
+    const bool is_new = change->changes & CHANGED_CONTENT ? change->was_absent : !change->type;
     merge.is_rival = merge.own.version != change->version && !(is_new && !merge.own.type);
     return merge;
 }
@@ -142,7 +145,9 @@ static void set_aside(const struct merge *merge, const struct part *part)
     struct entry aside = *merge->change;
     struct entry *made = NULL;
     struct statx status;
-    AUTO_FREE char *name = xformat("%s.node%d", aside.path, merge->donor->node);
+    AUTO_FREE char *name =
+        xformat("%.*s.node%d", (int)(basename(aside.path) - aside.path) + MOST_ASIDE_BYTES,
+                aside.path, merge->donor->node);
     enum commit result = COMMIT_IN_USE;
     for (int number = 1, tries = 0; result == COMMIT_IN_USE && tries < 2; number++) {
         AUTO_FREE char *path = number > 1 ? xformat("%s.%d", name, number) : xstrdup(name);
@@ -200,12 +205,14 @@ static int merge_status(const struct merge *merge)
 {
     struct folder *folder = &merge->history->folder;
     struct entry *change = merge->change;
-    struct entry *own = manifest_find_present(&folder->manifest, change->path);
+    struct entry *own = manifest_find(&folder->manifest, change->path);
+    if (!own && !change->type)
+        own = manifest_add(&folder->manifest, change->path);
     if (own && !merge->is_rival && change->read_at > own->read_at) {
         own->read_at = change->read_at;
         own->reader = merge->donor->node;
     }
-    if (!own || own->type != change->type)
+    if (!own || !own->type || own->type != change->type)
         return change->changes && merge->is_rival && folder->is_checked ? dispute(merge, NULL)
                                                                         : change->version;
     if (!change->changes)

@@ -80,6 +80,14 @@ static int find_changes(const struct scan *scan, const struct entry *old, const 
     return changes | (is_new ? CHANGED_CONTENT : 0);
 }
 
+static void note_read(struct entry *entry, uint64_t at)
+{
+    if (at > entry->read_at && at != entry->read_old_at) {
+        entry->read_at = at;
+        entry->reader = READER_HERE;
+    }
+}
+
 static void compare(const struct scan *scan, struct entry *entry, const struct statx *status)
 {
     struct entry now = {0};
@@ -97,6 +105,8 @@ static void compare(const struct scan *scan, struct entry *entry, const struct s
                             entry->path);
     if (changes)
         note_change(scan, entry, changes, now.ctime);
+    if (is_in_place && now.own_links > entry->own_links)
+        note_read(entry, now.ctime); /* it can be read by its new name */
     entry->links = is_in_place ? entry->links + now.own_links - entry->own_links : now.own_links;
 }
 
@@ -191,14 +201,35 @@ static void walk(struct scan *scan)
     manifest_sort(&folder->manifest);
 }
 
-static void note_reads(const struct folder *folder)
+/* A file that has come and gone between two scans has taken its name for free until then. */
+static void note_reads(struct folder *folder)
 {
     for (const struct use *use = folder->activity.uses; use; use = use->next) {
         struct entry *entry = manifest_find(&folder->manifest, use->path);
-        const uint64_t read_at = MAX(use->read_at, use->read_old_at);
-        if (entry && read_at > entry->read_at && read_at != entry->read_old_at) {
-            entry->read_at = read_at;
-            entry->reader = READER_HERE;
+        if (entry && (entry->type != ENTRY_ABSENT || entry->changes))
+            note_read(entry, MAX(use->read_at, use->read_old_at));
+        else if (use->changed_at && folder->is_checked && folder_keeps(folder, use->path) &&
+                 folder_admits(folder, use->path))
+            note_read(entry ? entry : manifest_add(&folder->manifest, use->path), use->last_at);
+    }
+    manifest_sort(&folder->manifest);
+}
+
+/* Nothing tells that a link was followed, so it counts as read whenever what it leads to is used.
+ */
+static void note_followed_links(const struct folder *folder)
+{
+    const struct manifest *all = &folder->manifest;
+    AUTO_FREE char *top = realpath(".", NULL);
+    FOR_EACH_PATH (link, all) {
+        AUTO_FREE char *real =
+            link->type == ENTRY_LINK && !link->changes ? realpath(link->path, NULL) : NULL;
+        const char *rest = real && top ? text_after(real, top) : NULL;
+        const struct entry *next = rest && *rest == '/' ? manifest_find(all, ++rest) : NULL;
+        for (; next && next < all->items + all->count && text_after(next->path, rest); next++) {
+            const struct use *use = activity_find(&folder->activity, next->path);
+            if (use && file_is_within(next->path, rest))
+                note_read(link, use->last_at);
         }
     }
 }
@@ -228,6 +259,8 @@ static bool look(struct folder *folder, uint64_t before)
     if (walks)
         walk(&scan);
     note_reads(folder);
+    if (has_uses && folder->is_checked)
+        note_followed_links(folder);
     activity_forget_uses(activity);
     folder_settle(folder);
     return walks || has_uses;

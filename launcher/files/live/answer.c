@@ -383,7 +383,7 @@ static bool store_changes(volatile char *file, const char *now, const char *befo
 {
     if (sigsetjmp(bus_error, true))
         return false;
-    for (size_t i = 0; i < length; i++)
+    for (size_t i = length; i-- > 0;) /* a header last */
         if (now[i] != before[i])
             file[i] = now[i];
     return true;

@@ -26,11 +26,14 @@ struct known {
     uint64_t own_ctime;
     struct fuse_attr own_attributes;
     bool has_own_pages;
+    _Atomic int own_handles;
+    uint64_t pin; /* a handle of the server's, which keeps the file there for those; or 0 */
 
     int writers;
     int twin;
 
     _Atomic bool has_locks;
+    _Atomic bool has_remote_pages; /* or has had */
 };
 
 void known_init(void);

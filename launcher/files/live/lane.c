@@ -69,3 +69,13 @@ struct fuse_out_header *lane_call(const struct lane *lane, const struct fuse_in_
     lane_send(lane, request);
     return lane_receive(lane, request);
 }
+
+int lane_ask(const struct lane *lane, const struct fuse_in_header *request, void *out, size_t size)
+{
+    struct fuse_out_header *reply = lane_call(lane, request);
+    if (!reply->error && reply->len < sizeof *reply + size)
+        return EIO;
+    if (!reply->error)
+        memcpy(out, REPLY_BODY(reply), size);
+    return -reply->error;
+}

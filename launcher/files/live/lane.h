@@ -21,4 +21,7 @@ struct fuse_out_header *lane_receive(const struct lane *lane, const struct fuse_
 
 struct fuse_out_header *lane_call(const struct lane *lane, const struct fuse_in_header *request);
 
+/* The same, for a reply of a fixed size, which is copied. Returns 0, or the error's number. */
+int lane_ask(const struct lane *lane, const struct fuse_in_header *request, void *out, size_t size);
+
 #endif

@@ -17,6 +17,7 @@ struct match {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t digest_lock = PTHREAD_MUTEX_INITIALIZER; /* ranks open a file all at once */
+static pthread_mutex_t pin_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table matches;
 
 static uint64_t find_match(uint64_t inode)
@@ -38,12 +39,40 @@ static void note_match(uint64_t inode, uint64_t id)
     pthread_mutex_unlock(&lock);
 }
 
-void own_set_source(struct known *known, enum source source)
+/* Holds a pin for as long as own handles have to read from the server, which knows nothing of them.
+ */
+static void adjust_pin(const struct lane *lane, struct known *known)
+{
+    pthread_mutex_lock(&pin_lock);
+    const bool is_needed = known->own_handles > 0 && known->source != SOURCE_OWN;
+    const struct {
+        struct fuse_in_header header;
+        struct fuse_release_in in; /* all zeros is also a request to open for reading */
+    } request = {{sizeof request, is_needed ? FUSE_OPEN : FUSE_RELEASE, 0, known->id},
+                 {known->pin}};
+    if (is_needed != (known->pin != 0)) {
+        struct fuse_open_out out = {0};
+        (void)lane_ask(lane, &request.header, &out, is_needed ? sizeof out : 0);
+        known->pin = out.fh;
+    }
+    pthread_mutex_unlock(&pin_lock);
+}
+
+void own_set_source(const struct lane *lane, struct known *known, enum source source)
 {
     pthread_mutex_lock(&lock);
     if (known->source != SOURCE_CHANGED)
         known->source = source;
     pthread_mutex_unlock(&lock);
+    if (known->own_handles > 0)
+        adjust_pin(lane, known);
+}
+
+void own_close(const struct lane *lane, struct known *known, int fd)
+{
+    close(fd);
+    known->own_handles--;
+    adjust_pin(lane, known);
 }
 
 static int open_copy(const char *path)
@@ -81,8 +110,8 @@ static void adopt(struct known *known, const struct statx *own, struct fuse_entr
     pthread_mutex_unlock(&lock);
 }
 
-struct fuse_out_header *own_look_up(const struct own_copies *copies, const struct lane *lane,
-                                    struct fuse_in_header *request)
+int own_look_up(const struct own_copies *copies, const struct lane *lane,
+                struct fuse_in_header *request, struct fuse_entry_out *entry)
 {
     const char *name = (const char *)(request + 1);
     AUTO_FREE char *folder = known_path(request->nodeid);
@@ -99,9 +128,10 @@ struct fuse_out_header *own_look_up(const struct own_copies *copies, const struc
         (void)digest_compute(&start, copies->secret, fd, QUICK_DIGEST_BYTES);
     struct fuse_out_header *reply = lane_receive(lane, request);
     if (reply->error)
-        return reply;
+        return -reply->error;
 
-    struct lookup_out *out = REPLY_BODY(reply);
+    const struct lookup_out *out = REPLY_BODY(reply);
+    *entry = out->entry;
     const bool is_in_place = known_find(request->nodeid)->is_in_place;
     struct known *known = known_note_lookup(out->entry.nodeid, request->nodeid, name);
     known->is_in_place = is_in_place && out->is_settled;
@@ -110,9 +140,9 @@ struct fuse_out_header *own_look_up(const struct own_copies *copies, const struc
                                    ? judge(copies, out, &own, &start, is_in_place)
                                    : SOURCE_REMOTE;
     if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
-        adopt(known, &own, &out->entry);
-    own_set_source(known, source);
-    return reply;
+        adopt(known, &own, entry);
+    own_set_source(lane, known, source);
+    return 0;
 }
 
 static void compare_all(const struct own_copies *copies, const struct lane *lane,
@@ -128,7 +158,7 @@ static void compare_all(const struct own_copies *copies, const struct lane *lane
         if (is_read && !reply->error && digest_equals(&own, REPLY_BODY(reply)))
             note_match(inode, known->id);
     }
-    own_set_source(known, find_match(inode) == known->id ? SOURCE_OWN : SOURCE_CHANGED);
+    own_set_source(lane, known, find_match(inode) == known->id ? SOURCE_OWN : SOURCE_CHANGED);
     pthread_mutex_unlock(&digest_lock);
 }
 
@@ -149,6 +179,7 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
     if (is_own) {
         *out = (struct fuse_open_out){OWN_HANDLE | (uint64_t)fd,
                                       known->has_own_pages ? FOPEN_KEEP_CACHE : 0};
+        known->own_handles++;
         fd = -1;
     }
     known->has_own_pages = is_own;

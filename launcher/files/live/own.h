@@ -23,16 +23,18 @@ struct own_copies {
     bool is_resumed;      /* node 0 may have a checkpoint, which --setup has only touched */
 };
 
-/* Carries out a FUSE_LOOKUP, and counts it. */
-struct fuse_out_header *own_look_up(const struct own_copies *copies, const struct lane *lane,
-                                    struct fuse_in_header *request);
+/* Carries out a FUSE_LOOKUP, and counts it. Returns 0, or the error's number. */
+int own_look_up(const struct own_copies *copies, const struct lane *lane,
+                struct fuse_in_header *request, struct fuse_entry_out *entry);
 
-/* SOURCE_CHANGED is never taken back, since replies can overtake each other. */
-void own_set_source(struct known *known, enum source source);
+/* SOURCE_CHANGED is never taken back, since replies can overtake each other. If the node's copy is
+ * open, this uses the lane, whose last reply is then gone. */
+void own_set_source(const struct lane *lane, struct known *known, enum source source);
 
 /* Opens the node's copy for reading, and fills in the reply. Returns false if the server has to. */
 bool own_open(const struct own_copies *copies, const struct lane *lane, struct known *known,
               struct fuse_open_out *out);
+void own_close(const struct lane *lane, struct known *known, int fd);
 
 /* Returns false if the server has to be asked. */
 bool own_get_attributes(const struct known *known, struct fuse_attr *attributes);

@@ -146,23 +146,32 @@ static bool look_up_own_name(const struct call *call)
     return false;
 }
 
-static void pass_entry(const struct call *call, struct fuse_out_header *reply)
+static void look_up(const struct call *call)
 {
-    struct fuse_entry_out *entry = REPLY_BODY(reply);
-    if (!reply->error)
-        claim(&entry->attr);
-    answer_with(call->header->unique, -reply->error, entry, sizeof *entry);
+    struct fuse_entry_out entry = {0};
+    const int error = own_look_up(&relay.plan.copies, call->lane, call->header, &entry);
+    claim(&entry.attr);
+    answer_with(call->header->unique, error, &entry, sizeof entry);
 }
 
 /* The name comes after `in_bytes`. */
+static struct known *note_made(const struct call *call, size_t in_bytes,
+                               struct fuse_entry_out *entry)
+{
+    struct known *known =
+        known_note_lookup(entry->nodeid, call->header->nodeid, (const char *)call->in + in_bytes);
+    own_set_source(call->lane, known, SOURCE_CHANGED);
+    claim(&entry->attr);
+    return known;
+}
+
 static void make_name(const struct call *call, size_t in_bytes)
 {
-    struct fuse_out_header *reply = lane_call(call->lane, call->header);
-    if (!reply->error)
-        own_set_source(known_note_lookup(((const struct fuse_entry_out *)REPLY_BODY(reply))->nodeid,
-                                         call->header->nodeid, (const char *)call->in + in_bytes),
-                       SOURCE_CHANGED);
-    pass_entry(call, reply);
+    struct fuse_entry_out entry;
+    const int error = lane_ask(call->lane, call->header, &entry, sizeof entry);
+    if (!error)
+        note_made(call, in_bytes, &entry);
+    answer_with(call->header->unique, error, &entry, sizeof entry);
 }
 
 static void forget_many(const struct call *call)
@@ -203,7 +212,7 @@ static void get_attributes(const struct call *call)
 static void set_attributes(const struct call *call)
 {
     const struct fuse_setattr_in *in = call->in;
-    own_set_source(call->known, SOURCE_CHANGED);
+    own_set_source(call->lane, call->known, SOURCE_CHANGED);
     if (in->valid & FATTR_SIZE)
         twins_truncate(call->known, in->size);
     if ((in->valid & FATTR_UID && in->uid != getuid()) ||
@@ -237,7 +246,7 @@ static void open_file(const struct call *call)
     const uint32_t flags = ((const struct fuse_open_in *)call->in)->flags;
     struct fuse_open_out own;
     if (flags & (O_ACCMODE | O_TRUNC))
-        own_set_source(call->known, SOURCE_CHANGED);
+        own_set_source(call->lane, call->known, SOURCE_CHANGED);
     if (own_open(&relay.plan.copies, call->lane, call->known, &own)) {
         answer_with(call->header->unique, 0, &own, sizeof own);
         return;
@@ -251,16 +260,14 @@ static void open_file(const struct call *call)
 static void create_file(const struct call *call)
 {
     const struct fuse_create_in *in = call->in;
-    struct fuse_out_header *reply = lane_call(call->lane, call->header);
-    struct fuse_entry_out *entry = REPLY_BODY(reply);
-    if (!reply->error) {
-        struct known *known =
-            known_note_lookup(entry->nodeid, call->header->nodeid, (const char *)(in + 1));
-        own_set_source(known, SOURCE_CHANGED);
-        claim(&entry->attr);
-        note_opened(known, in->flags, (void *)(entry + 1));
-    }
-    pass_reply(call, reply);
+    struct {
+        struct fuse_entry_out entry;
+        struct fuse_open_out open;
+    } out;
+    const int error = lane_ask(call->lane, call->header, &out, sizeof out);
+    if (!error)
+        note_opened(note_made(call, sizeof *in, &out.entry), in->flags, &out.open);
+    answer_with(call->header->unique, error, &out, sizeof out);
 }
 
 /* That of the node's own copy, if the request's handle has one; or -1. */
@@ -279,8 +286,11 @@ static void read_file(const struct call *call)
         answer_with(call->header->unique, count < 0 ? errno : 0, call->in, (size_t)count);
         return;
     }
+    const bool fills_cache = !(in.read_flags & FUSE_READ_LOCKOWNER);
+    if (fills_cache)
+        call->known->has_remote_pages = true;
     struct fuse_out_header *reply = lane_call(call->lane, call->header);
-    if (!reply->error && !(in.read_flags & FUSE_READ_LOCKOWNER) &&
+    if (!reply->error && fills_cache &&
         twins_note_read(call->known, REPLY_BODY(reply), reply->len - sizeof *reply, in.size,
                         in.offset) < 0)
         reply->error = -errno;
@@ -321,7 +331,9 @@ static void seek(const struct call *call)
 
 static void release(const struct call *call)
 {
-    AUTO_CLOSE int own = own_descriptor(call);
+    const int own = own_descriptor(call);
+    if (own >= 0)
+        own_close(call->lane, call->known, own);
     if ((((const struct fuse_release_in *)call->in)->flags & O_ACCMODE) == O_RDWR)
         twins_count_writer(call->known, -1);
     if (own < 0 || call->known->has_locks)
@@ -335,16 +347,54 @@ static void release(const struct call *call)
 /* No lock is taken while flush() looks whether a file is open. */
 static pthread_rwlock_t locking = PTHREAD_RWLOCK_INITIALIZER;
 
+/* Has the kernel write back the file's pages, and drop them. The first goes last, since a header
+ * there may tell readers that the rest is ready, as SQLite's does. */
+static void drop_pages(const struct known *known)
+{
+    const struct fuse_notify_inval_inode_out ranges[] = {{known->id, getpagesize(), 0},
+                                                         {known->id, 0, getpagesize()}};
+    for (size_t i = 0; i < LENGTH(ranges) && known->has_remote_pages; i++) {
+        struct fuse_out_header header = {sizeof header + sizeof *ranges, FUSE_NOTIFY_INVAL_INODE};
+        const struct iovec parts[] = {{&header, sizeof header},
+                                      {(void *)&ranges[i], sizeof *ranges}};
+        (void)!writev(relay.plan.device, parts, LENGTH(parts));
+    }
+}
+
+static int ask_for_lock(const struct lane *lane, const struct fuse_in_header *request)
+{
+    pthread_rwlock_rdlock(&locking);
+    const int error = -lane_call(lane, request)->error;
+    pthread_rwlock_unlock(&locking);
+    return error;
+}
+
+/* Whoever gets a lock sees in a map what its last holder has stored there. */
+static bool attempt_lock(const struct lane *lane, const struct fuse_in_header *request,
+                         bool is_interrupted)
+{
+    const struct known *known = known_find(request->nodeid);
+    const uint32_t type = ((const struct fuse_lk_in *)(request + 1))->lk.type;
+    if (type != F_WRLCK)
+        drop_pages(known);
+    const int error = ask_for_lock(lane, request);
+    const bool waits = error == EAGAIN && request->opcode == FUSE_SETLKW;
+    if (!error && type != F_UNLCK)
+        drop_pages(known);
+    if (!waits || is_interrupted)
+        answer(request->unique, waits ? EINTR : error);
+    return !waits || is_interrupted;
+}
+
+/* The file may get pages while the server is asked. To ask twice does no harm. */
 static void set_lock(const struct call *call)
 {
     call->known->has_locks = true;
-    pthread_rwlock_rdlock(&locking);
-    struct fuse_out_header *reply = lane_call(call->lane, call->header);
-    pthread_rwlock_unlock(&locking);
-    if (reply->error == -EAGAIN && call->header->opcode == FUSE_SETLKW)
+    const int error = call->known->has_remote_pages ? 0 : ask_for_lock(call->lane, call->header);
+    if (call->known->has_remote_pages || (error == EAGAIN && call->header->opcode == FUSE_SETLKW))
         waiters_add(call->header);
     else
-        pass_reply(call, reply);
+        answer(call->header->unique, error);
 }
 
 /* Makes no request to any FUSE file system, this one least of all. */
@@ -386,7 +436,7 @@ static void handle_for_inode(const struct call *call)
     switch (call->header->opcode) {
     case FUSE_LOOKUP:
         if (!look_up_own_name(call))
-            pass_entry(call, own_look_up(&relay.plan.copies, call->lane, call->header));
+            look_up(call);
         break;
     case FUSE_SYMLINK:
         make_name(call, 0);
@@ -436,7 +486,6 @@ static void handle_for_inode(const struct call *call)
     case FUSE_FLUSH:
         flush(call);
         break;
-    case FUSE_GETLK:
     case FUSE_SETLK:
     case FUSE_SETLKW:
         set_lock(call);
@@ -489,7 +538,7 @@ static void *tend(void *stream)
     const struct lane lane = {stream, on_broken};
     const struct fuse_in_header ping = {sizeof ping, OP_PING, 0, FUSE_ROOT_ID};
     for (;;) {
-        waiters_tend(&lane, relay.plan.tick_seconds, answer);
+        waiters_tend(&lane, relay.plan.tick_seconds, attempt_lock);
         if (relay.silent_ticks > 0 && lane_call(&lane, &ping))
             relay.silent_ticks = 0;
     }

@@ -24,6 +24,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t news = PTHREAD_COND_INITIALIZER;
 static TAILQ_HEAD(, waiter) queue = TAILQ_HEAD_INITIALIZER(queue);
 static double pause_seconds;
+static bool has_newcomer;
 
 /* The latest interruptions of requests that were not waiting, but may still be in a lane. */
 static uint64_t early[256];
@@ -38,6 +39,7 @@ void waiters_add(const struct fuse_in_header *request)
         waiter->is_interrupted |= early[i] == request->unique;
     TAILQ_INSERT_TAIL(&queue, waiter, link);
     pause_seconds = FIRST_PAUSE_SECONDS;
+    has_newcomer = true;
     pthread_cond_signal(&news);
     pthread_mutex_unlock(&lock);
 }
@@ -66,20 +68,21 @@ static void sleep_for(double seconds)
 
 /* Only this thread removes waiters, so each stays while the lock is let go. */
 void waiters_tend(const struct lane *lane, double seconds,
-                  void (*answer)(uint64_t unique, int error))
+                  bool (*attempt)(const struct lane *lane, const struct fuse_in_header *request,
+                                  bool is_interrupted))
 {
     pthread_mutex_lock(&lock);
-    sleep_for(TAILQ_EMPTY(&queue) ? seconds : pause_seconds);
+    if (!has_newcomer)
+        sleep_for(TAILQ_EMPTY(&queue) ? seconds : pause_seconds);
+    has_newcomer = false;
     pause_seconds = fmin(pause_seconds * 1.25, LAST_PAUSE_SECONDS);
     for (struct waiter *waiter = TAILQ_FIRST(&queue), *next; waiter; waiter = next) {
         const bool is_interrupted = waiter->is_interrupted;
         pthread_mutex_unlock(&lock);
-        const int error = is_interrupted ? EINTR : -lane_call(lane, &waiter->request.header)->error;
-        if (error != EAGAIN)
-            answer(waiter->request.header.unique, error);
+        const bool is_answered = attempt(lane, &waiter->request.header, is_interrupted);
         pthread_mutex_lock(&lock);
         next = TAILQ_NEXT(waiter, link);
-        if (error == EAGAIN)
+        if (!is_answered)
             continue;
         TAILQ_REMOVE(&queue, waiter, link);
         free(waiter);
