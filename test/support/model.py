@@ -5,8 +5,8 @@
 What every operation returned is compared, and so is node 0's tree at the end.
 
     live   They must be equal, and the job's status 0.
-    copy   The same, unless nodes conflict in the job. Then it may instead fail with 125, if every
-           version that a node wrote is in node 0's folder.
+    copy   The same, unless nodes conflict in the job, or a link makes it seem so. Then it may instead
+           fail with 125, if every version that a node wrote is in node 0's folder.
 
 --files gives the launcher another way than the one that is judged, and --one-folder lets all nodes
 share one folder; both are for testing this judge. A seed that fails is listed with its results, and
@@ -159,10 +159,21 @@ class Trial:
                 if own and not any(own <= tags for tags in at_home):
                     yield f"node {node}'s {path} of step {step} is not at home: {brief(data)}"
 
+    def blames_a_link(self):
+        """Copies cannot always tell by which of its names a file was used, and then assume the worst."""
+        names = {
+            os.path.basename(path)
+            for _, _, operation, result in self.job.operations
+            if operation[0] in ("link", "symlink") and result is None
+            for path in operation[1:3]
+        }
+        blamed = re.search(r"(?:read|contents to) ([\w/]+)[ ,;]", self.output)
+        return self.options.way == "copy" and blamed and os.path.basename(blamed[1]) in names
+
     def faults(self):
         if self.status == 0:
             return list(self.differences())
-        if self.status != 125 or not self.job.conflicts:
+        if self.status != 125 or not (self.job.conflicts or self.blames_a_link()):
             return [f"the status is {self.status}, and {len(self.job.conflicts)} operations conflict"]
         if "htmpirun: " not in self.output:
             return ["the job failed without a message"]

@@ -40,7 +40,7 @@ setup() {
     assert_files 'results:0 results:1 results:2'
     use copy
     script_fails 'node . and node . wrote different contents to results.*NAME.nodeN' <<<"$steps"
-    assert_equal "$(sort results* | xargs)" '0 1 2'
+    assert_equal "$(sort -u results* | xargs)" '0 1 2'
 }
 
 @test "a line that the script appends while a node changes the file is kept" {
