@@ -149,6 +149,18 @@ SCRIPT
     done
 }
 
+@test "a node can rename a folder that it has known at another place" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+on 1 'mkdir done job; echo text >job/file'
+mv job done
+on 1 'python3 -c "import os; os.rename(\"done/job\", \"again\")"'
+SCRIPT
+        assert_files again/file:text
+    done
+}
+
 @test "a folder that is renamed and back while steps start and end loses no file" {
     for way in live copy; do
         use $way

@@ -212,9 +212,11 @@ static int merge_status(const struct merge *merge)
         own->read_at = change->read_at;
         own->reader = merge->donor->node;
     }
+    const bool is_relinked = change->type == ENTRY_FILE && change->changes == CHANGED_OTHER;
     if (!own || !own->type || own->type != change->type)
-        return change->changes && merge->is_rival && folder->is_checked ? dispute(merge, NULL)
-                                                                        : change->version;
+        return change->changes && !is_relinked && merge->is_rival && folder->is_checked
+                   ? dispute(merge, NULL)
+                   : change->version;
     if (!change->changes)
         return change->version;
     merge_mode(merge);

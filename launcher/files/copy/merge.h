@@ -2,8 +2,8 @@
  *
  * - Two folders have changed one path since they last agreed on it, and not to the same contents.
  *   A new file that one of them has left empty, and has not read, does not count.
- * - One has read a file after another had changed it, or too close to tell. An absent entry that was
- *   read stands for a file that came and went.
+ * - One has read a file after another had changed it, or too close to tell. An absent entry that
+ * was read stands for a file that came and went.
  * - A change cannot be made here, because a process has that file open.
  *
  * The hub then keeps its own version, and the spoke's as NAME.nodeN. Where the folder is not

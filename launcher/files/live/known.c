@@ -57,6 +57,16 @@ void known_forget(uint64_t id, uint64_t lookups)
     pthread_mutex_unlock(&lock);
 }
 
+char *known_name(uint64_t id, uint64_t *parent)
+{
+    pthread_mutex_lock(&lock);
+    const struct known *known = table_find(&all, id);
+    char *name = known ? xstrdup(known->name) : NULL;
+    *parent = known ? known->parent : 0;
+    pthread_mutex_unlock(&lock);
+    return name;
+}
+
 /* Names that other hosts have moved since can form a circle, which ends when the room does. */
 char *known_path(uint64_t id)
 {

@@ -45,6 +45,9 @@ struct known *known_find(uint64_t id);
 struct known *known_note_lookup(uint64_t id, uint64_t parent, const char *name);
 void known_forget(uint64_t id, uint64_t lookups);
 
+/* The name by which it was last found, and in which folder; or NULL. The caller frees it. */
+char *known_name(uint64_t id, uint64_t *parent);
+
 /* The path from the top of the mount by which it was last found, which for the top is "."; or NULL.
  * The caller frees it. */
 char *known_path(uint64_t id);

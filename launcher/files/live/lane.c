@@ -25,22 +25,26 @@ static struct fuse_out_header *receive(const struct lane *lane)
     return reply;
 }
 
+struct fuse_out_header *lane_look_up(const struct lane *lane, uint64_t parent, const char *name)
+{
+    struct {
+        struct fuse_in_header header;
+        char name[PATH_MAX];
+    } request = {{(uint32_t)(sizeof request.header + strlen(name) + 1), FUSE_LOOKUP, 0, parent}};
+    memcpy(request.name, name, strlen(name));
+    lane_send(lane, &request.header);
+    return receive(lane);
+}
+
 /* Looks up each name on the way to it. */
 static void remind(const struct lane *lane, uint64_t id)
 {
     AUTO_FREE char *path = known_path(id);
     uint64_t parent = FUSE_ROOT_ID;
     for (char *rest = path ? path + 1 : NULL, *name; (name = strsep(&rest, "/"));) {
-        struct {
-            struct fuse_in_header header;
-            char name[PATH_MAX];
-        } request = {
-            {(uint32_t)(sizeof request.header + strlen(name) + 1), FUSE_LOOKUP, 0, parent}};
         if (!*name)
             continue;
-        memcpy(request.name, name, strlen(name));
-        lane_send(lane, &request.header);
-        struct fuse_out_header *reply = receive(lane);
+        struct fuse_out_header *reply = lane_look_up(lane, parent, name);
         if (reply->error)
             return;
         parent = ((const struct lookup_out *)REPLY_BODY(reply))->entry.nodeid;

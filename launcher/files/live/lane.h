@@ -24,4 +24,7 @@ struct fuse_out_header *lane_call(const struct lane *lane, const struct fuse_in_
 /* The same, for a reply of a fixed size, which is copied. Returns 0, or the error's number. */
 int lane_ask(const struct lane *lane, const struct fuse_in_header *request, void *out, size_t size);
 
+/* For the relay's own use. The server may have forgotten `parent`. */
+struct fuse_out_header *lane_look_up(const struct lane *lane, uint64_t parent, const char *name);
+
 #endif

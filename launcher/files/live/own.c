@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/table.h"
+#include "files/live/notify.h"
 
 /* An inode of the node's own that has the bytes of one of the server's. It outlasts the kernel's
  * memory of that. */
@@ -130,14 +131,16 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
     if (reply->error)
         return -reply->error;
 
-    const struct lookup_out *out = REPLY_BODY(reply);
-    *entry = out->entry;
+    const struct lookup_out found = *(const struct lookup_out *)REPLY_BODY(reply);
+    *entry = found.entry;
+    if (S_ISDIR(entry->attr.mode))
+        notify_found_folder(lane, entry->nodeid, request->nodeid);
     const bool is_in_place = known_find(request->nodeid)->is_in_place;
-    struct known *known = known_note_lookup(out->entry.nodeid, request->nodeid, name);
-    known->is_in_place = is_in_place && out->is_settled;
-    const enum source source = !out->is_settled ? SOURCE_CHANGED
-                               : has_copy && S_ISREG(out->entry.attr.mode)
-                                   ? judge(copies, out, &own, &start, is_in_place)
+    struct known *known = known_note_lookup(entry->nodeid, request->nodeid, name);
+    known->is_in_place = is_in_place && found.is_settled;
+    const enum source source = !found.is_settled ? SOURCE_CHANGED
+                               : has_copy && S_ISREG(entry->attr.mode)
+                                   ? judge(copies, &found, &own, &start, is_in_place)
                                    : SOURCE_REMOTE;
     if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
         adopt(known, &own, entry);

@@ -15,6 +15,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "files/live/notify.h"
 #include "files/live/twins.h"
 #include "files/live/waiters.h"
 
@@ -149,6 +150,7 @@ static bool look_up_own_name(const struct call *call)
 static void look_up(const struct call *call)
 {
     struct fuse_entry_out entry = {0};
+    notify_await_entries();
     const int error = own_look_up(&relay.plan.copies, call->lane, call->header, &entry);
     claim(&entry.attr);
     answer_with(call->header->unique, error, &entry, sizeof entry);
@@ -347,20 +349,6 @@ static void release(const struct call *call)
 /* No lock is taken while flush() looks whether a file is open. */
 static pthread_rwlock_t locking = PTHREAD_RWLOCK_INITIALIZER;
 
-/* Has the kernel write back the file's pages, and drop them. The first goes last, since a header
- * there may tell readers that the rest is ready, as SQLite's does. */
-static void drop_pages(const struct known *known)
-{
-    const struct fuse_notify_inval_inode_out ranges[] = {{known->id, getpagesize(), 0},
-                                                         {known->id, 0, getpagesize()}};
-    for (size_t i = 0; i < LENGTH(ranges) && known->has_remote_pages; i++) {
-        struct fuse_out_header header = {sizeof header + sizeof *ranges, FUSE_NOTIFY_INVAL_INODE};
-        const struct iovec parts[] = {{&header, sizeof header},
-                                      {(void *)&ranges[i], sizeof *ranges}};
-        (void)!writev(relay.plan.device, parts, LENGTH(parts));
-    }
-}
-
 static int ask_for_lock(const struct lane *lane, const struct fuse_in_header *request)
 {
     pthread_rwlock_rdlock(&locking);
@@ -375,12 +363,12 @@ static bool attempt_lock(const struct lane *lane, const struct fuse_in_header *r
 {
     const struct known *known = known_find(request->nodeid);
     const uint32_t type = ((const struct fuse_lk_in *)(request + 1))->lk.type;
-    if (type != F_WRLCK)
-        drop_pages(known);
+    if (type != F_WRLCK && known->has_remote_pages)
+        notify_drop_pages(known->id);
     const int error = ask_for_lock(lane, request);
     const bool waits = error == EAGAIN && request->opcode == FUSE_SETLKW;
-    if (!error && type != F_UNLCK)
-        drop_pages(known);
+    if (!error && type != F_UNLCK && known->has_remote_pages)
+        notify_drop_pages(known->id);
     if (!waits || is_interrupted)
         answer(request->unique, waits ? EINTR : error);
     return !waits || is_interrupted;
@@ -561,6 +549,7 @@ int relay_start(const struct relay_plan *plan, struct error *error)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     fd_limit_raise(INT_MAX);
     known_init();
+    notify_init(plan->device);
     for (size_t i = 0; i < plan->stream_count; i++) {
         const int cause = pthread_create(&(pthread_t){0}, NULL, i ? serve : tend, plan->streams[i]);
         if (cause)
