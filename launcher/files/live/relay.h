@@ -13,7 +13,7 @@
 
 #include "files/live/own.h"
 
-enum { RELAY_SILENT_TICKS = 6 };
+enum { RELAY_SILENT_TICKS = 16 }; /* so many that a ping goes out early in a silence */
 
 struct relay_plan {
     int device;         /* the descriptor of /dev/fuse */
