@@ -240,6 +240,8 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
         own->version = VERSION_STALE;
     if (action != ACTION_CONTENT || change->type == ENTRY_ABSENT)
         return action != ACTION_PUT_OFF;
+    if (part.arrival == ARRIVAL_SAME && change->version == 0 && spoke->role.trusts_inputs)
+        return true; /* with another time, HTCondor would send this input home */
     if (part.arrival == ARRIVAL_MISSED ||
         commit_content(&spoke->folder, change, &part, &own) != COMMIT_DONE)
         return false;
