@@ -142,7 +142,7 @@ for name in ddd eee; do
     on 1 'cat second'
     rm second; echo $name >second; touch -d 2020-01-01 second
 done
-on 0,1 'mv second second.$N 2>/dev/null || true'
+on 1 'mv second second.$N'
 on 2 'test ! -e first; test ! -e second; sort -u second.*'
 SCRIPT
         assert_output 'bbb ccc ddd eee'
