@@ -295,6 +295,13 @@ bool files_greet(struct files_head *files, struct channel *channel, const struct
 
 /* Opening */
 
+static const struct identity *leader_of(const struct files_peer *node)
+{
+    const struct files_head *files = node->files;
+    const int number = node->way->leader;
+    return number == THE_HEAD ? &files->local->identity : &files->nodes[number].peer->identity;
+}
+
 static bool on_survey(void *data, const struct message *reply)
 {
     struct files_peer *node = data;
@@ -314,9 +321,7 @@ static void survey(struct files_head *files)
     (void)survey_leave_mark(local, files->mark, THE_HEAD);
     ways_find_leaders(&files->ways);
     FOR_EACH_NODE (node, files) {
-        const int number = node->way->leader;
-        const struct identity *leader =
-            number == THE_HEAD ? &local->identity : &files->nodes[number].peer->identity;
+        const struct identity *leader = leader_of(node);
         AUTO_WIRE struct wire body = {0};
         survey_order_wire(&body, &(struct survey_order){files->mark, leader->directory,
                                                         strchr(leader->directory_id, ' ') + 1,
@@ -425,8 +430,7 @@ static void enter(struct files_head *files)
     start_services(files);
     FOR_EACH_NODE (node, files) {
         const struct way *way = node->way;
-        const struct identity *leader =
-            way->leader == THE_HEAD ? &local->identity : &files->nodes[way->leader].peer->identity;
+        const struct identity *leader = leader_of(node);
         AUTO_WIRE struct wire body = {0};
         local->files.is_apart |= way->folder != files->nodes[0].way->folder;
         wire_bool(&body, &(bool){way->place == PLACE_MOUNT});

@@ -489,10 +489,17 @@ static void handle_for_inode(const struct call *call)
     }
 }
 
+static void handle_for_own_name(const struct fuse_in_header *header)
+{
+    const struct fuse_entry_out own = describe_own_name(header->nodeid - FIRST_OWN_ID);
+    answer_with(header->unique, header->opcode == FUSE_GETATTR ? 0 : EBUSY,
+                &(struct fuse_attr_out){own.attr_valid, .attr = own.attr},
+                sizeof(struct fuse_attr_out));
+}
+
 static void handle(struct call *call)
 {
     const struct fuse_in_header *header = call->header;
-    const struct fuse_entry_out own = describe_own_name(header->nodeid - FIRST_OWN_ID);
     if (header->opcode == FUSE_INIT)
         begin(call);
     else if (header->opcode == FUSE_FORGET)
@@ -504,9 +511,7 @@ static void handle(struct call *call)
     else if ((call->known = known_find(header->nodeid)))
         handle_for_inode(call);
     else
-        answer_with(header->unique, header->opcode == FUSE_GETATTR ? 0 : EBUSY,
-                    &(struct fuse_attr_out){own.attr_valid, .attr = own.attr},
-                    sizeof(struct fuse_attr_out));
+        handle_for_own_name(header);
 }
 
 static void *serve(void *stream)
