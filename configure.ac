@@ -6,7 +6,7 @@ AC_CONFIG_SRCDIR([lib/base/alloc.c])
 
 AC_ARG_WITH([static-libs],
     [AS_HELP_STRING([--without-static-libs],
-        [link hwloc, libnuma, libsodium, Jansson and libdw as shared libraries, and load PMIx at run time])],
+        [link hwloc, libnuma, libsodium, libgcrypt, Jansson and libdw as shared libraries, and load PMIx at run time])],
     [], [with_static_libs=yes])
 AC_ARG_WITH([pmix], [AS_HELP_STRING([--without-pmix], [leave out the PMIx server])])
 AC_ARG_VAR([PKG_CONFIG], [the pkg-config program])
@@ -29,9 +29,9 @@ done
 CFLAGS=$given_cflags
 AC_MSG_RESULT([$WARNINGS])
 
-# use_library NAME MODULE VERSION
-# Takes libNAME's archive where there is one, so that the launcher is one file that can be
-# transferred to a node. What the archive needs in turn (libm, libudev) stays shared.
+# use_library NAME MODULE VERSION [COMPANION]
+# Takes libNAME's archive where there is one, and libCOMPANION's, so that the launcher is one file
+# that can be transferred to a node. What else they need (libm, libudev) stays shared.
 use_library() {
     AC_MSG_CHECKING([for $2 $3 or later])
     AS_IF([! $PKG_CONFIG --atleast-version="$3" "$2"],
@@ -39,7 +39,8 @@ use_library() {
     LIBRARY_CFLAGS="$LIBRARY_CFLAGS $($PKG_CONFIG --cflags "$2")"
     archive=$($PKG_CONFIG --variable=libdir "$2")/lib$1.a
     AS_IF([test "$with_static_libs" != no && test -f "$archive"], [
-        LIBS="$LIBS $archive $($PKG_CONFIG --libs --static "$2" | sed "s/-l$1\b//")"
+        LIBS="$LIBS $archive $($PKG_CONFIG --libs --static "$2" |
+            sed "s/-l$1\b//; ${4:+s/-l$4\b/-l:lib$4.a/}")"
         AC_MSG_RESULT([static])
     ], [
         LIBS="$LIBS $($PKG_CONFIG --libs "$2")"
@@ -51,6 +52,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 use_library hwloc hwloc 2.1
 use_library numa numa 2.0.11
 use_library sodium libsodium 1.0.16
+use_library gcrypt libgcrypt 1.8.5 gpg-error
 use_library jansson jansson 2.11
 LIBS="$LIBS -lm -pthread"
 

@@ -2,13 +2,14 @@
  * seals the next. A record is a header, an authentication tag and the encrypted bytes. Its number
  * is its nonce, so none can be replayed, dropped or moved.
  *
- * The cipher bounds the speed of a job's files. So each end says in its headers whether its
- * processor has AES instructions, and AES-GCM replaces ChaCha20 once both have said so. */
+ * The cipher is libgcrypt's AES-OCB, which is several times as fast as any of libsodium's. With
+ * those, half the time of a large read or write goes to the cipher. */
 #include "net/stream.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <gcrypt.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
@@ -17,27 +18,26 @@
 #include "base/alloc.h"
 #include "net/socket.h"
 
-enum { RECORD_BYTES = 64 << 10 };
+enum { RECORD_BYTES = 64 << 10, KEY_BYTES = 32, NONCE_BYTES = 12, TAG_BYTES = 16 };
 
-/* A header is the record's length, with these. */
-enum { IS_LAST = 1 << 24, USES_AES = 1 << 25, TAKES_AES = 1 << 26 };
+/* A header is the record's length, with this. */
+enum { IS_LAST = 1 << 24 };
 
 struct record {
     uint32_t header;
-    unsigned char tag[crypto_aead_aes256gcm_ABYTES];
+    unsigned char tag[TAG_BYTES];
     unsigned char bytes[RECORD_BYTES];
 };
 
 enum { PREFIX_BYTES = offsetof(struct record, bytes) };
 
 struct direction {
-    unsigned char keys[2][crypto_aead_aes256gcm_KEYBYTES]; /* for ChaCha20, and for AES */
+    gcry_cipher_hd_t cipher;
     uint64_t count;
 };
 
 struct stream {
     int fd;
-    bool peer_takes_aes;
     struct direction sending;
     struct direction receiving;
     struct record output;
@@ -48,13 +48,34 @@ struct stream {
     size_t capacity;
 };
 
+/* If it cannot be had, every record fails. */
+static gcry_cipher_hd_t open_cipher(const struct seal *seal, bool for_sending)
+{
+    unsigned char key[KEY_BYTES];
+    gcry_cipher_hd_t cipher = NULL;
+    seal_derive(seal, for_sending, key, sizeof key);
+    if (gcry_check_version(NULL) &&
+        !gcry_cipher_open(&cipher, GCRY_CIPHER_AES256, GCRY_CIPHER_MODE_OCB, 0))
+        (void)gcry_cipher_setkey(cipher, key, sizeof key);
+    return cipher;
+}
+
+/* Returns false on failure. The record's bytes must follow in one piece. */
+static bool begin_record(struct direction *direction, const void *header)
+{
+    const uint64_t nonce[2] = {htole64(direction->count++)};
+    return direction->cipher && !gcry_cipher_setiv(direction->cipher, nonce, NONCE_BYTES) &&
+           !gcry_cipher_authenticate(direction->cipher, header, sizeof(uint32_t)) &&
+           !gcry_cipher_final(direction->cipher);
+}
+
 struct stream *stream_create(struct channel *channel, int seconds)
 {
     struct stream *stream = xcalloc(1, sizeof *stream);
     AUTO(seal_release) struct seal seal = {0};
     stream->fd = channel_detach(channel, &seal);
-    seal_derive(&seal, true, stream->sending.keys, sizeof stream->sending.keys);
-    seal_derive(&seal, false, stream->receiving.keys, sizeof stream->receiving.keys);
+    stream->sending.cipher = open_cipher(&seal, true);
+    stream->receiving.cipher = open_cipher(&seal, false);
     stream->input_end = MIN(seal.input.length, sizeof stream->input);
     memcpy(stream->input, strbuf_text(&seal.input), stream->input_end);
     (void)fcntl(stream->fd, F_SETFL, 0);
@@ -67,6 +88,8 @@ void stream_destroy(struct stream *stream)
     if (!stream)
         return;
     fd_close(&stream->fd);
+    gcry_cipher_close(stream->sending.cipher);
+    gcry_cipher_close(stream->receiving.cipher);
     free(stream->message);
     free(stream);
 }
@@ -90,15 +113,12 @@ static int send_record(struct stream *stream, const unsigned char *data, size_t 
                        bool is_last, struct error *error)
 {
     struct record *record = &stream->output;
-    const bool takes_aes = crypto_aead_aes256gcm_is_available();
-    const bool uses_aes = takes_aes && stream->peer_takes_aes;
-    const uint64_t nonce[2] = {htole64(stream->sending.count++)};
-    record->header = htole32((uint32_t)length | (is_last ? IS_LAST : 0U) |
-                             (uses_aes ? USES_AES : 0U) | (takes_aes ? TAKES_AES : 0U));
-    (uses_aes ? crypto_aead_aes256gcm_encrypt_detached
-              : crypto_aead_chacha20poly1305_ietf_encrypt_detached)(
-        record->bytes, record->tag, NULL, data, length, (const void *)&record->header,
-        sizeof record->header, NULL, (const void *)nonce, stream->sending.keys[uses_aes]);
+    gcry_cipher_hd_t cipher = stream->sending.cipher;
+    record->header = htole32((uint32_t)length | (is_last ? IS_LAST : 0U));
+    if (!begin_record(&stream->sending, &record->header) ||
+        gcry_cipher_encrypt(cipher, record->bytes, length, data, length) ||
+        gcry_cipher_gettag(cipher, record->tag, TAG_BYTES))
+        return broken("libgcrypt refuses AES-OCB on this host", error);
     for (size_t sent = 0; sent < PREFIX_BYTES + length;) {
         const ssize_t count = TEMP_FAILURE_RETRY(
             send(stream->fd, (char *)record + sent, PREFIX_BYTES + length - sent, MSG_NOSIGNAL));
@@ -147,23 +167,20 @@ static long receive_record(struct stream *stream, size_t *total, struct error *e
         return -1;
     memcpy(&header, record, sizeof header);
     header = le32toh(header);
-    const size_t length = header & (IS_LAST - 1);
-    const bool uses_aes = header & USES_AES;
-    if (length > RECORD_BYTES || *total + length > INT_MAX ||
-        (uses_aes && !crypto_aead_aes256gcm_is_available()))
+    const size_t length = header & ~(uint32_t)IS_LAST;
+    if (length > RECORD_BYTES || *total + length > INT_MAX)
         return broken("it sent a message that makes no sense", error);
     if (!(record = fill(stream, PREFIX_BYTES + length, error)))
         return -1;
     if (*total + length >= stream->capacity)
         stream->message =
             xreallocarray(stream->message, stream->capacity = 2 * (*total + length) + 1, 1);
-    const uint64_t nonce[2] = {htole64(stream->receiving.count++)};
-    if ((uses_aes ? crypto_aead_aes256gcm_decrypt_detached
-                  : crypto_aead_chacha20poly1305_ietf_decrypt_detached)(
-            stream->message + *total, NULL, record + PREFIX_BYTES, length, record + sizeof header,
-            record, sizeof header, (const void *)nonce, stream->receiving.keys[uses_aes]) < 0)
+    gcry_cipher_hd_t cipher = stream->receiving.cipher;
+    if (!begin_record(&stream->receiving, record) ||
+        gcry_cipher_decrypt(cipher, stream->message + *total, length, record + PREFIX_BYTES,
+                            length) ||
+        gcry_cipher_checktag(cipher, record + sizeof header, TAG_BYTES))
         return broken("a message was changed on its way", error);
-    stream->peer_takes_aes = header & TAKES_AES;
     stream->input_start += PREFIX_BYTES + length;
     *total += length;
     return header;

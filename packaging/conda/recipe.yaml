@@ -28,6 +28,7 @@ requirements:
   host:
     - elfutils >=0.176
     - jansson >=2.11
+    - libgcrypt-devel >=1.8.5
     - libhwloc >=2.1
     - libnuma >=2.0.11
     - libsodium >=1.0.16

@@ -83,7 +83,7 @@ assert_runs_a_job() { # LINE...
 
 # Last, since it takes files away from the hosts for good.
 @test "the one transferred file runs on nodes without its libraries or HTCondor's tools" {
-    ! ldd "$HTMPIRUN" | grep -E 'hwloc|numa|sodium|jansson' || skip "this build links them shared"
+    ! ldd "$HTMPIRUN" | grep -E 'hwloc|numa|sodium|gcrypt|jansson' || skip "this build links them shared"
     use_mpi ompi4 # it has an hwloc of its own
     local host
     for host in ep1 ep2; do

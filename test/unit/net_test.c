@@ -171,21 +171,14 @@ static void a_stream_carries_empty_and_large_messages_both_ways(void **state)
 
 enum fate { CHANGED, REPLAYED, REFLECTED, DROPPED };
 
-/* Takes a record off the socket, and puts something else in its place. The cipher may change once
- * the sender has had a message. */
-static void assert_refused(enum fate fate, size_t changed_byte, bool has_had_message)
+/* Takes a record off the socket, and puts something else in its place. */
+static void assert_refused(enum fate fate, size_t changed_byte)
 {
     struct stream *ends[2];
     struct error error;
     char record[64];
     void *data = NULL;
     stream_pair_create(ends);
-    if (has_had_message) {
-        assert_int_equal(stream_send(ends[1], "", 0, &error), 0);
-        assert_int_equal(stream_receive(ends[0], &data, &error), 0);
-        assert_int_equal(stream_send(ends[0], "", 0, &error), 0);
-        assert_int_equal(stream_receive(ends[1], &data, &error), 0);
-    }
     assert_int_equal(stream_send(ends[0], "unlink", 6, &error), 0);
     const size_t length = (size_t)recv(stream_socket(ends[1]), record, sizeof record, 0);
     assert_in_range(length, changed_byte + 1, sizeof record);
@@ -209,12 +202,10 @@ static void a_stream_refuses_a_changed_replayed_reflected_or_dropped_record(void
 {
     (void)state;
     enum { RECORD_BYTES = 4 + 16 + 6 };
-    for (int has_had_message = 0; has_had_message < 2; has_had_message++) {
-        for (size_t i = 0; i < RECORD_BYTES; i++)
-            assert_refused(CHANGED, i, has_had_message);
-        for (enum fate fate = REPLAYED; fate <= DROPPED; fate++)
-            assert_refused(fate, 0, has_had_message);
-    }
+    for (size_t i = 0; i < RECORD_BYTES; i++)
+        assert_refused(CHANGED, i);
+    for (enum fate fate = REPLAYED; fate <= DROPPED; fate++)
+        assert_refused(fate, 0);
 }
 
 static bool refuse(void *data, struct channel *channel, int type, struct wire *body)

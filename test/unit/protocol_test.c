@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {11, "07fb701e401e92b7b68cde620487123f"};
+} RECORDED = {12, "a3a1d1453700ffb5d4d71b6d1c12c42d"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

@@ -30,6 +30,7 @@ class Htmpirun(AutotoolsPackage):  # type: ignore[misc]  # mypy runs without Spa
     depends_on("elfutils@0.176:")
     depends_on("hwloc@2.1:")
     depends_on("jansson@2.11:")
+    depends_on("libgcrypt@1.8.5:")
     depends_on("libsodium@1.0.16:")
     depends_on("numactl@2.0.11:")
     depends_on("pmix@4.2:5")
