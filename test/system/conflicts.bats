@@ -149,6 +149,14 @@ PYTHON
     script_fails 'log was changed, but its hard links on another node are separate files' <<<"$steps"
 }
 
+@test "under copies, a hard link to an input is no write, though the input has another time on node 0" {
+    use copy
+    input a text
+    touch -d 2021-01-01 a
+    script <<<'on 1 "ln a b"; on 0,1 "[ \$N = 1 ] || mv b c"'
+    assert_files 'a:text c:text'
+}
+
 @test "under copies, each node's own state of one name fails the job, and the message names --files off" {
     use copy
     script_fails 'node 0 and node 1 wrote different contents to state, and 1 more conflict;.*--files off' \

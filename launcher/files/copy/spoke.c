@@ -234,8 +234,13 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
     AUTO_PART struct part part = {change->type == ENTRY_FILE ? ARRIVAL_MISSED : ARRIVAL_WHOLE};
     if (change->want && transfer_receive(&spoke->hub, change, &part) < 0)
         return -1;
-    if (action == ACTION_STATUS)
-        commit_status(&spoke->folder, own, change);
+    if (action == ACTION_STATUS) {
+        struct entry status = *change;
+        if (own->type == ENTRY_FILE && own->own_links > 1 && change->version == 0)
+            status.mtime =
+                own->mtime; /* with node 0's, an input's other names would seem written */
+        commit_status(&spoke->folder, own, &status);
+    }
     if (action == ACTION_COMPARE && part.arrival != ARRIVAL_SAME)
         own->version = VERSION_STALE;
     if (action != ACTION_CONTENT || change->type == ENTRY_ABSENT)
