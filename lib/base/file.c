@@ -3,7 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
+#include <fts.h>
 #include <glob.h>
 #include <limits.h>
 #include <poll.h>
@@ -174,16 +174,16 @@ void file_make_parents(const char *path, mode_t mode)
     }
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    (void)remove(path);
-    return 0;
-}
-
+/* nftw() would pass over a file on another device than its folder, as overlayfs has them. */
 void file_remove_tree(const char *path)
 {
-    (void)nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    FTS *tree =
+        fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+        if (entry->fts_info != FTS_D)
+            (void)remove(entry->fts_path);
+    if (tree)
+        fts_close(tree);
 }
 
 bool file_is_same(const char *a, const char *b)
@@ -232,7 +232,8 @@ void file_await_time(uint64_t time)
 {
     enum { MOST_TRIES = 60, PAUSE_MICROSECONDS = 200 };
     struct timespec now;
-    for (int i = 0; i < MOST_TRIES; i++)
-        if (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && file_time(now) <= time)
-            usleep(PAUSE_MICROSECONDS);
+    for (int i = 0; i < MOST_TRIES && clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 &&
+                    file_time(now) <= time;
+         i++)
+        usleep(PAUSE_MICROSECONDS);
 }
