@@ -86,9 +86,11 @@ char *program_find(const char *name, const struct program_search *search, struct
     list_candidates(&paths, name, search);
     const char *unusable = NULL;
     for (size_t i = 0; i < paths.count; i++) {
+        if (!file_exists("%s", paths.items[i]))
+            continue;
         if (file_is_program(paths.items[i]) || make_executable(paths.items[i], env))
             return xstrdup(paths.items[i]);
-        if (!unusable && file_exists("%s", paths.items[i]))
+        if (!unusable)
             unusable = paths.items[i];
     }
     if (unusable)

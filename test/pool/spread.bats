@@ -52,6 +52,18 @@ STEPS
     assert_equal "$(xargs <out.0)" 'data/big: OK 0 data/big: OK 20'
 }
 
+@test "where sandboxes have one path, what the launcher makes in a node's stays there" {
+    own_folders h1 h2
+    start_chirp
+    defer stop_chirp
+    # shellcheck disable=SC2034 # start_nodes reads it
+    NODE_ENV=(_CONDOR_SCRATCH_DIR=/work _CONDOR_JOB_IWD=/work)
+    start_nodes 'h1 h2' --files live --mpi none sh -c '[ $HTMPI_NODE = 0 ] || stat -f -c %T . "$HOME"'
+    await_nodes
+    assert_equal "${STATUSES[*]} $(wc -l <out.0) $(grep -c fuse out.0)" '0 0 2 1'
+    prints_nothing on h2 ls -A /work
+}
+
 @test "a copy enters a host once, however many nodes it has" {
     own_folders h1 h2
     on h1 install -d -o user /work/0

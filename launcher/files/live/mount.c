@@ -203,7 +203,10 @@ static int list_own_names(struct mount *plan, struct error *error)
                         entry->d_name);
     if (list)
         closedir(list);
+    if (file_is_within(local->workspace.disk, plan->path))
+        (void)workspace_make_scratch(&local->workspace); /* later it would be made on node 0 */
     return keep_visible(plan, local->workspace.folder, error) < 0 ||
+                   keep_visible(plan, local->workspace.disk, error) < 0 ||
                    keep_visible(plan, local->identity.directory, error) < 0
                ? -1
                : keep_visible(plan, env_get(&local->env, "TMPDIR"), error);
