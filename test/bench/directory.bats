@@ -156,11 +156,18 @@ while peer.recv_into(block): pass' 3>&- &
 @test "an environment that --setup unpacks" {
     make_inputs 'tar -c -f env.tar -C /opt ompi4-python'
     echo 'rm -rf ompi4-python; tar -x -f env.tar' >"$SHARED/setup"
+    cat >"$SHARED/import" <<'SCRIPT'
+for option in -I -I -s; do # the first writes .pyc files; the last has the working directory in sys.path
+    ompi4-python/bin/python $option -c 'import time; t = time.time()
+import asyncio, unittest, decimal, json, sqlite3, email.parser, http.server; print(1e3 * (time.time() - t))'
+done | tail -n 2
+SCRIPT
     python() {
-        local import='ompi4-python/bin/python -c "import time; t = time.time()
-import asyncio, unittest, decimal, json, sqlite3, email.parser, http.server; print(1e3 * (time.time() - t))"'
-        sample "importing Python modules$LINK, ms" local "$(locally ". /shared/setup; $import >/dev/null; $import; rm -r ompi4-python")"
-        sample "importing Python modules$LINK, ms" live "$(live "$import >/dev/null; $import" --setup /shared/setup)"
+        local measure="importing Python modules$LINK, ms"
+        sample "$measure" local "$(locally '. /shared/setup; . /shared/import; rm -r ompi4-python' | sed -n 1p)"
+        live '. /shared/import' --setup /shared/setup >spans
+        sample "$measure" live "$(sed -n 1p spans)"
+        sample "$measure" 'live, in sys.path' "$(sed -n 2p spans)"
         on h1 rm -r /work/ompi4-python
         on h2 rm -r /work/ompi4-python
     }
@@ -186,7 +193,7 @@ watch_node_0() { # PROCESS
     sample 'node 0 with 40 hosts writing' descriptors "$(figure fds node0)"
     own_folders h1 h2
     pool user h1 sh -c 'cd /work; for i in $(seq 100); do mkdir $i; (cd $i; seq 10000 | xargs touch); done'
-    live 'find . -type f -empty | wc -l' >count 3>&- &
+    live 'find [0-9]* -type f -empty | wc -l' >count 3>&- &
     watch_node_0 $!
     assert_equal "$(cat count)" 1000000
     sample 'node 0 with a million files listed' 'MB resident' $(($(figure kB node0) / 1000))
