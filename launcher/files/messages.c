@@ -56,5 +56,6 @@ void mount_result_wire(struct wire *wire, struct mount_result *result)
 {
     wire_range(wire, &result->way, MOUNT_NONE, MOUNT_BY_FUSERMOUNT);
     wire_int(wire, &result->relay);
+    wire_bool(wire, &result->can_write_maps);
     wire_optional_string(wire, &result->reason);
 }

@@ -66,7 +66,8 @@ void mount_order_wire(struct wire *wire, struct mount_order *order);
 
 struct mount_result {
     int way;
-    int relay;    /* its name in /proc */
+    int relay; /* its name in /proc */
+    bool can_write_maps;
     char *reason; /* why it has no way; or NULL */
 };
 

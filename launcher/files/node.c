@@ -9,6 +9,7 @@
 #include "files/copy/keepers.h"
 #include "files/files.h"
 #include "files/handover.h"
+#include "files/live/device.h"
 #include "files/live/mount.h"
 #include "files/live/relay.h"
 #include "files/survey.h"
@@ -180,7 +181,9 @@ static int relay(void *data, struct wire *answer, struct error *error)
         &mount.own_files};
     if (relay_start(&plan, error) < 0 || mount_cover_own(&mount, error) < 0)
         return -1;
-    service_report(&files->relay, &(struct service_report){.value = proc_self()});
+    service_report(
+        &files->relay,
+        &(struct service_report){.relay = proc_self(), .can_write_maps = device_maps_uncached()});
     return relay_watch(error);
 }
 
@@ -214,7 +217,8 @@ static void try_next_way(struct files_node *files)
 static void on_mounted(void *data, const struct service_report *report)
 {
     struct files_node *files = data;
-    files->mount.relay = report->value;
+    files->mount.relay = report->relay;
+    files->mount.can_write_maps = report->can_write_maps;
     reply_with_mount(files);
 }
 

@@ -74,6 +74,7 @@ void service_report(const struct service *service, const struct service_report *
     (void)send(service->far_end, report, sizeof *report, MSG_NOSIGNAL);
 }
 
+/* One after the other, since the head keeps only so many callers that are not yet proven. */
 int service_call(const struct head_address *head, int type, struct stream **streams, size_t count,
                  struct error *error)
 {

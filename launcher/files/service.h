@@ -11,7 +11,8 @@
 struct service_report {
     struct error error;
     bool is_warning; /* so the job goes on */
-    int value;
+    int relay;       /* these two as in struct mount_result */
+    bool can_write_maps;
 };
 
 /* It lives in its owner's struct. The owner fills in the worker, and `reported`, which gets the

@@ -111,6 +111,7 @@ int ways_confirm(struct ways *ways, struct error *error)
     size_t by_fusermount = 0;
     size_t beside = 0;
     bool has_root = false;
+    bool has_old_kernel = false;
     if (ways->mode != FILES_LIVE)
         return 0;
     FOR_EACH_WAY (way, ways) {
@@ -122,15 +123,18 @@ int ways_confirm(struct ways *ways, struct error *error)
                              true, error);
         mounts += way->place == PLACE_MOUNT;
         beside += way->place == PLACE_BESIDE;
+        has_old_kernel |= way->place == PLACE_MOUNT && !way->mount.can_write_maps;
         has_root |= way->folder != THE_HEAD;
         by_fusermount += way->mount.way == MOUNT_BY_FUSERMOUNT;
     }
     const char *how = by_fusermount == 0        ? "in a namespace"
                       : by_fusermount == mounts ? "by fusermount3"
                                                 : "in a namespace or by fusermount3";
+    const char *limit =
+        has_old_kernel ? "; a writable shared map needs Linux 6.6 there, or --files copy" : "";
     free(ways->reason);
-    ways->reason = mounts > 0   ? xformat("%zu node%s can mount node 0's directory, %s", mounts,
-                                          plural((long)mounts), how)
+    ways->reason = mounts > 0   ? xformat("%zu node%s can mount node 0's directory, %s%s", mounts,
+                                          plural((long)mounts), how, limit)
                    : has_root   ? xstrdup("only nodes that work in / are apart")
                    : beside > 0 ? xstrdup("all nodes can work in node 0's directory")
                                 : xstrdup("all nodes share one folder");

@@ -4,29 +4,10 @@
 # so all tests share one guest, and most leave MPI out.
 # shellcheck disable=SC2016 # for the guest's shell, and jq's variables
 
-# shellcheck source=test/support/common.bash
-source "$BATS_TEST_DIRNAME/../support/common.bash"
+# shellcheck source=test/support/guest.bash
+source "$BATS_TEST_DIRNAME/../support/guest.bash"
 
-export GUEST_STATE=$BATS_FILE_TMPDIR/guest
 PROGRAMS=$BUILD/test/programs
-
-has_tools() {
-    type qemu-system-x86_64 busybox cpio apt-get dpkg
-}
-
-setup_file() {
-    ! has_tools &>/dev/null || "$TOP/test/rig/guest" up
-}
-
-teardown_file() {
-    "$TOP/test/rig/guest" down
-}
-
-setup() {
-    need "the guest takes QEMU, BusyBox, cpio and a kernel from apt" has_tools
-    mkdir "$GUEST_STATE/$BATS_TEST_NUMBER"
-    cd "$GUEST_STATE/$BATS_TEST_NUMBER" || return
-}
 
 # What follows in the guest runs under this command.
 under() {

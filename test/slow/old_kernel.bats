@@ -3,29 +3,10 @@
 # map uncached files, so the mount must let it keep pages.
 # shellcheck disable=SC2016 # for the guest's shell
 
-# shellcheck source=test/support/common.bash
-source "$BATS_TEST_DIRNAME/../support/common.bash"
+# shellcheck source=test/support/guest.bash
+source "$BATS_TEST_DIRNAME/../support/guest.bash"
 
-export GUEST_STATE=$BATS_FILE_TMPDIR/guest GUEST_LIFE=1800
-
-has_tools() {
-    type qemu-system-x86_64 busybox cpio apt-get dpkg
-}
-
-setup_file() {
-    ! has_tools &>/dev/null || "$TOP/test/rig/guest" up
-}
-
-teardown_file() {
-    "$TOP/test/rig/guest" down
-}
-
-setup() {
-    need "the guest takes QEMU, BusyBox, cpio and a kernel from apt" has_tools
-    time_limit 900
-    mkdir "$GUEST_STATE/$BATS_TEST_NUMBER"
-    cd "$GUEST_STATE/$BATS_TEST_NUMBER" || return
-}
+export GUEST_LIFE=1800
 
 # Runs the Python on standard input on two hosts. turn() lets the other go on, and waits for it.
 on_two_hosts() {
@@ -44,7 +25,7 @@ PYTHON
     "$TOP/test/rig/guest" run sh -ec 'cd "$(mktemp -d)"; mkdir 0 1; mkfifo turn.0 turn.1
         printf "%s\n" "0 localhost 22 me $PWD/0" "1 one 22 me $PWD/1" >contact; cd 0
         timeout 300 "$0" --contact-file ../contact --rsh "$1/rsh" --cpus 1 --bind none --mpi none \
-            --files live python3 "$1/rank.py"' "$HTMPIRUN" "$PWD"
+            --files live --report python3 "$1/rank.py" 2>"$1/err"' "$HTMPIRUN" "$PWD"
 }
 
 @test "a file that is held open shows each of another host's writes" {
@@ -64,7 +45,7 @@ PYTHON
     assert_equal "$output" '0 stale'
 }
 
-@test "a file can be mapped for reading, and a writable map works or is refused" {
+@test "a file can be mapped for reading, and a writable map works unless the report says otherwise" {
     run -0 on_two_hosts <<'PYTHON'
 if node == 0:
     with open("file", "w") as file:
@@ -79,5 +60,7 @@ else:
     except OSError as error:
         print(errno.errorcode[error.errno], flush=True)
 PYTHON
-    [[ $(sort <<<"$output" | xargs) == @('ENODEV old old'|'new old') ]] || fail "$output"
+    local expected='new old'
+    ! grep -q '^files: live, .*a writable shared map needs Linux 6.6' err || expected='ENODEV old old'
+    assert_equal "$(LC_ALL=C sort <<<"$output" | xargs)" "$expected"
 }

@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "a3a1d1453700ffb5d4d71b6d1c12c42d"};
+} RECORDED = {12, "32566bc954bfcb366751b8027ed72b9d"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

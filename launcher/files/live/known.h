@@ -21,7 +21,7 @@ struct known {
     char *name;
     _Atomic bool is_in_place; /* neither it nor a folder above it can have been moved */
 
-    /* These belong to own.c, twins.c and relay.c, in this order. */
+    /* These belong to own.c, twins.c and locking.c, in this order. */
     _Atomic enum source source;
     uint64_t own_ctime;
     struct fuse_attr own_attributes;

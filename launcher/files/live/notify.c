@@ -1,30 +1,17 @@
-/* A notice is a reply to no request. It fails if the kernel has nothing to drop. */
+/* Pages are dropped by the caller's thread, and each entry by a thread of its own. */
 #include "files/live/notify.h"
 
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "files/live/device.h"
 #include "files/live/known.h"
 
-static int fuse_device = -1;
 static _Atomic int undropped_entries;
-
-void notify_init(int device)
-{
-    fuse_device = device;
-}
-
-static void notify(enum fuse_notify_code code, const void *body, size_t length)
-{
-    struct fuse_out_header header = {(uint32_t)(sizeof header + length), (int32_t)code};
-    const struct iovec parts[] = {{&header, sizeof header}, {(void *)body, length}};
-    (void)!writev(fuse_device, parts, LENGTH(parts));
-}
 
 /* The first page goes last, since a header there may tell readers that the rest is ready, as
  * SQLite's does. */
@@ -33,7 +20,7 @@ void notify_drop_pages(uint64_t id)
     const struct fuse_notify_inval_inode_out ranges[] = {{id, getpagesize(), 0},
                                                          {id, 0, getpagesize()}};
     for (size_t i = 0; i < LENGTH(ranges); i++)
-        notify(FUSE_NOTIFY_INVAL_INODE, &ranges[i], sizeof *ranges);
+        device_notify(FUSE_NOTIFY_INVAL_INODE, &ranges[i], sizeof *ranges);
 }
 
 struct old_entry {
@@ -45,7 +32,7 @@ struct old_entry {
 static void *drop_entry(void *data)
 {
     AUTO_FREE struct old_entry *old = data;
-    notify(FUSE_NOTIFY_INVAL_ENTRY, old, sizeof old->notice + old->notice.namelen + 1);
+    device_notify(FUSE_NOTIFY_INVAL_ENTRY, old, sizeof old->notice + old->notice.namelen + 1);
     undropped_entries--;
     return NULL;
 }

@@ -4,9 +4,6 @@
 
 #include "files/live/lane.h"
 
-/* With the descriptor of /dev/fuse. */
-void notify_init(int device);
-
 /* Returns when the file's pages are written back and gone. So it is not for a thread that reads
  * requests. */
 void notify_drop_pages(uint64_t id);

@@ -7,40 +7,22 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "files/live/device.h"
+#include "files/live/locking.h"
 #include "files/live/notify.h"
 #include "files/live/twins.h"
 #include "files/live/waiters.h"
 
-/* What the kernel's headers may be too old to have. */
-enum {
-    PROTOCOL_MINOR = 31,
-    INIT_MAX_PAGES = 1 << 22,
-    INIT_EXTENDED = 1 << 30,
-    INIT2_MAPS_UNCACHED = 1 << 4,
-    OPEN_PARALLEL_WRITES = 1 << 6,
-};
-
-struct init_out {
-    uint32_t major, minor, max_readahead, flags;
-    uint16_t max_background, congestion_threshold;
-    uint32_t max_write, time_gran;
-    uint16_t max_pages, map_alignment;
-    uint32_t flags2, unused[7];
-};
-
 enum { FIRST_OWN_ID = FUSE_ROOT_ID + 1 };
+enum { OPEN_PARALLEL_WRITES = 1 << 6 }; /* which the kernel's headers may be too old to have */
 
 static struct {
     struct relay_plan plan;
-    _Atomic bool maps_uncached;
     _Atomic int silent_ticks;
     pthread_t watcher;
     _Atomic int failures;
@@ -65,49 +47,15 @@ static void on_broken(const struct error *error)
         pause();
 }
 
-static void answer_with(uint64_t unique, int error, const void *body, size_t length)
-{
-    const size_t size = error ? 0 : length;
-    struct fuse_out_header header = {(uint32_t)(sizeof header + size), -error, unique};
-    const struct iovec parts[] = {{&header, sizeof header}, {(void *)body, size}};
-    if (writev(relay.plan.device, parts, LENGTH(parts)) < 0 && errno == EINVAL && size > 0)
-        answer_with(unique, EIO, NULL, 0);
-}
-
-static void answer(uint64_t unique, int error)
-{
-    answer_with(unique, error, NULL, 0);
-}
-
 static void pass_reply(const struct call *call, struct fuse_out_header *reply)
 {
-    answer_with(call->header->unique, -reply->error, REPLY_BODY(reply), reply->len - sizeof *reply);
+    device_answer_with(call->header->unique, -reply->error, REPLY_BODY(reply),
+                       reply->len - sizeof *reply);
 }
 
 static void pass_on(const struct call *call)
 {
     pass_reply(call, lane_call(call->lane, call->header));
-}
-
-static void begin(const struct call *call)
-{
-    const struct fuse_init_in *in = call->in;
-    const uint32_t flags2 = in->flags & INIT_EXTENDED ? ((const uint32_t *)call->in)[4] : 0;
-    const uint32_t wanted = FUSE_ASYNC_READ | FUSE_POSIX_LOCKS | FUSE_FLOCK_LOCKS |
-                            FUSE_ATOMIC_O_TRUNC | FUSE_BIG_WRITES | FUSE_AUTO_INVAL_DATA |
-                            FUSE_PARALLEL_DIROPS | INIT_MAX_PAGES | INIT_EXTENDED;
-    const struct init_out out = {.major = FUSE_KERNEL_VERSION,
-                                 .minor = MIN(in->minor, PROTOCOL_MINOR),
-                                 .max_readahead = in->max_readahead,
-                                 .flags = in->flags & wanted,
-                                 .max_background = 64,
-                                 .congestion_threshold = 48,
-                                 .max_write = MOST_IO_BYTES,
-                                 .time_gran = 1,
-                                 .max_pages = (uint16_t)(MOST_IO_BYTES / getpagesize()),
-                                 .flags2 = flags2 & INIT2_MAPS_UNCACHED};
-    relay.maps_uncached = out.flags2;
-    answer_with(call->header->unique, 0, &out, sizeof out);
 }
 
 /* Names and attributes */
@@ -140,7 +88,7 @@ static bool look_up_own_name(const struct call *call)
             if (strcmp(lists[i]->items[j], call->in) != 0)
                 continue;
             const struct fuse_entry_out entry = describe_own_name(index);
-            answer_with(call->header->unique, 0, &entry, sizeof entry);
+            device_answer_with(call->header->unique, 0, &entry, sizeof entry);
             return true;
         }
     }
@@ -153,7 +101,7 @@ static void look_up(const struct call *call)
     notify_await_entries();
     const int error = own_look_up(&relay.plan.copies, call->lane, call->header, &entry);
     claim(&entry.attr);
-    answer_with(call->header->unique, error, &entry, sizeof entry);
+    device_answer_with(call->header->unique, error, &entry, sizeof entry);
 }
 
 /* The name comes after `in_bytes`. */
@@ -173,7 +121,7 @@ static void make_name(const struct call *call, size_t in_bytes)
     const int error = lane_ask(call->lane, call->header, &entry, sizeof entry);
     if (!error)
         note_made(call, in_bytes, &entry);
-    answer_with(call->header->unique, error, &entry, sizeof entry);
+    device_answer_with(call->header->unique, error, &entry, sizeof entry);
 }
 
 static void forget_many(const struct call *call)
@@ -194,7 +142,7 @@ static void pass_attributes(const struct call *call, bool is_before_read)
     struct fuse_attr_out *out = REPLY_BODY(reply);
     if (!reply->error)
         claim(&out->attr);
-    if (!reply->error && out->dummy && is_before_read && !relay.maps_uncached)
+    if (!reply->error && out->dummy && is_before_read && !device_maps_uncached())
         out->attr.mtimensec = (out->attr.mtimensec + 1 + count++ % 999) % 1000000000;
     pass_reply(call, reply);
 }
@@ -208,7 +156,7 @@ static void get_attributes(const struct call *call)
         return;
     }
     claim(&out.attr);
-    answer_with(call->header->unique, 0, &out, sizeof out);
+    device_answer_with(call->header->unique, 0, &out, sizeof out);
 }
 
 static void set_attributes(const struct call *call)
@@ -219,7 +167,7 @@ static void set_attributes(const struct call *call)
         twins_truncate(call->known, in->size);
     if ((in->valid & FATTR_UID && in->uid != getuid()) ||
         (in->valid & FATTR_GID && in->gid != getgid()))
-        answer(call->header->unique, EPERM);
+        device_answer(call->header->unique, EPERM);
     else
         pass_attributes(call, false);
 }
@@ -228,7 +176,7 @@ static void set_attributes(const struct call *call)
 static void get_extended(const struct call *call)
 {
     if (text_after((const char *)call->in + sizeof(struct fuse_getxattr_in), "security."))
-        answer(call->header->unique, ENODATA);
+        device_answer(call->header->unique, ENODATA);
     else
         pass_on(call);
 }
@@ -237,7 +185,7 @@ static void get_extended(const struct call *call)
 
 static void note_opened(struct known *known, uint32_t flags, struct fuse_open_out *out)
 {
-    if ((flags & O_ACCMODE) != O_RDONLY || relay.maps_uncached)
+    if ((flags & O_ACCMODE) != O_RDONLY || device_maps_uncached())
         out->open_flags = FOPEN_DIRECT_IO | OPEN_PARALLEL_WRITES;
     if ((flags & O_ACCMODE) == O_RDWR)
         twins_count_writer(known, 1);
@@ -250,7 +198,7 @@ static void open_file(const struct call *call)
     if (flags & (O_ACCMODE | O_TRUNC))
         own_set_source(call->lane, call->known, SOURCE_CHANGED);
     if (own_open(&relay.plan.copies, call->lane, call->known, &own)) {
-        answer_with(call->header->unique, 0, &own, sizeof own);
+        device_answer_with(call->header->unique, 0, &own, sizeof own);
         return;
     }
     struct fuse_out_header *reply = lane_call(call->lane, call->header);
@@ -269,7 +217,7 @@ static void create_file(const struct call *call)
     const int error = lane_ask(call->lane, call->header, &out, sizeof out);
     if (!error)
         note_opened(note_made(call, sizeof *in, &out.entry), in->flags, &out.open);
-    answer_with(call->header->unique, error, &out, sizeof out);
+    device_answer_with(call->header->unique, error, &out, sizeof out);
 }
 
 /* That of the node's own copy, if the request's handle has one; or -1. */
@@ -285,7 +233,7 @@ static void read_file(const struct call *call)
     const struct fuse_read_in in = *(const struct fuse_read_in *)call->in;
     if (own_descriptor(call) >= 0 && call->known->source == SOURCE_OWN) {
         const ssize_t count = pread(own_descriptor(call), call->in, in.size, (off_t)in.offset);
-        answer_with(call->header->unique, count < 0 ? errno : 0, call->in, (size_t)count);
+        device_answer_with(call->header->unique, count < 0 ? errno : 0, call->in, (size_t)count);
         return;
     }
     const bool fills_cache = !(in.read_flags & FUSE_READ_LOCKOWNER);
@@ -327,8 +275,8 @@ static void seek(const struct call *call)
         return;
     }
     const off_t offset = lseek(own_descriptor(call), (off_t)in->offset, (int)in->whence);
-    answer_with(call->header->unique, offset < 0 ? errno : 0,
-                &(struct fuse_lseek_out){(uint64_t)offset}, sizeof(struct fuse_lseek_out));
+    device_answer_with(call->header->unique, offset < 0 ? errno : 0,
+                       &(struct fuse_lseek_out){(uint64_t)offset}, sizeof(struct fuse_lseek_out));
 }
 
 static void release(const struct call *call)
@@ -341,81 +289,7 @@ static void release(const struct call *call)
     if (own < 0 || call->known->has_locks)
         pass_on(call);
     else
-        answer(call->header->unique, 0);
-}
-
-/* Locks */
-
-/* No lock is taken while flush() looks whether a file is open. */
-static pthread_rwlock_t locking = PTHREAD_RWLOCK_INITIALIZER;
-
-static int ask_for_lock(const struct lane *lane, const struct fuse_in_header *request)
-{
-    pthread_rwlock_rdlock(&locking);
-    const int error = -lane_call(lane, request)->error;
-    pthread_rwlock_unlock(&locking);
-    return error;
-}
-
-/* Whoever gets a lock sees in a map what its last holder has stored there. */
-static bool attempt_lock(const struct lane *lane, const struct fuse_in_header *request,
-                         bool is_interrupted)
-{
-    const struct known *known = known_find(request->nodeid);
-    const uint32_t type = ((const struct fuse_lk_in *)(request + 1))->lk.type;
-    if (type != F_WRLCK && known->has_remote_pages)
-        notify_drop_pages(known->id);
-    const int error = ask_for_lock(lane, request);
-    const bool waits = error == EAGAIN && request->opcode == FUSE_SETLKW;
-    if (!error && type != F_UNLCK && known->has_remote_pages)
-        notify_drop_pages(known->id);
-    if (!waits || is_interrupted)
-        answer(request->unique, waits ? EINTR : error);
-    return !waits || is_interrupted;
-}
-
-/* The file may get pages while the server is asked. To ask twice does no harm. */
-static void set_lock(const struct call *call)
-{
-    call->known->has_locks = true;
-    const int error = call->known->has_remote_pages ? 0 : ask_for_lock(call->lane, call->header);
-    if (call->known->has_remote_pages || (error == EAGAIN && call->header->opcode == FUSE_SETLKW))
-        waiters_add(call->header);
-    else
-        answer(call->header->unique, error);
-}
-
-/* Makes no request to any FUSE file system, this one least of all. */
-static bool is_open_on_host(const struct call *call)
-{
-    const struct fuse_in_header request = {sizeof request, FUSE_GETATTR, 0, call->known->id};
-    struct fuse_out_header *reply = lane_call(call->lane, &request);
-    const uint64_t inode = reply->error ? 0 : ((struct fuse_attr_out *)REPLY_BODY(reply))->attr.ino;
-    AUTO_STRVEC struct strvec paths = {0};
-    file_glob(&paths, "/proc/[0-9]*/fd/*");
-    struct statx status;
-    for (size_t i = 0; i < paths.count; i++)
-        if (statx(AT_FDCWD, paths.items[i], AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
-            status.stx_ino == inode &&
-            makedev(status.stx_dev_major, status.stx_dev_minor) == relay.plan.mount_device)
-            return true;
-    return reply->error;
-}
-
-/* The last close of a file ends its flock() and its OFD locks, but the kernel tells of that only
- * after close() has returned. By then another host may have asked for the lock, as HDF5 does at
- * each open. */
-static void flush(const struct call *call)
-{
-    if (!call->known->has_locks) {
-        answer(call->header->unique, 0);
-        return;
-    }
-    pthread_rwlock_wrlock(&locking);
-    if (!is_open_on_host(call))
-        call->header->opcode = OP_UNLOCK_ALL;
-    pass_on(call);
-    pthread_rwlock_unlock(&locking);
+        device_answer(call->header->unique, 0);
 }
 
 /* ENOSYS tells the kernel never to ask again. */
@@ -451,7 +325,7 @@ static void handle_for_inode(const struct call *call)
         allocate(call);
         break;
     case FUSE_IOCTL: /* Python asks whether each file that it opens is a terminal */
-        answer(call->header->unique, ENOTTY);
+        device_answer(call->header->unique, ENOTTY);
         break;
     case FUSE_OPEN:
         open_file(call);
@@ -472,15 +346,15 @@ static void handle_for_inode(const struct call *call)
         release(call);
         break;
     case FUSE_FLUSH:
-        flush(call);
+        locking_flush(call->lane, call->header, call->known, relay.plan.mount_device);
         break;
     case FUSE_SETLK:
     case FUSE_SETLKW:
-        set_lock(call);
+        locking_set(call->lane, call->header, call->known);
         break;
     case FUSE_FSYNC:
         if (own_descriptor(call) >= 0)
-            answer(call->header->unique, 0);
+            device_answer(call->header->unique, 0);
         else
             pass_on(call);
         break;
@@ -492,17 +366,15 @@ static void handle_for_inode(const struct call *call)
 static void handle_for_own_name(const struct fuse_in_header *header)
 {
     const struct fuse_entry_out own = describe_own_name(header->nodeid - FIRST_OWN_ID);
-    answer_with(header->unique, header->opcode == FUSE_GETATTR ? 0 : EBUSY,
-                &(struct fuse_attr_out){own.attr_valid, .attr = own.attr},
-                sizeof(struct fuse_attr_out));
+    device_answer_with(header->unique, header->opcode == FUSE_GETATTR ? 0 : EBUSY,
+                       &(struct fuse_attr_out){own.attr_valid, .attr = own.attr},
+                       sizeof(struct fuse_attr_out));
 }
 
 static void handle(struct call *call)
 {
     const struct fuse_in_header *header = call->header;
-    if (header->opcode == FUSE_INIT)
-        begin(call);
-    else if (header->opcode == FUSE_FORGET)
+    if (header->opcode == FUSE_FORGET)
         known_forget(header->nodeid, ((const struct fuse_forget_in *)call->in)->nlookup);
     else if (header->opcode == FUSE_BATCH_FORGET)
         forget_many(call);
@@ -531,7 +403,7 @@ static void *tend(void *stream)
     const struct lane lane = {stream, on_broken};
     const struct fuse_in_header ping = {sizeof ping, OP_PING, 0, FUSE_ROOT_ID};
     for (;;) {
-        waiters_tend(&lane, relay.plan.tick_seconds, attempt_lock);
+        waiters_tend(&lane, relay.plan.tick_seconds, locking_attempt);
         if (relay.silent_ticks > 0 && lane_call(&lane, &ping))
             relay.silent_ticks = 0;
     }
@@ -554,7 +426,8 @@ int relay_start(const struct relay_plan *plan, struct error *error)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     fd_limit_raise(INT_MAX);
     known_init();
-    notify_init(plan->device);
+    if (device_begin(plan->device, error) < 0)
+        return -1;
     for (size_t i = 0; i < plan->stream_count; i++) {
         const int cause = pthread_create(&(pthread_t){0}, NULL, i ? serve : tend, plan->streams[i]);
         if (cause)
