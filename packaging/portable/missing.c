@@ -77,6 +77,10 @@ size_t strlcpy(char *target, const char *source, size_t size)
     return strlen(source);
 }
 
+/* For libgpg-error, under libgcrypt. It is new in glibc 2.32, and 0 is always safe. */
+
+char __libc_single_threaded; // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
 /* hwloc asks libudev only for the models of disks. When udev_new fails, it reads udev's files
  * instead, and calls none of the others. */
 
