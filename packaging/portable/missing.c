@@ -95,6 +95,7 @@ void *udev_new(void)
         abort();                                                                                   \
     }
 
+NEVER_CALLED(closefrom) /* by libgpg-error, for a child */
 NEVER_CALLED(udev_unref)
 NEVER_CALLED(udev_device_new_from_subsystem_sysname)
 NEVER_CALLED(udev_device_get_property_value)
