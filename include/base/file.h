@@ -40,6 +40,10 @@ bool file_is_same(const char *a, const char *b);
 bool file_is_within(const char *path, const char *folder);
 bool file_is_within_any(const char *path, const struct strvec *folders);
 
+/* The first place in `text`, from `from` on, where `folder` is a path or the start of one, as in
+ * "-I/folder/include" or "/folder:/work"; or NULL. */
+const char *file_find_mention(const char *text, const char *from, const char *folder);
+
 /* Equal for two processes of one kernel that see the same thing at `path`. The caller frees it. */
 char *file_identity(const char *path);
 

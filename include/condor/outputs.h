@@ -66,7 +66,7 @@ bool outputs_follow_exit(const struct outputs *outputs);
 
 /* The rest works on the current directory, which must be the sandbox. */
 
-/* When the job began, in the nanoseconds of file times; or, where that cannot be told, now. */
+/* When the job began, in the nanoseconds of file times; or UINT64_MAX. */
 uint64_t outputs_start_time(const struct outputs *outputs);
 
 /* The same for this run of a job that may have got its streams back from the spool, or goes on in

@@ -218,6 +218,12 @@ static bool is_resumed(const struct files_head *files)
            (files->head_has_checkpoint || slot->has_run_before || slot->outputs.checkpoint_code);
 }
 
+/* Whether a file from before the job's start is known to be the same on every node. */
+static bool has_equal_inputs(const struct files_head *files)
+{
+    return files->local->slot.transfers_files && files->local->knows_inputs && !is_resumed(files);
+}
+
 static char *advise_on_conflicts(const struct files_head *files)
 {
     if (files->ways.mode == FILES_END)
@@ -243,8 +249,8 @@ static int run_hub(void *data, struct wire *answer, struct error *error)
         spokes[node - files->nodes] =
             (struct spoke_plan){node->keeper,
                                 &node->peer->identity,
-                                {way_is_whole(node->way), is_checked,
-                                 is_sandbox && !is_resumed(files), is_sandbox, is_resumed(files)},
+                                {way_is_whole(node->way), is_checked, has_equal_inputs(files),
+                                 is_sandbox, is_resumed(files)},
                                 node->way->survey.islands,
                                 node->way->survey.own_outputs};
     return hub_run(&(struct hub_plan){files->local, &files->invitation->secret, &files->hub, spokes,
@@ -360,9 +366,8 @@ static void order_mounts(struct files_head *files, bool is_first)
     const struct local *local = files->local;
     FOR_EACH_NODE (node, files) {
         struct mount_order order = {local->identity.directory,
-                                    .have_one_source = local->slot.transfers_files &&
-                                                       !local->slot.has_run_before &&
-                                                       !local->options->gang,
+                                    .have_one_source =
+                                        has_equal_inputs(files) && !local->options->gang,
                                     .is_resumed = is_resumed(files)};
         AUTO_WIRE struct wire body = {0};
         if (!ways_order_mount(&files->ways, (size_t)(node - files->nodes), is_first, &order))

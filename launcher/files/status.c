@@ -14,6 +14,17 @@ int status_read(int parent, const char *name, struct statx *status)
                  STATX_BASIC_STATS | STATX_BTIME, status);
 }
 
+uint64_t status_identity(const struct statx *status)
+{
+    static const unsigned char key[crypto_shorthash_KEYBYTES];
+    const uint64_t facts[] = {status->stx_dev_major, status->stx_dev_minor, status->stx_ino,
+                              status->stx_mode & S_IFMT,
+                              status->stx_mask & STATX_BTIME ? status_time(status->stx_btime) : 0};
+    uint64_t id = 0;
+    crypto_shorthash((void *)&id, (const void *)facts, sizeof facts, key);
+    return id;
+}
+
 uint64_t status_time(struct statx_timestamp time)
 {
     return file_time((struct timespec){time.tv_sec, time.tv_nsec});

@@ -9,6 +9,10 @@
 /* No link is followed. An empty name is `parent` itself. Returns -1 with errno set. */
 int status_read(int parent, const char *name, struct statx *status);
 
+/* The same for as long as the file exists, and not that of a later one: inode numbers are reused.
+ */
+uint64_t status_identity(const struct statx *status);
+
 uint64_t status_time(struct statx_timestamp time);
 
 /* When the file was made or last written, even if its mtime was then set back, as tar does. A

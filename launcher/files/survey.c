@@ -120,18 +120,22 @@ void survey_move(struct local *local, const struct strvec *made, const char *dir
     AUTO_FREE char *own = local->identity.directory;
     local->identity.directory = xstrdup(directory);
     for (char *const *entry = local->env.items; entry && *entry && strcmp(own, "/") != 0; entry++) {
-        AUTO_FREE char *copy = strstr(*entry, own) && strchr(*entry, '=') ? xstrdup(*entry) : NULL;
+        const char *equals = strchr(*entry, '=');
         AUTO_STRBUF struct strbuf moved = {0};
-        char *value = copy;
-        if (!copy)
-            continue;
-        strbuf_addf(&moved, "%s=", strsep(&value, "="));
-        for (const char *path; (path = strsep(&value, ":"));) {
-            const char *rest = file_is_within(path, own) ? path + strlen(own) : NULL;
-            const bool moves = rest && !stays(&folder, made, rest + (*rest == '/'));
-            strbuf_addf(&moved, "%s%s%s", moves ? directory : "", moves ? rest : path,
-                        value ? ":" : "");
+        const char *done = *entry;
+        for (const char *at;
+             equals && (at = file_find_mention(equals + 1, MAX(done, equals + 1), own));
+             done = at + strlen(own)) {
+            const char *after = at + strlen(own) + (at[strlen(own)] == '/');
+            AUTO_FREE char *path =
+                xstrndup(after, at[strlen(own)] == '/' ? strcspn(after, ":") : 0);
+            AUTO_FREE char *word = xstrndup(path, strcspn(path, " ,;'\""));
+            const bool is_own = stays(&folder, made, path) || stays(&folder, made, word);
+            strbuf_addf(&moved, "%.*s%s", (int)(at - done), done, is_own ? own : directory);
         }
+        if (done == *entry)
+            continue;
+        strbuf_adds(&moved, done);
         strvec_push(&local->moved_variables, moved.data);
     }
 }

@@ -179,8 +179,8 @@ static void find_sandbox(struct local *local)
     const bool may_resume =
         slot->outputs.checkpoint_code || (slot->has_run_before && slot->outputs.saves_at_evict);
     const uint64_t restart = may_resume ? outputs_restart_time() : local->times.job;
-    if (local->in_job && !local->ends_job)
-        local->times.early = restart;
+    if (local->in_job && !local->ends_job && restart != UINT64_MAX)
+        local->times.early = restart + 1; /* an input may have the very same time */
     local->times.delivered =
         slot->has_run_before && restart != UINT64_MAX ? restart : local->times.job;
     if (!local->position.parallel || !slot->transfers_files)
@@ -217,8 +217,11 @@ struct local *local_create(const struct options *options, const struct strvec *e
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
     local->ends_job = local->in_job && outputs_follow_exit(&local->slot.outputs);
-    local->times =
-        (struct file_times){outputs_start_time(&local->slot.outputs), UINT64_MAX, UINT64_MAX};
+    const uint64_t start = local->in_job ? outputs_start_time(&local->slot.outputs) : UINT64_MAX;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    local->times = (struct file_times){MIN(start, file_time(now)), UINT64_MAX, UINT64_MAX};
+    local->knows_inputs = start != UINT64_MAX;
     find_sandbox(local);
     identity_of_self(&local->identity, position.number, &local->workspace);
     if (position.node_count > 1 && options->files != FILES_OFF)

@@ -14,7 +14,7 @@
 /* Times by which a file's own are judged, in their nanoseconds. One that does not apply is
  * UINT64_MAX. */
 struct file_times {
-    uint64_t job;       /* as from outputs_start_time() */
+    uint64_t job;       /* as from outputs_start_time(), or else the launcher's start */
     uint64_t setup;     /* when --setup began */
     uint64_t early;     /* what is newer was made by --setup or by a wrapper script */
     uint64_t ready;     /* when the node was set up */
@@ -49,6 +49,7 @@ struct local {
     struct identity identity;
     bool in_job;
     bool ends_job;        /* its exit ends this node's job, as no wrapper script goes on */
+    bool knows_inputs;    /* `times.job` tells them from what a wrapper script has changed */
     char *sandbox_prefix; /* from a parallel job's sandbox to its own directory, "" or ending in a
                              slash; or NULL */
     struct slot slot;

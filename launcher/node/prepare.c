@@ -1,9 +1,7 @@
 /* These fill in a step's context, and send nothing. */
 #include "node/prepare.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <limits.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -13,26 +11,14 @@
 #include "bind/binding.h"
 #include "place/gpu_claims.h"
 
-static bool is_path_byte(char byte)
-{
-    return isalnum((unsigned char)byte) || (byte && strchr("._-", byte)) ||
-           (unsigned char)byte > SCHAR_MAX;
-}
-
-/* Replaces `origin` wherever it is a path or the start of one, as in -B $PWD:/work. Returns whether
- * it has. */
+/* Returns whether it has replaced any mention of `origin`. */
 static bool localize(char **text, const char *origin, const char *own)
 {
     AUTO_STRBUF struct strbuf result = {0};
     const char *rest = *text;
-    for (const char *at = rest; at && (at = strstr(at, origin)); at += strlen(origin)) {
-        const bool follows_option = at == *text + 2 && **text == '-';
-        if ((at > *text && is_path_byte(at[-1]) && !follows_option) ||
-            is_path_byte(at[strlen(origin)]))
-            continue;
+    for (const char *at; rest && (at = file_find_mention(*text, rest, origin));
+         rest = at + strlen(origin))
         strbuf_addf(&result, "%.*s%s", (int)(at - rest), rest, own);
-        rest = at + strlen(origin);
-    }
     if (rest == *text)
         return false;
     strbuf_adds(&result, rest);

@@ -1,6 +1,7 @@
 /* Reading, writing, finding and removing whole files. */
 #include "base/file.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
@@ -184,6 +185,24 @@ void file_remove_tree(const char *path)
             (void)remove(entry->fts_path);
     if (tree)
         fts_close(tree);
+}
+
+static bool is_path_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || (byte && strchr("._-", byte)) ||
+           (unsigned char)byte > SCHAR_MAX;
+}
+
+const char *file_find_mention(const char *text, const char *from, const char *folder)
+{
+    for (const char *at = from; (at = strstr(at, folder)); at += strlen(folder)) {
+        const bool follows_option =
+            at >= text + 2 && at[-2] == '-' && (at == text + 2 || at[-3] == ' ');
+        if ((at == text || !is_path_byte(at[-1]) || follows_option) &&
+            !is_path_byte(at[strlen(folder)]))
+            return at;
+    }
+    return NULL;
 }
 
 bool file_is_same(const char *a, const char *b)

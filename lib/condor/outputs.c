@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -212,28 +213,36 @@ static uint64_t read_birth(const char *name)
                : UINT64_MAX;
 }
 
-/* The starter makes the streams' files after it has fetched the input, and just before it starts
- * the job. */
+static uint64_t read_mount_time(void)
+{
+    return file_is_same("/var/tmp", "var/tmp") ? read_birth("var/tmp") : UINT64_MAX;
+}
+
+/* The starter makes the streams' files, and the folder that it mounts as /var/tmp, after it has
+ * fetched the input, and just before it starts the job. */
 uint64_t outputs_start_time(const struct outputs *outputs)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
     for (size_t i = 0; i < outputs->streams.count; i++) {
         AUTO_FREE char *name = name_of(outputs->streams.items[i]);
         if (read_birth(name) != UINT64_MAX)
             return read_birth(name);
     }
-    return file_time(now);
+    return read_mount_time();
 }
 
-/* The starter waits for a second after it has fetched the input. */
+/* A process's age is known only to a tick, and the last input may be less than that older. In doubt
+ * a file counts as an input. */
 uint64_t outputs_restart_time(void)
 {
     const uint64_t lag = 20000000; /* of file times behind the clock, in nanoseconds */
+    const uint64_t tick = (uint64_t)(1000000000 / sysconf(_SC_CLK_TCK));
+    const uint64_t mounted = read_mount_time();
     for (pid_t id = proc_self(), parent; (parent = proc_parent(id)) > 0; id = parent) {
         AUTO_FREE char *name = file_read_line("/proc/%d/comm", (int)parent);
-        if (text_equal(name, "condor_starter"))
-            return file_time_now() - proc_age(id) - lag;
+        if (!text_equal(name, "condor_starter"))
+            continue;
+        const uint64_t began = file_time_now() - proc_age(id);
+        return mounted == UINT64_MAX ? began + tick : MAX(began - lag, mounted);
     }
     return UINT64_MAX;
 }

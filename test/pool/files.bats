@@ -188,6 +188,29 @@ named_under_wrapper() {
     under_each_way named_under_wrapper
 }
 
+# A large file is told from an input by its time, and the job's start by its streams.
+changes_input() {
+    input state < <(seq 20000 && echo step=0)
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+[ $_CONDOR_PROCNO != 0 ] || sed -i s/step=0/step=1/ state
+exec htmpirun --mpi none sh -c 'tail -n 1 state'
+WRAPPER
+    chmod +x wrapper
+    local streamed=('stream_output = true' 'stream_error = true' "$(nodes_on ep1 ep2)")
+    run_job 'executable = wrapper' 'transfer_executable = true' 'transfer_output_files = ""' "${streamed[@]}"
+    assert_equal "$(xargs <out.0)" 'step=1 step=1'
+    run_script 'checkpoint_exit_code = 85' "${streamed[@]}" <<'SCRIPT'
+! grep -q step=0 state || { sed -i s/step=0/step=2/ state; exit 85; }
+htmpirun --mpi none tail -n 1 state
+SCRIPT
+    assert_equal "$(xargs <out.0)" 'step=2 step=2'
+}
+
+@test "an input that a wrapper or an earlier run has changed on node 0 reaches all, also with streamed output" {
+    under_each_way changes_input
+}
+
 @test "a wrapper that leaves the sandbox loses nothing there" {
     install -d -m 777 "$SHARED/project/results"
     printf '%s\n' '#!/bin/sh' 'mkdir results; cd /shared/project; exec htmpirun --no-such-option true' | install /dev/stdin wrapper

@@ -149,6 +149,20 @@ PYTHON
     script_fails 'log was changed, but its hard links on another node are separate files' <<<"$steps"
 }
 
+@test "under copies, a link that is renamed, broken, removed or made on two nodes hides no such change" {
+    while read -r steps; do
+        use copy
+        input a one
+        script_fails '[^ ]+ was changed, but its hard links' <<<"$steps"
+    done <<'CASES'
+ln a b; on 1 'mv b c; echo two >>c'
+ln a b; on 1 'echo two >>b; rm b'
+ln a b; on 1 'cp b t; mv t b'; echo two >>b
+on 1 'ln a b'; rm b; cp a b; on 1 'echo two >>b'
+all 'ln a link.$N'; echo two >>a
+CASES
+}
+
 @test "under copies, a hard link to an input is no write, though the input has another time on node 0" {
     use copy
     input a text

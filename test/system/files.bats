@@ -302,6 +302,56 @@ SCRIPT
     done
 }
 
+@test "a path that --setup has stored leads to the job's directory, and not to the node's old inputs" {
+    for way in live copy; do
+        use $way
+        input src/conf old
+        echo 'mkdir env; ln -s $PWD/src env/src; echo $PWD/src >env/path; export OPTS="-v --in=$PWD/src/conf"' >../setup
+        script --setup ../setup <<'SCRIPT'
+echo new >src/conf
+on 1 'cat env/src/conf $(cat env/path)/conf ${OPTS#*=}; echo written >env/src/result'
+cat src/result
+SCRIPT
+        assert_output 'new new new written'
+    done
+}
+
+@test "so does a variable of its, on a node that works in node 0's folder" {
+    use live localhost localhost
+    input conf old
+    echo 'mkdir env; echo $$ >env/own; export OPTS="$PWD/conf -I$PWD/conf x=$PWD/conf,y" OWN="$PWD/env/own -v"' >../setup
+    script --setup ../setup <<<'on 1 "echo \$OPTS \$OWN"'
+    assert_equal "$(cat ../out)" "$PWD/conf -I$PWD/conf x=$PWD/conf,y $NODES/1/env/own -v"
+}
+
+@test "what --setup has made in a folder of inputs stays the node's own, until the folder is replaced" {
+    use live
+    input src/deep/in text
+    input other/deep/in text
+    echo 'hostname | tee src/deep/host >other/deep/host' >../setup
+    script --setup ../setup <<'SCRIPT'
+touch src/new src/deep/new
+on 1 'cat src/deep/host'
+mv src old; mv other src
+on 2 'cat src/deep/host'
+SCRIPT
+    assert_output "$(printf '%s\n' one "$(hostname)" | sort | xargs)"
+}
+
+@test "a folder that is removed and made again travels, though its files keep their sizes and times" {
+    for way in live copy; do
+        use $way
+        script <<'SCRIPT'
+for i in 1 2 3; do
+    make="rm -rf case; mkdir case; echo \${N}$i >case/seed; touch -d 2020-01-01 case/seed"
+    N=0 bash -c "$make"; on 1 'cat case/seed'
+    on 1 "$make"; cat case/seed
+done
+SCRIPT
+        assert_output '01 02 03 11 12 13'
+    done
+}
+
 @test "in a live directory, an empty folder of --setup's is shared at once, and a filled one is local" {
     use live
     echo 'mkdir env empty; touch env/file' >../setup

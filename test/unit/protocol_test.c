@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "32566bc954bfcb366751b8027ed72b9d"};
+} RECORDED = {12, "752237bf01a65d224a8b772c8c77370d"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

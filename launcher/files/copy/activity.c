@@ -71,8 +71,10 @@ static void note_use(struct activity *activity, const char *path, uint32_t event
     use->last_at = now;
     if (events & READS)
         *(use->changed_at ? &use->read_at : &use->read_old_at) = now;
-    if (events & WRITES && !use->changed_at)
+    if (events & WRITES && !use->changed_at) {
         use->changed_at = now;
+        use->is_written_first = events & IN_MODIFY;
+    }
 }
 
 static void take_event(struct activity *activity, const struct inotify_event *event,

@@ -12,11 +12,12 @@
 /* What has happened to one file since the last scan. */
 struct use {
     char *path;
-    uint32_t events;      /* inotify's */
-    uint64_t changed_at;  /* first */
-    uint64_t read_old_at; /* last, before that */
-    uint64_t read_at;     /* last, after it */
-    uint64_t last_at;     /* of any event */
+    uint32_t events;       /* inotify's */
+    uint64_t changed_at;   /* first */
+    bool is_written_first; /* that change was to its contents, and not to its name */
+    uint64_t read_old_at;  /* last, before that */
+    uint64_t read_at;      /* last, after it */
+    uint64_t last_at;      /* of any event */
     struct use *next;
 };
 

@@ -136,19 +136,33 @@ static enum commit replace(const struct place *place, const struct entry *change
     return COMMIT_DONE;
 }
 
+static void note_split(struct folder *folder, const struct entry *own)
+{
+    struct split *split = table_find(&folder->split, own->inode);
+    if (!split) {
+        split = xcalloc(1, sizeof *split);
+        split->inode = own->inode;
+        table_add(&folder->split, split);
+    }
+    *split = (struct split){own->inode, own->size, own->mtime, own->mode};
+}
+
 static void record(const struct place *place, struct entry *own, const struct entry *change)
 {
     struct statx status;
+    const bool has_new_mode = own->mode != change->mode;
     if (status_read(place->parent, place->name, &status) == 0 && own->type != ENTRY_FOLDER) {
         own->ctime = status_time(status.stx_ctime);
-        own->inode = status.stx_ino;
+        own->inode = status_identity(&status);
         own->own_links = (int)status.stx_nlink;
     }
     own->mode = change->mode;
     own->mtime = change->mtime;
-    own->links = change->links;
-    if (own->type == ENTRY_FOLDER)
-        folder_defer(place->folder, own, true);
+    own->is_linked = own->type == ENTRY_FILE && (change->is_linked || own->own_links > 1);
+    if (own->is_linked)
+        note_split(place->folder, own);
+    if (own->type == ENTRY_FOLDER) /* a process may have set another mode since the scan */
+        folder_defer(place->folder, own, has_new_mode);
 }
 
 void commit_status(struct folder *folder, struct entry *own, const struct entry *change)
@@ -186,6 +200,7 @@ enum commit commit_content(struct folder *folder, const struct entry *change,
     own = *entry = own ? own : manifest_add(&folder->manifest, change->path);
     own->type = change->type;
     own->size = change->type == ENTRY_FILE ? (uint64_t)lseek(part->fd, 0, SEEK_END) : 0;
+    own->mode = -1; /* so record() sets it */
     own->own_links = 1;
     own->is_early = change->is_early;
     own->is_rooted = change->is_rooted;

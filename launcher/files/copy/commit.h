@@ -21,7 +21,7 @@ enum commit commit_deletion(struct folder *folder, const char *path);
 enum commit commit_content(struct folder *folder, const struct entry *change,
                            const struct part *part, struct entry **entry);
 
-/* Gives what is there the mode, the time and the number of links of `change`. */
+/* Gives what is there the mode and the time of `change`. */
 void commit_status(struct folder *folder, struct entry *own, const struct entry *change);
 
 #endif

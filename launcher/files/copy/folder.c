@@ -105,8 +105,9 @@ void folder_unlock(struct folder *folder, const char *path, int mode, int access
 void folder_defer(struct folder *folder, const struct entry *entry, bool with_mode)
 {
     const struct manifest *all = &folder->deferred;
-    if (!with_mode && all->count > 0 && text_equal(all->items[all->count - 1].path, entry->path) &&
-        all->items[all->count - 1].changes & CHANGED_OTHER)
+    const struct entry *last = all->count > 0 ? &all->items[all->count - 1] : NULL;
+    if (!with_mode && last && text_equal(last->path, entry->path) &&
+        last->changes & CHANGED_OTHER && last->mtime == entry->mtime)
         return;
     struct entry *later =
         defer(folder, entry->path, CHANGED_OTHER | (with_mode ? CHANGED_MODE : 0));

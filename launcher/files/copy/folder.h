@@ -7,6 +7,15 @@
 #include "files/copy/manifest.h"
 #include "local/local.h"
 
+/* Hard links arrive as separate files. So once a file with several names has come from another
+ * folder, or has got a name there, it must stay as it is: its other names would not follow. */
+struct split {
+    uint64_t inode;
+    uint64_t size;
+    uint64_t mtime;
+    int mode;
+};
+
 struct folder {
     const struct local *local;
     const struct secret *secret;
@@ -19,6 +28,7 @@ struct folder {
 
     struct manifest manifest;
     struct activity activity;
+    struct table split;       /* of struct split */
     uint64_t scanned_at;      /* when the last scan began */
     struct manifest deferred; /* modes and times that folders get in folder_settle() */
     struct error trouble;     /* the first failure since it was last reported */

@@ -18,7 +18,7 @@ void entry_take_status(struct entry *entry, const struct statx *status)
     entry->size = S_ISREG(mode) ? status->stx_size : 0;
     entry->mtime = status_time(status->stx_mtime);
     entry->ctime = status_time(status->stx_ctime);
-    entry->inode = status->stx_ino;
+    entry->inode = status_identity(status);
     entry->own_links = S_ISREG(mode) ? (int)status->stx_nlink : 1;
 }
 
@@ -31,8 +31,9 @@ static void entry_wire(struct wire *wire, struct entry *entry)
     wire_u64(wire, &entry->mtime);
     wire_optional_string(wire, &entry->target);
     wire_bool(wire, &entry->is_rooted);
-    wire_int(wire, &entry->links);
+    wire_bool(wire, &entry->is_linked);
     wire_bool(wire, &entry->is_early);
+    wire_bool(wire, &entry->is_delivered);
     wire_int(wire, &entry->version);
     wire_int(wire, &entry->changes);
     wire_int(wire, &entry->old_mode);

@@ -32,8 +32,9 @@ struct entry {
     uint64_t mtime;
     char *target;   /* of a link; or NULL */
     bool is_rooted; /* the target was an absolute path into the folder, and is the rest of that */
-    int links;      /* the file's names, where it was last changed */
+    bool is_linked; /* the file has other names, here or where it came from */
     bool is_early;  /* made by --setup or a wrapper script */
+    bool is_delivered; /* it had not changed since the job's start when it was first seen */
     int version;
 
     /* Since that version. */
@@ -48,7 +49,7 @@ struct entry {
 
     /* The rest does not travel. These describe the file in this folder. */
     uint64_t ctime;
-    uint64_t inode;
+    uint64_t inode; /* as from status_identity() */
     int own_links;
     bool is_seen;       /* by the scan that is under way */
     bool was_sent_open; /* so a map may change it again without a trace */

@@ -25,11 +25,22 @@ struct scan {
     struct strvec unread; /* folders */
 };
 
+static void note_split_change(struct folder *folder, const char *path)
+{
+    if (folder->is_checked)
+        folder_note_trouble(folder,
+                            "%s was changed, but its hard links on another node are separate files "
+                            "here; make copies or symbolic links instead",
+                            path);
+}
+
 static void note_change(const struct scan *scan, struct entry *entry, int changes, uint64_t ctime)
 {
     const struct use *use = activity_find(&scan->folder->activity, entry->path);
     if (!entry->changes)
         entry->old_mode = entry->mode;
+    if (use && use->is_written_first && table_find(&scan->folder->split, entry->inode))
+        note_split_change(scan->folder, entry->path); /* though it may have gone since */
     if (changes & ~entry->changes & CHANGED_CONTENT) {
         entry->was_absent = entry->type == ENTRY_ABSENT;
         entry->was_empty = entry->was_absent || (entry->type == ENTRY_FILE && entry->size == 0);
@@ -74,7 +85,7 @@ static int find_changes(const struct scan *scan, const struct entry *old, const 
     const bool is_touched = now->ctime != old->ctime;
     const bool is_new =
         now->type != old->type || now->inode != old->inode || now->size != old->size ||
-        now->mtime != old->mtime || events & (IN_MODIFY | IN_CREATE) ||
+        now->mtime != old->mtime || events & (IN_MODIFY | IN_CREATE | IN_DELETE) ||
         (events & IN_CLOSE_WRITE && (is_touched || old->was_sent_open)) ||
         (is_touched && (!scan->knows_all || (!use && now->own_links == 1 && old->own_links == 1)));
     return changes | (is_new ? CHANGED_CONTENT : 0);
@@ -96,18 +107,16 @@ static void compare(const struct scan *scan, struct entry *entry, const struct s
     const struct use *use = activity_find(&scan->folder->activity, entry->path);
     const bool is_in_place = entry->type == ENTRY_FILE && now.type == ENTRY_FILE &&
                              now.inode == entry->inode && !(use && use->events & IN_DELETE);
-    if (is_in_place &&
-        (now.size != entry->size || now.mtime != entry->mtime || now.mode != entry->mode) &&
-        entry->links > entry->own_links && scan->folder->is_checked)
-        folder_note_trouble(scan->folder,
-                            "%s was changed, but its hard links on another node are separate files "
-                            "here; make copies or symbolic links instead",
-                            entry->path);
+    struct split *split = table_find(&scan->folder->split, now.inode);
+    if (split &&
+        (now.size != split->size || now.mtime != split->mtime || now.mode != split->mode)) {
+        *split = (struct split){now.inode, now.size, now.mtime, now.mode};
+        note_split_change(scan->folder, entry->path);
+    }
     if (changes)
         note_change(scan, entry, changes, now.ctime);
     if (is_in_place && now.own_links > entry->own_links)
         note_read(entry, now.ctime); /* it can be read by its new name */
-    entry->links = is_in_place ? entry->links + now.own_links - entry->own_links : now.own_links;
 }
 
 /* What has vanished meanwhile is simply not seen. */
@@ -132,12 +141,13 @@ static void visit(struct scan *scan, int parent, const char *path)
     if (is_original) {
         entry->is_original = true;
         entry->is_early = status_made_time(&status) >= folder->local->times.early;
-        entry->links = S_ISREG(mode) ? (int)status.stx_nlink : 1;
+        entry->is_delivered = ctime < folder->local->times.job;
     } else {
         compare(scan, entry, &status);
     }
     const bool is_same = entry->type == ENTRY_LINK && entry->ctime == ctime && !entry->changes;
     entry_take_status(entry, &status);
+    entry->is_linked = entry->own_links > 1 || table_find(&folder->split, entry->inode);
     entry->is_seen = true;
     if (!is_same)
         read_target(scan, entry, parent, basename(path));

@@ -170,7 +170,7 @@ static enum action plan_original(const struct spoke *spoke, const struct entry *
         return ACTION_NONE;
     if (spoke->role.deletes && own->type == ENTRY_FILE && own->size == 0 && change->size > 0)
         return ACTION_CONTENT;
-    if (spoke->role.trusts_inputs ? own->is_early || !change->is_early
+    if (spoke->role.trusts_inputs ? own->is_early || change->is_delivered
                                   : own->is_early && change->is_early)
         return ACTION_NONE;
     return is_alike ? ACTION_NONE : spoke->role.replaces ? ACTION_CONTENT : ACTION_COMPARE;
@@ -197,7 +197,7 @@ static enum action plan(const struct spoke *spoke, enum order order, const struc
         return own || change->type != ENTRY_ABSENT ? ACTION_CONTENT : ACTION_NONE;
     if (change->version == 0 && !change->changes)
         return order == ORDER_TAKE_ALL ? plan_original(spoke, own, change) : ACTION_NONE;
-    return own->mode != change->mode || own->mtime != change->mtime || own->links != change->links
+    return own->mode != change->mode || own->mtime != change->mtime || change->is_linked
                ? ACTION_STATUS
                : ACTION_NONE;
 }

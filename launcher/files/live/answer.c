@@ -19,6 +19,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "files/live/locks.h"
+#include "files/live/origins.h"
 #include "files/live/server.h"
 
 enum { MOST_IDLE_INODES = 2048 };
@@ -113,6 +114,8 @@ static ssize_t look_up(const struct call *call)
     struct lookup_out *out = call->out;
     AUTO_PUT struct held *inode =
         describe(call, openat(call->inode->fd, call->name, O_PATH | O_NOFOLLOW | O_CLOEXEC), out);
+    if (inode && origins_have(inode, call->inode, call->name))
+        out->is_settled = true;
     if (inode && call->opcode == OP_LOOKUP_AND_DIGEST && out->is_settled && S_ISREG(inode->type))
         out->has_digest = digest_inode(call, inode, QUICK_DIGEST_BYTES, &out->digest) == 0;
     return inode ? (ssize_t)sizeof *out : -1;

@@ -23,16 +23,9 @@ static struct {
     uint64_t last_handle;
 } all = {PTHREAD_MUTEX_INITIALIZER};
 
-/* The same for as long as the file exists, and never that of another: inode numbers are reused. */
-static uint64_t id_of(const struct statx *status)
+uint64_t held_id_of(const struct statx *status)
 {
-    static const unsigned char key[crypto_shorthash_KEYBYTES];
-    const uint64_t facts[] = {status->stx_dev_major, status->stx_dev_minor, status->stx_ino,
-                              status->stx_mode & S_IFMT,
-                              status->stx_mask & STATX_BTIME ? status_time(status->stx_btime) : 0};
-    uint64_t id = 0;
-    crypto_shorthash((void *)&id, (const void *)facts, sizeof facts, key);
-    return id | INODE_ID;
+    return status_identity(status) | INODE_ID;
 }
 
 static struct held *create(uint64_t id, int fd, mode_t type)
@@ -90,7 +83,7 @@ void held_init(int root, size_t limit)
 
 struct held *held_add_inode(int fd, const struct statx *status)
 {
-    const uint64_t id = id_of(status);
+    const uint64_t id = held_id_of(status);
     pthread_mutex_lock(&all.lock);
     struct held *known = table_find(&all.table, id);
     struct held *held = known ? use(known) : create(id, fd, status->stx_mode & S_IFMT);
@@ -150,7 +143,7 @@ void held_drop_file(struct held *file)
 void held_drop_inode(const struct statx *status)
 {
     pthread_mutex_lock(&all.lock);
-    struct held *held = table_find(&all.table, id_of(status));
+    struct held *held = table_find(&all.table, held_id_of(status));
     if (held) {
         use(held)->is_dropped = true;
         put(held);

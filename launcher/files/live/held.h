@@ -30,6 +30,8 @@ struct held {
     TAILQ_ENTRY(held) link;
 };
 
+uint64_t held_id_of(const struct statx *status);
+
 /* Takes over the descriptor of the working directory. At most `limit` idle inodes are kept. */
 void held_init(int root, size_t limit);
 

@@ -179,9 +179,11 @@ void mount_note_path(const struct local *local, const char *path)
 static int keep_visible(struct mount *plan, const char *path, struct error *error)
 {
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
-    if (!real || !file_is_within(real, plan->path) || strcmp(real, plan->path) == 0)
+    const char *top =
+        real && plan->alias && file_is_within(real, plan->alias) ? plan->alias : plan->path;
+    if (!real || !file_is_within(real, top) || strcmp(real, top) == 0)
         return 0;
-    const char *rest = real + strlen(plan->path) + 1;
+    const char *rest = real + strlen(top) + 1;
     AUTO_FREE char *name = xstrndup(rest, strcspn(rest, "/"));
     if (strchr(rest, '/') && !text_after(name, ".htmpirun-") &&
         !strvec_contains(&plan->own_folders, name))
@@ -196,14 +198,15 @@ static int list_own_names(struct mount *plan, struct error *error)
     strvec_extend(&plan->own_folders, plan->islands);
     if (strcmp(plan->path, "/") == 0)
         return error_set(error, "node 0's directory is /");
-    DIR *list = local->in_job && file_is_same(plan->path, ".") ? opendir(".") : NULL;
+    DIR *list =
+        local->in_job && (plan->alias || file_is_same(plan->path, ".")) ? opendir(".") : NULL;
     for (const struct dirent *entry; list && (entry = readdir(list));)
         if (entry->d_name[0] == '.' && text_matches(entry->d_name, SANDBOX_OWN_NAMES))
             strvec_push(entry->d_type == DT_DIR ? &plan->own_folders : &plan->own_files,
                         entry->d_name);
     if (list)
         closedir(list);
-    if (file_is_within(local->workspace.disk, plan->path))
+    if (file_is_within(local->workspace.disk, plan->alias ? plan->alias : plan->path))
         (void)workspace_make_scratch(&local->workspace); /* later it would be made on node 0 */
     return keep_visible(plan, local->workspace.folder, error) < 0 ||
                    keep_visible(plan, local->workspace.disk, error) < 0 ||
@@ -219,20 +222,34 @@ int mount_cover_own(const struct mount *plan, struct error *error)
         for (size_t j = 0; j < lists[i]->count; j++) {
             const char *name = lists[i]->items[j];
             AUTO_FREE char *target = xformat("%s/%s", plan->path, name);
+            const bool is_here =
+                strvec_contains(plan->islands, name) || (plan->alias && file_exists("%s", name));
             AUTO_CLOSE int source =
-                openat(strvec_contains(plan->islands, name) ? AT_FDCWD : plan->hidden, name,
-                       O_PATH | O_CLOEXEC);
+                openat(is_here ? AT_FDCWD : plan->hidden, name, O_PATH | O_CLOEXEC);
             if (source >= 0 && bind_at(source, target) < 0)
                 return explain(error, target);
         }
     }
-    return 0;
+    return plan->alias && mount(plan->path, plan->alias, NULL, MS_BIND | MS_REC, NULL) < 0
+               ? explain(error, plan->alias)
+               : 0;
 }
 
 /* The two ways */
 
+/* --setup or a wrapper script may have stored the node's own path, as `pip install -e` does. */
+static const char *choose_alias(const struct mount *plan)
+{
+    const char *own = plan->local->identity.directory;
+    return plan->local->times.early != UINT64_MAX && !file_is_within(own, plan->path) &&
+                   !file_is_within(plan->path, own)
+               ? own
+               : NULL;
+}
+
 static int mount_in_namespace(struct mount *plan, struct error *error)
 {
+    plan->alias = choose_alias(plan);
     if (list_own_names(plan, error) < 0 || make_namespaces(plan, error) < 0)
         return -1;
     if ((plan->device = open("/dev/fuse", O_RDWR | O_CLOEXEC)) < 0)

@@ -29,7 +29,8 @@ struct mount {
     dev_t file_system;
     struct strvec own_folders; /* names at the top that mount_cover_own() will cover */
     struct strvec own_files;
-    int hidden; /* the folder that the mount hides */
+    int hidden;        /* the folder that the mount hides */
+    const char *alias; /* the node's own path, if the mount is to be there too; or NULL */
 };
 
 /* In the launcher, beforehand: has its janitor remove the folders that are made for `path`. */

@@ -32,7 +32,8 @@ enum { EFORGOTTEN = ENOKEY };
 /* The reply to a lookup. The kernel gets only the first member. */
 struct lookup_out {
     struct fuse_entry_out entry;
-    uint32_t is_settled;   /* nothing about it has changed since the nodes were set up */
+    uint32_t
+        is_settled; /* since the nodes were set up, a file has not changed, a folder not moved */
     uint32_t is_delivered; /* nor since the job began */
     uint32_t is_by_setup;
     uint32_t has_digest;

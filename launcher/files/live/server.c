@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "files/live/held.h"
+#include "files/live/origins.h"
 
 enum { IDLE_SECONDS = 1, STACK_BYTES = 512 << 10 };
 
@@ -41,6 +41,8 @@ int server_run(const struct server *server, struct stream *const *streams, const
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     if (server_init(error) < 0)
         return -1;
+    if (server->times.setup != UINT64_MAX)
+        origins_note();
     for (size_t i = 0; i < count; i++) {
         struct lane *lane = xcalloc(1, sizeof *lane);
         *lane = (struct lane){server, streams[i], nodes[i]};
