@@ -26,8 +26,8 @@ char *gang_path(const struct strvec *env, const char *suffix);
 int gang_count_ends(const struct strvec *env);
 
 /* Has gang_adopt_env() fail for the rest of this run. A wrapper script's next launcher would
- * otherwise meet members that have started afresh. */
-void gang_mark_given_up(const struct strvec *env);
+ * otherwise meet members that have started afresh. The current directory must be the sandbox. */
+void gang_mark_given_up(void);
 
 /* The rest blocks. */
 

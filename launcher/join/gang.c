@@ -427,9 +427,10 @@ static int go_back_to_queue(struct local *local, int status)
     if (local->position.number == 0)
         local_announce(
             local, "the gang gives its slots back, and starts again unless it is held or removed");
-    gang_mark_given_up(&local->env);
-    const char *sandbox = job_env_sandbox(&local->env);
-    if (local->slot.transfers_files && sandbox && chdir(sandbox) == 0)
+    if (fchdir(local->sandbox_fd) < 0)
+        return status;
+    gang_mark_given_up();
+    if (local->slot.transfers_files)
         outputs_withhold_all(&local->slot.outputs, local->times.job);
     return status;
 }

@@ -2,6 +2,7 @@
  * end. */
 #include "local/local.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -207,6 +208,7 @@ struct local *local_create(const struct options *options, const struct strvec *e
                             .limits = rlimits_of_self(),
                             .setup_error = *misuse,
                             .private = xcalloc(1, sizeof *local->private)};
+    local->sandbox_fd = job_env_sandbox(env) ? open(job_env_sandbox(env), O_PATH | O_CLOEXEC) : -1;
     strvec_extend(&local->env, env);
     if (start_loop(local, error) < 0) {
         local_destroy(local);
@@ -257,6 +259,7 @@ void local_destroy(struct local *local)
     strvec_release(&local->env);
     strvec_release(&local->user_env);
     strvec_release(&local->moved_variables);
+    fd_close(&local->sandbox_fd);
     free(local->sandbox_prefix);
     free(local->path_before_setup);
     free(private);

@@ -52,6 +52,7 @@ struct local {
     bool knows_inputs;    /* `times.job` tells them from what a wrapper script has changed */
     char *sandbox_prefix; /* from a parallel job's sandbox to its own directory, "" or ending in a
                              slash; or NULL */
+    int sandbox_fd;       /* since its path may come to lead to node 0's directory; or -1 */
     struct slot slot;
     bool shares_gpus; /* with other jobs, as nobody has assigned it any */
 

@@ -21,6 +21,7 @@
 #define RETRY "HtmpirunGangRetry"
 #define ENDS "HtmpirunGangEnds"
 #define COMPLETIONS "NumJobCompletions"
+#define GIVEN_UP_MARK ".htmpirun.given-up"
 #define IS_GIVEN_UP "JobCurrentStartDate =?= " RETRY ".Run"
 
 static void read_job(struct ad *job, const struct strvec *env)
@@ -35,12 +36,6 @@ bool gang_is_asked_for(const struct strvec *env)
     AUTO_AD struct ad job = {0};
     read_job(&job, env);
     return ad_is_true(&job, "HtmpirunGang");
-}
-
-static char *given_up_path(const struct strvec *env)
-{
-    const char *sandbox = job_env_sandbox(env);
-    return sandbox ? xformat("%s/.htmpirun.given-up", sandbox) : NULL;
 }
 
 static int count_of(const struct ad *job, const char *name)
@@ -89,8 +84,7 @@ int gang_adopt_env(struct strvec *env, struct error *error)
                   "when_to_transfer_output = on_exit_or_evict";
     if (mistake)
         return error_set_status(error, STATUS_USAGE, "--gang %s", mistake);
-    AUTO_FREE char *given_up = given_up_path(env);
-    if (given_up && file_exists("%s", given_up))
+    if (job_env_sandbox(env) && file_exists("%s/" GIVEN_UP_MARK, job_env_sandbox(env)))
         return error_set(error, "the gang has given this run up, and starts again once this job "
                                 "has exited; have its script exit when htmpirun fails");
     if (has_lost_its_end(&job))
@@ -183,11 +177,9 @@ enum chirp_result gang_requeue(struct chirp *chirp, const struct gang_retry *ret
 }
 
 /* The mark is a socket, which HTCondor does not send home. */
-void gang_mark_given_up(const struct strvec *env)
+void gang_mark_given_up(void)
 {
-    AUTO_FREE char *path = given_up_path(env);
-    if (path)
-        (void)mknod(path, S_IFSOCK | S_IRUSR, 0);
+    (void)mknod(GIVEN_UP_MARK, S_IFSOCK | S_IRUSR, 0);
 }
 
 int gang_count_setbacks(struct chirp *chirp)
