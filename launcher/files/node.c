@@ -268,8 +268,10 @@ static bool handle_enter(void *data, const struct message *message)
         stop_relay(files);
     else
         directory = mount_path(local, (enum mount_way)files->mount.way, files->mount_order.path);
+    AUTO_FREE char *side =
+        uses_mount ? mount_side_path(local, (enum mount_way)files->mount.way, directory) : NULL;
     if (directory)
-        survey_move(local, &files->made, directory);
+        survey_move(local, &(struct move){directory, side, &files->made, &files->survey.islands});
     if (uses_mount)
         mount_enter((enum mount_way)files->mount.way, files->mount.relay, directory, &error);
     AUTO_WIRE struct wire body = {0};

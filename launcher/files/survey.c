@@ -113,12 +113,29 @@ static bool stays(const struct folder *folder, const struct strvec *made, const 
              (!S_ISDIR(status.stx_mode) || holds_files(top))));
 }
 
-void survey_move(struct local *local, const struct strvec *made, const char *directory)
+/* What is to replace the node's `own` path in a variable. In the `rest` after it, a blank may or
+ * may not end the path. A mount shows islands and the hidden files of HTCondor and the launcher. */
+static const char *choose_path(const struct folder *folder, const struct move *move,
+                               const char *own, const char *rest)
+{
+    if (*rest++ != '/')
+        return move->directory;
+    AUTO_FREE char *path = xstrndup(rest, strcspn(rest, ":"));
+    AUTO_FREE char *word = xstrndup(rest, strcspn(rest, ": ,;'\""));
+    AUTO_FREE char *top = xstrndup(word, strcspn(word, "/"));
+    if (!stays(folder, move->made, path) && !stays(folder, move->made, word))
+        return move->directory;
+    const bool is_shown = strvec_contains(move->islands, top) ||
+                          (*top == '.' && text_matches(top, ".htmpirun-*|" SANDBOX_OWN_NAMES));
+    return move->side && !is_shown ? move->side : own;
+}
+
+void survey_move(struct local *local, const struct move *move)
 {
     AUTO(folder_release) struct folder folder;
     folder_init(&folder, local, NULL);
     AUTO_FREE char *own = local->identity.directory;
-    local->identity.directory = xstrdup(directory);
+    local->identity.directory = xstrdup(move->directory);
     for (char *const *entry = local->env.items; entry && *entry && strcmp(own, "/") != 0; entry++) {
         const char *equals = strchr(*entry, '=');
         AUTO_STRBUF struct strbuf moved = {0};
@@ -126,12 +143,8 @@ void survey_move(struct local *local, const struct strvec *made, const char *dir
         for (const char *at;
              equals && (at = file_find_mention(equals + 1, MAX(done, equals + 1), own));
              done = at + strlen(own)) {
-            const char *after = at + strlen(own) + (at[strlen(own)] == '/');
-            AUTO_FREE char *path =
-                xstrndup(after, at[strlen(own)] == '/' ? strcspn(after, ":") : 0);
-            AUTO_FREE char *word = xstrndup(path, strcspn(path, " ,;'\""));
-            const bool is_own = stays(&folder, made, path) || stays(&folder, made, word);
-            strbuf_addf(&moved, "%.*s%s", (int)(at - done), done, is_own ? own : directory);
+            strbuf_addf(&moved, "%.*s%s", (int)(at - done), done,
+                        choose_path(&folder, move, own, at + strlen(own)));
         }
         if (done == *entry)
             continue;

@@ -14,8 +14,15 @@ int survey_leave_mark(const struct local *local, const char *mark, int node);
 void survey_make(struct survey *survey, const struct local *local, const struct survey_order *order,
                  struct strvec *made);
 
+struct move {
+    const char *directory;
+    const char *side; /* the path of the node's own, if its old one is covered; or NULL */
+    const struct strvec *made;
+    const struct strvec *islands;
+};
+
 /* The node's ranks work in `directory` from now on. Variables that lead into its own follow, unless
  * they name something that stays there: what was `made`, TMPDIR, or a file of HTCondor's. */
-void survey_move(struct local *local, const struct strvec *made, const char *directory);
+void survey_move(struct local *local, const struct move *move);
 
 #endif

@@ -146,7 +146,7 @@ PYTHON
     script <<<"$steps"
     assert_files 'log:1 log:2 other:1 other:2'
     use copy
-    script_fails 'log was changed, but its hard links on another node are separate files' <<<"$steps"
+    script_fails 'log was changed, but its hard links have become separate files' <<<"$steps"
 }
 
 @test "under copies, a link that is renamed, broken, removed or made on two nodes hides no such change" {

@@ -316,7 +316,18 @@ SCRIPT
     done
 }
 
-@test "so does a variable of its, on a node that works in node 0's folder" {
+@test "a variable that names TMPDIR, or a link that --setup has made, still leads to the node's own" {
+    use live
+    echo 'hostname >../host.$(hostname); ln -s $NODES/host.$(hostname) data; export DATA=$PWD/data
+        mkdir -p scratch/job; export TMPDIR=$PWD/scratch/job' >../setup
+    script --report --setup ../setup <<'SCRIPT'
+on 1,2 'echo $N >$TMPDIR/mine; tell $N; await 1; await 2; cat $TMPDIR/mine $DATA'
+SCRIPT
+    assert_output '1 2 one two'
+    assert_has ../err '^files: live, .* in a namespace'
+}
+
+@test "a variable of --setup's follows a node that works in node 0's folder" {
     use live localhost localhost
     input conf old
     echo 'mkdir env; echo $$ >env/own; export OPTS="$PWD/conf -I$PWD/conf x=$PWD/conf,y" OWN="$PWD/env/own -v"' >../setup

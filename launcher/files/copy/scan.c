@@ -29,8 +29,8 @@ static void note_split_change(struct folder *folder, const char *path)
 {
     if (folder->is_checked)
         folder_note_trouble(folder,
-                            "%s was changed, but its hard links on another node are separate files "
-                            "here; make copies or symbolic links instead",
+                            "%s was changed, but its hard links have become separate files in a "
+                            "copy of the directory; make copies or symbolic links instead",
                             path);
 }
 

@@ -236,9 +236,9 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
         return -1;
     if (action == ACTION_STATUS) {
         struct entry status = *change;
+        /* With node 0's time, an input's other names would seem written. */
         if (own->type == ENTRY_FILE && own->own_links > 1 && change->version == 0)
-            status.mtime =
-                own->mtime; /* with node 0's, an input's other names would seem written */
+            status.mtime = own->mtime;
         commit_status(&spoke->folder, own, &status);
     }
     if (action == ACTION_COMPARE && part.arrival != ARRIVAL_SAME)

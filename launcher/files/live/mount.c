@@ -212,7 +212,7 @@ static int list_own_names(struct mount *plan, struct error *error)
                    keep_visible(plan, local->workspace.disk, error) < 0 ||
                    keep_visible(plan, local->identity.directory, error) < 0
                ? -1
-               : keep_visible(plan, env_get(&local->env, "TMPDIR"), error);
+               : keep_visible(plan, plan->alias ? NULL : env_get(&local->env, "TMPDIR"), error);
 }
 
 int mount_cover_own(const struct mount *plan, struct error *error)
@@ -230,28 +230,33 @@ int mount_cover_own(const struct mount *plan, struct error *error)
                 return explain(error, target);
         }
     }
-    return plan->alias && mount(plan->path, plan->alias, NULL, MS_BIND | MS_REC, NULL) < 0
+    return plan->alias && !text_equal(plan->alias, plan->path) &&
+                   mount(plan->path, plan->alias, NULL, MS_BIND | MS_REC, NULL) < 0
                ? explain(error, plan->alias)
                : 0;
 }
 
 /* The two ways */
 
-/* --setup or a wrapper script may have stored the node's own path, as `pip install -e` does. */
-static const char *choose_alias(const struct mount *plan)
+/* --setup or a wrapper script may have stored the node's own path, as `pip install -e` does. So the
+ * mount covers that too. */
+char *mount_side_path(const struct local *local, enum mount_way way, const char *path)
 {
-    const char *own = plan->local->identity.directory;
-    return plan->local->times.early != UINT64_MAX && !file_is_within(own, plan->path) &&
-                   !file_is_within(plan->path, own)
-               ? own
+    const char *own = local->identity.directory;
+    const bool is_nested = file_is_within(own, path) != file_is_within(path, own);
+    return way == MOUNT_IN_NAMESPACE && local->times.early != UINT64_MAX && !is_nested
+               ? xformat("%s/own", local->workspace.folder)
                : NULL;
 }
 
 static int mount_in_namespace(struct mount *plan, struct error *error)
 {
-    plan->alias = choose_alias(plan);
+    AUTO_FREE char *side = mount_side_path(plan->local, plan->way, plan->path);
+    plan->alias = side ? plan->local->identity.directory : NULL;
     if (list_own_names(plan, error) < 0 || make_namespaces(plan, error) < 0)
         return -1;
+    if (side && (mkdir(side, 0700) < 0 || mount(".", side, NULL, MS_BIND | MS_REC, NULL) < 0))
+        return explain(error, side);
     if ((plan->device = open("/dev/fuse", O_RDWR | O_CLOEXEC)) < 0)
         return explain(error, "/dev/fuse");
     AUTO_FREE char *options = xformat("fd=%d,rootmode=%o,user_id=%u,group_id=%u", plan->device,

@@ -45,6 +45,10 @@ int mount_cover_own(const struct mount *plan, struct error *error);
 /* Where that way mounts node 0's `path`. The caller frees it. */
 char *mount_path(const struct local *local, enum mount_way way, const char *path);
 
+/* If that way also covers the node's own directory, where that can still be reached; or NULL. The
+ * caller frees it. */
+char *mount_side_path(const struct local *local, enum mount_way way, const char *path);
+
 /* In the launcher, which then sees what the relay does, but stays in its own directory. `relay` is
  * a name in /proc, and `path` the mount's. */
 int mount_enter(enum mount_way way, pid_t relay, const char *path, struct error *error);
