@@ -122,6 +122,15 @@ task|echo new >task|ln task other; cat other|new
 CASES
 }
 
+@test "in a live directory, a store to a map sets the file's time even if it changes no byte" {
+    need "a writable map needs Linux 6.6" sort -CV <<<$'6.6\n'"$(uname -r)"
+    use live
+    input file text
+    echo 'import mmap; f = open("file", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0] = m[0]; m.flush()' >../store.py
+    script <<<'on 1 "python3 $NODES/store.py"; find file -newermt 2021-01-01'
+    assert_output file
+}
+
 @test "SQLite's write-ahead log, which rests on a map and locks, loses no row in a live directory" {
     need "a writable map needs Linux 6.6" sort -CV <<<$'6.6\n'"$(uname -r)"
     use live

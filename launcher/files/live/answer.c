@@ -393,7 +393,8 @@ static bool store_changes(volatile char *file, const char *now, const char *befo
 }
 
 /* Pages of a shared map come back whole, though other hosts may have written other parts of them.
- * So only the changed bytes are stored. A map faults beyond the file's end, or if the disk is full.
+ * So only the changed bytes are stored, and the time is set even if there are none. A map faults
+ * beyond the file's end, or if the disk is full.
  */
 static ssize_t patch_file(const struct call *call)
 {
@@ -412,6 +413,8 @@ static ssize_t patch_file(const struct call *call)
     const bool is_stored = store_changes(map + lead, call->rest, call->rest + length, inside);
     is_storing = false;
     munmap(map, lead + length);
+    (void)futimens(call->file->fd,
+                   (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {.tv_nsec = UTIME_NOW}});
     return is_stored ? report_written(call, (ssize_t)length) : fail(ENOSPC);
 }
 
