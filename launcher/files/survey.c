@@ -53,8 +53,11 @@ static void find_made(const struct local *local, struct strvec *made, struct str
     DIR *list = may_have_any ? opendir(".") : NULL;
     for (const struct dirent *entry; list && (entry = readdir(list));) {
         if (!folder_admits(&folder, entry->d_name) ||
-            status_read(AT_FDCWD, entry->d_name, &status) < 0 ||
-            status_made_time(&status) < (S_ISDIR(status.stx_mode) ? since : early))
+            status_read(AT_FDCWD, entry->d_name, &status) < 0)
+            continue;
+        const bool is_from_earlier_run =
+            S_ISDIR(status.stx_mode) && since < early && status_made_time(&status) >= since;
+        if (!is_from_earlier_run && !folder_has_made(&folder, entry->d_name, &status))
             continue;
         strvec_push(made, entry->d_name);
         if (S_ISDIR(status.stx_mode) && holds_files(entry->d_name))

@@ -180,8 +180,8 @@ static void find_sandbox(struct local *local)
     const bool may_resume =
         slot->outputs.checkpoint_code || (slot->has_run_before && slot->outputs.saves_at_evict);
     const uint64_t restart = may_resume ? outputs_restart_time() : local->times.job;
-    if (local->in_job && !local->ends_job && restart != UINT64_MAX)
-        local->times.early = restart + 1; /* an input may have the very same time */
+    if (local->in_job && !local->ends_job)
+        local->times.early = restart;
     local->times.delivered =
         slot->has_run_before && restart != UINT64_MAX ? restart : local->times.job;
     if (!local->position.parallel || !slot->transfers_files)

@@ -188,6 +188,23 @@ named_under_wrapper() {
     under_each_way named_under_wrapper
 }
 
+logs_around() {
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+echo before >>log.$_CONDOR_PROCNO
+htmpirun --mpi none cat log.1
+[ $_CONDOR_PROCNO != 0 ] || { ls log.* >seen; sleep 1; }
+echo after >>log.$_CONDOR_PROCNO
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
+    assert_equal "$(cat out.0 seen log.1 | xargs)" 'before before log.0 before after'
+}
+
+@test "what another node's wrapper has made comes home as that wrapper left it" {
+    under_each_way logs_around
+}
+
 # A large file is told from an input by its time, and the job's start by its streams.
 changes_input() {
     input state < <(seq 20000 && echo step=0)

@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "752237bf01a65d224a8b772c8c77370d"};
+} RECORDED = {12, "b56086506c76e0f37da4cb9ab94538dd"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "files/copy/commit.h"
 #include "files/copy/keepers.h"
 #include "files/copy/merge.h"
 #include "files/copy/orders.h"
@@ -212,6 +213,9 @@ static void close_all(struct hub *hub)
             (spoke->plan->own_outputs.count > 0 || !local->ends_job ||
              local->slot.outputs.checkpoint_code))
             send_list(hub, spoke, ORDER_TAKE_LAST);
+    FOR_EACH_PATH (own, &history->folder.manifest)
+        if (own->is_lent && own->version == 0)
+            (void)commit_deletion(&history->folder, own->path);
     struct error error = {0};
     if (history->folder.is_checked)
         handover_send_versions(local, &history->disputed, &history->asides, &error);

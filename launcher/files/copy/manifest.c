@@ -34,6 +34,7 @@ static void entry_wire(struct wire *wire, struct entry *entry)
     wire_bool(wire, &entry->is_linked);
     wire_bool(wire, &entry->is_early);
     wire_bool(wire, &entry->is_delivered);
+    wire_bool(wire, &entry->is_lent);
     wire_int(wire, &entry->version);
     wire_int(wire, &entry->changes);
     wire_int(wire, &entry->old_mode);

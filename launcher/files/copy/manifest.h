@@ -35,6 +35,7 @@ struct entry {
     bool is_linked; /* the file has other names, here or where it came from */
     bool is_early;  /* made by --setup or a wrapper script */
     bool is_delivered; /* it had not changed since the job's start when it was first seen */
+    bool is_lent;      /* offered by a node whose wrapper script made it, and sends it home */
     int version;
 
     /* Since that version. */

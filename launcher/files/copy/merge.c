@@ -300,8 +300,10 @@ static int merge_entry(struct history *history, const struct donor *donor, struc
     struct entry *made = NULL;
     if (donor->offers) {
         if (part->arrival == ARRIVAL_WHOLE && is_lacking(folder, change) &&
-            commit_content(folder, change, part, &made) == COMMIT_DONE)
+            commit_content(folder, change, part, &made) == COMMIT_DONE) {
             made->is_original = true;
+            made->is_lent = change->is_lent;
+        }
         return 0;
     }
     if (!folder_admits(folder, change->path))

@@ -140,7 +140,7 @@ static void visit(struct scan *scan, int parent, const char *path)
     entry = entry ? entry : manifest_add(&folder->manifest, path);
     if (is_original) {
         entry->is_original = true;
-        entry->is_early = status_made_time(&status) >= folder->local->times.early;
+        entry->is_early = folder_has_made(folder, path, &status);
         entry->is_delivered = ctime < folder->local->times.job;
     } else {
         compare(scan, entry, &status);

@@ -91,6 +91,32 @@ static bool is_offered(const struct spoke *spoke, const struct entry *entry)
             (slot->transfers_files && file_is_within_any(entry->path, &slot->outputs.names)));
 }
 
+/* A wrapper script goes on in the sandbox, so it keeps its folders and what it has made itself. */
+static bool is_copy(const struct spoke *spoke, const struct entry *entry, const char *path)
+{
+    const struct local *local = spoke->folder.local;
+    const struct outputs *outputs = &local->slot.outputs;
+    struct statx status;
+    if (file_is_within_any(path, &spoke->own_outputs) ||
+        (entry->type == ENTRY_FOLDER && !local->ends_job))
+        return false;
+    if (entry->version != 0 || file_is_within_any(path, &outputs->names))
+        return true;
+    if (entry->type == ENTRY_FOLDER || !outputs_cover(outputs, path) ||
+        status_read(AT_FDCWD, entry->path, &status) < 0)
+        return false;
+    return (entry->is_early && local->ends_job) ||
+           status_made_time(&status) >= MIN(local->times.setup, local->times.ready);
+}
+
+static bool is_lent(const struct spoke *spoke, const struct entry *entry)
+{
+    const struct local *local = spoke->folder.local;
+    return text_equal(local->sandbox_prefix, "") && entry->is_early && entry->type == ENTRY_FILE &&
+           !local->slot.outputs.is_named && outputs_cover(&local->slot.outputs, entry->path) &&
+           !is_copy(spoke, entry, entry->path);
+}
+
 static bool is_agreed(const struct entry *entry, const void *data)
 {
     (void)data;
@@ -134,7 +160,7 @@ static int give(struct spoke *spoke, bool offers, struct wire *order)
             entry->not_before = not_before;
         if (offers ? is_offered(spoke, entry)
                    : has_news(entry) && (spoke->is_last || !is_being_written(folder, entry)))
-            manifest_add_copy(&list, entry);
+            manifest_add_copy(&list, entry)->is_lent = offers && is_lent(spoke, entry);
     }
     manifest_wire(&message, &list);
     if (offers) {
@@ -296,24 +322,6 @@ static int follow_order(struct spoke *spoke)
 }
 
 /* Leaving */
-
-/* A wrapper script goes on in the sandbox, so it keeps its folders and what it has made itself. */
-static bool is_copy(const struct spoke *spoke, const struct entry *entry, const char *path)
-{
-    const struct local *local = spoke->folder.local;
-    const struct outputs *outputs = &local->slot.outputs;
-    struct statx status;
-    if (file_is_within_any(path, &spoke->own_outputs) ||
-        (entry->type == ENTRY_FOLDER && !local->ends_job))
-        return false;
-    if (entry->version != 0 || file_is_within_any(path, &outputs->names))
-        return true;
-    if (entry->type == ENTRY_FOLDER || !outputs_cover(outputs, path) ||
-        status_read(AT_FDCWD, entry->path, &status) < 0)
-        return false;
-    return (entry->is_early && local->ends_job) ||
-           status_made_time(&status) >= MIN(local->times.setup, local->times.ready);
-}
 
 /* It scans first, so that a change that the hub has not taken is not removed as a mere copy. */
 static bool remove_copies(struct spoke *spoke, struct strvec *kept)
