@@ -119,8 +119,8 @@ assert_visits_reach_their_jobs() {
         PREFIX=$size. submit 'executable = wrapper' 'transfer_executable = true' \
             'arguments = --mpi none --script hold.sh' "request_cpus = $size" "$(nodes_on ep1)"
         jobs[size]=$JOB
+        wait_for has_printed waits "$size" # of two that wait together, HTCondor sometimes never starts one
     done
-    wait_for has_printed waits 2
     for size in 2 1; do
         as_user htmpirun --job "${jobs[size]}" sh -c 'echo rank' >ranks
         assert_equal "$(grep -c rank ranks)" "$size"
