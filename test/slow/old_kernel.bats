@@ -7,6 +7,7 @@
 source "$BATS_TEST_DIRNAME/../support/guest.bash"
 
 export GUEST_LIFE=1800
+time_limit 900
 
 # Runs the Python on standard input on two hosts. turn() lets the other go on, and waits for it.
 on_two_hosts() {
