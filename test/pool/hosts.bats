@@ -134,7 +134,9 @@ WRAPPER
     cat >steps.sh <<'SCRIPT'
 set -e
 for deed in true 'find . -type d -empty -delete' 'rm -rf [!_]* .[a-z]*' 'chmod a-w .'; do
-    htmpirun --mpi none sh -c "$deed"
+    for node in 2 1 0; do
+        htmpirun --mpi none --nodes $node sh -c "$deed"
+    done
     for launch in mpirun direct; do
         htmpirun --launch $launch /shared/exchange
     done
