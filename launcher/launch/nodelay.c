@@ -52,13 +52,13 @@ static bool set_in_process(pid_t pid, int port)
     return false;
 }
 
-bool nodelay_set(pid_t pid, int port)
+pid_t nodelay_set(pid_t pid, int port)
 {
     pid_t queue[MOST_PROCESSES] = {pid};
     size_t count = 1;
     for (size_t next = 0; next < count; next++) {
         if (set_in_process(queue[next], port))
-            return true;
+            return queue[next];
         AUTO_FREE char *line =
             file_read_line("/proc/%d/task/%d/children", queue[next], queue[next]);
         AUTO_STRVEC struct strvec children = {0};
@@ -66,5 +66,5 @@ bool nodelay_set(pid_t pid, int port)
         for (size_t i = 0; i < children.count && count < MOST_PROCESSES; i++)
             count += text_to_int(children.items[i], 1, INT_MAX, &queue[count]);
     }
-    return false;
+    return 0;
 }

@@ -14,7 +14,8 @@
 /* The port of the PMIx server that these variables name, or 0. */
 int nodelay_find_port(const struct strvec *env);
 
-/* Returns whether `pid`, or a descendant, was found connected to the port. */
-bool nodelay_set(pid_t pid, int port);
+/* Returns the process that was found connected to the port, which is `pid` or a descendant; or 0.
+ */
+pid_t nodelay_set(pid_t pid, int port);
 
 #endif

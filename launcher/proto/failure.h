@@ -15,6 +15,7 @@ enum cause {
     CAUSE_LOST_PEER, /* a rank has failed as it would if another, or its daemon, were gone */
     CAUSE_RUNTIME,   /* the MPI's own processes are ending the job, and may yet say why */
     CAUSE_DAEMON_EXIT,
+    CAUSE_LEFT_MPI, /* a rank's program has gone without MPI_Finalize, but its wrapper has not */
     CAUSE_RANK_EXIT,
     CAUSE_CERTAIN, /* nothing that another rank's end could have brought about */
 };

@@ -140,11 +140,29 @@ bool ranks_process_is_well(const struct process *process)
     return process_is_running(process) && !proc_is_exiting(process->pid);
 }
 
+static struct error describe_early_exit(const char *name)
+{
+    struct error error;
+    error_set_status(&error, 1, "%s exited without MPI_Finalize; see its output", name);
+    return error;
+}
+
+/* Peers can notice that a program has gone before its wrapper has ended. The signal then hides how
+ * the wrapper would have ended, so the head is told now. */
 static void begin_stopping(struct ranks *ranks)
 {
-    for (struct rank *rank = ranks->items; rank && rank < ranks->items + ranks->state.count; rank++)
-        rank->is_blameless |= ranks_process_is_well(&rank->process);
     ranks->state.stopping = true;
+    for (size_t i = 0; ranks->items && i < ranks->state.count; i++) {
+        struct rank *rank = &ranks->items[i];
+        if (!ranks_process_is_well(&rank->process))
+            continue;
+        if (ranks->hooks.has_left_mpi && ranks->hooks.has_left_mpi(ranks->data, i)) {
+            AUTO_FREE char *name = xformat("rank %d", rank->context.number);
+            const struct error error = describe_early_exit(name);
+            ranks_abort(ranks, i, CAUSE_LEFT_MPI, &error);
+        }
+        rank->is_blameless = true;
+    }
     ranks->grace_left = ranks->step->options.grace;
     if (!ranks->state.done)
         start_ticking(ranks);
@@ -210,7 +228,7 @@ static struct failure describe_failure(const char *name, const struct command *c
     const int status = child_exit_status(wait_status);
     struct failure failure = {CAUSE_RANK_EXIT, .rank = -1};
     if (status == 0) {
-        error_set_status(&failure.error, 1, "%s exited without MPI_Finalize; see its output", name);
+        failure.error = describe_early_exit(name);
         return failure;
     }
     AUTO_FREE char *how = child_describe_end(wait_status);

@@ -30,7 +30,8 @@ struct rank_hooks {
     void (*set_env)(void *data, const struct rank_context *rank, struct strvec *env);
     struct rank_end (*ended)(void *data, size_t index);
     void (*succeeded)(void *data, size_t index);
-    void (*tolerated)(void *data, size_t index); /* it has failed, under --keep-going */
+    void (*tolerated)(void *data, size_t index);    /* it has failed, under --keep-going */
+    bool (*has_left_mpi)(void *data, size_t index); /* without MPI_Finalize, though it still runs */
 };
 
 struct rank_launch {

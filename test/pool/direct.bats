@@ -179,7 +179,7 @@ behind_wrappers() {
     assert_ranks 'length == 6 and all(.size == 6 and .shared_size > 1)'
     expect 42 "${CLOSER[@]}" ./misbehave 3 abort 42
     says 'rank 3 called MPI_Abort with code 42;'
-    expect 1 sh -c './misbehave 4 exit 0; true'
+    expect 1 sh -c './misbehave 4 exit 0; sleep 1' # its peers may fail before its wrapper ends
     says 'rank 4 exited without MPI_Finalize'
     expect 0 env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
     says 'no rank has joined the job, .* a job of one'
@@ -189,6 +189,14 @@ behind_wrappers() {
     behind_wrappers mpich
     expect 0 sh -c './probe && ./probe'
     assert_ranks 'length == 12 and all(.size == 6)'
+}
+
+@test "a program that exits behind a wrapper is blamed, and not the peers that notice, under Open MPI 5" {
+    use ompi5
+    for _ in $(seq "${RACE_ROUNDS:-3}"); do
+        expect 1 sh -c './misbehave 4 exit 0; sleep 1'
+        says 'rank 4 exited without MPI_Finalize'
+    done
 }
 
 @test "a wrapper that leaves the network, or passes on PMI_FD alone, keeps MPICH's descriptor" {

@@ -1,9 +1,11 @@
 /* The direct method on a node: it starts the servers and the ranks, and keeps track of which ranks
  * are between MPI_Init and MPI_Finalize. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/proc.h"
 #include "launch/direct/direct.h"
 #include "launch/direct/vertex.h"
 #include "launch/mpi_node.h"
@@ -25,6 +27,8 @@ struct direct_node {
     int pmix_port;
     struct error pmix_failure; /* why the helper serves nothing, if it does not */
     enum phase *phases;        /* by rank */
+    pid_t *pmix_clients;       /* by rank; 0 where none was found */
+    bool speaks_pmix;          /* some rank does */
     bool has_told_init;
     bool has_told_no_init;
 };
@@ -59,6 +63,7 @@ static void take_news(struct direct_node *node, enum mpi_protocol protocol,
     const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
     if (news->event == RANK_INITIALIZES) {
         node->phases[index] = IN_MPI;
+        node->speaks_pmix |= protocol == MPI_PROTOCOL_PMIX;
         tell_head_once(node, &node->has_told_init, MSG_FIRST_INIT, index);
     } else if (news->event == RANK_FINALIZES) {
         node->phases[index] = AFTER_FINALIZE;
@@ -88,6 +93,18 @@ static struct rank_end on_rank_end(void *data, size_t index)
         node->pmix_failure.status = 0;
     }
     return (struct rank_end){.is_unfinalized = node->phases[index] == IN_MPI};
+}
+
+/* The PMIx server hears of a closed connection too late, so there the process is looked at. */
+static bool has_left_mpi(void *data, size_t index)
+{
+    const struct direct_node *node = data;
+    const pid_t client = node->pmix_clients[index];
+    if (node->phases[index] != IN_MPI)
+        return false;
+    if (!node->speaks_pmix)
+        return !pmi_server_is_connected(node->pmi, index);
+    return client > 0 && (proc_is_exiting(client) || getpgid(client) < 0);
 }
 
 static void on_success(void *data, size_t index)
@@ -184,7 +201,7 @@ static bool handle_pmix_news(void *state, const struct message *message)
     link_reply(node->from_helper, message, NULL);
     const struct process *rank = ranks_process(node->ranks, index);
     if (news.event == RANK_INITIALIZES && process_is_running(rank))
-        nodelay_set(rank->pid, node->pmix_port);
+        node->pmix_clients[index] = nodelay_set(rank->pid, node->pmix_port);
     return true;
 }
 
@@ -233,8 +250,11 @@ static void *create(struct step_context *step, struct ranks *ranks)
     struct direct_node *node = xcalloc(1, sizeof *node);
     *node =
         (struct direct_node){step, ranks, .mpi.folder_fd = -1,
-                             .phases = xcalloc(step->assignment.plan.count, sizeof(enum phase))};
-    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated}, node);
+                             .phases = xcalloc(step->assignment.plan.count, sizeof(enum phase)),
+                             .pmix_clients = xcalloc(step->assignment.plan.count, sizeof(pid_t))};
+    ranks_set_hooks(ranks,
+                    &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated, has_left_mpi},
+                    node);
     return node;
 }
 
@@ -280,6 +300,7 @@ static void destroy(void *state)
     mpi_node_release(&node->mpi);
     direct_part_release(&node->part);
     free(node->phases);
+    free(node->pmix_clients);
     free(node);
 }
 

@@ -369,6 +369,19 @@ void pmi_server_drain(struct pmi_server *server, size_t index)
     }
 }
 
+bool pmi_server_is_connected(const struct pmi_server *server, size_t index)
+{
+    for (const struct client *client = LIST_FIRST(&server->clients); client;
+         client = LIST_NEXT(client, link)) {
+        if (client->rank != &server->ranks[index])
+            continue;
+        const ssize_t count = recv(client->watch.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
+        if (count > 0 || (count < 0 && errno == EAGAIN))
+            return true;
+    }
+    return false;
+}
+
 /* Saves each rank of MPICH the discovery of devices that it does not have. */
 static void offer_topology(struct pmi_server *server)
 {

@@ -34,6 +34,9 @@ int pmi_server_admit(struct pmi_server *server, size_t index, struct strvec *cha
 /* Once a rank has ended: takes in what it said last. */
 void pmi_server_drain(struct pmi_server *server, size_t index);
 
+/* Whether a process of that rank still holds a connection, or has something left to say on one. */
+bool pmi_server_is_connected(const struct pmi_server *server, size_t index);
+
 /* From now on enters every barrier in the place of a rank that has failed, so that the others can
  * finalize. */
 void pmi_server_stand_in(struct pmi_server *server, size_t index);
