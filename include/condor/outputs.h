@@ -53,6 +53,9 @@ void outputs_list_own(const struct outputs *own, const struct outputs *other, st
 void outputs_list_own_inputs(const struct outputs *own, const struct outputs *other,
                              struct strvec *names);
 
+/* Pushes the names in the sandbox of all inputs. */
+void outputs_list_inputs(const struct outputs *own, struct strvec *names);
+
 /* Whether one of these inputs ends in a slash, and so brings files whose names the ad does not
  * tell. */
 bool outputs_have_contents(const struct strvec *inputs);

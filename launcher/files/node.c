@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "files/copy/keepers.h"
 #include "files/files.h"
+#include "files/forward.h"
 #include "files/handover.h"
 #include "files/live/device.h"
 #include "files/live/mount.h"
@@ -28,6 +29,7 @@ struct files_node {
     struct survey_order order;
     struct survey survey;
     struct strvec made;
+    struct strvec forwarded;
 
     /* A request's `request` is 0 unless it is being worked on. */
     struct service keeper;
@@ -170,15 +172,15 @@ static int relay(void *data, struct wire *answer, struct error *error)
     if (mount_make(&mount, error) < 0 ||
         service_call(&files->address, MSG_FILES_RELAY_CALLS, streams, count, error) < 0)
         return -1;
-    const struct relay_plan plan = {
-        mount.device,
-        mount.file_system,
-        (double)local->options->peer_timeout / RELAY_SILENT_TICKS,
-        streams,
-        count,
-        {files->address.secret, local->times, order->have_one_source, order->is_resumed},
-        &mount.own_folders,
-        &mount.own_files};
+    const struct relay_plan plan = {mount.device,
+                                    mount.file_system,
+                                    (double)local->options->peer_timeout / RELAY_SILENT_TICKS,
+                                    streams,
+                                    count,
+                                    {files->address.secret, local->times, order->have_one_source,
+                                     order->is_resumed, mount.way == MOUNT_BY_FUSERMOUNT},
+                                    &mount.own_folders,
+                                    &mount.own_files};
     if (relay_start(&plan, error) < 0 || mount_cover_own(&mount, error) < 0)
         return -1;
     service_report(
@@ -274,6 +276,9 @@ static bool handle_enter(void *data, const struct message *message)
         survey_move(local, &(struct move){directory, side, &files->made, &files->survey.islands});
     if (uses_mount)
         mount_enter((enum mount_way)files->mount.way, files->mount.relay, directory, &error);
+    if (directory && !side && !error.status && local->times.early != UINT64_MAX &&
+        local->sandbox_prefix && files->survey.owner == local->identity.number)
+        forward_begin(local, &files->made, directory, &files->forwarded, &error);
     AUTO_WIRE struct wire body = {0};
     wire_string(&body, &local->identity.directory);
     reply(files, &(struct message[]){*message}[0], error, &body);
@@ -318,6 +323,7 @@ static void begin_leaving(struct files_node *files)
 {
     files->is_leaving = true;
     remove_mark(files);
+    forward_end(&files->forwarded);
     stop_relay(files);
     service_interrupt(&files->keeper);
 }
@@ -331,6 +337,7 @@ static bool handle_leave(void *data, const struct message *message)
     if (!wire_done(message->body) || files->is_leaving)
         return false;
     files->leave_request = *message;
+    forward_end(&files->forwarded);
     if (files->is_checkpoint && files->keeper.worker.running)
         handover_hide_inputs(files->local, &files->order.outputs);
     begin_leaving(files);
@@ -384,6 +391,7 @@ struct files_node *files_node_create(struct local *local, struct link *head,
 void files_node_destroy(struct files_node *files)
 {
     remove_mark(files);
+    forward_end(&files->forwarded);
     timer_stop(&files->cut_off);
     stop_relay(files);
     service_stop(&files->keeper);

@@ -172,6 +172,11 @@ void outputs_list_own_inputs(const struct outputs *own, const struct outputs *ot
                     *basename(inputs.items[i]) ? basename(inputs.items[i]) : inputs.items[i]);
 }
 
+void outputs_list_inputs(const struct outputs *own, struct strvec *names)
+{
+    outputs_list_own_inputs(own, &(struct outputs){0}, names);
+}
+
 static char *name_of(const char *pair)
 {
     return xstrndup(pair, strcspn(pair, "="));

@@ -228,6 +228,38 @@ SCRIPT
     under_each_way changes_input
 }
 
+deletes_input() {
+    input stale <<<old
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+[ $_CONDOR_PROCNO != 0 ] || rm stale
+exec htmpirun --mpi none sh -c 'cat stale 2>/dev/null || echo gone'
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
+    assert_equal "$(xargs <out.0)" 'gone gone'
+}
+
+@test "an input that node 0's wrapper has deleted is gone for all" {
+    under_each_way deletes_input
+}
+
+changes_wrappers_file() {
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+[ $_CONDOR_PROCNO = 0 ] || echo wrapper >notes
+htmpirun --mpi none sh -c '[ $HTMPI_NODE != 0 ] || echo rank >>notes' || exit
+[ $_CONDOR_PROCNO = 0 ] || sleep 2 # so that its copy would arrive last
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
+    assert_equal "$(xargs <notes)" 'wrapper rank'
+}
+
+@test "a file of another node's wrapper that a rank has changed comes home with that change" {
+    under_each_way changes_wrappers_file
+}
+
 @test "a wrapper that leaves the sandbox loses nothing there" {
     install -d -m 777 "$SHARED/project/results"
     printf '%s\n' '#!/bin/sh' 'mkdir results; cd /shared/project; exec htmpirun --no-such-option true' | install /dev/stdin wrapper

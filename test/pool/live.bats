@@ -59,6 +59,29 @@ assert_one_host() {
     assert_one_host
 }
 
+@test "a path that --setup has stored leads to the job's inputs, on node 0's host and under fusermount3" {
+    forbid user-namespaces ep2
+    mkdir src fixed
+    echo old | tee conf src/conf >fixed/same
+    head -c 5000000 /dev/urandom >large
+    echo 'mkdir env; echo $PWD >env/path; export OWN=$PWD/env; chmod a-w fixed' >setup.sh
+    cat >steps.sh <<'SCRIPT'
+set -e
+echo new | tee src/conf >next; mv next conf
+htmpirun sh -c 'top=$(cat $OWN/path); echo $(cat $top/conf $top/src/conf $top/fixed/same; wc -c <large)
+    echo $HTMPI_NODE >$top/src/result.$HTMPI_NODE'
+cat src/result.*
+SCRIPT
+    chown --reference=. conf
+    transfer conf src fixed large setup.sh steps.sh
+    run_job 'arguments = --report --usage --mpi none --setup setup.sh --script steps.sh' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+    assert_exit 0
+    assert_has err.0 '^files: live, .* by fusermount3'
+    assert_equal "$(uniq -c out.0 | xargs), $(cat conf)" '3 new new old 5000000 1 0 1 1 1 2, new'
+    assert_has err.0 'other nodes read [01] MB'
+    assert_equal "$(grep -c '^\s0  -  Run Bytes Sent By Node' log)" 2
+}
+
 @test "slots with users of their own each mount it" {
     for user in 1 2 3 4 5 6 7 8; do
         pool_config ep2 "SLOT1_${user}_USER = slot$user"

@@ -166,6 +166,8 @@ PYTHON
     done <<'CASES'
 ln a b; on 1 'mv b c; echo two >>c'
 ln a b; on 1 'echo two >>b; rm b'
+ln a b; on 1 'mv b c; echo two >>c; rm c'
+ln a b; on 1 'ln b c; rm b; echo two >>c; rm c'
 ln a b; on 1 'cp b t; mv t b'; echo two >>b
 on 1 'ln a b'; rm b; cp a b; on 1 'echo two >>b'
 all 'ln a link.$N'; echo two >>a

@@ -24,15 +24,17 @@ struct watched {
     char *prefix;
 };
 
-void activity_watch(struct activity *activity, const char *path)
+/* Takes over `prefix`. */
+static void watch(struct activity *activity, const char *path, uint32_t events, char *prefix)
 {
     if (activity->fd < 0)
         activity->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    const int descriptor = inotify_add_watch(activity->fd, *path ? path : ".",
-                                             READS | CHANGES | IN_DONT_FOLLOW | IN_EXCL_UNLINK);
+    const int descriptor = inotify_add_watch(activity->fd, path, events | IN_DONT_FOLLOW);
     activity->is_complete &= descriptor >= 0;
-    if (descriptor < 0)
+    if (descriptor < 0) {
+        free(prefix);
         return;
+    }
     struct watched *folder = table_find(&activity->folders, (uint64_t)descriptor);
     if (!folder) {
         folder = xcalloc(1, sizeof *folder);
@@ -40,7 +42,18 @@ void activity_watch(struct activity *activity, const char *path)
         table_add(&activity->folders, folder);
     }
     free(folder->prefix);
-    folder->prefix = xformat("%s%s", path, *path ? "/" : "");
+    folder->prefix = prefix;
+}
+
+void activity_watch(struct activity *activity, const char *path)
+{
+    watch(activity, *path ? path : ".", READS | CHANGES | IN_EXCL_UNLINK,
+          xformat("%s%s", path, *path ? "/" : ""));
+}
+
+void activity_watch_file(struct activity *activity, const char *path)
+{
+    watch(activity, path, IN_MODIFY, xstrdup(path));
 }
 
 static int by_path(const void *a, const void *b)
@@ -71,10 +84,8 @@ static void note_use(struct activity *activity, const char *path, uint32_t event
     use->last_at = now;
     if (events & READS)
         *(use->changed_at ? &use->read_at : &use->read_old_at) = now;
-    if (events & WRITES && !use->changed_at) {
+    if (events & WRITES && !use->changed_at)
         use->changed_at = now;
-        use->is_written_first = events & IN_MODIFY;
-    }
 }
 
 static void take_event(struct activity *activity, const struct inotify_event *event,
@@ -86,7 +97,10 @@ static void take_event(struct activity *activity, const struct inotify_event *ev
         table_remove(&activity->folders, folder);
         free(folder->prefix);
         free(folder);
-    } else if (folder && event->len > 0) {
+    } else if (folder && event->len == 0) {
+        if (event->mask == IN_MODIFY && !own_path && !activity->written_file)
+            activity->written_file = xstrdup(folder->prefix);
+    } else if (folder) {
         AUTO_FREE char *path = xformat("%s%s", folder->prefix, event->name);
         if (text_after(event->name, ".htmpirun-"))
             return;
@@ -121,5 +135,7 @@ static void release_use(void *use)
 void activity_forget_uses(struct activity *activity)
 {
     tdestroy(activity->index, release_use);
+    free(activity->written_file);
+    activity->written_file = NULL;
     activity->index = activity->uses = NULL;
 }

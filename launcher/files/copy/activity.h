@@ -12,12 +12,11 @@
 /* What has happened to one file since the last scan. */
 struct use {
     char *path;
-    uint32_t events;       /* inotify's */
-    uint64_t changed_at;   /* first */
-    bool is_written_first; /* that change was to its contents, and not to its name */
-    uint64_t read_old_at;  /* last, before that */
-    uint64_t read_at;      /* last, after it */
-    uint64_t last_at;      /* of any event */
+    uint32_t events;      /* inotify's */
+    uint64_t changed_at;  /* first */
+    uint64_t read_old_at; /* last, before that */
+    uint64_t read_at;     /* last, after it */
+    uint64_t last_at;     /* of any event */
     struct use *next;
 };
 
@@ -29,10 +28,14 @@ struct activity {
     struct use *uses;
     bool is_complete;
     bool has_changes;
+    char *written_file; /* the first of activity_watch_file()'s that was written; or NULL */
 };
 
 /* Before a folder is read, or when it is made. The top is "". */
 void activity_watch(struct activity *activity, const char *path);
+
+/* Follows a file through all the names that it may get, and notes only that it is written. */
+void activity_watch_file(struct activity *activity, const char *path);
 
 /* Takes in what has happened. `own_path`, unless NULL, is one that the keeper itself has used since
  * the last call, so no use of it is noted. If a process has changed it too, a scan finds that. */

@@ -143,6 +143,7 @@ static void note_split(struct folder *folder, const struct entry *own)
         split = xcalloc(1, sizeof *split);
         split->inode = own->inode;
         table_add(&folder->split, split);
+        activity_watch_file(&folder->activity, own->path);
     }
     *split = (struct split){own->inode, own->size, own->mtime, own->mode};
 }

@@ -83,7 +83,7 @@ bool folder_has_made(const struct folder *folder, const char *path, const struct
     if (status_made_time(status) != local->times.early)
         return status_made_time(status) > local->times.early;
     AUTO_STRVEC struct strvec inputs = {0};
-    outputs_list_own_inputs(&local->slot.outputs, &(struct outputs){0}, &inputs);
+    outputs_list_inputs(&local->slot.outputs, &inputs);
     return !local->slot.has_run_before && !file_is_within_any(path, &inputs);
 }
 

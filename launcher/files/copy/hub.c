@@ -206,6 +206,9 @@ static void close_all(struct hub *hub)
     FOR_EACH_SPOKE (spoke, hub)
         for (char *const *name = spoke->plan->own_outputs.items; name && *name; name++)
             strvec_push_owned(&names, xstrndup(*name, strcspn(*name, "/")));
+    FOR_EACH_PATH (own, &history->folder.manifest)
+        if (own->is_lent)
+            strvec_push(&names, own->path);
     if (names.count > 0)
         merge_widen(history, &names);
     FOR_EACH_SPOKE (spoke, hub)

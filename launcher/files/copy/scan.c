@@ -15,12 +15,14 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "files/forward.h"
 
 struct scan {
     struct folder *folder;
     uint64_t before;   /* a new path that is older than this is no change */
     bool knows_all;    /* the activity has missed nothing */
     uint64_t began_at; /* the scan before */
+    bool has_forwards;
     struct statx top;
     struct strvec unread; /* folders */
 };
@@ -39,8 +41,6 @@ static void note_change(const struct scan *scan, struct entry *entry, int change
     const struct use *use = activity_find(&scan->folder->activity, entry->path);
     if (!entry->changes)
         entry->old_mode = entry->mode;
-    if (use && use->is_written_first && table_find(&scan->folder->split, entry->inode))
-        note_split_change(scan->folder, entry->path); /* though it may have gone since */
     if (changes & ~entry->changes & CHANGED_CONTENT) {
         entry->was_absent = entry->type == ENTRY_ABSENT;
         entry->was_empty = entry->was_absent || (entry->type == ENTRY_FILE && entry->size == 0);
@@ -136,7 +136,12 @@ static void visit(struct scan *scan, int parent, const char *path)
         return;
     struct entry *entry = manifest_find(&folder->manifest, path);
     const uint64_t ctime = status_time(status.stx_ctime);
-    const bool is_original = !entry && ctime < scan->before;
+    const bool is_forwarded = !entry && scan->has_forwards && forward_covers(path);
+    if (is_forwarded && S_ISLNK(mode) && !strchr(path, '/'))
+        return;
+    const bool is_original =
+        !entry && (is_forwarded ? status_made_time(&status) < folder->local->times.ready
+                                : ctime < scan->before);
     entry = entry ? entry : manifest_add(&folder->manifest, path);
     if (is_original) {
         entry->is_original = true;
@@ -187,6 +192,7 @@ static void walk(struct scan *scan)
 {
     struct folder *folder = scan->folder;
     const int status_before = folder->trouble.status;
+    scan->has_forwards = file_exists(FORWARD_FOLDER);
     (void)status_read(AT_FDCWD, "", &scan->top);
     folder_unlock(folder, "", scan->top.stx_mode, S_IRUSR | S_IXUSR);
     strvec_push(&scan->unread, "");
@@ -268,6 +274,8 @@ static bool look(struct folder *folder, uint64_t before)
     activity->has_changes = false;
     if (walks)
         walk(&scan);
+    if (activity->written_file)
+        note_split_change(folder, activity->written_file); /* though it may have gone since */
     note_reads(folder);
     if (has_uses && folder->is_checked)
         note_followed_links(folder);

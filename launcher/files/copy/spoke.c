@@ -241,7 +241,8 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
         const bool is_unlisted =
             order == ORDER_TAKE_LAST
                 ? own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs)
-                : own->version > 0 || (order == ORDER_TAKE_ALL && spoke->role.deletes &&
+                : own->version > 0 || (order == ORDER_TAKE_ALL &&
+                                       (spoke->role.deletes || spoke->role.trusts_inputs) &&
                                        !own->is_early && !is_from_earlier_run(spoke, own) &&
                                        !file_is_within_any(own->path, &spoke->own_inputs));
         if ((change

@@ -14,7 +14,9 @@ static struct table all;
 
 void known_init(void)
 {
-    known_note_lookup(FUSE_ROOT_ID, 0, ".")->is_in_place = true;
+    struct known *top = known_note_lookup(FUSE_ROOT_ID, 0, ".");
+    top->is_in_place = true;
+    top->has_own_folder = true;
 }
 
 struct known *known_find(uint64_t id)
