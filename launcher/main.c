@@ -259,7 +259,7 @@ int main(int argc, char **argv)
     if (text_equal(*arguments, ROLE_SPAWN))
         return spawn_main(arguments + 1, &env);
     if (text_equal(*arguments, ROLE_PMIX))
-        return pmix_helper_main();
+        return pmix_helper_main(arguments + 1);
     if (text_equal(*arguments, ROLE_LOAD_TRIAL))
         load_trial_main(arguments + 1);
     if (text_equal(*arguments, ROLE_NODE))

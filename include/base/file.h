@@ -45,6 +45,11 @@ bool file_holds_any(const char *folder, const struct strvec *paths);
  * "-I/folder/include" or "/folder:/work"; or NULL. */
 const char *file_find_mention(const char *text, const char *from, const char *folder);
 
+/* Puts `to` for each mention of the folder `from` in a text from malloc(), which may be NULL. The
+ * second does that in each of a list. They return whether there was any. */
+bool file_move_mentions(char **text, const char *from, const char *to);
+bool file_move_all_mentions(const struct strvec *texts, const char *from, const char *to);
+
 /* Equal for two processes of one kernel that see the same thing at `path`. The caller frees it. */
 char *file_identity(const char *path);
 

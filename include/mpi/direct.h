@@ -23,6 +23,7 @@ struct rank_range {
 struct mpi_rank {
     int number;
     int job_size;
+    int universe_size;
     int host_count;
     struct rank_range host;    /* the ranks of its host */
     struct rank_range dev_shm; /* those that count as having its /dev/shm */

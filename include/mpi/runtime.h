@@ -54,6 +54,7 @@ struct mpi_node_context {
     bool mixed_users;               /* the host's slots run under different user ids */
     bool may_have_several_programs; /* in one world, be it a spawned one */
     bool keeps_going; /* some ranks may be dead by the time that the others finalize */
+    bool may_spawn;
 };
 
 /* What mpirun and its daemons have said. mpirun's status alone is 1 both for a fault of the program

@@ -42,13 +42,13 @@ struct step_plan {
     struct strvec exports;
     struct transport transport;
     struct strvec warnings;
-    bool has_other_directories;
     bool warned_by_node; /* one is enough, as the others would say much the same */
 };
 
 static void group_by_host(struct step_plan *plan, size_t count)
 {
     struct layout *layout = &plan->layout;
+    bool has_other_paths = false;
     for (size_t i = 0; i < count; i++) {
         const struct identity *identity = &plan->peers[i]->identity;
         if (i == 0 || strcmp(identity->host_id, plan->peers[i - 1]->identity.host_id) != 0) {
@@ -57,10 +57,10 @@ static void group_by_host(struct step_plan *plan, size_t count)
         }
         const size_t host = plan->parts[i].host = layout->host_count - 1;
         layout->hosts[host].node_count++;
-        plan->has_other_directories |=
-            host > 0 && !text_equal(identity->directory, plan->peers[0]->identity.directory);
+        has_other_paths |= !text_equal(identity->directory, plan->peers[0]->identity.directory);
         plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing};
     }
+    plan->order.has_other_directories = has_other_paths && layout->host_count > 1;
 }
 
 struct step_plan *step_plan_create(struct local *local, const struct step_order *order,
@@ -164,7 +164,8 @@ static void choose_method(struct step_plan *plan, const struct request_node *cou
     }
     step->mpi = users[0]->install.kind;
     step->method =
-        launch_method_choose(step->options->launch, users, count, &plan->layout.launch_reason);
+        launch_method_choose(step->options->launch, users, count, plan->order.has_other_directories,
+                             &plan->layout.launch_reason);
     plan->layout.launch = launch_method_name(step->method);
     plan->layout.mpi = users[0]->install.description;
 }
@@ -181,7 +182,7 @@ static void count_spawn_slots(struct step_plan *plan)
     bool may_spawn = false;
     for (size_t i = 0; i < plan->step->node_count; i++)
         may_spawn |= plan->nodes[i].rank_count > 0 && step_plan_resources(plan, i)->spawning;
-    if (!may_spawn || plan->step->method != METHOD_MPIRUN)
+    if (!may_spawn || (plan->step->method == METHOD_MPIRUN && plan->order.has_other_directories))
         return;
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct resources *own = step_plan_resources(plan, i);
@@ -430,7 +431,6 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum
         .input = input,
         .programs = plan->programs,
         .spawn_slots = node->spawn_slots,
-        .has_other_directories = plan->has_other_directories,
         .keeps_going = plan->step->options->keep_going,
         .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count

@@ -5,6 +5,7 @@
 #include "launch/direct/direct.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/plain.h"
+#include "launch/pmix/helper.h"
 
 static const struct {
     const char *name;
@@ -25,8 +26,13 @@ const char *launch_method_name(enum method method)
     return METHODS[method].name;
 }
 
+bool launch_can_serve_pmix(const struct step_context *step)
+{
+    return pmix_helper_is_possible(step);
+}
+
 enum method launch_method_choose(enum launch option, const struct resources *const *nodes,
-                                 size_t count, char **reason)
+                                 size_t count, bool has_other_directories, char **reason)
 {
     const enum mpi_kind mpi = nodes[0]->install.kind;
     *reason = NULL;
@@ -38,6 +44,7 @@ enum method launch_method_choose(enum launch option, const struct resources *con
     }
     const char *mpirun_reason = NULL;
     bool seems_without_mpi = true;
+    bool spawns_directly = false;
     for (size_t i = 0; i < count; i++) {
         if (nodes[i]->install.kind == MPI_KIND_UNKNOWN) {
             *reason = xformat("node %d has no mpirun for the program", nodes[i]->grant.number);
@@ -45,6 +52,11 @@ enum method launch_method_choose(enum launch option, const struct resources *con
         }
         mpirun_reason = mpirun_reason ? mpirun_reason : nodes[i]->mpirun_reason;
         seems_without_mpi &= nodes[i]->seems_without_mpi;
+        spawns_directly |= nodes[i]->spawning && has_other_directories;
+    }
+    if (spawns_directly && !mpirun_reason) {
+        *reason = xstrdup("it may spawn processes, and its directory has several paths");
+        return METHOD_DIRECT;
     }
     if (seems_without_mpi) {
         *reason = xstrdup("the command seems to use no MPI; --launch mpirun overrides that");

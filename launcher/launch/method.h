@@ -89,10 +89,13 @@ struct launch_method {
 
 struct launch_method launch_method_of(enum method method);
 
+/* On a node: whether a direct launch could serve Open MPI there. It takes a few milliseconds. */
+bool launch_can_serve_pmix(const struct step_context *step);
+
 /* Chooses for a step, from the resources of the nodes that take part in it, the first node's first.
  * `reason` completes "since ...", and is NULL without an MPI. The caller frees it. */
 enum method launch_method_choose(enum launch option, const struct resources *const *nodes,
-                                 size_t count, char **reason);
+                                 size_t count, bool has_other_directories, char **reason);
 
 /* "plain", "mpirun" or "direct". */
 const char *launch_method_name(enum method method);

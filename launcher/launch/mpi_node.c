@@ -45,6 +45,7 @@ void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool 
         .may_have_several_programs =
             assignment->programs.count > 1 || step->resources.spawning == SPAWNING_LIKELY,
         .keeps_going = assignment->keeps_going,
+        .may_spawn = assignment->spawn_slots > 0,
     };
 }
 

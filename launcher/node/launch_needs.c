@@ -3,6 +3,7 @@
 #include "node/launch_needs.h"
 
 #include "base/alloc.h"
+#include "launch/method.h"
 #include "mpi/runtime.h"
 #include "node/spawn_guess.h"
 
@@ -38,8 +39,7 @@ static void expect_spawning(struct step_context *step, const struct command_trai
 {
     struct resources *resources = &step->resources;
     const struct mpi_runtime *runtime = mpi_runtime_of(resources->install.kind);
-    if (!runtime || !runtime->wrap_spawns || step->options.spawn == SPAWN_NO ||
-        step->options.launch == LAUNCH_DIRECT)
+    if (!runtime || !runtime->wrap_spawns || step->options.spawn == SPAWN_NO)
         return;
     if (spawner || options_say_spawn(&step->options))
         resources->spawning = SPAWNING_LIKELY;
@@ -50,6 +50,27 @@ static void expect_spawning(struct step_context *step, const struct command_trai
                      "%s seems to spawn processes, so they get the step's other CPUs; --spawn no "
                      "overrides that.",
                      spawner);
+}
+
+/* Under mpirun, a spawned process would silently run elsewhere on a host that lacks its directory.
+ * So where the working directory has several paths, only a direct launch spawns. */
+static int check_direct_spawning(struct step_context *step, const char *obstacle,
+                                 struct error *error)
+{
+    struct resources *resources = &step->resources;
+    if (step->options.launch == LAUNCH_MPIRUN)
+        resources->mpirun_reason = xstrdup("--launch says so");
+    else if (obstacle)
+        resources->mpirun_reason = xformat("only it can honour %s", obstacle);
+    else if (!launch_can_serve_pmix(step))
+        resources->mpirun_reason = xstrdup("there is no PMIx 4.2 to 5.x for a direct launch");
+    if (!resources->mpirun_reason || resources->spawning != SPAWNING_LIKELY)
+        return 0;
+    return error_set(error,
+                     "mpirun is needed, since %s, but it cannot spawn processes where the working "
+                     "directory has another path on some hosts; remove that cause, or give --spawn "
+                     "no if the program spawns none",
+                     resources->mpirun_reason);
 }
 
 /* mpirun would take longer than many a step of an ensemble. */
@@ -79,9 +100,10 @@ int launch_needs_survey(struct step_context *step, const struct command_traits *
                                        &step->options.mca, &step->env, step->local->workspace.self};
     if (read_request(step, input, error) < 0)
         return -1;
-    AUTO_FREE char *obstacle = step->options.spawn == SPAWN_YES
-                                   ? xstrdup("--spawn yes")
-                                   : mpi_direct_find_obstacle(&input, &step->mpirun_request);
+    AUTO_FREE char *obstacle =
+        step->options.spawn == SPAWN_YES && resources->install.kind != MPI_KIND_OPENMPI
+            ? xstrdup("--spawn yes")
+            : mpi_direct_find_obstacle(&input, &step->mpirun_request);
     if (obstacle && resources->install.kind == MPI_KIND_UNKNOWN)
         return error_set_status(error, STATUS_USAGE,
                                 "%s cannot be honoured, as this node has no mpirun for the "
@@ -95,9 +117,12 @@ int launch_needs_survey(struct step_context *step, const struct command_traits *
     const bool guesses = step->options.spawn != SPAWN_YES && step->options.spawn != SPAWN_NO;
     const char *spawner = guesses ? spawn_find(command) : NULL;
     expect_spawning(step, command, spawner);
+    if (resources->spawning && step->has_other_directories && launch != LAUNCH_DIRECT)
+        return check_direct_spawning(step, obstacle, error);
     if (launch != LAUNCH_AUTO)
         return 0;
-    resources->seems_without_mpi = !obstacle && !spawner && seems_without_mpi(step, command);
+    resources->seems_without_mpi =
+        !obstacle && !spawner && !resources->spawning && seems_without_mpi(step, command);
     if (!mpi_direct_is_default(resources->install.kind))
         return 0;
     if (obstacle)

@@ -11,47 +11,18 @@
 #include "bind/binding.h"
 #include "place/gpu_claims.h"
 
-/* Returns whether it has replaced any mention of `origin`. */
-static bool localize(char **text, const char *origin, const char *own)
-{
-    AUTO_STRBUF struct strbuf result = {0};
-    const char *rest = *text;
-    for (const char *at; rest && (at = file_find_mention(*text, rest, origin));
-         rest = at + strlen(origin))
-        strbuf_addf(&result, "%.*s%s", (int)(at - rest), rest, own);
-    if (rest == *text)
-        return false;
-    strbuf_adds(&result, rest);
-    free(*text);
-    *text = strbuf_detach(&result);
-    return true;
-}
-
-static bool localize_all(const struct strvec *texts, const char *origin, const char *own)
-{
-    bool has_changed = false;
-    for (size_t i = 0; i < texts->count; i++)
-        has_changed |= localize(&texts->items[i], origin, own);
-    return has_changed;
-}
-
 /* Scripts and build tools name files by absolute paths, which lead into node 0's directory. On a
  * node that has the job's directory at another path, that one is meant. */
 static void localize_paths(struct step_context *step, const struct strvec *env_changes,
                            const char *origin)
 {
     const char *own = step->local->identity.directory;
-    const struct programs *programs = &step->options.programs;
     if (step->options.files >= FILES_END || text_equal(origin, own) || text_equal(origin, "/"))
         return;
-    bool has_changed = localize(&step->options.wdir, origin, own);
-    has_changed |= localize_all(&step->options.exports, origin, own);
-    has_changed |= localize_all(env_changes, origin, own);
-    for (struct program *program = programs->items; program < programs->items + programs->count;
-         program++) {
-        has_changed |= localize(&program->wdir, origin, own);
-        has_changed |= localize_all(&program->argv, origin, own);
-    }
+    bool has_changed = file_move_mentions(&step->options.wdir, origin, own);
+    has_changed |= file_move_all_mentions(&step->options.exports, origin, own);
+    has_changed |= file_move_all_mentions(env_changes, origin, own);
+    has_changed |= programs_move(&step->options.programs, origin, own);
     if (has_changed)
         strvec_push(&step->resources.notes,
                     "node 0's directory has another path on some nodes, which replaces it in the "
@@ -63,6 +34,7 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
 {
     const struct local *local = step->local;
     step->from_script = order->from_script;
+    step->has_other_directories = order->has_other_directories;
     if (options_add_words(&step->options, &local->options->words, error) < 0 ||
         options_add_words(&step->options, &order->options, error) < 0)
         return -1;
@@ -183,7 +155,7 @@ static void name_script_for_workers(struct step_context *step, const char *scrip
 {
     struct command *command = &step->commands[0];
     struct strvec *argv = &step->options.programs.items[0].argv;
-    if (!script || script[0] == '/' || !step->assignment.has_other_directories ||
+    if (!script || script[0] == '/' || !step->has_other_directories ||
         !step->assignment.spawn_slots || !command->path ||
         !file_exists("%s/%s", command->directory, script))
         return;

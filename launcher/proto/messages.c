@@ -94,6 +94,7 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     wire_strvec(wire, &order->env_changes);
     wire_optional_string(wire, &order->directory);
     wire_optional_string(wire, &order->origin);
+    wire_bool(wire, &order->has_other_directories);
     rlimits_wire(wire, &order->script_limits);
     rlimits_wire(wire, &order->limits);
 }
@@ -220,7 +221,6 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     WIRE_ENUM(wire, &assignment->input, INPUT_RELAYED);
     programs_wire(wire, &assignment->programs);
     wire_range(wire, &assignment->spawn_slots, 0, MAX_HOST_RANKS);
-    wire_bool(wire, &assignment->has_other_directories);
     wire_bool(wire, &assignment->keeps_going);
     wire_bool(wire, &assignment->has_devices);
     WIRE_ENUM(wire, &assignment->method, METHOD_DIRECT);

@@ -145,8 +145,10 @@ struct step_order {
     struct strvec options; /* as words */
     struct programs programs;
     struct strvec env_changes;
-    char *directory;              /* relative to each node's own, or absolute; or NULL */
-    char *origin;                 /* the head's directory */
+    char *directory; /* relative to each node's own, or absolute; or NULL */
+    char *origin;    /* the head's directory */
+    bool
+        has_other_directories; /* the step has several hosts, and their directories' paths differ */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };
@@ -251,7 +253,6 @@ struct assignment {
     enum input input;
     struct programs programs; /* counted, if there are several; otherwise none */
     int spawn_slots; /* processes that it has room for, with its ranks; 0 if none are spawned */
-    bool has_other_directories; /* another host's working directory differs from the first's */
     bool keeps_going;
     bool has_devices;        /* as in struct transport */
     struct plan plan;        /* its own ranks */

@@ -2,8 +2,10 @@
 #include "proto/programs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/limits.h"
 
 struct program *programs_add(struct programs *programs)
@@ -55,6 +57,16 @@ char *program_directory(const struct program *program, const char *of_step)
         return xstrdup(of_step);
     return *program->wdir == '/' ? xstrdup(program->wdir)
                                  : xformat("%s/%s", of_step, program->wdir);
+}
+
+bool programs_move(const struct programs *programs, const char *from, const char *to)
+{
+    bool has_changed = false;
+    for (size_t i = 0; i < programs->count && strcmp(from, "/") != 0; i++) {
+        has_changed |= file_move_mentions(&programs->items[i].wdir, from, to);
+        has_changed |= file_move_all_mentions(&programs->items[i].argv, from, to);
+    }
+    return has_changed;
 }
 
 int programs_count(struct programs *programs, int total, struct error *error)

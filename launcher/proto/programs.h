@@ -28,6 +28,10 @@ void programs_release(struct programs *programs);
 /* Where it runs, in a step that has this absolute directory. The caller frees it. */
 char *program_directory(const struct program *program, const char *of_step);
 
+/* Puts the directory `to` for `from` in their command lines and directories, unless `from` is the
+ * root. Returns whether it has changed any. */
+bool programs_move(const struct programs *programs, const char *from, const char *to);
+
 /* Gives every program its ranks, so that they add up to `total`. Fails with STATUS_USAGE. */
 int programs_count(struct programs *programs, int total, struct error *error);
 

@@ -42,7 +42,8 @@ struct step_context {
     struct step_watcher *watcher;
     struct share share;
     bool from_script;
-    struct options options; /* the node's own, and the step's on top */
+    bool has_other_directories; /* as in struct step_order */
+    struct options options;     /* the node's own, and the step's on top */
     struct strvec env;
     struct strvec user_env;
     struct rlimits limits;

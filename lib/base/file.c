@@ -236,6 +236,29 @@ bool file_is_within_any(const char *path, const struct strvec *folders)
     return false;
 }
 
+bool file_move_mentions(char **text, const char *from, const char *to)
+{
+    AUTO_STRBUF struct strbuf result = {0};
+    const char *rest = *text;
+    for (const char *at; rest && (at = file_find_mention(*text, rest, from));
+         rest = at + strlen(from))
+        strbuf_addf(&result, "%.*s%s", (int)(at - rest), rest, to);
+    if (rest == *text)
+        return false;
+    strbuf_adds(&result, rest);
+    free(*text);
+    *text = strbuf_detach(&result);
+    return true;
+}
+
+bool file_move_all_mentions(const struct strvec *texts, const char *from, const char *to)
+{
+    bool has_changed = false;
+    for (size_t i = 0; i < texts->count; i++)
+        has_changed |= file_move_mentions(&texts->items[i], from, to);
+    return has_changed;
+}
+
 char *file_identity(const char *path)
 {
     struct stat status = {0};

@@ -84,10 +84,11 @@ static void direct_settings(const struct mpi_node_context *node, struct strvec *
     strvec_pushl(changes, "OMPI_MCA_ess=pmi", "OMPI_MCA_schizo=ompi",
                  "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated", NULL);
     /* A server of PMIx 4.2 or 5.0 packs data that a rank has had to wait for in its own format,
-     * which the PMIx 3 inside many a 4.1 cannot read. Only ranks that fetch on demand wait. */
+     * which the PMIx 3 inside many a 4.1 cannot read. Only ranks that fetch on demand wait, as
+     * parents and their spawned processes do. */
     const char *on_demand = "OMPI_MCA_pmix_base_async_modex";
-    if (node->install->major == 4 &&
-        (mpi_is_set(node, on_demand) || env_get(&node->fabric->site_mca, on_demand)))
+    if (node->install->major == 4 && (node->may_spawn || mpi_is_set(node, on_demand) ||
+                                      env_get(&node->fabric->site_mca, on_demand)))
         mpi_suggest(node, changes, "PMIX_MCA_bfrops", "v3");
     /* Keeps a rank of 4.1 from binding itself. */
     strvec_push(changes, "OMPI_MCA_orte_bound_at_launch=1");
@@ -106,7 +107,7 @@ static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
     strvec_pushf(changes, "OMPI_COMM_WORLD_LOCAL_SIZE=%d", rank->host.count);
     strvec_pushf(changes, "OMPI_WORLD_SIZE=%d", rank->job_size);
     strvec_pushf(changes, "OMPI_WORLD_LOCAL_SIZE=%d", rank->host.count);
-    strvec_pushf(changes, "OMPI_UNIVERSE_SIZE=%d", rank->job_size);
+    strvec_pushf(changes, "OMPI_UNIVERSE_SIZE=%d", rank->universe_size);
     strvec_pushf(changes, "OMPI_APP_CTX_NUM_PROCS=%d", rank->job_size);
     strvec_pushl(changes, "OMPI_NUM_APP_CTX=1", "OMPI_FIRST_RANKS=0", NULL);
     strvec_pushf(changes, "OMPI_MCA_num_procs=%d", rank->job_size);

@@ -71,3 +71,20 @@ passes_alike() { # COMMAND...
     assert_exit 0
     assert_has result.0 '^OK$'
 }
+
+spawns_directly() { # PYTHON
+    OPTIONS='--launch direct --spawn yes' run_in_script env TMPDIR=/shared "$1" /shared/test/main.py -v -i test_spawn -i test_dynproc
+    assert_exit 0
+    assert_has result.0 '^OK'
+}
+
+@test "its tests of spawning and of ports pass under a direct launch, under Open MPI 4.1" {
+    copy_suite ompi4
+    pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
+    spawns_directly /opt/ompi4-python/bin/python
+}
+
+@test "its tests of spawning and of ports pass under a direct launch, under Open MPI 5" {
+    copy_suite ompi5
+    spawns_directly python3
+}

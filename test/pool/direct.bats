@@ -107,21 +107,23 @@ endings() {
     endings mpich
 }
 
-refuses_dynamics() {
+serves_dynamics() {
     use "$1" dynamic
-    expect 125 dynamic spawn
-    says 'rank 0 spawns processes, .*use --launch mpirun$'
-    expect 125 dynamic publish
-    says 'rank 0 publishes a name .*use --launch mpirun$'
+    for deed in spawn publish; do
+        expect 0 dynamic $deed
+        assert_has out.0 '^done$'
+    done
+    expect 125 --spawn no dynamic spawn
+    says 'spawns processes, .*give --spawn yes$'
     assert_no_leftovers
 }
 
-@test "spawning and publishing end the step and name the cure, under Open MPI 5" {
-    refuses_dynamics ompi5
+@test "ranks can spawn and publish, under Open MPI 5" {
+    serves_dynamics ompi5
 }
 
-@test "spawning and publishing end the step and name the cure, under Open MPI 4.1" {
-    refuses_dynamics ompi4
+@test "ranks can spawn and publish, under Open MPI 4.1" {
+    serves_dynamics ompi4
 }
 
 @test "MPICH goes direct, unless a program spawns or a setting needs Hydra" {

@@ -1,12 +1,15 @@
 #!/usr/bin/env bats
 # MPI_Comm_spawn, in three slots that share no files.
 #
+# mpirun spawns where the working directory has one path, and the launchers do under copies.
+#
 # Open MPI 5's daemons write past an array whenever processes connect across hosts, and sometimes
-# crash or hang of it (docs/scripts.md). So under that version, the slots are on one host in the tests
+# crash or hang of it (docs/scripts.md). So under its mpirun, the slots are on one host in the tests
 # whose processes connect. Its test on two hosts spawns a script, which never does.
 # shellcheck disable=SC2016 # the dollars of jq and of the scripts
 
 load helpers
+load files
 
 setup_file() {
     pool_boot ep1 ep2
@@ -47,6 +50,7 @@ step failed htmpirun -n 1 manager 5 3
 step late htmpirun -n 1 manager 5 3 1
 step endless htmpirun --time 8 -n 1 manager 5 0 600
 step elsewhere env WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1
+step absolute env WORKERS_DIRECTORY="$PWD/sub" htmpirun -n 1 "$PWD/manager"
 step stopped stop_when_up
 htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left
 SCRIPT
@@ -57,12 +61,13 @@ SCRIPT
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
     assert_json whole.json '.[0].steps[0].nodes | map(.cpus) == [2, 2, 2]'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
-    assert_json whole 'all(.directory == .scratch) and (map(.scratch) | unique | length == 1)'
+    assert_json whole 'all(.directory == .scratch) and (map(.scratch) | unique | length == $paths)' \
+        --argjson paths "$([[ ${WAY:-} == copy ]] && echo 2 || echo 1)"
     assert_json whole 'map([.node, .planned]) | unique | length == 6'
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
     assert_json multiple 'length == 5 and all(.sum == 5 and .cpu_count == 1)'
-    if [[ $MPI == ompi4 ]]; then
+    if [[ $MPI == ompi4 && ${WAY:-} != copy ]]; then
         assert_has beyond.err 'not enough slots'
     else
         assert_has beyond.status '^0$'
@@ -74,6 +79,7 @@ SCRIPT
     assert_has failed.err 'spawned process 4 \(manager\) exited with status 3'
     assert_has late.err 'spawned process 4 \(manager\) exited with status 3'
     assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
+    assert_json absolute 'map(select(.worker) | .directory == .scratch + "/sub") == [range(5) | true]'
     assert_equal "$(cat {failed,late,endless,stopped}.status | xargs)" '3 3 124 143'
     assert_empty left
     assert_no_leftovers
@@ -85,6 +91,36 @@ SCRIPT
 
 @test "spawned processes fill the job's slots, and end with their step, under Open MPI 4.1 on two hosts" {
     spawns_under ompi4 ep1 ep2 ep2
+}
+
+@test "under copies they do so too, and an absolute wdir leads to each host's own, under Open MPI 5" {
+    use_files copy
+    spawns_under ompi5 ep1 ep2 ep2
+}
+
+@test "under copies they do so too, and an absolute wdir leads to each host's own, under Open MPI 4.1" {
+    use_files copy
+    spawns_under ompi4 ep1 ep2 ep2
+}
+
+@test "under copies, a spawn that cannot be had as it was asked for fails, and says why" {
+    use_files copy
+    program manager
+    on ep1 mkdir -p /srv/only-here
+    input steps.sh <<'SCRIPT'
+WORKERS_DIRECTORY=/srv/only-here htmpirun -n 1 manager
+echo $?
+WORKERS_PROGRAM=true htmpirun -n 1 manager
+echo $?
+htmpirun --launch mpirun -n 1 manager
+echo $?
+SCRIPT
+    run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep2)"
+    assert_equal "$(xargs <out.0)" '125 1 125'
+    assert_has err.0 "node 1 .*cannot enter /srv/only-here: .*a spawn's wdir must exist on every node"
+    assert_has err.0 'spawned process 0 exited without MPI_Init'
+    assert_has err.0 'mpirun is needed, since --launch says so, but it cannot spawn'
+    assert_no_leftovers
 }
 
 @test "spawned scripts fill the slots of two hosts, and the failure of one ends them all, under Open MPI 5" {
@@ -120,6 +156,9 @@ def work(x):
 if __name__ == "__main__":
     with MPIPoolExecutor() as pool:
         squares, nodes = zip(*pool.map(work, range(20)))
+    for _ in range(int(os.environ.get("MORE_POOLS", 0))):
+        with MPIPoolExecutor() as pool:
+            assert sum(pool.map(square, range(20))) == sum(squares)
     print(sum(squares), *sorted(set(nodes)))
 PYTHON
     transfer helper.py squares.py
@@ -132,6 +171,11 @@ PYTHON
 
 @test "MPIPoolExecutor works as it is typed, under Open MPI 5 on one host" {
     runs_pool python3 ep2 ep2 ep2
+}
+
+@test "under copies, several of them work in a row, under Open MPI 5 on two hosts" {
+    use_files copy
+    runs_pool '-x MORE_POOLS=2 python3' ep1 ep2 ep2
 }
 
 @test "MPIPoolExecutor works as it is typed, under Open MPI 4.1 on two hosts" {

@@ -238,13 +238,16 @@ SCRIPT
     done
 }
 
-@test "in a live directory, a spawn's absolute wdir is there on a host that lacks node 0's folder" {
-    use live localhost one
-    printf '%s\n' '#!/bin/sh' 'cd /; exec unshare --uts --mount sh -c \
-        "mount -t tmpfs empty $NODES/0; hostname $1; exec $2 $3"' >../rsh
-    mkdir sub
-    WORKERS_DIRECTORY=$PWD/sub job --mpi auto -n 1 "$PROGRAMS/manager" 1
-    assert_json ../out 'map(select(.worker) | [.host, .directory]) == [["one", $sub]]' --arg sub "$PWD/sub"
+@test "a spawn's absolute wdir is there on a host that lacks node 0's folder" {
+    for way in live copy; do
+        use $way localhost one
+        printf '%s\n' '#!/bin/sh' 'cd /; exec unshare --uts --mount sh -c \
+            "mount -t tmpfs empty $NODES/0; hostname $1; exec $2 $3"' >../rsh
+        mkdir sub
+        WORKERS_DIRECTORY=$PWD/sub job --mpi auto -n 1 "$PROGRAMS/manager" 1
+        [[ $way == live ]] && folder=0 || folder=1
+        assert_json ../out 'map(select(.worker) | [.host, .directory]) == [["one", $sub]]' --arg sub "$NODES/$folder/sub"
+    done
 }
 
 @test "a step on node 0 sends the other nodes nothing" {

@@ -23,9 +23,10 @@
 #include "join/rsh_bootstrap.h"
 #include "join/spool.h"
 #include "launch/direct/edge.h"
+#include "launch/direct/world.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/spawned.h"
+#include "launch/mpirun/stand_ins.h"
 #include "launch/plain.h"
 #include "launch/pmix/order.h"
 #include "net/dial.h"
@@ -39,7 +40,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "b56086506c76e0f37da4cb9ab94538dd"};
+} RECORDED = {12, "3e7d7be13723c9cdba37eaf7dd57630a"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -102,7 +103,9 @@ static void add_numbers(struct samples *samples)
         MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
         MSG_SERVER_HELLO, MSG_SERVER_READY, MSG_SERVER_FAILED, MSG_RANK_NEWS, MSG_PIECE, AT_HEAD,
         AT_HELPER, PIECE_HELLO, PIECE_MORE, PIECE_LAST, PIECE_ACK, PACKET_GATHER, PACKET_RELEASE,
-        PACKET_MAP, PACKET_FETCH, PACKET_FETCHED, RANK_INITIALIZES, RANK_FINALIZES, RANK_ABORTS,
+        PACKET_MAP, PACKET_WORLD, PACKET_FORGET, PACKET_FETCH, PACKET_SPAWN, PACKET_PUBLISH,
+        PACKET_LOOKUP, PACKET_UNPUBLISH, PACKET_ANSWER, NAME_READ_ONCE, NAME_AWAITED, ANSWER_MISSING,
+        ANSWER_TAKEN, MSG_SPAWNED_END, MSG_SERVER_SPAWNS, RANK_INITIALIZES, RANK_FINALIZES, RANK_ABORTS,
         RANK_SPAWNS, RANK_CONNECTS, RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
         METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT, MPI_KIND_UNKNOWN,
         MSG_FILES_SURVEY, MSG_FILES_KEEP, MSG_FILES_MOUNT, MSG_FILES_ENTER, MSG_FILES_LEAVE,
@@ -180,6 +183,7 @@ static void add_step_messages(struct samples *samples)
                                .env_changes = WORDS("env_changes"),
                                .directory = TEXT("directory"),
                                .origin = TEXT("origin"),
+                               .has_other_directories = flag(samples, 2),
                                .script_limits = sample_limits(8),
                                .limits = sample_limits(9)};
     struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10, .process = 14};
@@ -299,7 +303,6 @@ static void add_plans(struct samples *samples)
                                     .first_rank = 38,
                                     .threads = 39,
                                     .spawn_slots = 156,
-                                    .has_other_directories = flag(samples, 1),
                                     .input = INPUT_RELAYED,
                                     .programs = PROGRAMS,
                                     .keeps_going = flag(samples, 3),
@@ -351,7 +354,7 @@ static void add_launch_messages(struct samples *samples)
 
 static void add_direct_messages(struct samples *samples)
 {
-    struct branch branch = {120, {121, 122}, TEXT("socket"), 123};
+    struct branch branch = {120, {121, 122}, TEXT("socket"), 123, {160, 161}};
     struct pmix_order order = {{MPI_PROTOCOL_ALL,
                                 TEXT("name"),
                                 TEXT("key"),
@@ -361,6 +364,8 @@ static void add_direct_messages(struct samples *samples)
                                 {127, 128},
                                 129,
                                 130,
+                                {162, 163},
+                                164,
                                 &branch,
                                 1,
                                 WORDS("cpus")},
@@ -373,13 +378,16 @@ static void add_direct_messages(struct samples *samples)
                                TEXT("topology"),
                                WORDS("localities"),
                                WORDS("libraries")};
-    struct host_map map = {&(struct map_host){TEXT("name"), {132, 133}}, 1};
-    struct rank_news news = {134, RANK_ABORTS, 135};
+    struct host_map map = {&(struct map_host){TEXT("name"), {132, 133}, {165, 166}}, 1};
+    struct rank_news news = {134, RANK_ABORTS, 135, 167};
+    struct world world = {PROGRAMS,       flag(samples, 1), flag(samples, 2),  168,
+                          TEXT("origin"), flag(samples, 3), (int[]){169, 170}, 2};
     struct piece piece = {136, 137, PIECE_LAST};
     struct packet packet = {PACKET_FETCH, MPI_PROTOCOL_PMIX, TEXT("ranks"), TEXT("name"), 138, 139,
                             140,          {TEXT("data"), 4}};
     ADD(samples, pmix_order, &order, pmix_order_release);
     ADD(samples, host_map, &map, host_map_release);
+    ADD(samples, world, &world, world_release);
     ADD(samples, rank_news, &news, KEEP);
     ADD(samples, piece, &piece, KEEP);
     ADD(samples, packet, &packet, packet_release);

@@ -37,11 +37,16 @@ void exchange_add(struct exchange *exchange, struct exchange_member member)
     exchange->members[exchange->member_count++] = member;
 }
 
+static bool has_any(struct rank_range range, hwloc_const_bitmap_t addresses)
+{
+    const int next = hwloc_bitmap_next(addresses, range.first - 1);
+    return next >= 0 && next < range.first + range.count;
+}
+
 static bool concerns(const struct exchange_member *member, int protocol, hwloc_const_bitmap_t ranks)
 {
-    const int next = hwloc_bitmap_next(ranks, member->ranks.first - 1);
-    return (member->protocols & protocol) && next >= 0 &&
-           next < member->ranks.first + member->ranks.count;
+    return (member->protocols & protocol) &&
+           (has_any(member->ranks, ranks) || has_any(member->nodes, ranks));
 }
 
 /* Returns whether any member was concerned. */

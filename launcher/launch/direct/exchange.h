@@ -15,7 +15,8 @@ struct exchange_member {
     struct rank_range ranks;
     int protocols;
     payload_fn *send;
-    void *data; /* also names it as a sender */
+    void *data;              /* also names it as a sender */
+    struct rank_range nodes; /* its other addresses */
 };
 
 struct exchange;
@@ -27,7 +28,8 @@ void exchange_destroy(struct exchange *exchange);
 /* All members come before any packet. */
 void exchange_add(struct exchange *exchange, struct exchange_member member);
 
-/* `sender` is a member's `data`, or `parent`. Returns false for a packet that makes no sense. */
+/* `sender` is a member's `data`, or `parent`. Returns false for a packet that makes no sense, and
+ * at the root for one that is for the head. */
 bool exchange_receive(struct exchange *exchange, const void *sender, struct payload *payload);
 
 #endif

@@ -1,5 +1,6 @@
-/* The direct method on the head: the root of the tree, and the judge of what no one node can see,
- * which is a rank that has ended without MPI_Init while others wait for it. */
+/* The direct method on the head: the root of the tree, which answers requests for names and spawns.
+ * It is also the judge of what no one node can see, which is a rank that has ended without MPI_Init
+ * while others wait for it. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -8,6 +9,8 @@
 #include "launch/direct/direct.h"
 #include "launch/direct/edge.h"
 #include "launch/direct/exchange.h"
+#include "launch/direct/names.h"
+#include "launch/direct/spawner.h"
 #include "launch/direct/tree.h"
 
 struct direct_head {
@@ -19,6 +22,8 @@ struct direct_head {
     int initialized_rank; /* the first of each kind, or -1 */
     int absent_rank;
     bool expects_mpi;
+    struct names names;
+    struct spawner spawner;
 };
 
 static void send_to(const struct direct_head *head, int node, int type, const struct wire *body)
@@ -31,21 +36,100 @@ static void transmit(struct edge *edge, const struct wire *body)
     send_to(edge->data, edge->peer, MSG_PIECE, body);
 }
 
+/* `packet` has no addresses yet. */
+static void send_down(const struct direct_head *head, struct packet packet, int first, int last)
+{
+    AUTO_FREE char *addresses = packet.ranks = xformat("%d-%d", first, last);
+    packet.protocol = MPI_PROTOCOL_PMIX;
+    struct payload *payload = payload_create(&packet);
+    exchange_receive(head->exchange, NULL, payload);
+    payload_drop(payload);
+}
+
+static void tell_servers(const struct direct_head *head, struct packet packet)
+{
+    const int first = head->step->layout->rank_count;
+    send_down(head, packet, first, first + (int)head->step->node_count - 1);
+}
+
+static void answer(void *data, const struct packet *request, enum answer status,
+                   const struct strbuf *value)
+{
+    const struct packet packet = {PACKET_ANSWER, .number = request->number, .status = (int)status,
+                                  .data = value ? *value : (struct strbuf){0}};
+    send_down(data, packet, request->origin, request->origin);
+}
+
+/* Returns -1 for an address that is none. */
+static int find_node(const struct launch_step *step, int address)
+{
+    for (int i = 0; i < (int)step->node_count; i++)
+        if (address == step->layout->rank_count + i ||
+            (address >= step->nodes[i].first_rank &&
+             address < step->nodes[i].first_rank + step->nodes[i].rank_count))
+            return i;
+    return -1;
+}
+
+/* A spawn that cannot be made ends the step, since Open MPI 4.1 would tell only one parent. */
+static bool spawn(struct direct_head *head, const struct packet *request)
+{
+    const struct launch_step *step = head->step;
+    AUTO(world_release) struct world world = {0};
+    AUTO_WIRE struct wire placed = {0};
+    AUTO_WIRE struct wire number = {0};
+    struct wire wire = wire_reader(request->data.data, request->data.length);
+    int parent = 0;
+    wire_int(&wire, &parent);
+    world_wire(&wire, &world);
+    const int node = find_node(step, parent);
+    if (!wire_done(&wire) || node < 0 || world.origin || world.node_count > 0)
+        return false;
+    struct failure failure = {CAUSE_CERTAIN, step->nodes[node].identity->number, -1};
+    free(world.counts);
+    world.counts = NULL;
+    if (spawner_place(&head->spawner, &world, node, &failure.error) < 0) {
+        step->fail(step->data, &failure);
+        return true;
+    }
+    world_wire(&placed, &world);
+    wire_int(&number, &world.number);
+    tell_servers(head, (struct packet){PACKET_WORLD, .data = placed.written});
+    answer(head, request, ANSWER_DONE, &number.written);
+    return true;
+}
+
 static bool deliver(struct edge *edge, struct payload *payload)
 {
-    return exchange_receive(((struct direct_head *)edge->data)->exchange, edge, payload);
+    struct direct_head *head = edge->data;
+    AUTO(packet_release) struct packet request = {0};
+    if (exchange_receive(head->exchange, edge, payload))
+        return true;
+    if (!payload_read(payload, &request) || request.kind < PACKET_SPAWN ||
+        request.kind > PACKET_UNPUBLISH)
+        return false;
+    if (request.kind == PACKET_SPAWN)
+        return spawn(head, &request);
+    names_serve(&head->names, &request);
+    return true;
 }
 
 static void *create(const struct launch_step *step, struct error *error)
 {
     struct direct_head *head = xcalloc(1, sizeof *head);
-    *head = (struct direct_head){step, host_tree_create(step), exchange_create(NULL, NULL),
-                                 .initialized_rank = -1, .absent_rank = -1};
+    *head = (struct direct_head){step,
+                                 host_tree_create(step),
+                                 exchange_create(NULL, NULL),
+                                 .initialized_rank = -1,
+                                 .absent_rank = -1,
+                                 .names = {answer, head},
+                                 .spawner = {step}};
     AUTO_FREE struct branch *children = host_tree_children(head->tree, AT_HEAD, &head->edge_count);
     for (size_t i = 0; i < head->edge_count; i++) {
         head->edges[i] = (struct edge){AT_HEAD, children[i].node, transmit, deliver, head};
-        exchange_add(head->exchange, (struct exchange_member){children[i].ranks, MPI_PROTOCOL_ALL,
-                                                              edge_send, &head->edges[i]});
+        exchange_add(head->exchange,
+                     (struct exchange_member){children[i].ranks, MPI_PROTOCOL_ALL, edge_send,
+                                              &head->edges[i], children[i].nodes});
     }
     (void)error;
     return head;
@@ -70,12 +154,8 @@ static void send_parent(const struct direct_head *head, int node, const char *ad
 static void spread_map(const struct direct_head *head)
 {
     AUTO_WIRE struct wire map = {0};
-    AUTO_FREE char *all = xformat("0-%d", head->step->layout->rank_count - 1);
     host_tree_write_map(head->tree, &map);
-    struct payload *payload =
-        payload_create(&(struct packet){PACKET_MAP, MPI_PROTOCOL_PMIX, all, .data = map.written});
-    exchange_receive(head->exchange, NULL, payload);
-    payload_drop(payload);
+    tell_servers(head, (struct packet){PACKET_MAP, .data = map.written});
 }
 
 static void start(void *state)
@@ -150,6 +230,24 @@ static bool handle_init_news(void *state, const struct message *message)
     return true;
 }
 
+static bool handle_spawned_end(void *state, const struct message *message)
+{
+    struct direct_head *head = state;
+    int world = 0;
+    int node = 0;
+    wire_int(message->body, &world);
+    wire_range(message->body, &node, 0, (int)head->step->node_count - 1);
+    const int left = wire_done(message->body) ? spawner_note_end(&head->spawner, world, node) : -1;
+    if (left == 0)
+        tell_servers(head, (struct packet){PACKET_FORGET, .number = world});
+    return left >= 0;
+}
+
+static bool has_spawned(const void *state)
+{
+    return ((const struct direct_head *)state)->spawner.total > 0;
+}
+
 /* An MPI program may also end before MPI_Init, as for --version, so this is no failure. */
 static void last_words(void *state, struct strbuf *text)
 {
@@ -168,16 +266,21 @@ static void destroy(void *state)
         edge_release(&head->edges[i]);
     exchange_destroy(head->exchange);
     host_tree_destroy(head->tree);
+    names_release(&head->names);
+    spawner_release(&head->spawner);
     free(head);
 }
 
 static const struct message_handler MESSAGES[] = {
-    {MSG_LISTENING, handle_listening},
-    {MSG_PIECE, handle_piece},
-    {MSG_FIRST_INIT, handle_init_news},
-    {MSG_NO_INIT, handle_init_news},
-    {0},
+    {MSG_LISTENING, handle_listening},     {MSG_PIECE, handle_piece},
+    {MSG_FIRST_INIT, handle_init_news},    {MSG_NO_INIT, handle_init_news},
+    {MSG_SPAWNED_END, handle_spawned_end}, {0},
 };
 
-const struct launch_on_head direct_on_head = {
-    create, assign, start, .messages = MESSAGES, .last_words = last_words, .destroy = destroy};
+const struct launch_on_head direct_on_head = {create,
+                                              assign,
+                                              start,
+                                              .messages = MESSAGES,
+                                              .has_others = has_spawned,
+                                              .last_words = last_words,
+                                              .destroy = destroy};

@@ -7,7 +7,7 @@
 
 static void rank_range_wire(struct wire *wire, struct rank_range *range)
 {
-    wire_range(wire, &range->first, 0, MAX_RANKS);
+    wire_range(wire, &range->first, 0, MAX_RANKS + MAX_NODES);
     wire_range(wire, &range->count, 0, MAX_RANKS);
 }
 
@@ -22,12 +22,15 @@ void direct_part_wire(struct wire *wire, struct direct_part *part)
     rank_range_wire(wire, &part->dev_shm);
     wire_range(wire, &part->node, 0, MAX_NODES);
     wire_range(wire, &part->parent, AT_HEAD, MAX_NODES);
+    rank_range_wire(wire, &part->host_nodes);
+    wire_int(wire, &part->universe_size);
     part->branches = wire_array(wire, part->branches, &part->branch_count, sizeof *part->branches);
     for (size_t i = 0; i < part->branch_count; i++) {
         wire_range(wire, &part->branches[i].node, 0, MAX_NODES);
         rank_range_wire(wire, &part->branches[i].ranks);
         wire_optional_string(wire, &part->branches[i].socket);
         wire_int(wire, &part->branches[i].uid);
+        rank_range_wire(wire, &part->branches[i].nodes);
     }
     wire_strvec(wire, &part->cpus);
 }
@@ -49,6 +52,7 @@ void host_map_wire(struct wire *wire, struct host_map *map)
     for (size_t i = 0; i < map->count; i++) {
         wire_string(wire, &map->hosts[i].name);
         rank_range_wire(wire, &map->hosts[i].ranks);
+        rank_range_wire(wire, &map->hosts[i].nodes);
     }
 }
 
@@ -64,4 +68,5 @@ void rank_news_wire(struct wire *wire, struct rank_news *news)
     wire_range(wire, &news->rank, 0, MAX_RANKS);
     WIRE_ENUM(wire, &news->event, RANK_SPEAKS_OTHERWISE);
     wire_int(wire, &news->code);
+    wire_int(wire, &news->world);
 }

@@ -11,14 +11,16 @@ enum direct_message {
     MSG_CALL_PARENT, /* string: the address, or "" to go through the head; int: the port */
 
     /* From a node to the head. */
-    MSG_LISTENING,  /* int: the node; int: the port for its children, or 0 */
-    MSG_FIRST_INIT, /* int: the first of its ranks to reach its server; bool: as for the next */
-    MSG_NO_INIT,    /* int: the first to end without that; bool: whether that is suspicious */
+    MSG_LISTENING,   /* int: the node; int: the port for its children, or 0 */
+    MSG_FIRST_INIT,  /* int: the first of its ranks to reach its server; bool: as for the next */
+    MSG_NO_INIT,     /* int: the first to end without that; bool: whether that is suspicious */
+    MSG_SPAWNED_END, /* int: the world of a spawned process that has ended; int: the node */
 
     /* From a PMIx helper to a node. */
     MSG_SERVER_HELLO,
     MSG_SERVER_READY,  /* a strvec for each of the node's ranks: its variables */
     MSG_SERVER_FAILED, /* struct error; bool: whether the ranks cannot do without it */
+    MSG_SERVER_SPAWNS, /* struct world; then as MSG_SERVER_READY, for the node's part of it */
     MSG_RANK_NEWS,     /* struct rank_news -> nothing */
 
     /* Between the two ends of an edge. */
@@ -34,6 +36,7 @@ struct branch {
     struct rank_range ranks;
     char *socket; /* if it is a slot of the same host; otherwise NULL */
     int uid;
+    struct rank_range nodes; /* their addresses, as in packet.h */
 };
 
 /* A node's part in the launch, which travels in its assignment. */
@@ -47,8 +50,11 @@ struct direct_part {
     struct rank_range dev_shm;
     int node;
     int parent;
+    struct rank_range host_nodes;
+    int universe_size; /* the processes that the step has room for */
 
-    /* For a host's leader: itself, the host's other slots that have ranks, and then other hosts. */
+    /* For a host's leader: itself, the host's other slots that may get processes, and then other
+     * hosts. */
     struct branch *branches;
     size_t branch_count;
     struct strvec cpus; /* of each of the host's ranks; "" for one that is not pinned */
@@ -58,10 +64,11 @@ struct direct_part {
 void direct_part_wire(struct wire *wire, struct direct_part *part);
 void direct_part_release(struct direct_part *part);
 
-/* A host that has ranks. */
+/* A host of the tree. */
 struct map_host {
     char *name;
     struct rank_range ranks;
+    struct rank_range nodes;
 };
 
 struct host_map {
@@ -86,6 +93,7 @@ struct rank_news {
     int rank;
     enum rank_event event;
     int code; /* of an abort */
+    int world;
 };
 
 void rank_news_wire(struct wire *wire, struct rank_news *news);

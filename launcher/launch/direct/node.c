@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/proc.h"
+#include "launch/direct/children.h"
 #include "launch/direct/direct.h"
 #include "launch/direct/vertex.h"
 #include "launch/mpi_node.h"
@@ -29,6 +30,7 @@ struct direct_node {
     enum phase *phases;        /* by rank */
     pid_t *pmix_clients;       /* by rank; 0 where none was found */
     bool speaks_pmix;          /* some rank does */
+    struct children children;
     bool has_told_init;
     bool has_told_no_init;
 };
@@ -131,6 +133,7 @@ static void start_rank(struct direct_node *node, size_t index, struct strvec *ch
     const struct mpi_rank rank = {
         .number = number,
         .job_size = step->assignment.job_size,
+        .universe_size = node->part.universe_size,
         .host_count = node->part.host_count,
         .host = node->part.host,
         .dev_shm = node->part.dev_shm,
@@ -178,6 +181,11 @@ static bool handle_server_ready(void *state, const struct message *message)
     return wire_done(message->body);
 }
 
+static bool handle_server_spawns(void *state, const struct message *message)
+{
+    return children_start(&((struct direct_node *)state)->children, message->body);
+}
+
 static bool handle_server_failed(void *state, const struct message *message)
 {
     struct direct_node *node = state;
@@ -194,6 +202,11 @@ static bool handle_pmix_news(void *state, const struct message *message)
     struct direct_node *node = state;
     struct rank_news news = {0};
     rank_news_wire(message->body, &news);
+    if (wire_done(message->body) && news.world != 0) {
+        children_take_news(&node->children, &news);
+        link_reply(node->from_helper, message, NULL);
+        return true;
+    }
     const size_t index = (size_t)(news.rank - node->step->assignment.first_rank);
     if (!wire_done(message->body) || index >= ranks_state(node->ranks)->count)
         return false;
@@ -210,6 +223,7 @@ static bool on_helper_message(void *state, const struct message *message)
     static const struct message_handler own[] = {
         {MSG_SERVER_READY, handle_server_ready},
         {MSG_SERVER_FAILED, handle_server_failed},
+        {MSG_SERVER_SPAWNS, handle_server_spawns},
         {MSG_RANK_NEWS, handle_pmix_news},
         {0},
     };
@@ -276,6 +290,7 @@ static int prepare(void *state, struct error *error)
     mpi_direct_settings(protocols, &context, &step->settings);
     if (ranks_reserve_descriptors(count + node->part.branch_count, 4, error) < 0)
         return -1;
+    children_init(&node->children, step, node->ranks, &node->part, &node->mpi);
     node->vertex = vertex_create(step, node->ranks, &node->part);
     if (count > 0 && (protocols & MPI_PROTOCOL_PMI))
         node->pmi = pmi_server_create(&(struct pmi_service){
@@ -294,6 +309,7 @@ static void destroy(void *state)
 {
     struct direct_node *node = state;
     pmix_helper_finish(node->helper, node->step, has_ended_well(node));
+    spawned_release(&node->children.all);
     pmi_server_destroy(node->pmi);
     vertex_destroy(node->vertex);
     link_destroy(node->from_helper);

@@ -9,11 +9,11 @@
 
 void packet_wire(struct wire *wire, struct packet *packet)
 {
-    WIRE_ENUM(wire, &packet->kind, PACKET_FETCHED);
+    WIRE_ENUM(wire, &packet->kind, PACKET_ANSWER);
     wire_range(wire, &packet->protocol, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX);
     wire_string(wire, &packet->ranks);
     wire_optional_string(wire, &packet->name);
-    wire_range(wire, &packet->origin, 0, MAX_RANKS);
+    wire_range(wire, &packet->origin, 0, MAX_RANKS + MAX_NODES);
     wire_int(wire, &packet->number);
     wire_int(wire, &packet->status);
     wire_strbuf(wire, &packet->data);

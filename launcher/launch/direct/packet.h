@@ -1,4 +1,7 @@
-/* What passes through the tree of a direct launch. A packet may be far larger than a message. */
+/* What passes through the tree of a direct launch. A packet may be far larger than a message.
+ *
+ * It goes to *addresses*. Those of the step's ranks are their numbers. The nodes' follow, and stand
+ * for a node's spawned processes and its server. A request without an address is for the head. */
 #ifndef LAUNCH_DIRECT_PACKET_H
 #define LAUNCH_DIRECT_PACKET_H
 
@@ -8,14 +11,27 @@ enum packet_kind {
     PACKET_GATHER,  /* up: all of a branch's `ranks` have entered a fence, and bring `data` */
     PACKET_RELEASE, /* down: all have. `data` is all of theirs, and `number` new in the step */
     PACKET_MAP,     /* down: a struct host_map */
-    PACKET_FETCH, /* to the one rank in `ranks`: `origin` wants its data, and calls that `number` */
-    PACKET_FETCHED, /* back, with `status` and `data` */
+    PACKET_WORLD,   /* down: a struct world, which is to start */
+    PACKET_FORGET,  /* down: all processes of the world `number` have ended */
+
+    /* Requests. `origin` is the address for the answer, which repeats `number`. */
+    PACKET_FETCH,     /* for the data of the one process that `name` lists */
+    PACKET_SPAWN,     /* int: the parent's address; struct world -> int: the world's number */
+    PACKET_PUBLISH,   /* `name` has the value `data` */
+    PACKET_LOOKUP,    /* `name` -> its value */
+    PACKET_UNPUBLISH, /* `name` */
+    PACKET_ANSWER,    /* with `status` and `data` */
 };
+
+/* The `status` of a PACKET_PUBLISH, of a PACKET_LOOKUP, and of the head's answers. */
+enum { NAME_READ_ONCE = 1 };
+enum { NAME_AWAITED = 1 };
+enum answer { ANSWER_DONE, ANSWER_MISSING, ANSWER_TAKEN };
 
 struct packet {
     enum packet_kind kind;
     int protocol;
-    char *ranks; /* a list such as "0-3,8" */
+    char *ranks; /* a list of addresses, such as "0-3,8" */
     char *name;  /* tells fences over the same ranks apart; may be NULL */
     int origin;
     int number;

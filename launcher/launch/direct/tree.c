@@ -1,7 +1,8 @@
-/* Hosts without ranks are left out. */
+/* Hosts that have no ranks, and can get no spawned processes, are left out. */
 #include "launch/direct/tree.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/alloc.h"
 #include "topo/cpuset.h"
@@ -19,6 +20,8 @@ struct host_tree {
     const struct launch_step *step;
     struct tree_host *hosts;
     int host_count;
+    int ranked_host_count;
+    int universe_size;
     int *host_of_node;
     char *name;
     char *key;
@@ -30,6 +33,23 @@ static struct rank_range ranks_of(const struct host_tree *tree, int first_host, 
     const struct layout_host *last = tree->hosts[end_host - 1].placed;
     const int first = tree->hosts[first_host].placed->first_rank;
     return (struct rank_range){first, last->first_rank + (int)last->plan.count - first};
+}
+
+static struct rank_range nodes_of(const struct host_tree *tree, int first_host, int end_host)
+{
+    const struct tree_host *last = &tree->hosts[end_host - 1];
+    const int first = tree->hosts[first_host].leader;
+    return (struct rank_range){first, last->leader + (int)last->placed->node_count - first};
+}
+
+static struct rank_range addresses_of(const struct host_tree *tree, struct rank_range nodes)
+{
+    return (struct rank_range){tree->step->layout->rank_count + nodes.first, nodes.count};
+}
+
+static int room_of(const struct launch_node *node)
+{
+    return MAX(node->rank_count, node->spawn_slots);
 }
 
 /* Deals the hosts from `first` to `end` out in branches of even size. */
@@ -92,7 +112,12 @@ struct host_tree *host_tree_create(const struct launch_step *step)
     int node = 0;
     for (const struct layout_host *host = layout->hosts; host < layout->hosts + layout->host_count;
          host++) {
-        const int index = host->plan.count > 0 ? tree->host_count++ : NO_HOST;
+        int room = 0;
+        for (size_t i = 0; i < host->node_count; i++)
+            room += room_of(&step->nodes[node + (int)i]);
+        tree->universe_size += room;
+        tree->ranked_host_count += host->plan.count > 0;
+        const int index = room > 0 ? tree->host_count++ : NO_HOST;
         if (index != NO_HOST)
             tree->hosts[index] = (struct tree_host){host, node};
         for (size_t i = 0; i < host->node_count; i++)
@@ -129,8 +154,9 @@ struct branch *host_tree_children(const struct host_tree *tree, int node, size_t
     const int host = node == AT_HEAD ? NO_HOST : tree->host_of_node[node];
     const int end = node == AT_HEAD ? tree->host_count : tree->hosts[host].end;
     for (int child = host + 1; child < end; child = tree->hosts[child].end)
-        children[(*count)++] = (struct branch){tree->hosts[child].leader,
-                                               ranks_of(tree, child, tree->hosts[child].end)};
+        children[(*count)++] = (struct branch){
+            tree->hosts[child].leader, ranks_of(tree, child, tree->hosts[child].end),
+            .nodes = addresses_of(tree, nodes_of(tree, child, tree->hosts[child].end))};
     return children;
 }
 
@@ -140,7 +166,7 @@ int host_tree_parent(const struct host_tree *tree, int node)
     if (is_leader(tree, node))
         return tree->hosts[host].parent == NO_HOST ? AT_HEAD
                                                    : tree->hosts[tree->hosts[host].parent].leader;
-    return tree->step->nodes[node].rank_count > 0 ? tree->hosts[host].leader : AT_HEAD;
+    return room_of(&tree->step->nodes[node]) > 0 ? tree->hosts[host].leader : AT_HEAD;
 }
 
 /* The branches borrow their sockets. */
@@ -152,12 +178,13 @@ static void add_leaders_part(const struct host_tree *tree, int node, struct dire
     part->branches = xcalloc(placed->node_count + child_count, sizeof *part->branches);
     for (int i = node; i < node + (int)placed->node_count; i++) {
         const struct launch_node *slot = &tree->step->nodes[i];
-        if (slot->rank_count > 0 || i == node)
+        if (room_of(slot) > 0 || i == node)
             part->branches[part->branch_count++] =
                 (struct branch){i,
                                 {slot->first_rank, slot->rank_count},
                                 slot->identity->socket,
-                                slot->identity->uid};
+                                slot->identity->uid,
+                                addresses_of(tree, (struct rank_range){i, 1})};
     }
     for (size_t i = 0; i < child_count; i++)
         part->branches[part->branch_count++] = children[i];
@@ -175,11 +202,13 @@ void host_tree_write_part(const struct host_tree *tree, int node, struct wire *w
         .name = tree->name,
         .key = tree->key,
         .mapping = tree->step->protocols & MPI_PROTOCOL_PMI ? tree->mapping : NULL,
-        .host_count = tree->host_count,
+        .host_count = tree->ranked_host_count,
         .host = host == NO_HOST ? (struct rank_range){0} : ranks_of(tree, host, host + 1),
         .dev_shm = find_dev_shm_ranks(tree, node),
         .node = node,
         .parent = host_tree_parent(tree, node),
+        .host_nodes = host == NO_HOST ? (struct rank_range){0} : nodes_of(tree, host, host + 1),
+        .universe_size = tree->universe_size,
     };
     if (is_leader(tree, node))
         add_leaders_part(tree, node, &part);
@@ -193,6 +222,6 @@ void host_tree_write_map(const struct host_tree *tree, struct wire *wire)
     AUTO_FREE struct map_host *hosts = xcalloc((size_t)tree->host_count, sizeof *hosts);
     for (int i = 0; i < tree->host_count; i++)
         hosts[i] = (struct map_host){tree->step->nodes[tree->hosts[i].leader].identity->host_name,
-                                     ranks_of(tree, i, i + 1)};
+                                     ranks_of(tree, i, i + 1), nodes_of(tree, i, i + 1)};
     host_map_wire(wire, &(struct host_map){hosts, (size_t)tree->host_count});
 }

@@ -194,8 +194,8 @@ static void add_child(struct vertex *vertex, int self, const struct branch *bran
 {
     struct neighbour *child = add_neighbour(vertex, self, branch->node);
     child->is_remote = protocols == MPI_PROTOCOL_ALL;
-    exchange_add(vertex->exchange,
-                 (struct exchange_member){branch->ranks, protocols, edge_send, &child->edge});
+    exchange_add(vertex->exchange, (struct exchange_member){branch->ranks, protocols, edge_send,
+                                                            &child->edge, branch->nodes});
 }
 
 struct vertex *vertex_create(const struct step_context *step, struct ranks *ranks,
@@ -211,8 +211,11 @@ struct vertex *vertex_create(const struct step_context *step, struct ranks *rank
         parent->way = step->head;
         edge_open(&parent->edge, false);
     }
+    const struct rank_range nodes = {step->assignment.job_size + part->host_nodes.first,
+                                     part->host_nodes.count};
     if (part->branch_count > 0)
-        add_child(vertex, part->node, &(struct branch){AT_HELPER, part->host}, MPI_PROTOCOL_PMIX);
+        add_child(vertex, part->node, &(struct branch){AT_HELPER, part->host, .nodes = nodes},
+                  MPI_PROTOCOL_PMIX);
     for (size_t i = 1; i < part->branch_count; i++)
         add_child(vertex, part->node, &part->branches[i],
                   part->branches[i].socket ? MPI_PROTOCOL_PMI : MPI_PROTOCOL_ALL);

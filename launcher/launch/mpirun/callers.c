@@ -11,7 +11,7 @@
 #include "cli/say.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/spawned.h"
+#include "launch/mpirun/stand_ins.h"
 #include "proto/call.h"
 
 int agent_main(char *const *arguments, const struct strvec *env)

@@ -13,7 +13,7 @@
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/proxies.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/spawned.h"
+#include "launch/mpirun/stand_ins.h"
 #include "proto/callback_file.h"
 
 /* After a success, Hydra's daemon removes its files only once mpirun has gone. */
@@ -31,7 +31,7 @@ struct mpirun_node {
     struct mpi_node mpi;
     char *bin; /* holds the proxy */
     struct proxies *proxies;
-    struct spawned *spawned; /* or NULL */
+    struct spawned spawned; /* {0} unless the step may spawn */
     struct process mpirun;
     struct process daemon;
     struct agent *agents; /* that wait for every daemon to have started */
@@ -72,7 +72,7 @@ static int prepare(void *state, struct error *error)
     node->runtime->settings(&node->mpi.context, &step->settings);
     node->proxies = proxies_create(step, node->ranks, node->mpi.folder_fd);
     if (step->assignment.spawn_slots > 0)
-        node->spawned = spawned_create(step, node->ranks, node->mpi.folder_fd);
+        stand_ins_init(&node->spawned, step, node->ranks, node->mpi.folder_fd);
     node->bin = workspace_make_bin(&step->local->workspace, step->folder, PROXY_NAME, error);
     return node->bin ? reserve_descriptors(node, error) : -1;
 }
@@ -86,17 +86,14 @@ static void skip_device_discovery(struct strvec *env)
 }
 
 /* A daemon looks for a spawned program before it starts the stand-in: on PATH, and in the parent's
- * directory or, if this host has no such directory, in HOME. */
-static void prepare_for_spawning(const struct mpirun_node *node, bool is_mpirun, struct strvec *env)
+ * directory. */
+static void prepare_for_spawning(const struct mpirun_node *node, struct strvec *env)
 {
     const struct step_context *step = node->step;
     AUTO_STRVEC struct strvec changes = {0};
     node->runtime->wrap_spawns(&step->resources.install, PROXY_NAME " " ROLE_SPAWN, &changes);
     env_apply(env, &changes);
     env_setf(env, "PATH", "%s:%s", env_get(env, "PATH"), step->directory);
-    if (!env_get_nonempty(&step->env, "HOME") ||
-        (!is_mpirun && step->assignment.has_other_directories))
-        env_set(env, "HOME", step->directory);
 }
 
 static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,
@@ -116,7 +113,7 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     if (!step->assignment.has_devices)
         skip_device_discovery(&env);
     if (step->assignment.spawn_slots > 0)
-        prepare_for_spawning(node, is_mpirun, &env);
+        prepare_for_spawning(node, &env);
     env_prepend_path(&env, "PATH", node->bin);
     env_set(&env, ROSTER_VARIABLE, path);
 
@@ -259,8 +256,8 @@ static bool greet(void *state, struct channel *channel, const struct message *me
     struct mpirun_node *node = state;
     if (message->type == MSG_START_RANK && node->step->commands)
         return proxies_accept(node->proxies, channel, message);
-    if (message->type == MSG_SPAWN && node->spawned)
-        return spawned_accept(node->spawned, channel, message);
+    if (message->type == MSG_SPAWN && node->spawned.step)
+        return stand_ins_accept(&node->spawned, channel, message);
     if (message->type != MSG_AGENT || !node->mpirun.pid)
         return false;
     AUTO_WIRE struct wire copy = {0};
@@ -302,8 +299,8 @@ static bool handle_release(void *state, const struct message *message)
     wire_range(message->body, &status, 0, UINT8_MAX);
     if (wire_done(message->body) && node->proxies)
         proxies_release(node->proxies, rank, status);
-    if (wire_done(message->body) && node->spawned && rank < 0 && status)
-        spawned_release(node->spawned, status);
+    if (wire_done(message->body) && rank < 0 && status)
+        stand_ins_dismiss(&node->spawned, status);
     return wire_done(message->body);
 }
 
@@ -347,7 +344,7 @@ static void destroy(void *state)
     end_process(node, &node->daemon);
     dismiss_agents(node);
     proxies_destroy(node->proxies);
-    spawned_destroy(node->spawned);
+    stand_ins_release(&node->spawned);
     timer_stop(&node->pause);
     timer_stop(&node->exit);
     mpi_node_release(&node->mpi);

@@ -7,27 +7,38 @@ static int refuse(struct error *error)
                             "PMIx 4.2 or 5 are installed, or use --launch mpirun");
 }
 
+int openpmix_load(const struct strvec *libraries, struct error *error)
+{
+    (void)libraries;
+    return refuse(error);
+}
+
 int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error)
 {
     (void)given, (void)upcalls;
     return refuse(error);
 }
 
-int openpmix_register(const struct host_map *map, struct error *error)
+int openpmix_register(const struct host_map *map, const struct world *world, struct error *error)
 {
-    (void)map;
+    (void)map, (void)world;
     return refuse(error);
 }
 
-int openpmix_admit(int rank, struct strvec *changes, struct error *error)
+int openpmix_admit(int world, int rank, struct strvec *changes, struct error *error)
 {
-    (void)rank, (void)changes;
+    (void)world, (void)rank, (void)changes;
     return refuse(error);
 }
 
 void openpmix_fetch(const struct packet *request)
 {
     (void)request;
+}
+
+void openpmix_forget(int world)
+{
+    (void)world;
 }
 
 void openpmix_close(void)

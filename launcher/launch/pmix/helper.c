@@ -60,6 +60,17 @@ static void list_libraries(const struct step_context *step, const struct strvec 
     strvec_push(names, "libpmix.so.2");
 }
 
+bool pmix_helper_is_possible(const struct step_context *step)
+{
+    AUTO_STRVEC struct strvec env = {0};
+    AUTO_STRVEC struct strvec argv = {0};
+    AUTO_STRBUF struct strbuf output = {0};
+    step_context_compose_mpi_env(step, &env);
+    strvec_pushl(&argv, step->local->workspace.self, ROLE_PMIX, NULL);
+    list_libraries(step, &env, &argv);
+    return child_run(&argv, &env, step->options.start_timeout, &output, &(struct error){0}) == 0;
+}
+
 static void write_order(const struct step_context *step, const struct direct_part *part,
                         const struct mpi_node *mpi, const struct strvec *libraries,
                         struct wire *wire)

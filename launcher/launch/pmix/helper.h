@@ -21,7 +21,10 @@ struct pmix_helper *pmix_helper_start(const struct step_context *step, struct ra
 void pmix_helper_finish(struct pmix_helper *helper, const struct step_context *step,
                         bool is_reusable);
 
-/* The helper's own main function. */
-int pmix_helper_main(void);
+/* Whether a helper would find a library that suits it. This starts one, and waits for it. */
+bool pmix_helper_is_possible(const struct step_context *step);
+
+/* The helper's own main function. With the names of libraries it only tries to load one. */
+int pmix_helper_main(char *const *arguments);
 
 #endif

@@ -28,49 +28,74 @@ struct server {
     struct loop *loop;
     struct link **slots; /* like the order's first branches; the leader's is the first */
     size_t slot_count;
+    struct host_map map;
     struct edge edge;
     struct watch upcalls;
     struct upcall *news;     /* that a node has yet to acknowledge */
     struct upcall **waiting; /* for a packet; the oldest first */
     size_t waiting_count;
-    int fetch_count;
+    int request_count;
     bool is_registered;
     bool is_over;
     struct error outcome;
 };
 
-/* Where the library has failed, `has_server` is false and the ranks get nothing. */
-static int start_ranks(const struct server *server, bool has_server, struct error *error)
+/* Writes the variables of each. Where the library has failed, they get none. */
+static int admit(const struct server *server, int world, struct rank_range ranks, struct wire *body,
+                 struct error *error)
 {
-    for (size_t i = 0; i < server->slot_count; i++) {
-        const struct rank_range ranks = server->order.part.branches[i].ranks;
-        AUTO_WIRE struct wire body = {0};
-        for (int rank = ranks.first; rank < ranks.first + ranks.count; rank++) {
-            AUTO_STRVEC struct strvec changes = {0};
-            if (has_server && openpmix_admit(rank, &changes, error) < 0)
-                return -1;
-            wire_strvec(&body, &changes);
-        }
-        link_send(server->slots[i], MSG_SERVER_READY, server->file.step, &body);
+    for (int rank = ranks.first; rank < ranks.first + ranks.count; rank++) {
+        AUTO_STRVEC struct strvec changes = {0};
+        if (server->is_registered && openpmix_admit(world, rank, &changes, error) < 0)
+            return -1;
+        wire_strvec(body, &changes);
     }
     return 0;
 }
 
+static void start_ranks(const struct server *server, struct error *error)
+{
+    for (size_t i = 0; i < server->slot_count; i++) {
+        AUTO_WIRE struct wire body = {0};
+        if (admit(server, 0, server->order.part.branches[i].ranks, &body, error) < 0)
+            return;
+        link_send(server->slots[i], MSG_SERVER_READY, server->file.step, &body);
+    }
+}
+
 static bool take_map(struct server *server, const struct packet *packet)
 {
-    AUTO(host_map_release) struct host_map map = {0};
     struct wire wire = wire_reader(packet->data.data, packet->data.length);
-    host_map_wire(&wire, &map);
-    server->is_registered = wire_done(&wire) && openpmix_register(&map, &server->outcome) == 0;
+    host_map_wire(&wire, &server->map);
+    server->is_registered =
+        wire_done(&wire) && openpmix_register(&server->map, NULL, &server->outcome) == 0;
     if (server->is_registered)
-        start_ranks(server, true, &server->outcome);
+        start_ranks(server, &server->outcome);
     return wire_done(&wire);
+}
+
+static bool take_world(struct server *server, const struct packet *packet)
+{
+    AUTO(world_release) struct world world = {0};
+    struct wire wire = wire_reader(packet->data.data, packet->data.length);
+    world_wire(&wire, &world);
+    if (!wire_done(&wire) || openpmix_register(&server->map, &world, &server->outcome) < 0)
+        return wire_done(&wire);
+    for (size_t i = 0; i < server->slot_count; i++) {
+        const struct rank_range ranks =
+            world_ranks(&world, (struct rank_range){server->order.part.branches[i].node, 1});
+        AUTO_WIRE struct wire body = {0};
+        world_wire(&body, &world);
+        if (ranks.count > 0 && admit(server, world.number, ranks, &body, &server->outcome) == 0)
+            link_send(server->slots[i], MSG_SERVER_SPAWNS, server->file.step, &body);
+    }
+    return true;
 }
 
 static bool answers(const struct packet *answer, const struct packet *question)
 {
-    if (answer->kind == PACKET_FETCHED)
-        return question->kind == PACKET_FETCH && question->number == answer->number;
+    if (answer->kind == PACKET_ANSWER)
+        return question->kind != PACKET_GATHER && question->number == answer->number;
     return question->kind == PACKET_GATHER && packet_matches(question, answer);
 }
 
@@ -95,9 +120,14 @@ static bool deliver(struct edge *edge, struct payload *payload)
         return false;
     if (packet.kind == PACKET_MAP)
         return take_map(edge->data, &packet);
-    if (packet.kind != PACKET_FETCH)
+    if (packet.kind == PACKET_WORLD)
+        return take_world(edge->data, &packet);
+    if (packet.kind == PACKET_FORGET && packet.number > 0)
+        openpmix_forget(packet.number);
+    else if (packet.kind == PACKET_FETCH && packet.name)
+        openpmix_fetch(&packet);
+    else
         return take_answer(edge->data, &packet);
-    openpmix_fetch(&packet);
     return true;
 }
 
@@ -115,14 +145,24 @@ static bool on_acknowledged(void *data, const struct message *reply)
     return wire_done(reply->body);
 }
 
+static bool has_address(const struct branch *slot, int address)
+{
+    return address == slot->nodes.first ||
+           (address >= slot->ranks.first && address < slot->ranks.first + slot->ranks.count);
+}
+
 /* No other upcall is taken until the node has the news. The library does not hold a rank that has
  * connected, but so its next fence does, and its launcher knows before the rank can have ended. */
 static void pass_news(struct server *server, struct upcall *upcall)
 {
     size_t slot = 0;
-    while (slot + 1 < server->slot_count &&
-           upcall->news.rank >= server->order.part.branches[slot + 1].ranks.first)
+    while (slot < server->slot_count &&
+           !has_address(&server->order.part.branches[slot], upcall->address))
         slot++;
+    if (slot == server->slot_count) {
+        upcall->finish(upcall, NULL);
+        return;
+    }
     AUTO_WIRE struct wire body = {0};
     rank_news_wire(&body, &upcall->news);
     server->news = upcall;
@@ -132,12 +172,12 @@ static void pass_news(struct server *server, struct upcall *upcall)
 
 static void pass_packet(struct server *server, struct upcall *upcall)
 {
-    if (upcall->packet.kind == PACKET_FETCH) {
-        upcall->packet.origin = server->order.part.host.first;
-        upcall->packet.number = ++server->fetch_count;
+    if (upcall->packet.kind >= PACKET_FETCH && upcall->packet.kind != PACKET_ANSWER) {
+        upcall->packet.origin = server->order.part.branches[0].nodes.first;
+        upcall->packet.number = ++server->request_count;
     }
     edge_send_packet(&server->edge, &upcall->packet);
-    if (upcall->packet.kind == PACKET_FETCHED) {
+    if (upcall->packet.kind == PACKET_ANSWER) {
         upcall->finish(upcall, NULL);
         return;
     }
@@ -221,7 +261,7 @@ static void report_failure(struct server *server, struct error *error)
     wire_bool(&body, &is_fatal);
     link_send(server->slots[0], MSG_SERVER_FAILED, server->file.step, &body);
     if (!is_fatal)
-        start_ranks(server, false, error);
+        start_ranks(server, error);
 }
 
 static int begin_step(struct server *server, int upcalls, struct error *error)
@@ -253,13 +293,18 @@ static void end_step(struct server *server)
     free(server->slots);
     free(server->waiting);
     edge_release(&server->edge);
+    host_map_release(&server->map);
     pmix_order_release(&server->order);
     callback_file_release(&server->file);
     *server = (struct server){.loop = server->loop, .upcalls = server->upcalls};
 }
 
-int pmix_helper_main(void)
+int pmix_helper_main(char *const *arguments)
 {
+    AUTO_STRVEC struct strvec libraries = {0};
+    strvec_push_array(&libraries, arguments);
+    if (libraries.count > 0)
+        return openpmix_load(&libraries, &(struct error){0}) < 0;
     loopback_inherit_view(PMIX_HELPER_VIEW_FD);
     static struct server server; /* the library's thread uses it up to the exit */
     int ends[2] = {-1, -1};

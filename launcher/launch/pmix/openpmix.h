@@ -6,31 +6,36 @@
 #define LAUNCH_PMIX_OPENPMIX_H
 
 #include "launch/direct/packet.h"
+#include "launch/direct/world.h"
 #include "launch/pmix/order.h"
 
 /* Something that the library asks or tells. */
 struct upcall {
     bool is_news;
     struct rank_news news;
-    struct packet
-        packet; /* otherwise: a fence, a request for a rank's data, or the answer to one */
+    int address;          /* of the process that the news is about; or -1 if its world has gone */
+    struct packet packet; /* otherwise: a fence, a request, or the answer to one */
 
     /* Lets the library go on, and frees the upcall. `answer` is the packet that ends a fence or a
      * request, and otherwise NULL. */
     void (*finish)(struct upcall *upcall, const struct packet *answer);
 };
 
+/* Whether one of the libraries can be loaded, or the build carries its own. */
+int openpmix_load(const struct strvec *libraries, struct error *error);
+
 /* Begins a step, whose order it borrows. The first call loads the library and starts its server.
  * The library's thread writes the address of each upcall to the pipe `upcalls`. */
 int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error);
 
-/* Makes the step known, and its ranks on this host. */
-int openpmix_register(const struct host_map *map, struct error *error);
+/* Makes a world known, and its processes on this host. `world` is NULL for the step's ranks. */
+int openpmix_register(const struct host_map *map, const struct world *world, struct error *error);
 
-/* Pushes the variables by which a rank finds the server. */
-int openpmix_admit(int rank, struct strvec *changes, struct error *error);
+/* Pushes the variables by which a process finds the server. */
+int openpmix_admit(int world, int rank, struct strvec *changes, struct error *error);
 
-/* Forgets a step that was registered. */
+/* These forget a spawned world, and all of a step that was registered. */
+void openpmix_forget(int world);
 void openpmix_close(void);
 
 /* Takes a PACKET_FETCH. The answer comes as an upcall. */

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "launch/pmix/openpmix/jobs.h"
 #include "launch/pmix/openpmix/upcalls.h"
 #include "net/seal.h"
 
@@ -62,18 +63,39 @@ static int start_server(pmix_server_module_t *upcalls, struct error *error)
     return libpmix_check(status, "start its server", error);
 }
 
+int openpmix_load(const struct strvec *libraries, struct error *error)
+{
+    return libpmix_load(libraries, error);
+}
+
 int openpmix_open(const struct pmix_order *given, int upcalls, struct error *error)
 {
     const bool is_first = !order;
-    pmix_server_module_t *table = upcalls_open(given, upcalls);
-    order = given;
-    return is_first ? start_server(table, error) : 0;
+    jobs_open(order = given);
+    return is_first ? start_server(upcalls_open(upcalls), error) : 0;
+}
+
+void openpmix_forget(int world)
+{
+    if (world == 0 || jobs_remove(world))
+        libpmix.server_deregister_nspace(jobs_name(world, 0).nspace, NULL, NULL);
 }
 
 void openpmix_close(void)
 {
-    libpmix.server_deregister_nspace(upcalls_name_rank(0).nspace, NULL, NULL);
+    for (int world = -1; world != 0; openpmix_forget(world))
+        world = jobs_first_spawned();
 }
+
+/* A world that is being registered. */
+struct job {
+    const struct host_map *map;
+    const struct world *world; /* NULL for the step's ranks */
+    pmix_proc_t name;
+    struct rank_range own; /* the ranks of this host */
+    uint32_t host;         /* its index among those that have any */
+    uint32_t host_count;
+};
 
 static char *list_range(struct rank_range ranks)
 {
@@ -94,44 +116,48 @@ static void keep(void *name)
 }
 
 /* PMIx tells hosts apart by name, so one that has this host's name, or an earlier one's, is given
- * another. Returns this host's index. */
-static uint32_t describe_hosts(const struct host_map *map, struct strbuf *names,
-                               struct strbuf *ranks)
+ * another. */
+static void describe_hosts(struct job *job, struct strbuf *names, struct strbuf *ranks)
 {
     void *taken = NULL;
-    uint32_t own = 0;
     xcheck(tsearch(order->host_name, &taken, compare_names));
-    for (uint32_t i = 0; i < map->count; i++) {
-        const struct map_host *host = &map->hosts[i];
-        const bool is_own = host->ranks.first == order->part.host.first;
+    for (size_t i = 0; i < job->map->count; i++) {
+        const struct map_host *host = &job->map->hosts[i];
+        const struct rank_range range =
+            job->world ? world_ranks(job->world, host->nodes) : host->ranks;
+        const bool is_own = host->nodes.first == order->part.node;
         char *const *first = xcheck(tsearch(host->name, &taken, compare_names));
-        AUTO_FREE char *list = list_range(host->ranks);
-        strbuf_adds(names, i ? "," : "");
+        if (range.count == 0)
+            continue;
+        AUTO_FREE char *list = list_range(range);
+        strbuf_adds(names, job->host_count ? "," : "");
         if (!is_own && *first != host->name)
-            strbuf_addf(names, "host%u-", i);
+            strbuf_addf(names, "host%zu-", i);
         strbuf_adds(names, host->name);
-        strbuf_addf(ranks, "%s%s", i ? ";" : "", list);
-        own = is_own ? i : own;
+        strbuf_addf(ranks, "%s%s", job->host_count ? ";" : "", list);
+        job->own = is_own ? range : job->own;
+        job->host = is_own ? job->host_count : job->host;
+        job->host_count++;
     }
     tdestroy(taken, keep);
-    return own;
 }
 
 /* Only this host's ranks have an entry; the library derives what it needs of others from the maps.
  */
-static void describe_rank(size_t index, uint32_t host, struct strvec *texts,
+static void describe_rank(const struct job *job, size_t index, struct strvec *texts,
                           pmix_data_array_t *entry)
 {
+    const struct programs *programs = job->world ? &job->world->programs : &order->programs;
     struct attributes list = {0};
     ATTRIBUTE(&list, PMIX_RANK, PMIX_PROC_RANK, rank, /* it must be the first */
-              (pmix_rank_t)order->part.host.first + (pmix_rank_t)index);
+              (pmix_rank_t)job->own.first + (pmix_rank_t)index);
     ATTRIBUTE(&list, PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t)index);
     ATTRIBUTE(&list, PMIX_NODE_RANK, PMIX_UINT16, uint16, (uint16_t)index);
-    ATTRIBUTE(&list, PMIX_NODEID, PMIX_UINT32, uint32, host);
+    ATTRIBUTE(&list, PMIX_NODEID, PMIX_UINT32, uint32, job->host);
     ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32,
-              (uint32_t)programs_find(&order->programs, order->part.host.first + (int)index));
+              (uint32_t)programs_find(programs, job->own.first + (int)index));
     ATTRIBUTE(&list, PMIX_HOSTNAME, PMIX_STRING, string, order->host_name);
-    if (*order->localities.items[index]) {
+    if (!job->world && *order->localities.items[index]) {
         strvec_pushf(texts, "hwloc:%s", order->part.cpus.items[index]);
         ATTRIBUTE(&list, PMIX_CPUSET, PMIX_STRING, string, texts->items[texts->count - 1]);
         ATTRIBUTE(&list, PMIX_LOCALITY_STRING, PMIX_STRING, string, order->localities.items[index]);
@@ -139,52 +165,54 @@ static void describe_rank(size_t index, uint32_t host, struct strvec *texts,
     *entry = (pmix_data_array_t){PMIX_INFO, list.count, list.items};
 }
 
-static void describe_job(struct attributes *list, uint32_t host_count, char *peers)
+static void describe_job(struct job *job, struct attributes *list, char *peers)
 {
-    const uint32_t size = (uint32_t)order->job_size;
-    ATTRIBUTE(list, PMIX_JOBID, PMIX_STRING, string, order->part.name);
+    const uint32_t size = (uint32_t)(job->world ? world_size(job->world) : order->job_size);
+    ATTRIBUTE(list, PMIX_JOBID, PMIX_STRING, string, job->name.nspace);
     ATTRIBUTE(list, PMIX_JOB_SIZE, PMIX_UINT32, uint32, size);
-    ATTRIBUTE(list, PMIX_UNIV_SIZE, PMIX_UINT32, uint32, size);
+    ATTRIBUTE(list, PMIX_UNIV_SIZE, PMIX_UINT32, uint32, (uint32_t)order->part.universe_size);
     ATTRIBUTE(list, PMIX_MAX_PROCS, PMIX_UINT32, uint32, size);
     ATTRIBUTE(list, PMIX_JOB_NUM_APPS, PMIX_UINT32, uint32, 1);
-    ATTRIBUTE(list, PMIX_NUM_NODES, PMIX_UINT32, uint32, host_count);
-    ATTRIBUTE(list, PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, (uint32_t)order->part.host.count);
-    ATTRIBUTE(list, PMIX_LOCAL_PEERS, PMIX_STRING, string, peers);
-    ATTRIBUTE(list, PMIX_LOCALLDR, PMIX_PROC_RANK, rank, (pmix_rank_t)order->part.host.first);
+    ATTRIBUTE(list, PMIX_NUM_NODES, PMIX_UINT32, uint32, job->host_count);
+    if (job->own.count > 0) {
+        ATTRIBUTE(list, PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, (uint32_t)job->own.count);
+        ATTRIBUTE(list, PMIX_LOCAL_PEERS, PMIX_STRING, string, peers);
+        ATTRIBUTE(list, PMIX_LOCALLDR, PMIX_PROC_RANK, rank, (pmix_rank_t)job->own.first);
+    }
     ATTRIBUTE(list, PMIX_TMPDIR, PMIX_STRING, string, order->shared_folder);
     ATTRIBUTE(list, PMIX_NSDIR, PMIX_STRING, string, order->shared_folder);
     ATTRIBUTE(list, PMIX_TDIR_RMCLEAN, PMIX_BOOL, flag, true); /* no rank is to remove them */
-    if (order->shares_cpus)
+    if (order->shares_cpus || (job->world && job->world->shares_cpus))
         ATTRIBUTE(list, "pmix.ndosub", PMIX_BOOL, flag, true); /* PMIX_NODE_OVERSUBSCRIBED */
     if (order->topology)
         ATTRIBUTE(list, "pmix.hwlocxml2", PMIX_STRING, string, order->topology);
 }
 
-static int register_job(const struct host_map *map, struct error *error)
+static int register_job(struct job *job, struct error *error)
 {
-    const size_t count = (size_t)order->part.host.count;
     AUTO_STRBUF struct strbuf names = {0};
     AUTO_STRBUF struct strbuf ranks = {0};
     AUTO_FREE char *node_map = NULL;
     AUTO_FREE char *rank_map = NULL;
-    const uint32_t host = describe_hosts(map, &names, &ranks);
+    describe_hosts(job, &names, &ranks);
+    const size_t count = (size_t)job->own.count;
     if (libpmix_check(libpmix.generate_regex(names.data, &node_map), "list the hosts", error) < 0 ||
         libpmix_check(libpmix.generate_ppn(ranks.data, &rank_map), "list the ranks", error) < 0)
         return -1;
 
-    AUTO_FREE char *peers = list_range(order->part.host);
+    AUTO_FREE char *peers = list_range(job->own);
     AUTO_FREE pmix_data_array_t *entries = xcalloc(count, sizeof *entries);
     AUTO_STRVEC struct strvec texts = {0};
     struct attributes list = {0};
-    describe_job(&list, (uint32_t)map->count, peers);
+    describe_job(job, &list, peers);
     ATTRIBUTE(&list, PMIX_NODE_MAP, PMIX_STRING, string, node_map);
     ATTRIBUTE(&list, PMIX_PROC_MAP, PMIX_STRING, string, rank_map);
     for (size_t i = 0; i < count; i++) {
-        describe_rank(i, host, &texts, &entries[i]);
+        describe_rank(job, i, &texts, &entries[i]);
         ATTRIBUTE(&list, "pmix.pdata", PMIX_DATA_ARRAY, darray, &entries[i]);
     }
-    const pmix_status_t status = libpmix.server_register_nspace(
-        upcalls_name_rank(0).nspace, (int)count, list.items, list.count, NULL, NULL);
+    const pmix_status_t status = libpmix.server_register_nspace(job->name.nspace, (int)count,
+                                                                list.items, list.count, NULL, NULL);
     for (size_t i = 0; i < count; i++)
         free(entries[i].array);
     free(list.items);
@@ -192,12 +220,16 @@ static int register_job(const struct host_map *map, struct error *error)
 }
 
 /* All ranks are registered before any starts, or a fence could count too few. */
-int openpmix_register(const struct host_map *map, struct error *error)
+int openpmix_register(const struct host_map *map, const struct world *world, struct error *error)
 {
-    if (register_job(map, error) < 0)
+    const int number = world ? world->number : 0;
+    struct job job = {map, world, jobs_name(number, 0)};
+    if (world)
+        jobs_add(world);
+    if (register_job(&job, error) < 0)
         return -1;
-    for (int i = 0; i < order->part.host.count; i++) {
-        const pmix_proc_t name = upcalls_name_rank(order->part.host.first + i);
+    for (int i = 0; i < job.own.count; i++) {
+        const pmix_proc_t name = jobs_name(number, job.own.first + i);
         if (libpmix_check(
                 libpmix.server_register_client(&name, getuid(), getgid(), NULL, NULL, NULL),
                 "register a rank", error) < 0)
@@ -206,9 +238,9 @@ int openpmix_register(const struct host_map *map, struct error *error)
     return 0;
 }
 
-int openpmix_admit(int rank, struct strvec *changes, struct error *error)
+int openpmix_admit(int world, int rank, struct strvec *changes, struct error *error)
 {
-    const pmix_proc_t name = upcalls_name_rank(rank);
+    const pmix_proc_t name = jobs_name(world, rank);
     char **variables = xcalloc(1, sizeof *variables);
     const pmix_status_t status = libpmix.server_setup_fork(&name, &variables);
     for (size_t i = 0; variables[i]; i++)

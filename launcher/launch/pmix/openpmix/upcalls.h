@@ -5,10 +5,31 @@
 #include "launch/pmix/openpmix.h"
 #include "launch/pmix/openpmix/library.h"
 
-/* Returns the table for PMIx_server_init(). The arguments are openpmix_open()'s. */
-pmix_server_module_t *upcalls_open(const struct pmix_order *given, int pipe);
+/* Returns the table for PMIx_server_init(). `pipe` is as for openpmix_open(). */
+pmix_server_module_t *upcalls_open(int pipe);
 
-/* A rank as the library names it. */
-pmix_proc_t upcalls_name_rank(int rank);
+/* An upcall, with the way back into the library. */
+struct posted {
+    struct upcall upcall; /* first, so that each can be cast to the other */
+    union {
+        pmix_op_cbfunc_t operation;
+        pmix_modex_cbfunc_t modex;
+        pmix_info_cbfunc_t group;
+        pmix_lookup_cbfunc_t lookup;
+        pmix_spawn_cbfunc_t spawn;
+    } done;
+    void *argument;
+};
+
+/* The first hands a copy to the main thread, and the second frees that. */
+pmix_status_t upcalls_post(struct posted posted);
+void upcalls_discard(struct upcall *upcall, const struct packet *answer);
+
+/* The table's entries in dynamics.c. */
+__typeof__(*(pmix_server_publish_fn_t)NULL) dynamics_publish;
+__typeof__(*(pmix_server_lookup_fn_t)NULL) dynamics_look_up;
+__typeof__(*(pmix_server_unpublish_fn_t)NULL) dynamics_unpublish;
+__typeof__(*(pmix_server_connect_fn_t)NULL) dynamics_connect;
+__typeof__(*(pmix_server_spawn_fn_t)NULL) dynamics_spawn;
 
 #endif

@@ -1,6 +1,6 @@
 /* They are planned when the first process is spawned, so a step that spawns none claims no more
  * than its ranks' CPUs. */
-#include "launch/mpirun/places.h"
+#include "launch/places.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -64,7 +64,7 @@ int places_plan(struct places *places, const struct step_context *step, struct e
     plan_choose_ports(&places->plan, topology, &node, 1, &step->resources.fabric.rdma_ports);
     places->loads = xcalloc(places->plan.count, sizeof *places->loads);
     for (size_t i = 0; i < ranks->count; i++)
-        places->loads[find_least_used(places, ranks->ranks[i].cpus)]++;
+        places->loads[find_least_used(places, ranks->ranks[i].cpus)] += RANK_LOAD;
     return 0;
 }
 

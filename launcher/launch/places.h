@@ -1,15 +1,19 @@
 /* Where a node puts spawned processes: the places that it would give as many ranks as its share of
  * the step has room for. Each of its real ranks fills one. */
-#ifndef LAUNCH_MPIRUN_PLACES_H
-#define LAUNCH_MPIRUN_PLACES_H
+#ifndef LAUNCH_PLACES_H
+#define LAUNCH_PLACES_H
 
 #include "place/claims.h"
 #include "ranks/context.h"
 
+/* A spawned process counts as 1. So new workers share CPUs with the last ones, which may be about
+ * to exit, before they share them with a rank. */
+enum { RANK_LOAD = 2 };
+
 /* Start it as {0}. */
 struct places {
     struct plan plan;
-    int *loads;           /* the processes in each */
+    int *loads;           /* of each */
     struct claims claims; /* on the CPUs that no rank has */
 };
 
