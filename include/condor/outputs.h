@@ -64,6 +64,9 @@ bool outputs_have_contents(const struct strvec *inputs);
 void outputs_list_remapped(const struct outputs *own, const struct outputs *other,
                            struct strvec *paths);
 
+/* Whether this program is the job's `executable`, so that no wrapper script has run before it. */
+bool outputs_name_this_program(const struct outputs *outputs);
+
 /* Whether the job is over when this process exits, as against a wrapper script that may go on. */
 bool outputs_follow_exit(const struct outputs *outputs);
 

@@ -224,16 +224,27 @@ static bool has_equal_inputs(const struct files_head *files)
     return files->local->slot.transfers_files && files->local->knows_inputs && !is_resumed(files);
 }
 
+static bool has_watched(const struct files_head *files)
+{
+    FOR_EACH_NODE (node, files)
+        if (way_is_watched(node->way))
+            return true;
+    return false;
+}
+
 static char *advise_on_conflicts(const struct files_head *files)
 {
     if (files->ways.mode == FILES_END)
         return xstrdup("For one directory, use --files auto");
-    return xformat("The nodes work in copies of %s, since %s. Give each writer its own name, or "
-                   "write and read in separate steps; for a private file of one name on each node, "
-                   "use TMPDIR or --files off",
-                   files->ways.mode == FILES_LIVE ? "the folders that --setup has filled"
-                                                  : "the directory",
-                   files->ways.mode == FILES_LIVE ? "those stay local" : files->ways.reason);
+    return xformat(
+        "%sThe nodes work in copies of %s, since %s. Give each writer its own name, or "
+        "write and read in separate steps; for a private file of one name on each node, "
+        "use TMPDIR or --files off",
+        has_watched(files)
+            ? "If --setup or a wrapper has stored a sandbox's path, have it store a relative one. "
+            : "",
+        files->ways.mode == FILES_LIVE ? "the folders that --setup has filled" : "the directory",
+        files->ways.mode == FILES_LIVE ? "those stay local" : files->ways.reason);
 }
 
 static int run_hub(void *data, struct wire *answer, struct error *error)
@@ -250,7 +261,7 @@ static int run_hub(void *data, struct wire *answer, struct error *error)
             (struct spoke_plan){node->keeper,
                                 &node->peer->identity,
                                 {way_is_whole(node->way), is_checked, has_equal_inputs(files),
-                                 is_sandbox, is_resumed(files)},
+                                 is_sandbox, is_resumed(files), way_is_watched(node->way)},
                                 node->way->survey.islands,
                                 node->way->survey.own_outputs};
     return hub_run(&(struct hub_plan){files->local, &files->invitation->secret, &files->hub, spokes,
@@ -560,7 +571,8 @@ void files_open(struct files_head *files, bool head_has_checkpoint)
 
 static bool move(struct files_head *files, enum hub_order order, const struct files_use *uses)
 {
-    bool has_copies = files->local->files.is_apart || files->ways.nodes[0].folder != THE_HEAD;
+    bool has_copies = files->local->files.is_apart || files->ways.nodes[0].folder != THE_HEAD ||
+                      has_watched(files);
     FOR_EACH_NODE (node, files)
         has_copies |= node->way->survey.islands.count > 0;
     if (!has_copies || !files->hub.worker.running || files->ways.mode == FILES_END)

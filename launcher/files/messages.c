@@ -24,6 +24,7 @@ void survey_wire(struct wire *wire, struct survey *survey)
     wire_int(wire, &survey->owner);
     wire_bool(wire, &survey->reaches_leader);
     wire_bool(wire, &survey->is_separate);
+    wire_bool(wire, &survey->has_made);
     wire_optional_string(wire, &survey->own_files);
     wire_strvec(wire, &survey->islands);
     wire_strvec(wire, &survey->own_outputs);

@@ -38,6 +38,7 @@ struct survey {
     int owner; /* of its folder: the first of the nodes that share it to leave the mark */
     bool reaches_leader;
     bool is_separate;          /* it shares nothing, as its outputs go elsewhere or it works in / */
+    bool has_made;             /* --setup or a wrapper has made a file there, or in TMPDIR */
     char *own_files;           /* what it has that must not be the others', in words; or NULL */
     struct strvec islands;     /* the folders at its top that --setup or a wrapper has filled */
     struct strvec own_outputs; /* which only it sends home */

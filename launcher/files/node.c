@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "files/copy/keepers.h"
 #include "files/files.h"
-#include "files/forward.h"
 #include "files/handover.h"
 #include "files/live/device.h"
 #include "files/live/mount.h"
@@ -29,7 +28,6 @@ struct files_node {
     struct survey_order order;
     struct survey survey;
     struct strvec made;
-    struct strvec forwarded;
 
     /* A request's `request` is 0 unless it is being worked on. */
     struct service keeper;
@@ -178,7 +176,8 @@ static int relay(void *data, struct wire *answer, struct error *error)
                                     streams,
                                     count,
                                     {files->address.secret, local->times, order->have_one_source,
-                                     order->is_resumed, mount.way == MOUNT_BY_FUSERMOUNT},
+                                     order->is_resumed,
+                                     mount.way == MOUNT_BY_FUSERMOUNT && files->survey.has_made},
                                     &mount.own_folders,
                                     &mount.own_files};
     if (relay_start(&plan, error) < 0 || mount_cover_own(&mount, error) < 0)
@@ -276,9 +275,6 @@ static bool handle_enter(void *data, const struct message *message)
         survey_move(local, &(struct move){directory, side, &files->made, &files->survey.islands});
     if (uses_mount)
         mount_enter((enum mount_way)files->mount.way, files->mount.relay, directory, &error);
-    if (directory && !side && !error.status && local->times.early != UINT64_MAX &&
-        local->sandbox_prefix && files->survey.owner == local->identity.number)
-        forward_begin(local, &files->made, directory, &files->forwarded, &error);
     AUTO_WIRE struct wire body = {0};
     wire_string(&body, &local->identity.directory);
     reply(files, &(struct message[]){*message}[0], error, &body);
@@ -323,7 +319,6 @@ static void begin_leaving(struct files_node *files)
 {
     files->is_leaving = true;
     remove_mark(files);
-    forward_end(&files->forwarded);
     stop_relay(files);
     service_interrupt(&files->keeper);
 }
@@ -337,7 +332,6 @@ static bool handle_leave(void *data, const struct message *message)
     if (!wire_done(message->body) || files->is_leaving)
         return false;
     files->leave_request = *message;
-    forward_end(&files->forwarded);
     if (files->is_checkpoint && files->keeper.worker.running)
         handover_hide_inputs(files->local, &files->order.outputs);
     begin_leaving(files);
@@ -391,7 +385,6 @@ struct files_node *files_node_create(struct local *local, struct link *head,
 void files_node_destroy(struct files_node *files)
 {
     remove_mark(files);
-    forward_end(&files->forwarded);
     timer_stop(&files->cut_off);
     stop_relay(files);
     service_stop(&files->keeper);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "files/copy/folder.h"
@@ -67,6 +68,14 @@ static void find_made(const struct local *local, struct strvec *made, struct str
         closedir(list);
 }
 
+static bool has_filled_scratch(const struct local *local)
+{
+    const char *scratch = env_get(&local->env, "TMPDIR");
+    struct statx status;
+    return local->in_job && scratch && status_read(AT_FDCWD, scratch, &status) == 0 &&
+           status_time(status.stx_mtime) >= local->times.early && holds_files(scratch);
+}
+
 static char *describe_own_files(const struct outputs *own, const struct outputs *head)
 {
     AUTO_STRVEC struct strvec inputs = {0};
@@ -102,6 +111,7 @@ void survey_make(struct survey *survey, const struct local *local, const struct 
     if (survey->owner != local->identity.number)
         return;
     find_made(local, made, &survey->islands);
+    survey->has_made = made->count > 0 || has_filled_scratch(local);
     for (char *const *name = survey->own_outputs.items; name && *name; name++)
         strvec_push_owned(made, xstrndup(*name, strcspn(*name, "/")));
 }

@@ -152,6 +152,13 @@ bool way_is_whole(const struct way *way)
     return way->folder == way->identity->number;
 }
 
+bool way_is_watched(const struct way *way)
+{
+    return way->survey.has_made &&
+           (way->place == PLACE_BESIDE ||
+            (way->place == PLACE_MOUNT && way->mount.way == MOUNT_BY_FUSERMOUNT));
+}
+
 void ways_release(struct ways *ways)
 {
     FOR_EACH_WAY (way, ways) {

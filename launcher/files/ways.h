@@ -49,6 +49,10 @@ bool ways_order_mount(const struct ways *ways, size_t node, bool is_first,
 bool way_has_keeper(const struct ways *ways, const struct way *way);
 bool way_is_whole(const struct way *way);
 
+/* Whether ranks that work elsewhere may reach that folder all the same, by a path that --setup or a
+ * wrapper has stored. No mount covers it, so its keeper watches what they do there. */
+bool way_is_watched(const struct way *way);
+
 void ways_release(struct ways *ways);
 
 #endif

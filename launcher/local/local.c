@@ -180,7 +180,7 @@ static void find_sandbox(struct local *local)
     const bool may_resume =
         slot->outputs.checkpoint_code || (slot->has_run_before && slot->outputs.saves_at_evict);
     const uint64_t restart = may_resume ? outputs_restart_time() : local->times.job;
-    if (local->in_job && !local->ends_job)
+    if (local->in_job && !outputs_name_this_program(&slot->outputs))
         local->times.early = restart;
     local->times.delivered =
         slot->has_run_before && restart != UINT64_MAX ? restart : local->times.job;

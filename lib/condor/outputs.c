@@ -200,12 +200,18 @@ void outputs_list_remapped(const struct outputs *own, const struct outputs *othe
     }
 }
 
+bool outputs_name_this_program(const struct outputs *outputs)
+{
+    const char *command = outputs->command ? outputs->command : "";
+    return file_is_same("/proc/self/exe", command) ||
+           file_is_same("/proc/self/exe", basename(command)) ||
+           file_is_same("/proc/self/exe", "condor_exec.exe");
+}
+
 bool outputs_follow_exit(const struct outputs *outputs)
 {
     AUTO_FREE char *parent = file_read_line("/proc/%d/comm", (int)getppid());
-    const char *command = outputs->command ? outputs->command : "";
-    return text_equal(parent, "condor_starter") || file_is_same("/proc/self/exe", command) ||
-           file_is_same("/proc/self/exe", basename(command));
+    return text_equal(parent, "condor_starter") || outputs_name_this_program(outputs);
 }
 
 /* Returns UINT64_MAX if the file system does not tell. */

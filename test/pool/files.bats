@@ -244,16 +244,34 @@ WRAPPER
     under_each_way deletes_input
 }
 
-changes_wrappers_file() {
+keeps_own() {
+    input common <<<moved
     input wrapper <<'WRAPPER'
 #!/bin/sh
-[ $_CONDOR_PROCNO = 0 ] || echo wrapper >notes
-htmpirun --mpi none sh -c '[ $HTMPI_NODE != 0 ] || echo rank >>notes' || exit
-[ $_CONDOR_PROCNO = 0 ] || sleep 2 # so that its copy would arrive last
+echo made >note.$_CONDOR_PROCNO
+mkdir work
+mv common work/common.$_CONDOR_PROCNO
+exec htmpirun --mpi none sh -c 'cat note.$HTMPI_NODE work/common.$HTMPI_NODE'
 WRAPPER
     chmod +x wrapper
     run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep2)"
-    assert_equal "$(xargs <notes)" 'wrapper rank'
+    assert_equal "$(sort out.0 | xargs), $(cat note.1)" 'made made moved moved, made'
+}
+
+@test "what a wrapper that ends in exec has made or moved is there for its node's ranks" {
+    under_each_way keeps_own
+}
+
+changes_wrappers_file() {
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+echo before >>notes.$_CONDOR_PROCNO
+htmpirun --mpi none sh -c 'echo rank >>notes.$(((HTMPI_NODE + 1) % 3))' || exit
+echo after >>notes.$_CONDOR_PROCNO
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+    assert_equal "$(cat notes.? | xargs)" 'before rank after before rank after before rank after'
 }
 
 @test "a file of another node's wrapper that a rank has changed comes home with that change" {

@@ -59,27 +59,29 @@ assert_one_host() {
     assert_one_host
 }
 
-@test "a path that --setup has stored leads to the job's inputs, on node 0's host and under fusermount3" {
+@test "by a stored path, a rank on node 0's host or under fusermount3 reads no changed input unnoticed" {
     forbid user-namespaces ep2
-    mkdir src fixed
-    echo old | tee conf src/conf >fixed/same
-    head -c 5000000 /dev/urandom >large
-    echo 'mkdir env; echo $PWD >env/path; export OWN=$PWD/env; chmod a-w fixed' >setup.sh
+    mkdir src
+    echo old | tee conf >src/conf
+    echo 'mkdir env; echo $PWD >env/path; export OWN=$PWD/env' >setup.sh
     cat >steps.sh <<'SCRIPT'
 set -e
-echo new | tee src/conf >next; mv next conf
-htmpirun sh -c 'top=$(cat $OWN/path); echo $(cat $top/conf $top/src/conf $top/fixed/same; wc -c <large)
-    echo $HTMPI_NODE >$top/src/result.$HTMPI_NODE'
+htmpirun sh -c 'top=$(cat $OWN/path); cat $top/src/conf conf; echo $HTMPI_NODE >$top/src/result.$HTMPI_NODE'
 cat src/result.*
+htmpirun --nodes $1 sh -c 'top=$(cat $OWN/path); sed -i s/old/edited/ $top/conf'
+echo new >src/conf
+htmpirun cat conf src/conf
+htmpirun --nodes $1 sh -c 'top=$(cat $OWN/path); cat $top/src/conf >/dev/null'
 SCRIPT
-    chown --reference=. conf
-    transfer conf src fixed large setup.sh steps.sh
-    run_job 'arguments = --report --usage --mpi none --setup setup.sh --script steps.sh' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
-    assert_exit 0
-    assert_has err.0 '^files: live, .* by fusermount3'
-    assert_equal "$(uniq -c out.0 | xargs), $(cat conf)" '3 new new old 5000000 1 0 1 1 1 2, new'
-    assert_has err.0 'other nodes read [01] MB'
-    assert_equal "$(grep -c '^\s0  -  Run Bytes Sent By Node' log)" 2
+    transfer conf src setup.sh steps.sh
+    for node in 1 2; do
+        echo old >conf
+        chown --reference=. conf
+        run_job "arguments = --report --mpi none --setup setup.sh --script steps.sh $node" "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+        assert_failure 125 "node $node read src/conf after node 0 had changed it.*store a relative one"
+        assert_has err.0 '^files: live, .* by fusermount3'
+        assert_equal "$(sort out.0 | uniq -c | xargs)" '1 0 1 1 1 2 3 edited 3 new 6 old'
+    done
 }
 
 @test "slots with users of their own each mount it" {

@@ -40,7 +40,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "3e7d7be13723c9cdba37eaf7dd57630a"};
+} RECORDED = {12, "c9a4f0a0fc39f61138f58b53bc3f30e2"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -417,11 +417,12 @@ static void add_moves(struct samples *samples)
                           110};
     struct manifest manifest = {&entry, 1};
     struct spoke_role role = {flag(samples, 1), flag(samples, 2), flag(samples, 3),
-                              flag(samples, 4), flag(samples, 5)};
+                              flag(samples, 4), flag(samples, 5), flag(samples, 6)};
     struct survey_order order = {TEXT("mark"), TEXT("leader_path"), TEXT("leader_id"), outputs};
     struct survey survey = {111,
                             flag(samples, 1),
                             flag(samples, 2),
+                            flag(samples, 3),
                             TEXT("own_files"),
                             WORDS("islands"),
                             WORDS("own_outputs")};

@@ -101,17 +101,19 @@ static void open_all(struct hub *hub)
 {
     struct folder *folder = &hub->history.folder;
     AUTO_STRVEC struct strvec islands = {0};
+    bool sees_all = hub->plan->is_whole;
     FOR_EACH_SPOKE (spoke, hub) {
         AUTO_WIRE struct wire role = {0};
         spoke_role_wire(&role, &(struct spoke_role[]){spoke->plan->role}[0]);
         tell(hub, spoke, ORDER_START, &role);
         strvec_extend(&islands, &spoke->plan->islands);
+        sees_all |= spoke->plan->role.is_watched;
         spoke->began_at = file_time_now();
     }
     if (hub->plan->is_whole && hub->plan->is_checked)
         folder_free_tmp(folder);
     file_await_time(folder->local->times.ready);
-    scan_widen(folder, hub->plan->is_whole ? NULL : &islands, UINT64_MAX);
+    scan_widen(folder, sees_all ? NULL : &islands, UINT64_MAX);
     FOR_EACH_SPOKE (spoke, hub)
         spoke->has_news = await_reply(hub, spoke);
     take_gifts(hub, ORDER_OFFER);
@@ -213,11 +215,10 @@ static void close_all(struct hub *hub)
         merge_widen(history, &names);
     FOR_EACH_SPOKE (spoke, hub)
         if (local->slot.transfers_files &&
-            (spoke->plan->own_outputs.count > 0 || !local->ends_job ||
-             local->slot.outputs.checkpoint_code))
+            (names.count > 0 || !local->ends_job || local->slot.outputs.checkpoint_code))
             send_list(hub, spoke, ORDER_TAKE_LAST);
     FOR_EACH_PATH (own, &history->folder.manifest)
-        if (own->is_lent && own->version == 0)
+        if (own->is_lent && (own->version == 0 || !hub->failure.status))
             (void)commit_deletion(&history->folder, own->path);
     struct error error = {0};
     if (history->folder.is_checked)

@@ -5,8 +5,10 @@
  * to the step's nodes, and afterwards theirs are *collected*. merge.h says what is a conflict.
  *
  * Keepers also run under the live directory, but keep only what is still a node's own: the folders
- * that --setup has filled. At the end they collect whatever else was written to a node's own
- * sandbox, and bring it the outputs that it alone is to send home. */
+ * that --setup has filled. A sandbox that a stored path can still lead to is *watched*: what ranks
+ * write there is collected, and reading what has changed since is a conflict. At the end they
+ * collect whatever else was written to a node's own sandbox, and bring it the outputs that it alone
+ * is to send home. */
 #ifndef FILES_COPY_KEEPERS_H
 #define FILES_COPY_KEEPERS_H
 
@@ -20,6 +22,7 @@ struct spoke_role {
     bool trusts_inputs; /* what HTCondor has delivered is as it should be */
     bool replaces;      /* otherwise, a file that differs from the hub's at the start may go */
     bool deletes;       /* and so may one that the hub lacks */
+    bool is_watched;    /* it gets only its islands, but tells of every use of its folder */
 };
 
 void spoke_role_wire(struct wire *wire, struct spoke_role *role);

@@ -15,14 +15,12 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "files/forward.h"
 
 struct scan {
     struct folder *folder;
     uint64_t before;   /* a new path that is older than this is no change */
     bool knows_all;    /* the activity has missed nothing */
     uint64_t began_at; /* the scan before */
-    bool has_forwards;
     struct statx top;
     struct strvec unread; /* folders */
 };
@@ -136,12 +134,7 @@ static void visit(struct scan *scan, int parent, const char *path)
         return;
     struct entry *entry = manifest_find(&folder->manifest, path);
     const uint64_t ctime = status_time(status.stx_ctime);
-    const bool is_forwarded = !entry && scan->has_forwards && forward_covers(path);
-    if (is_forwarded && S_ISLNK(mode) && !strchr(path, '/'))
-        return;
-    const bool is_original =
-        !entry && (is_forwarded ? status_made_time(&status) < folder->local->times.ready
-                                : ctime < scan->before);
+    const bool is_original = !entry && ctime < scan->before;
     entry = entry ? entry : manifest_add(&folder->manifest, path);
     if (is_original) {
         entry->is_original = true;
@@ -192,7 +185,6 @@ static void walk(struct scan *scan)
 {
     struct folder *folder = scan->folder;
     const int status_before = folder->trouble.status;
-    scan->has_forwards = file_exists(FORWARD_FOLDER);
     (void)status_read(AT_FDCWD, "", &scan->top);
     folder_unlock(folder, "", scan->top.stx_mode, S_IRUSR | S_IXUSR);
     strvec_push(&scan->unread, "");

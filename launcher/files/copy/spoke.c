@@ -43,7 +43,8 @@ static int start(struct spoke *spoke, struct wire *message)
     folder->is_checked = spoke->role.is_checked;
     if (spoke->role.is_whole && spoke->role.is_checked)
         folder_free_tmp(folder);
-    scan_widen(folder, spoke->role.is_whole ? NULL : spoke->home->made, UINT64_MAX);
+    scan_widen(folder, spoke->role.is_whole || spoke->role.is_watched ? NULL : spoke->home->made,
+               UINT64_MAX);
     spoke->has_started = true;
     return transfer_check(&spoke->hub, message) < 0 ? -1
                                                     : reply(spoke, spoke->home->made->count > 0);
@@ -51,9 +52,17 @@ static int start(struct spoke *spoke, struct wire *message)
 
 /* Giving */
 
-static bool has_news(const struct entry *entry)
+/* Whether the hub keeps it up to date. */
+static bool is_mirrored(const struct spoke *spoke, const char *path)
 {
-    return entry->changes || entry->read_at || entry->read_old_at;
+    return spoke->role.is_whole || file_is_within_any(path, spoke->home->islands);
+}
+
+/* Outside those, what --setup has made is the node's own to read. */
+static bool has_news(const struct spoke *spoke, const struct entry *entry)
+{
+    return entry->changes || ((entry->read_at || entry->read_old_at) &&
+                              (!entry->is_early || is_mirrored(spoke, entry->path)));
 }
 
 static int scan(struct spoke *spoke, bool is_last)
@@ -66,7 +75,7 @@ static int scan(struct spoke *spoke, bool is_last)
         scan_folder(folder);
     bool has_any = false;
     FOR_EACH_PATH (entry, &folder->manifest)
-        has_any |= has_news(entry);
+        has_any |= has_news(spoke, entry);
     return reply(spoke, has_any);
 }
 
@@ -158,9 +167,10 @@ static int give(struct spoke *spoke, bool offers, struct wire *order)
     FOR_EACH_PATH (entry, &folder->manifest) {
         if (entry->changes & CHANGED_CONTENT && !entry->not_before)
             entry->not_before = not_before;
+        entry->is_lent |= offers && is_lent(spoke, entry);
         if (offers ? is_offered(spoke, entry)
-                   : has_news(entry) && (spoke->is_last || !is_being_written(folder, entry)))
-            manifest_add_copy(&list, entry)->is_lent = offers && is_lent(spoke, entry);
+                   : has_news(spoke, entry) && (spoke->is_last || !is_being_written(folder, entry)))
+            manifest_add_copy(&list, entry);
     }
     manifest_wire(&message, &list);
     if (offers) {
@@ -228,8 +238,35 @@ static enum action plan(const struct spoke *spoke, enum order order, const struc
                : ACTION_NONE;
 }
 
-/* The hub forgets a deleted file that was not there at the start, so its list lacks that. An island
- * itself stays, since it may be mounted elsewhere. Returns whether all have gone. */
+/* Whether it is as HTCondor has delivered it to all nodes, in the same place. */
+static bool is_common_input(const struct spoke *spoke, const struct entry *own)
+{
+    bool is_in_place =
+        spoke->role.trusts_inputs && spoke->own_inputs.count == 0 && own->is_delivered;
+    AUTO_FREE char *path = xstrdup(own->path);
+    for (char *slash; is_in_place && (slash = strrchr(path, '/'));) {
+        *slash = 0;
+        const struct entry *folder = manifest_find(&spoke->folder.manifest, path);
+        is_in_place = folder && (folder->is_delivered || (!folder->is_early && !strchr(path, '/')));
+    }
+    return is_in_place;
+}
+
+/* For what is not in the hub's list. The hub forgets a deleted file that was not there at its
+ * start.
+ */
+static bool has_gone(const struct spoke *spoke, enum order order, const struct entry *own)
+{
+    if (order == ORDER_TAKE_LAST)
+        return own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs);
+    if (own->version > 0 || order != ORDER_TAKE_ALL)
+        return own->version > 0;
+    return spoke->role.deletes ? !own->is_early && !is_from_earlier_run(spoke, own) &&
+                                     !file_is_within_any(own->path, &spoke->own_inputs)
+                               : is_common_input(spoke, own);
+}
+
+/* An island itself stays, since it may be mounted elsewhere. Returns whether all have gone. */
 static bool delete_all(struct spoke *spoke, enum order order, const struct manifest *list,
                        const enum action *actions)
 {
@@ -238,17 +275,12 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
     for (size_t i = folder->manifest.count; i-- > 0;) {
         const struct entry *own = &folder->manifest.items[i];
         const struct entry *change = manifest_find(list, own->path);
-        const bool is_unlisted =
-            order == ORDER_TAKE_LAST
-                ? own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs)
-                : own->version > 0 || (order == ORDER_TAKE_ALL &&
-                                       (spoke->role.deletes || spoke->role.trusts_inputs) &&
-                                       !own->is_early && !is_from_earlier_run(spoke, own) &&
-                                       !file_is_within_any(own->path, &spoke->own_inputs));
-        if ((change
+        const bool may_go = order == ORDER_TAKE_LAST || spoke->role.is_whole ||
+                            (strchr(own->path, '/') && is_mirrored(spoke, own->path));
+        if (may_go &&
+            (change
                  ? change->type == ENTRY_ABSENT && actions[change - list->items] == ACTION_CONTENT
-                 : is_unlisted && !own->changes && folder_keeps(folder, own->path)) &&
-            (folder->is_whole || strchr(own->path, '/')))
+                 : !own->changes && has_gone(spoke, order, own) && folder_keeps(folder, own->path)))
             is_complete &= commit_deletion(folder, own->path) == COMMIT_DONE;
     }
     return is_complete;
@@ -281,6 +313,29 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
     return true;
 }
 
+/* The wrapper script goes on with a file that it has lent, and sends it home. So the file comes
+ * back, with what ranks have changed. */
+static void claim_lent(struct spoke *spoke, const struct manifest *list)
+{
+    FOR_EACH_PATH (change, list) {
+        const struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
+        if (change->is_lent && own && own->is_lent)
+            strvec_push(&spoke->own_outputs, change->path);
+    }
+}
+
+static void check_lent(struct spoke *spoke, const struct manifest *list)
+{
+    FOR_EACH_PATH (change, list) {
+        const struct entry *own = manifest_find_present(&spoke->folder.manifest, change->path);
+        if (change->is_lent && own && own->is_lent && own->version != change->version)
+            folder_note_trouble(&spoke->folder,
+                                "a rank has changed %s, which this node's wrapper script has open "
+                                "or has changed too; give each its own file",
+                                own->path);
+    }
+}
+
 static int take(struct spoke *spoke, enum order order, struct wire *message)
 {
     struct folder *folder = &spoke->folder;
@@ -289,6 +344,8 @@ static int take(struct spoke *spoke, enum order order, struct wire *message)
     if (transfer_check(&spoke->hub, message) < 0)
         return -1;
     activity_read(&folder->activity, NULL);
+    if (order == ORDER_TAKE_LAST)
+        claim_lent(spoke, &list);
     AUTO_FREE enum action *actions = xcalloc(list.count, sizeof *actions);
     FOR_EACH_PATH (change, &list) {
         enum action *action = &actions[change - list.items];
@@ -302,6 +359,8 @@ static int take(struct spoke *spoke, enum order order, struct wire *message)
     bool is_complete = result == 0 && delete_all(spoke, order, &list, actions);
     for (size_t i = 0; result >= 0 && i < list.count; i++)
         is_complete &= (result = apply(spoke, &list.items[i], actions[i])) > 0;
+    if (order == ORDER_TAKE_LAST)
+        check_lent(spoke, &list);
     folder_settle(folder);
     manifest_prune(&folder->manifest, is_agreed, NULL);
     return result < 0 ? -1 : reply(spoke, is_complete);
@@ -388,4 +447,5 @@ void spoke_role_wire(struct wire *wire, struct spoke_role *role)
     wire_bool(wire, &role->trusts_inputs);
     wire_bool(wire, &role->replaces);
     wire_bool(wire, &role->deletes);
+    wire_bool(wire, &role->is_watched);
 }

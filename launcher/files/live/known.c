@@ -14,9 +14,7 @@ static struct table all;
 
 void known_init(void)
 {
-    struct known *top = known_note_lookup(FUSE_ROOT_ID, 0, ".");
-    top->is_in_place = true;
-    top->has_own_folder = true;
+    known_note_lookup(FUSE_ROOT_ID, 0, ".")->is_in_place = true;
 }
 
 struct known *known_find(uint64_t id)

@@ -22,7 +22,6 @@ struct known {
     _Atomic bool is_in_place; /* neither it nor a folder above it can have been moved */
 
     /* These belong to own.c, twins.c and locking.c, in this order. */
-    _Atomic bool has_own_folder; /* and no link in its place, which could lead into the mount */
     _Atomic enum source source;
     uint64_t own_ctime;
     struct fuse_attr own_attributes;

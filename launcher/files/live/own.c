@@ -3,13 +3,10 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/table.h"
-#include "base/text.h"
-#include "files/forward.h"
 #include "files/live/notify.h"
 
 /* An inode of the node's own that has the bytes of one of the server's. It outlasts the kernel's
@@ -79,15 +76,6 @@ void own_close(const struct lane *lane, struct known *known, int fd)
     adjust_pin(lane, known);
 }
 
-/* Frees a path from known_path(), and returns that of the copy. */
-static char *find_copy(const struct own_copies *copies, char *path)
-{
-    if (!path || !copies->may_be_aside || !forward_covers(path + strlen("./")))
-        return path;
-    AUTO_FREE char *given = path;
-    return xformat(FORWARD_FOLDER "/%s", given);
-}
-
 static int open_copy(const char *path)
 {
     return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -127,15 +115,14 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
                 struct fuse_in_header *request, struct fuse_entry_out *entry)
 {
     const char *name = (const char *)(request + 1);
-    const struct known *parent = known_find(request->nodeid);
-    AUTO_FREE char *folder = parent->has_own_folder ? known_path(parent->id) : NULL;
-    AUTO_FREE char *path = folder ? find_copy(copies, xformat("%s/%s", folder, name)) : NULL;
+    AUTO_FREE char *folder = known_path(request->nodeid);
+    AUTO_FREE char *path = xformat("%s/%s", folder ? folder : "", name);
     struct statx own;
     struct digest start = {0};
-    const bool is_here = path && status_read(AT_FDCWD, path, &own) == 0;
-    const bool has_copy =
-        is_here && S_ISREG(own.stx_mode) &&
-        (status_time(own.stx_ctime) < copies->times.ready || text_after(path, FORWARD_FOLDER));
+    const bool has_copy = folder && status_read(AT_FDCWD, path, &own) == 0 &&
+                          S_ISREG(own.stx_mode) &&
+                          status_time(own.stx_ctime) < copies->times.ready &&
+                          (!copies->are_watched || status_made_time(&own) >= copies->times.setup);
     if (has_copy && !find_match(own.stx_ino))
         request->opcode = OP_LOOKUP_AND_DIGEST;
     lane_send(lane, request);
@@ -150,9 +137,8 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
     *entry = found.entry;
     if (S_ISDIR(entry->attr.mode))
         notify_found_folder(lane, entry->nodeid, request->nodeid);
-    const bool is_in_place = parent->is_in_place;
+    const bool is_in_place = known_find(request->nodeid)->is_in_place;
     struct known *known = known_note_lookup(entry->nodeid, request->nodeid, name);
-    known->has_own_folder = is_here && S_ISDIR(own.stx_mode);
     known->is_in_place = is_in_place && found.is_settled;
     const enum source source = !found.is_settled ? SOURCE_CHANGED
                                : has_copy && S_ISREG(entry->attr.mode)
@@ -185,7 +171,7 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
               struct fuse_open_out *out)
 {
     const bool may_be_own = known->source == SOURCE_OWN || known->source == SOURCE_LIKELY_OWN;
-    AUTO_FREE char *path = may_be_own ? find_copy(copies, known_path(known->id)) : NULL;
+    AUTO_FREE char *path = may_be_own ? known_path(known->id) : NULL;
     AUTO_CLOSE int fd = path ? open_copy(path) : -1;
     struct statx own;
     if (fd < 0 || status_read(fd, "", &own) < 0)

@@ -21,7 +21,7 @@ struct own_copies {
     struct file_times times;
     bool have_one_source; /* HTCondor has sent node 0 the same inputs, at the same time */
     bool is_resumed;      /* node 0 may have a checkpoint, which --setup has only touched */
-    bool may_be_aside;    /* as files/forward.h puts them */
+    bool are_watched;     /* so reading an input here would look like a rank's stray read */
 };
 
 /* Carries out a FUSE_LOOKUP, and counts it. Returns 0, or the error's number. */
