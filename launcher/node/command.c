@@ -247,7 +247,10 @@ static void inspect_file(struct inspection *inspection, char *const *words)
     AUTO_STRBUF struct strbuf text = {0};
     AUTO_STRVEC struct strvec interpreter = {0};
     AUTO_STRVEC struct strvec line = {0};
-    AUTO_FREE char *path = program_locate(words[0], inspection->search, false);
+    /* In a script, "/data" may be only the end of `$(pwd)/data`. Opening it would count as a read.
+     */
+    const bool may_be_data = inspection->depth > 1 && words[0][0] == '/';
+    AUTO_FREE char *path = program_locate(words[0], inspection->search, may_be_data);
     if (!path)
         keep_first(&inspection->traits->unknown, words[0]);
     else if (is_compiled(path))

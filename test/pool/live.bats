@@ -84,6 +84,23 @@ SCRIPT
     done
 }
 
+@test "by a stored path, an input that node 0's --setup has changed or deleted is not read unnoticed either" {
+    echo 'mkdir env; echo $PWD >env/path; export OWN=$PWD/env
+        [ $_CONDOR_PROCNO != 0 ] || { echo new >changed; rm deleted; }' >setup.sh
+    cat >steps.sh <<'SCRIPT'
+htmpirun --nodes 1 sh -c 'top=$(cat $OWN/path); cat $top/same' || exit 1
+htmpirun --nodes 1 sh -c 'top=$(cat $OWN/path); cat $top/$0 >/dev/null' $1
+SCRIPT
+    transfer same changed deleted setup.sh steps.sh
+    for name in changed deleted; do
+        echo old | tee same changed >deleted
+        chown --reference=. same changed deleted
+        run_job "arguments = --mpi none --setup setup.sh --script steps.sh $name" "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1)"
+        assert_failure 125 "node 1 read its own $name, which differs from node 0's"
+        assert_has out.0 '^old$'
+    done
+}
+
 @test "slots with users of their own each mount it" {
     for user in 1 2 3 4 5 6 7 8; do
         pool_config ep2 "SLOT1_${user}_USER = slot$user"

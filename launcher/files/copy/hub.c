@@ -160,7 +160,8 @@ static void send_list(struct hub *hub, struct spoke *spoke, enum order order)
         if (order == ORDER_TAKE_LAST
                 ? own->stamp || file_is_within_any(own->path, &plan->own_outputs)
                 : (own->stamp || order == ORDER_TAKE_ALL) &&
-                      (plan->role.is_whole || file_is_within_any(own->path, &plan->islands)))
+                      (plan->role.is_whole || (plan->role.is_watched && order == ORDER_TAKE_ALL) ||
+                       file_is_within_any(own->path, &plan->islands)))
             manifest_add_copy(&list, own)->changes = own->stamp > 0;
     manifest_wire(&message, &list);
     spoke->transfer.bytes = &hub->plan->traffic->read_bytes;
@@ -175,8 +176,10 @@ static void send_list(struct hub *hub, struct spoke *spoke, enum order order)
 
 static bool is_behind(const struct hub *hub, const struct spoke *spoke)
 {
-    return (spoke->plan->role.is_whole || spoke->plan->islands.count > 0) &&
-           (!spoke->knows_originals || spoke->stamp != hub->history.stamp) &&
+    const struct spoke_plan *plan = spoke->plan;
+    const bool gets_files = plan->role.is_whole || plan->islands.count > 0;
+    return (spoke->knows_originals ? gets_files && spoke->stamp != hub->history.stamp
+                                   : gets_files || plan->role.is_watched) &&
            !*hub->plan->is_called_off && !hub->failure.status && !hub->history.conflict_count;
 }
 

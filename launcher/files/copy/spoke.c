@@ -212,12 +212,29 @@ static enum action plan_original(const struct spoke *spoke, const struct entry *
     return is_alike ? ACTION_NONE : spoke->role.replaces ? ACTION_CONTENT : ACTION_COMPARE;
 }
 
+/* A watched input is never replaced. But node 0's wrapper or an earlier run may have changed it
+ * before the start, and reading it is then a conflict too. */
+static enum action plan_watched(const struct spoke *spoke, const struct entry *own,
+                                const struct entry *change)
+{
+    if (!own || own->type != ENTRY_FILE || own->is_early || own->changes || own->version != 0 ||
+        change->version != 0)
+        return ACTION_NONE;
+    const bool has_one_source = spoke->role.replaces && !spoke->folder.local->slot.has_run_before &&
+                                own->is_delivered && change->is_delivered;
+    return own->size == change->size && (has_one_source || own->mtime == change->mtime)
+               ? ACTION_NONE
+               : ACTION_COMPARE;
+}
+
 static enum action plan(const struct spoke *spoke, enum order order, const struct entry *change)
 {
     struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
     const bool is_both_folder = own && own->type == ENTRY_FOLDER && change->type == ENTRY_FOLDER;
     if (!folder_keeps(&spoke->folder, change->path))
         return ACTION_NONE;
+    if (order != ORDER_TAKE_LAST && !is_mirrored(spoke, change->path))
+        return plan_watched(spoke, own, change);
     if (own && (own->changes || (own->version != change->version &&
                                  activity_find(&spoke->folder.activity, own->path))))
         return ACTION_PUT_OFF; /* it has been used since the last collection */
@@ -336,6 +353,14 @@ static void check_lent(struct spoke *spoke, const struct manifest *list)
     }
 }
 
+static void note_missing_inputs(const struct spoke *spoke, const struct manifest *all)
+{
+    FOR_EACH_PATH (own, &spoke->folder.manifest)
+        if (own->type == ENTRY_FILE && own->version == 0 && !own->changes && !own->is_early &&
+            !is_mirrored(spoke, own->path) && !manifest_find(all, own->path))
+            own->version = VERSION_STALE;
+}
+
 static int take(struct spoke *spoke, enum order order, struct wire *message)
 {
     struct folder *folder = &spoke->folder;
@@ -346,6 +371,8 @@ static int take(struct spoke *spoke, enum order order, struct wire *message)
     activity_read(&folder->activity, NULL);
     if (order == ORDER_TAKE_LAST)
         claim_lent(spoke, &list);
+    if (order == ORDER_TAKE_ALL && spoke->role.is_watched)
+        note_missing_inputs(spoke, &list);
     AUTO_FREE enum action *actions = xcalloc(list.count, sizeof *actions);
     FOR_EACH_PATH (change, &list) {
         enum action *action = &actions[change - list.items];
