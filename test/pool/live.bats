@@ -68,7 +68,7 @@ assert_one_host() {
 set -e
 htmpirun sh -c 'top=$(cat $OWN/path); cat $top/src/conf conf; echo $HTMPI_NODE >$top/src/result.$HTMPI_NODE'
 cat src/result.*
-htmpirun --nodes $1 sh -c 'top=$(cat $OWN/path); sed -i s/old/edited/ $top/conf'
+htmpirun --nodes $1 sh -c 'sed -i s/old/edited/ $(cat $OWN/path)/conf'
 echo new >src/conf
 htmpirun cat conf src/conf
 htmpirun --nodes $1 sh -c 'top=$(cat $OWN/path); cat $top/src/conf >/dev/null'

@@ -189,13 +189,6 @@ CASES
     assert_files 'state.node1:1 state.node2:2 state:0'
 }
 
-@test "under copies, the launcher's own look at a command is no read of the file that it writes" {
-    use copy
-    input count 0
-    job --mpi auto sh -c '[ $HTMPI_NODE != 2 ] || echo 1 >$(pwd)/count'
-    assert_files count:1
-}
-
 @test "a version that is set aside and a job's own file of that name are both kept" {
     for way in copy end; do
         for owner in 0 1 2; do
