@@ -15,6 +15,7 @@ names. model_job.py makes the jobs, and model_actor.py is their script and their
 """
 import argparse
 import collections
+import contextlib
 import marshal
 import os
 import py_compile
@@ -123,7 +124,9 @@ class Trial:
     def read_records(self):
         for name in os.listdir(self.control):
             if name.startswith("record."):
-                with open(f"{self.control}/{name}", "rb") as file:
+                # A job that fails can stop a rank in the middle of its last record.
+                torn = contextlib.suppress(EOFError) if self.status else contextlib.nullcontext()
+                with open(f"{self.control}/{name}", "rb") as file, torn:
                     while file.peek(1):
                         yield marshal.load(file)
 
