@@ -473,9 +473,14 @@ static bool is_missing_expected(const struct files_head *files)
     return *files->status || files->local->options->dry_run;
 }
 
+static bool has_checkpoint_status(const struct files_head *files)
+{
+    return *files->status && *files->status == files->local->slot.outputs.checkpoint_code;
+}
+
 static void collect_all(struct files_head *files)
 {
-    order_hub(files, HUB_CLOSE, NULL);
+    order_hub(files, has_checkpoint_status(files) ? HUB_CLOSE_AT_CHECKPOINT : HUB_CLOSE, NULL);
 }
 
 static bool on_left(void *data, const struct message *reply)
@@ -493,8 +498,7 @@ static bool on_left(void *data, const struct message *reply)
 static void leave(struct files_head *files)
 {
     AUTO_WIRE struct wire body = {0};
-    files->is_checkpoint = !files->error.status && *files->status &&
-                           *files->status == files->local->slot.outputs.checkpoint_code;
+    files->is_checkpoint = !files->error.status && has_checkpoint_status(files);
     wire_bool(&body, &files->is_checkpoint);
     outputs_wire(&body, &files->local->slot.outputs);
     FOR_EACH_NODE (node, files)

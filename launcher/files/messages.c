@@ -34,6 +34,7 @@ void survey_release(struct survey *survey)
 {
     free(survey->own_files);
     strvec_release(&survey->islands);
+    strvec_release(&survey->filled);
     strvec_release(&survey->own_outputs);
 }
 

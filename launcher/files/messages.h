@@ -40,8 +40,9 @@ struct survey {
     bool is_separate;          /* it shares nothing, as its outputs go elsewhere or it works in / */
     bool has_made;             /* --setup or a wrapper has made a file there, or in TMPDIR */
     char *own_files;           /* what it has that must not be the others', in words; or NULL */
-    struct strvec islands;     /* the folders at its top that --setup or a wrapper has filled */
+    struct strvec islands;     /* the folders at its top that --setup has filled */
     struct strvec own_outputs; /* which only it sends home */
+    struct strvec filled; /* the islands, and a wrapper's such folders; it stays out of messages */
 };
 
 void survey_wire(struct wire *wire, struct survey *survey);

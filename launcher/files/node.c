@@ -112,7 +112,8 @@ static int keep(void *data, struct wire *answer, struct error *error)
 {
     const struct files_node *files = data;
     const struct spoke_home home = {files->local,          &files->keeper, &files->address,
-                                    &files->order.outputs, &files->made,   &files->survey.islands};
+                                    &files->order.outputs, &files->made,   &files->survey.filled,
+                                    &files->survey.islands};
     AUTO_STRVEC struct strvec kept = {0};
     service_shield();
     const int result = spoke_run(&home, MSG_FILES_KEEPER_CALLS, &kept, error);
@@ -271,8 +272,11 @@ static bool handle_enter(void *data, const struct message *message)
         directory = mount_path(local, (enum mount_way)files->mount.way, files->mount_order.path);
     AUTO_FREE char *side =
         uses_mount ? mount_side_path(local, (enum mount_way)files->mount.way, directory) : NULL;
+    /* Under fusermount3, what a wrapper has unpacked on node 0 may name a path that is not here. */
+    const struct strvec *own =
+        files->mount.way == MOUNT_BY_FUSERMOUNT ? &files->survey.filled : &files->survey.islands;
     if (directory)
-        survey_move(local, &(struct move){directory, side, &files->made, &files->survey.islands});
+        survey_move(local, &(struct move){directory, side, &files->made, own});
     if (uses_mount)
         mount_enter((enum mount_way)files->mount.way, files->mount.relay, directory, &error);
     AUTO_WIRE struct wire body = {0};

@@ -41,7 +41,7 @@ static bool holds_files(const char *name)
 /* An empty folder is meant to be filled by the job, so it is shared like any other. After a
  * checkpoint the only new folders that a node still has are those that --setup made in an earlier
  * run. */
-static void find_made(const struct local *local, struct strvec *made, struct strvec *islands)
+static void find_made(const struct local *local, struct strvec *made, struct survey *survey)
 {
     AUTO(folder_release) struct folder folder;
     struct statx status;
@@ -61,8 +61,12 @@ static void find_made(const struct local *local, struct strvec *made, struct str
         if (!is_from_earlier_run && !folder_has_made(&folder, entry->d_name, &status))
             continue;
         strvec_push(made, entry->d_name);
-        if (S_ISDIR(status.stx_mode) && holds_files(entry->d_name))
-            strvec_push(islands, entry->d_name);
+        if (!S_ISDIR(status.stx_mode) || !holds_files(entry->d_name))
+            continue;
+        strvec_push(&survey->filled, entry->d_name);
+        if (local->options->setup &&
+            (is_from_earlier_run || status_made_time(&status) >= local->times.setup))
+            strvec_push(&survey->islands, entry->d_name);
     }
     if (list)
         closedir(list);
@@ -110,20 +114,20 @@ void survey_make(struct survey *survey, const struct local *local, const struct 
     survey->owner = survey_leave_mark(local, order->mark, local->identity.number);
     if (survey->owner != local->identity.number)
         return;
-    find_made(local, made, &survey->islands);
+    find_made(local, made, survey);
     survey->has_made = made->count > 0 || has_filled_scratch(local);
     for (char *const *name = survey->own_outputs.items; name && *name; name++)
         strvec_push_owned(made, xstrndup(*name, strcspn(*name, "/")));
 }
 
-static bool stays(const struct folder *folder, const struct strvec *made, const char *rest)
+static bool stays(const struct folder *folder, const struct move *move, const char *rest)
 {
     AUTO_FREE char *top = xstrndup(rest, strcspn(rest, "/"));
     struct statx status;
     return *top &&
            (!folder_admits(folder, top) || file_is_within_any(rest, &folder->private_paths) ||
-            (strvec_contains(made, top) && status_read(AT_FDCWD, top, &status) == 0 &&
-             (!S_ISDIR(status.stx_mode) || holds_files(top))));
+            (strvec_contains(move->made, top) && status_read(AT_FDCWD, top, &status) == 0 &&
+             (!S_ISDIR(status.stx_mode) || strvec_contains(move->islands, top))));
 }
 
 /* What is to replace the node's `own` path in a variable. In the `rest` after it, a blank may or
@@ -136,7 +140,7 @@ static const char *choose_path(const struct folder *folder, const struct move *m
     AUTO_FREE char *path = xstrndup(rest, strcspn(rest, ":"));
     AUTO_FREE char *word = xstrndup(rest, strcspn(rest, ": ,;'\""));
     AUTO_FREE char *top = xstrndup(word, strcspn(word, "/"));
-    if (!stays(folder, move->made, path) && !stays(folder, move->made, word))
+    if (!stays(folder, move, path) && !stays(folder, move, word))
         return move->directory;
     const bool is_shown = strvec_contains(move->islands, top) ||
                           (*top == '.' && text_matches(top, ".htmpirun-*|" SANDBOX_OWN_NAMES));

@@ -267,11 +267,39 @@ changes_wrappers_file() {
 #!/bin/sh
 echo before >>notes.$_CONDOR_PROCNO
 htmpirun --mpi none sh -c 'echo rank >>notes.$(((HTMPI_NODE + 1) % 3))' || exit
-echo after >>notes.$_CONDOR_PROCNO
+[ $_CONDOR_PROCNO != 0 ] || cat notes.? >total
+[ $_CONDOR_PROCNO != 1 ] || sleep 2 # so that its copy arrives last
+[ $_CONDOR_PROCNO != 2 ] || rm notes.2
 WRAPPER
     chmod +x wrapper
     run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
-    assert_equal "$(cat notes.? | xargs)" 'before rank after before rank after before rank after'
+    assert_equal "$(xargs <total)" 'before rank before rank before rank'
+    cmp total <(cat notes.?)
+}
+
+@test "a state that a wrapper has begun on each node counts on through checkpoints" {
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+[ -e state.$_CONDOR_PROCNO ] || echo 0 >state.$_CONDOR_PROCNO
+htmpirun --mpi none sh -c 'n=$(cat state.$HTMPI_NODE); echo $((n + 1)) >state.$HTMPI_NODE; [ $n = 2 ] || exit 85'
+exit $?
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' 'checkpoint_exit_code = 85' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+    assert_equal "$(cat state.? | xargs)" '3 3 3'
+}
+
+@test "a folder that a wrapper has filled is part of the live directory" {
+    input wrapper <<'WRAPPER'
+#!/bin/sh
+mkdir out
+echo notes >out/notes
+export OUT=$PWD/out
+exec htmpirun --mpi none sh -c 'touch $OUT/part.$HTMPI_NODE; until [ "$(ls out | wc -l)" = 4 ]; do sleep 0.1; done'
+WRAPPER
+    chmod +x wrapper
+    run_job 'executable = wrapper' 'transfer_executable = true' "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+    assert_exit 0
 }
 
 @test "a file of another node's wrapper that a rank has changed comes home with that change" {

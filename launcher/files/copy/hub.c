@@ -87,7 +87,7 @@ static void take_gifts(struct hub *hub, enum order order)
 {
     FOR_EACH_SPOKE (spoke, hub) {
         const struct donor donor = {&spoke->transfer, spoke->plan->identity->number,
-                                    order == ORDER_OFFER};
+                                    order == ORDER_OFFER, !spoke->plan->role.is_whole};
         AUTO_WIRE struct wire began_at = {0};
         wire_u64(&began_at, &spoke->began_at);
         spoke->transfer.bytes = &hub->plan->traffic->written_bytes;
@@ -202,7 +202,8 @@ static void spread(struct hub *hub)
     }
 }
 
-static void close_all(struct hub *hub)
+/* Only node 0 saves a checkpoint, so there a lent file that ranks have changed does not go back. */
+static void close_all(struct hub *hub, bool is_checkpoint)
 {
     struct history *history = &hub->history;
     const struct local *local = history->folder.local;
@@ -216,12 +217,14 @@ static void close_all(struct hub *hub)
             strvec_push(&names, own->path);
     if (names.count > 0)
         merge_widen(history, &names);
+    FOR_EACH_PATH (own, &history->folder.manifest)
+        own->is_lent &= own->version == 0 || !is_checkpoint;
     FOR_EACH_SPOKE (spoke, hub)
         if (local->slot.transfers_files &&
             (names.count > 0 || !local->ends_job || local->slot.outputs.checkpoint_code))
             send_list(hub, spoke, ORDER_TAKE_LAST);
     FOR_EACH_PATH (own, &history->folder.manifest)
-        if (own->is_lent && (own->version == 0 || !hub->failure.status))
+        if (own->is_lent && own->version == 0)
             (void)commit_deletion(&history->folder, own->path);
     struct error error = {0};
     if (history->folder.is_checked)
@@ -260,7 +263,7 @@ static void follow_order(struct hub *hub, const unsigned char *order)
     else if (*order == HUB_COLLECT)
         collect(hub, ORDER_SCAN);
     else
-        close_all(hub);
+        close_all(hub, *order == HUB_CLOSE_AT_CHECKPOINT);
     if (folder->trouble.status)
         hub->failure.status = 0;
     note_failure(hub, &folder->local->identity, folder->trouble);

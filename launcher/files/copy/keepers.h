@@ -51,7 +51,7 @@ struct hub_plan {
 
 /* An order is one of these, and then a byte of enum hub_use for each node. Each is answered by a
  * report, after any warnings. */
-enum hub_order { HUB_OPEN, HUB_SPREAD, HUB_COLLECT, HUB_CLOSE };
+enum hub_order { HUB_OPEN, HUB_SPREAD, HUB_COLLECT, HUB_CLOSE, HUB_CLOSE_AT_CHECKPOINT };
 enum hub_use { HUB_TAKES_PART = 1, HUB_IS_BUSY = 2 /* with another step */ };
 
 /* Follows orders until it is killed. */
@@ -64,7 +64,8 @@ struct spoke_home {
     const struct head_address *head;
     const struct outputs *head_outputs;
     const struct strvec *made;    /* the names at the top that --setup or a wrapper has made */
-    const struct strvec *islands; /* those of them that are folders with files in them */
+    const struct strvec *filled;  /* those of them that are folders with files in them */
+    const struct strvec *islands; /* and of those, --setup's */
 };
 
 /* Calls the hub, and reports. It then follows the hub until it is interrupted, and reports again if

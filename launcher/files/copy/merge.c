@@ -133,9 +133,11 @@ static void check_spoke_read(const struct merge *merge)
         note_stale_read(merge, merge->donor->node, own->author);
 }
 
+/* Where ranks work elsewhere, it is the node's wrapper that goes on writing a file of its own. */
 static void check_hub_read(const struct merge *merge, uint64_t read_at)
 {
-    if (read_at > merge->change->changed_at && merge->own.reader != merge->donor->node)
+    if (!(merge->own.is_lent && merge->donor->works_elsewhere) &&
+        read_at > merge->change->changed_at && merge->own.reader != merge->donor->node)
         note_stale_read(merge, MAX(merge->own.reader, 0), merge->donor->node);
 }
 

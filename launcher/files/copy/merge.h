@@ -31,7 +31,8 @@ void merge_widen(struct history *history, const struct strvec *names);
 struct donor {
     struct transfer *transfer;
     int node;
-    bool offers; /* only files that were made before the start, which are no changes */
+    bool offers;          /* only files that were made before the start, which are no changes */
+    bool works_elsewhere; /* its ranks do */
 };
 
 /* Answers a spoke's ORDER_GIVE or ORDER_OFFER, up to its last reply. */

@@ -89,14 +89,21 @@ static bool is_being_written(struct folder *folder, const struct entry *entry)
     return is_written;
 }
 
+/* In a whole copy, a folder that a wrapper has filled is like one of --setup's. */
+static bool is_in_filled(const struct spoke *spoke, const char *path)
+{
+    return file_is_within_any(path,
+                              spoke->role.is_whole ? spoke->home->filled : spoke->home->islands);
+}
+
 /* What is in a folder that --setup has filled stays here, unless HTCondor would send it home. */
 static bool is_offered(const struct spoke *spoke, const struct entry *entry)
 {
     const struct slot *slot = &spoke->folder.local->slot;
     if (file_is_within_any(entry->path, &spoke->own_outputs))
         return true; /* from a checkpoint, which only this node has got back */
-    return entry->is_early &&
-           (!file_is_within_any(entry->path, spoke->home->islands) ||
+    return (entry->is_early || file_is_within_any(entry->path, spoke->home->filled)) &&
+           (!is_in_filled(spoke, entry->path) ||
             (slot->transfers_files && file_is_within_any(entry->path, &slot->outputs.names)));
 }
 
@@ -191,7 +198,7 @@ enum action { ACTION_NONE, ACTION_STATUS, ACTION_CONTENT, ACTION_COMPARE, ACTION
 static bool is_from_earlier_run(const struct spoke *spoke, const struct entry *own)
 {
     return spoke->role.deletes && own->ctime < spoke->folder.local->times.early &&
-           file_is_within_any(own->path, spoke->home->islands);
+           is_in_filled(spoke, own->path);
 }
 
 /* Both have had it from the start. Where --setup has only touched a file of a checkpoint, the
@@ -330,8 +337,8 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
     return true;
 }
 
-/* The wrapper script goes on with a file that it has lent, and sends it home. So the file comes
- * back, with what ranks have changed. */
+/* The wrapper script goes on with a file that it has lent, and sends it home. So it must have what
+ * ranks have changed, like node 0's copy. */
 static void claim_lent(struct spoke *spoke, const struct manifest *list)
 {
     FOR_EACH_PATH (change, list) {
@@ -345,7 +352,8 @@ static void check_lent(struct spoke *spoke, const struct manifest *list)
 {
     FOR_EACH_PATH (change, list) {
         const struct entry *own = manifest_find_present(&spoke->folder.manifest, change->path);
-        if (change->is_lent && own && own->is_lent && own->version != change->version)
+        if (change->is_lent && change->type == ENTRY_FILE && own && own->is_lent &&
+            own->version != change->version)
             folder_note_trouble(&spoke->folder,
                                 "a rank has changed %s, which this node's wrapper script has open "
                                 "or has changed too; give each its own file",

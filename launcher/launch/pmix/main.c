@@ -37,6 +37,7 @@ struct server {
     int request_count;
     bool is_registered;
     bool is_over;
+    struct error failure; /* why the library serves nothing, if it does not */
     struct error outcome;
 };
 
@@ -63,12 +64,20 @@ static void start_ranks(const struct server *server, struct error *error)
     }
 }
 
+static void report_failure(const struct server *server, bool is_fatal)
+{
+    AUTO_WIRE struct wire body = {0};
+    wire_error(&body, &(struct error[]){server->failure}[0]);
+    wire_bool(&body, &is_fatal);
+    link_send(server->slots[0], MSG_SERVER_FAILED, server->file.step, &body);
+}
+
 static bool take_map(struct server *server, const struct packet *packet)
 {
     struct wire wire = wire_reader(packet->data.data, packet->data.length);
     host_map_wire(&wire, &server->map);
-    server->is_registered =
-        wire_done(&wire) && openpmix_register(&server->map, NULL, &server->outcome) == 0;
+    server->is_registered = wire_done(&wire) && !server->failure.status &&
+                            openpmix_register(&server->map, NULL, &server->outcome) == 0;
     if (server->is_registered)
         start_ranks(server, &server->outcome);
     return wire_done(&wire);
@@ -79,7 +88,10 @@ static bool take_world(struct server *server, const struct packet *packet)
     AUTO(world_release) struct world world = {0};
     struct wire wire = wire_reader(packet->data.data, packet->data.length);
     world_wire(&wire, &world);
-    if (!wire_done(&wire) || openpmix_register(&server->map, &world, &server->outcome) < 0)
+    if (server->failure.status && world_ranks(&world, server->order.part.host_nodes).count > 0)
+        report_failure(server, true);
+    if (!wire_done(&wire) || !server->is_registered ||
+        openpmix_register(&server->map, &world, &server->outcome) < 0)
         return wire_done(&wire);
     for (size_t i = 0; i < server->slot_count; i++) {
         const struct rank_range ranks =
@@ -252,18 +264,6 @@ static int read_order(struct server *server, struct error *error)
     return 0;
 }
 
-/* A program whose MPI is not known may need only PMI-1, and is then started all the same. */
-static void report_failure(struct server *server, struct error *error)
-{
-    bool is_fatal = server->order.part.protocols == MPI_PROTOCOL_PMIX;
-    AUTO_WIRE struct wire body = {0};
-    wire_error(&body, error);
-    wire_bool(&body, &is_fatal);
-    link_send(server->slots[0], MSG_SERVER_FAILED, server->file.step, &body);
-    if (!is_fatal)
-        start_ranks(server, error);
-}
-
 static int begin_step(struct server *server, int upcalls, struct error *error)
 {
     if (read_order(server, error) < 0)
@@ -271,11 +271,15 @@ static int begin_step(struct server *server, int upcalls, struct error *error)
     server->edge = (struct edge){AT_HELPER, server->order.part.node, transmit, deliver, server};
     if (call_slots(server, error) < 0)
         return -1;
-    struct error failure = {0};
-    strangers_keep_out(&server->order.part);
-    if (openpmix_open(&server->order, upcalls, &failure) < 0) {
-        report_failure(server, &failure);
-        return 0;
+    const struct direct_part *part = &server->order.part;
+    strangers_keep_out(part);
+    if (openpmix_open(&server->order, upcalls, &server->failure) < 0) {
+        /* A program whose MPI is not known may need only PMI-1. A host without ranks needs nothing
+         * until a process is spawned there. */
+        const bool is_fatal = part->protocols == MPI_PROTOCOL_PMIX && part->host.count > 0;
+        report_failure(server, is_fatal);
+        if (!is_fatal)
+            start_ranks(server, error);
     }
     watch_set(&server->upcalls, EPOLLIN);
     edge_open(&server->edge, true);
