@@ -123,6 +123,23 @@ SCRIPT
     assert_no_leftovers
 }
 
+@test "under copies, a host that lacks PMIx fails a step only once a process is spawned there" {
+    use_files copy
+    use_mpi ompi4
+    program manager
+    on ep2 sh -c 'mv /usr/lib/*/pmix2 /hidden-pmix'
+    defer on ep2 sh -c 'mv /hidden-pmix /usr/lib/$(gcc -dumpmachine)/pmix2'
+    input steps.sh <<'SCRIPT'
+htmpirun -n 1 python3 -c pass
+echo $?
+htmpirun -n 1 --launch direct manager
+echo $?
+SCRIPT
+    run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep2)"
+    assert_equal "$(xargs <out.0)" '0 125'
+    assert_has err.0 'node 1 .*needs PMIx'
+}
+
 @test "spawned scripts fill the slots of two hosts, and the failure of one ends them all, under Open MPI 5" {
     program manager
     install /dev/stdin worker <<'SCRIPT'

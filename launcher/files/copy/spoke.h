@@ -1,0 +1,33 @@
+/* What the two halves of a node's keeper share. spoke.c follows the hub's orders and gives it the
+ * node's changes, and take.c takes the hub's. */
+#ifndef FILES_COPY_SPOKE_H
+#define FILES_COPY_SPOKE_H
+
+#include "files/copy/keepers.h"
+#include "files/copy/orders.h"
+#include "files/copy/transfer.h"
+
+struct spoke {
+    const struct spoke_home *home;
+    struct folder folder;
+    struct transfer hub;
+    struct spoke_role role;
+    struct strvec own_outputs;
+    struct strvec own_inputs; /* and node 0's */
+    bool has_started;
+    bool is_last; /* nothing is held back for being open */
+};
+
+/* Whether the hub keeps that path up to date. */
+bool spoke_mirrors(const struct spoke *spoke, const char *path);
+
+/* Whether it is in a folder that --setup has filled, or in a whole copy also a wrapper. */
+bool spoke_has_filled(const struct spoke *spoke, const char *path);
+
+/* Forgets the deletions that the hub knows of. */
+void spoke_forget_agreed(struct spoke *spoke);
+
+/* Carries out an order to take a list. Returns whether it has taken all of it, or -1. */
+int spoke_take(struct spoke *spoke, enum order order, struct wire *message);
+
+#endif
