@@ -60,6 +60,11 @@ static int find_command(struct spawned_process *process, const struct strvec *en
     const char *origin = process->all->step->local->identity.directory;
     struct command *command = &process->command;
     command->argv = &order->argv;
+    if (!*order->directory)
+        return error_set(error,
+                         "cannot enter the directory of spawned process %d; a spawn's wdir must "
+                         "exist on every node",
+                         order->rank);
     command->directory = order->directory[0] == '/' ? xstrdup(order->directory)
                                                     : xformat("%s%s", origin, order->directory + 1);
     if (!file_exists("%s/.", command->directory))

@@ -51,6 +51,7 @@ step late htmpirun -n 1 manager 5 3 1
 step endless htmpirun --time 8 -n 1 manager 5 0 600
 step elsewhere env WORKERS_DIRECTORY=sub htmpirun --nodes 0 -n 1 "$PWD/manager" 1
 step absolute env WORKERS_DIRECTORY="$PWD/sub" htmpirun -n 1 "$PWD/manager"
+step nowhere env WORKERS_DIRECTORY=/nowhere htmpirun -n 1 "$PWD/manager"
 step stopped stop_when_up
 htmpirun --mpi none --ranks-per-host 1 sh -c 'pgrep -x manager; true' >left
 SCRIPT
@@ -80,7 +81,8 @@ SCRIPT
     assert_has late.err 'spawned process 4 \(manager\) exited with status 3'
     assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
     assert_json absolute 'map(select(.worker) | .directory == .scratch + "/sub") == [range(5) | true]'
-    assert_equal "$(cat {failed,late,endless,stopped}.status | xargs)" '3 3 124 143'
+    assert_equal "$(cat {failed,late,endless,nowhere,stopped}.status | xargs)" '3 3 124 125 143'
+    assert_has nowhere.err "a spawn's wdir must exist on every node"
     assert_empty left
     assert_no_leftovers
 }

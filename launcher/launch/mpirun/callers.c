@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "cli/say.h"
@@ -79,9 +80,11 @@ int proxy_main(const struct strvec *env)
     return say_error(&call.result);
 }
 
-/* The daemon has entered the parent's directory, or else one of its own slot. */
-static char *find_directory(const struct roster *roster)
+/* The daemon has entered the spawn's directory. Returns "" if it could not, and went HOME. */
+static char *find_directory(const struct roster *roster, const struct strvec *env)
 {
+    if (env_get(env, "HOME") && file_is_same(".", env_get(env, "HOME")))
+        return xstrdup("");
     AUTO_FREE char *here = getcwd(NULL, 0);
     for (size_t i = 0; here && i < roster->count; i++) {
         const char *rest = text_after(here, roster->routes[i].directory);
@@ -127,7 +130,7 @@ int spawn_main(char *const *arguments, const struct strvec *env)
             text_to_int(env_get(env, variables[i].name), 0, MAX_RANKS, variables[i].number);
     strvec_push_array(&order.argv, arguments);
     list_changes(&call, env, &order.env_changes);
-    order.directory = find_directory(&roster);
+    order.directory = find_directory(&roster, &call.file.env);
 
     for (int round = 0; round < 2; round++) {
         order.may_share = round > 0;

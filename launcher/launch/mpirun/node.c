@@ -2,6 +2,7 @@
  * mpirun. */
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
@@ -85,6 +86,20 @@ static void skip_device_discovery(struct strvec *env)
     env_set_default(env, "HWLOC_COMPONENTS", "-pci,-linuxio,-x86");
 }
 
+/* A daemon that cannot enter a spawn's directory enters HOME instead, without a word. So it gets a
+ * HOME that the stand-in can tell from any such directory, with the user's parameter files in it.
+ */
+static void replace_home(const struct step_context *step, struct strvec *env)
+{
+    static const char *const names[] = {".openmpi", ".prte", ".pmix"};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        AUTO_FREE char *target = xformat("%s/%s", env_get(env, "HOME"), names[i]);
+        AUTO_FREE char *link = xformat("%s/%s", step->folder, names[i]);
+        (void)!symlink(target, link);
+    }
+    env_set(env, "HOME", step->folder);
+}
+
 /* A daemon looks for a spawned program before it starts the stand-in: on PATH, and in the parent's
  * directory. */
 static void prepare_for_spawning(const struct mpirun_node *node, struct strvec *env)
@@ -94,6 +109,7 @@ static void prepare_for_spawning(const struct mpirun_node *node, struct strvec *
     node->runtime->wrap_spawns(&step->resources.install, PROXY_NAME " " ROLE_SPAWN, &changes);
     env_apply(env, &changes);
     env_setf(env, "PATH", "%s:%s", env_get(env, "PATH"), step->directory);
+    replace_home(step, env);
 }
 
 static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,

@@ -66,7 +66,7 @@ bool stand_ins_accept(struct spawned *all, struct channel *channel, const struct
     stand_in->request = *message;
     spawned_add(all, &stand_in->spawned);
     spawn_order_wire(message->body, order);
-    if (!wire_done(message->body) || order->argv.count == 0 || !*order->directory) {
+    if (!wire_done(message->body) || order->argv.count == 0) {
         spawned_remove(&stand_in->spawned);
         return false;
     }

@@ -64,12 +64,12 @@ static void start_ranks(const struct server *server, struct error *error)
     }
 }
 
-static void report_failure(const struct server *server, bool is_fatal)
+static void report_failure(const struct server *server, size_t slot, bool is_fatal)
 {
     AUTO_WIRE struct wire body = {0};
     wire_error(&body, &(struct error[]){server->failure}[0]);
     wire_bool(&body, &is_fatal);
-    link_send(server->slots[0], MSG_SERVER_FAILED, server->file.step, &body);
+    link_send(server->slots[slot], MSG_SERVER_FAILED, server->file.step, &body);
 }
 
 static bool take_map(struct server *server, const struct packet *packet)
@@ -88,16 +88,16 @@ static bool take_world(struct server *server, const struct packet *packet)
     AUTO(world_release) struct world world = {0};
     struct wire wire = wire_reader(packet->data.data, packet->data.length);
     world_wire(&wire, &world);
-    if (server->failure.status && world_ranks(&world, server->order.part.host_nodes).count > 0)
-        report_failure(server, true);
-    if (!wire_done(&wire) || !server->is_registered ||
-        openpmix_register(&server->map, &world, &server->outcome) < 0)
+    if (!wire_done(&wire) ||
+        (server->is_registered && openpmix_register(&server->map, &world, &server->outcome) < 0))
         return wire_done(&wire);
     for (size_t i = 0; i < server->slot_count; i++) {
         const struct rank_range ranks =
             world_ranks(&world, (struct rank_range){server->order.part.branches[i].node, 1});
         AUTO_WIRE struct wire body = {0};
         world_wire(&body, &world);
+        if (ranks.count > 0 && !server->is_registered)
+            report_failure(server, i, true); /* so the node starts none of them */
         if (ranks.count > 0 && admit(server, world.number, ranks, &body, &server->outcome) == 0)
             link_send(server->slots[i], MSG_SERVER_SPAWNS, server->file.step, &body);
     }
@@ -277,7 +277,7 @@ static int begin_step(struct server *server, int upcalls, struct error *error)
         /* A program whose MPI is not known may need only PMI-1. A host without ranks needs nothing
          * until a process is spawned there. */
         const bool is_fatal = part->protocols == MPI_PROTOCOL_PMIX && part->host.count > 0;
-        report_failure(server, is_fatal);
+        report_failure(server, 0, is_fatal);
         if (!is_fatal)
             start_ranks(server, error);
     }
