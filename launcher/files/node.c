@@ -177,7 +177,7 @@ static int relay(void *data, struct wire *answer, struct error *error)
                                     streams,
                                     count,
                                     {files->address.secret, local->times, order->have_one_source,
-                                     order->is_resumed,
+                                     order->is_resumed, &files->survey.filled,
                                      mount.way == MOUNT_BY_FUSERMOUNT && files->survey.has_made},
                                     &mount.own_folders,
                                     &mount.own_files};

@@ -40,7 +40,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "c9a4f0a0fc39f61138f58b53bc3f30e2"};
+} RECORDED = {12, "207fad0505eb56f2322a5b88bc5944cf"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

@@ -3,9 +3,11 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/table.h"
 #include "files/live/notify.h"
 
@@ -82,10 +84,13 @@ static int open_copy(const char *path)
 }
 
 static enum source judge(const struct own_copies *copies, const struct lookup_out *out,
-                         const struct statx *own, const struct digest *start, bool is_in_place)
+                         const struct statx *own, const char *path, const struct digest *start,
+                         bool is_in_place)
 {
-    if (is_in_place && out->is_by_setup && status_made_time(own) >= copies->times.setup &&
-        (own->stx_size > 0 || !copies->is_resumed))
+    const bool is_made_on_both =
+        (out->is_by_setup && status_made_time(own) >= copies->times.setup) ||
+        (out->is_early && file_is_within_any(path + strlen("./"), copies->filled));
+    if (is_in_place && is_made_on_both && (own->stx_size > 0 || !copies->is_resumed))
         return SOURCE_OWN;
     if (find_match(own->stx_ino) == out->entry.nodeid)
         return SOURCE_OWN;
@@ -142,7 +147,7 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
     known->is_in_place = is_in_place && found.is_settled;
     const enum source source = !found.is_settled ? SOURCE_CHANGED
                                : has_copy && S_ISREG(entry->attr.mode)
-                                   ? judge(copies, &found, &own, &start, is_in_place)
+                                   ? judge(copies, &found, &own, path, &start, is_in_place)
                                    : SOURCE_REMOTE;
     if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
         adopt(known, &own, entry);

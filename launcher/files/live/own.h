@@ -7,7 +7,7 @@
  *
  * The bytes are compared once, by their digests. For a large file that HTCondor has delivered to
  * both nodes, its size and its start are enough. A file that --setup has made on both is the node's
- * own, whatever it holds. */
+ * own, whatever it holds. So is a wrapper script's, in a folder that it has filled. */
 #ifndef FILES_LIVE_OWN_H
 #define FILES_LIVE_OWN_H
 
@@ -19,9 +19,10 @@
 struct own_copies {
     const struct secret *secret;
     struct file_times times;
-    bool have_one_source; /* HTCondor has sent node 0 the same inputs, at the same time */
-    bool is_resumed;      /* node 0 may have a checkpoint, which --setup has only touched */
-    bool are_watched;     /* so reading an input here would look like a rank's stray read */
+    bool have_one_source;        /* HTCondor has sent node 0 the same inputs, at the same time */
+    bool is_resumed;             /* node 0 may have a checkpoint, which --setup has only touched */
+    const struct strvec *filled; /* the folders at the top that were filled beforehand */
+    bool are_watched;            /* so reading an input here would look like a rank's stray read */
 };
 
 /* Carries out a FUSE_LOOKUP, and counts it. Returns 0, or the error's number. */

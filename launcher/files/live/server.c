@@ -41,7 +41,7 @@ int server_run(const struct server *server, struct stream *const *streams, const
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     if (server_init(error) < 0)
         return -1;
-    if (server->times.setup != UINT64_MAX)
+    if (server->times.early != UINT64_MAX)
         origins_note();
     for (size_t i = 0; i < count; i++) {
         struct lane *lane = xcalloc(1, sizeof *lane);
