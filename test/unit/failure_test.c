@@ -66,6 +66,7 @@ static const struct row {
      NONE,
      14,
      "as reported"},
+    {"the same, where ob1 gives up", {EXIT(14), RUNTIME}, 255, "", NONE, 14, "as reported"},
     {"a crash, and its victim", {CERTAIN(139), EXIT(1), RUNTIME}, 14, "", NONE, 139, "as reported"},
     {"an exit, and its victim",
      {EXIT(3), EXIT(14), RUNTIME},

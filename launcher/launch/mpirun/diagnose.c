@@ -61,6 +61,13 @@ static struct failure explain_lost_peer(const struct failures *failures,
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
 
+/* Open MPI's ob1 aborts with -1 instead if a send to that peer was under way. */
+static bool reports_lost_peer(const struct mpirun_end *mpirun)
+{
+    return mpirun->lost_peer_status > 0 &&
+           (mpirun->status == mpirun->lost_peer_status || mpirun->status == UINT8_MAX);
+}
+
 /* mpirun exits with the signal when a proxy is killed. */
 static bool reports_kill(const struct mpirun_end *mpirun)
 {
@@ -80,7 +87,7 @@ static bool blames_program(const struct failures *failures, const struct mpirun_
 
 struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)
 {
-    const bool peer_lost = mpirun->status > 0 && mpirun->status == mpirun->lost_peer_status;
+    const bool peer_lost = reports_lost_peer(mpirun);
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
     const struct failure *killed =
         reports_kill(mpirun) ? failures_find(failures, CAUSE_RUNTIME, 0) : NULL;
