@@ -71,6 +71,8 @@ int main(void)
         mmap(NULL, PAGES * page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     cpu_set_t *masks = calloc((size_t)threads, sizeof *masks);
     must(memory != MAP_FAILED && masks);
+    /* A huge page would put all threads' pages on one node. */
+    (void)madvise(memory, PAGES * page_size, MADV_NOHUGEPAGE);
 
     void *pages[PAGES];
 #pragma omp parallel
