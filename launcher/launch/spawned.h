@@ -14,9 +14,8 @@
 struct spawn_order {
     struct strvec argv;
     struct strvec env_changes;
-    char *
-        directory; /* absolute, or relative to the node's own; or "" for one that this host lacks */
-    int rank;      /* in its own world */
+    char *directory; /* absolute, or relative to the node's own; "" if the host lacks it */
+    int rank;        /* in its own world */
     int size;
     bool may_share; /* CPUs with another process */
 };

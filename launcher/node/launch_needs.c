@@ -52,7 +52,7 @@ static void expect_spawning(struct step_context *step, const struct command_trai
                      spawner);
 }
 
-/* Under mpirun, a spawned process would silently run elsewhere on a host that lacks its directory.
+/* Under mpirun, a spawn fails on a host that lacks the parent's directory.
  * So where the working directory has several paths, only a direct launch spawns. */
 static int check_direct_spawning(struct step_context *step, const char *obstacle,
                                  struct error *error)

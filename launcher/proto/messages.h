@@ -145,10 +145,9 @@ struct step_order {
     struct strvec options; /* as words */
     struct programs programs;
     struct strvec env_changes;
-    char *directory; /* relative to each node's own, or absolute; or NULL */
-    char *origin;    /* the head's directory */
-    bool
-        has_other_directories; /* the step has several hosts, and their directories' paths differ */
+    char *directory;              /* relative to each node's own, or absolute; or NULL */
+    char *origin;                 /* the head's directory */
+    bool has_other_directories;   /* its hosts' directories have different paths */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
 #include "launch/direct/world.h"
 
 struct child_process {
@@ -39,9 +38,9 @@ static void on_end(void *data)
 }
 
 void children_init(struct children *children, const struct step_context *step, struct ranks *ranks,
-                   const struct direct_part *part, const struct mpi_node *mpi)
+                   const struct direct_part *part, int shared_folder)
 {
-    *children = (struct children){{step, ranks, mpi->folder_fd, on_end}, part, mpi};
+    *children = (struct children){{step, ranks, shared_folder, on_end}, part};
     spawned_init(&children->all);
 }
 
@@ -50,10 +49,7 @@ static void list_changes(const struct children *children, const struct world *wo
                          const struct program *program, struct spawn_order *order)
 {
     const struct direct_part *part = children->part;
-    struct mpi_node_context context = children->mpi->context;
-    context.shares_cpus |= world->shares_cpus;
     strvec_extend(&order->env_changes, &program->exports);
-    mpi_direct_settings(MPI_PROTOCOL_PMIX, &context, &order->env_changes);
     mpi_direct_export(MPI_PROTOCOL_PMIX,
                       &(struct mpi_rank){.number = order->rank,
                                          .job_size = order->size,

@@ -4,18 +4,16 @@
 #define LAUNCH_DIRECT_CHILDREN_H
 
 #include "launch/direct/messages.h"
-#include "launch/mpi_node.h"
 #include "launch/spawned.h"
 
 struct children {
     struct spawned all;
     const struct direct_part *part;
-    const struct mpi_node *mpi;
 };
 
 /* Borrows its arguments. It is released with spawned_release(). */
 void children_init(struct children *children, const struct step_context *step, struct ranks *ranks,
-                   const struct direct_part *part, const struct mpi_node *mpi);
+                   const struct direct_part *part, int shared_folder);
 
 /* Takes the body of a MSG_SERVER_SPAWNS. Returns false if it makes no sense. */
 bool children_start(struct children *children, struct wire *body);

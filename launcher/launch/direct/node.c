@@ -290,7 +290,7 @@ static int prepare(void *state, struct error *error)
     mpi_direct_settings(protocols, &context, &step->settings);
     if (ranks_reserve_descriptors(count + node->part.branch_count, 4, error) < 0)
         return -1;
-    children_init(&node->children, step, node->ranks, &node->part, &node->mpi);
+    children_init(&node->children, step, node->ranks, &node->part, node->mpi.folder_fd);
     node->vertex = vertex_create(step, node->ranks, &node->part);
     if (count > 0 && (protocols & MPI_PROTOCOL_PMI))
         node->pmi = pmi_server_create(&(struct pmi_service){

@@ -94,11 +94,13 @@ static bool take_world(struct server *server, const struct packet *packet)
     for (size_t i = 0; i < server->slot_count; i++) {
         const struct rank_range ranks =
             world_ranks(&world, (struct rank_range){server->order.part.branches[i].node, 1});
+        if (ranks.count == 0)
+            continue;
         AUTO_WIRE struct wire body = {0};
         world_wire(&body, &world);
-        if (ranks.count > 0 && !server->is_registered)
+        if (!server->is_registered)
             report_failure(server, i, true); /* so the node starts none of them */
-        if (ranks.count > 0 && admit(server, world.number, ranks, &body, &server->outcome) == 0)
+        if (admit(server, world.number, ranks, &body, &server->outcome) == 0)
             link_send(server->slots[i], MSG_SERVER_SPAWNS, server->file.step, &body);
     }
     return true;

@@ -1,5 +1,5 @@
 /* The step's worlds as the library names them, and where their processes are. It calls each a job.
- * The library's thread may call any of these but the first three. */
+ * The library's thread may call any of these but the first four. */
 #ifndef LAUNCH_PMIX_OPENPMIX_JOBS_H
 #define LAUNCH_PMIX_OPENPMIX_JOBS_H
 

@@ -75,16 +75,22 @@ int openpmix_open(const struct pmix_order *given, int upcalls, struct error *err
     return is_first ? start_server(upcalls_open(upcalls), error) : 0;
 }
 
+static void deregister(int world)
+{
+    libpmix.server_deregister_nspace(jobs_name(world, 0).nspace, NULL, NULL);
+}
+
 void openpmix_forget(int world)
 {
-    if (world == 0 || jobs_remove(world))
-        libpmix.server_deregister_nspace(jobs_name(world, 0).nspace, NULL, NULL);
+    if (jobs_remove(world))
+        deregister(world);
 }
 
 void openpmix_close(void)
 {
-    for (int world = -1; world != 0; openpmix_forget(world))
-        world = jobs_first_spawned();
+    for (int world; (world = jobs_first_spawned()) > 0;)
+        openpmix_forget(world);
+    deregister(0);
 }
 
 /* A world that is being registered. */
