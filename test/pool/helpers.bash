@@ -271,12 +271,23 @@ nodes_on() {
     echo "queue $columns from ("$'\n'"$rows)"
 }
 
+# The collector can keep a slot's ad for many minutes after the startd has removed the slot.
+forget_gone_slots() { # MACHINE
+    local name address
+    prints_nothing on ap condor_status -direct "$1" -constraint DynamicSlot -af Name 2>/dev/null || return 0
+    on ap condor_status "$1" -constraint DynamicSlot -af Name MyAddress | while read -r name address; do
+        printf '%s\n' 'MyType = "Query"' 'TargetType = "Machine"' "Name = \"$name\"" "MyAddress = \"$address\"" |
+            on ap condor_advertise INVALIDATE_STARTD_ADS
+    done
+}
+
 # A slot that is left over would be handed to the next job as it is, whatever that asks for.
 slots_are_settled() {
     local host
     [[ -z $(on ap condor_q -allusers -constraint 'JobStatus < 3' -af ClusterId) ]] || return 0
-    for host in $(on ap condor_status -constraint 'DynamicSlot && Activity == "Idle"' -af Machine); do
+    for host in $(on ap condor_status -constraint 'DynamicSlot && Activity == "Idle"' -af Machine | sort -u); do
         on "${host%.pool.test}" condor_vacate
+        forget_gone_slots "$host"
     done
     prints_nothing on ap condor_status -constraint DynamicSlot -af Name
 }
