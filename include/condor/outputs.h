@@ -70,14 +70,14 @@ bool outputs_name_this_program(const struct outputs *outputs);
 /* Whether the job is over when this process exits, as against a wrapper script that may go on. */
 bool outputs_follow_exit(const struct outputs *outputs);
 
-/* The rest works on the current directory, which must be the sandbox. */
-
 /* When the job began, in the nanoseconds of file times; or UINT64_MAX. */
-uint64_t outputs_start_time(const struct outputs *outputs);
+uint64_t outputs_start_time(const struct outputs *outputs, const char *sandbox);
 
 /* The same for this run of a job that may have got its streams back from the spool, or goes on in
  * its sandbox; or UINT64_MAX. */
-uint64_t outputs_restart_time(void);
+uint64_t outputs_restart_time(const char *sandbox);
+
+/* The rest works on the current directory, which must be the sandbox. */
 
 /* Pushes the names at the top that were delivered before `start`, are not named as inputs, and
  * cannot have come from a checkpoint. */

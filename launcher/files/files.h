@@ -52,6 +52,10 @@ void files_close(struct files_head *files, const int *status);
 /* Afterwards: how many files another node's starter is going to send home. */
 int files_count_returning(const struct files_head *files, size_t node);
 
+/* Whether another node's wrapper script has made a result whose name node 0 has too. Node 0's
+ * should then arrive last. */
+bool files_have_common_results(const struct files_head *files);
+
 /* The job is ending, so nothing more goes to the nodes. Their results are still collected: until
  * they are all here, until they have stalled, or not at all. */
 enum files_haste { FILES_FINISH, FILES_UNLESS_STALLED, FILES_ABANDON };

@@ -33,6 +33,7 @@ struct files_peer {
 struct shared {
     struct file_traffic traffic;
     _Atomic bool is_called_off;
+    _Atomic bool has_common_results;
 };
 
 struct phase {
@@ -247,6 +248,18 @@ static char *advise_on_conflicts(const struct files_head *files)
         files->ways.mode == FILES_LIVE ? "those stay local" : files->ways.reason);
 }
 
+static const struct identity *leader_of(const struct files_peer *node)
+{
+    const struct files_head *files = node->files;
+    const int number = node->way->leader;
+    return number == THE_HEAD ? &files->local->identity : &files->nodes[number].peer->identity;
+}
+
+static char *find_beside(const struct files_peer *node)
+{
+    return node->way->place == PLACE_BESIDE ? leader_of(node)->directory : NULL;
+}
+
 static int run_hub(void *data, struct wire *answer, struct error *error)
 {
     const struct files_head *files = data;
@@ -257,17 +270,17 @@ static int run_hub(void *data, struct wire *answer, struct error *error)
     (void)answer, (void)error;
     service_shield();
     FOR_EACH_NODE (node, files)
-        spokes[node - files->nodes] =
-            (struct spoke_plan){node->keeper,
-                                &node->peer->identity,
-                                {way_is_whole(node->way), is_checked, has_equal_inputs(files),
-                                 is_sandbox, is_resumed(files), way_is_watched(node->way)},
-                                node->way->survey.islands,
-                                node->way->survey.own_outputs};
-    return hub_run(&(struct hub_plan){files->local, &files->invitation->secret, &files->hub, spokes,
-                                      files->count, files->ways.mode != FILES_LIVE, is_checked,
-                                      advice, &files->shared->traffic,
-                                      &files->shared->is_called_off});
+        spokes[node - files->nodes] = (struct spoke_plan){
+            node->keeper,
+            &node->peer->identity,
+            {way_is_whole(node->way), is_checked, has_equal_inputs(files), is_sandbox,
+             is_resumed(files), way_is_watched(node->way), find_beside(node)},
+            node->way->survey.islands,
+            node->way->survey.own_outputs};
+    return hub_run(&(struct hub_plan){
+        files->local, &files->invitation->secret, &files->hub, spokes, files->count,
+        files->ways.mode != FILES_LIVE, is_checked, advice, &files->shared->traffic,
+        &files->shared->is_called_off, &files->shared->has_common_results});
 }
 
 static int run_server(void *data, struct wire *answer, struct error *error)
@@ -311,13 +324,6 @@ bool files_greet(struct files_head *files, struct channel *channel, const struct
 }
 
 /* Opening */
-
-static const struct identity *leader_of(const struct files_peer *node)
-{
-    const struct files_head *files = node->files;
-    const int number = node->way->leader;
-    return number == THE_HEAD ? &files->local->identity : &files->nodes[number].peer->identity;
-}
 
 static bool on_survey(void *data, const struct message *reply)
 {
@@ -446,12 +452,10 @@ static void enter(struct files_head *files)
     start_services(files);
     FOR_EACH_NODE (node, files) {
         const struct way *way = node->way;
-        const struct identity *leader = leader_of(node);
         AUTO_WIRE struct wire body = {0};
         local->files.is_apart |= way->folder != files->nodes[0].way->folder;
         wire_bool(&body, &(bool){way->place == PLACE_MOUNT});
-        wire_optional_string(&body,
-                             &(char *){way->place == PLACE_BESIDE ? leader->directory : NULL});
+        wire_optional_string(&body, &(char *){find_beside(node)});
         if (way->survey.owner != THE_HEAD)
             ask(node, MSG_FILES_ENTER, &body, on_entered);
     }
@@ -605,6 +609,11 @@ void files_close(struct files_head *files, const int *status)
 int files_count_returning(const struct files_head *files, size_t node)
 {
     return files->nodes[node].returning;
+}
+
+bool files_have_common_results(const struct files_head *files)
+{
+    return files->shared->has_common_results;
 }
 
 static void forget_replies(struct files_peer *node)

@@ -111,9 +111,10 @@ static void lose(const struct files_node *files, const char *what, struct error 
 static int keep(void *data, struct wire *answer, struct error *error)
 {
     const struct files_node *files = data;
-    const struct spoke_home home = {files->local,          &files->keeper, &files->address,
-                                    &files->order.outputs, &files->made,   &files->survey.filled,
-                                    &files->survey.islands};
+    AUTO_FREE char *mount = mount_path(files->local, MOUNT_BY_FUSERMOUNT, NULL);
+    const struct spoke_home home = {files->local,           &files->keeper, &files->address,
+                                    &files->order.outputs,  &files->made,   &files->survey.filled,
+                                    &files->survey.islands, mount};
     AUTO_STRVEC struct strvec kept = {0};
     service_shield();
     const int result = spoke_run(&home, MSG_FILES_KEEPER_CALLS, &kept, error);
@@ -171,13 +172,16 @@ static int relay(void *data, struct wire *answer, struct error *error)
     if (mount_make(&mount, error) < 0 ||
         service_call(&files->address, MSG_FILES_RELAY_CALLS, streams, count, error) < 0)
         return -1;
+    const bool has_its_path = mount.way == MOUNT_IN_NAMESPACE &&
+                              text_equal(local->identity.directory, job_env_sandbox(&local->env));
     const struct relay_plan plan = {mount.device,
                                     mount.file_system,
                                     (double)local->options->peer_timeout / RELAY_SILENT_TICKS,
                                     streams,
                                     count,
-                                    {files->address.secret, local->times, order->have_one_source,
-                                     order->is_resumed, &files->survey.filled,
+                                    {files->address.secret, local, order->have_one_source,
+                                     order->is_resumed,
+                                     has_its_path ? NULL : job_env_sandbox(&local->env),
                                      mount.way == MOUNT_BY_FUSERMOUNT && files->survey.has_made},
                                     &mount.own_folders,
                                     &mount.own_files};
@@ -272,11 +276,8 @@ static bool handle_enter(void *data, const struct message *message)
         directory = mount_path(local, (enum mount_way)files->mount.way, files->mount_order.path);
     AUTO_FREE char *side =
         uses_mount ? mount_side_path(local, (enum mount_way)files->mount.way, directory) : NULL;
-    /* Under fusermount3, what a wrapper has unpacked on node 0 may name a path that is not here. */
-    const struct strvec *own =
-        files->mount.way == MOUNT_BY_FUSERMOUNT ? &files->survey.filled : &files->survey.islands;
     if (directory)
-        survey_move(local, &(struct move){directory, side, &files->made, own});
+        survey_move(local, &(struct move){directory, side, &files->made, &files->survey.islands});
     if (uses_mount)
         mount_enter((enum mount_way)files->mount.way, files->mount.relay, directory, &error);
     AUTO_WIRE struct wire body = {0};

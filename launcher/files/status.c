@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/file.h"
 
 int status_read(int parent, const char *name, struct statx *status)
@@ -38,6 +39,33 @@ uint64_t status_made_time(const struct statx *status)
         return ctime;
     return MAX(status_time(status->stx_btime),
                mtime <= ctime && !S_ISDIR(status->stx_mode) ? mtime : 0);
+}
+
+/* The last input and a wrapper's first file can be of the same tick as the job's start. */
+bool status_is_early(const struct statx *status, const struct local *local, const char *path)
+{
+    const struct outputs *outputs = &local->slot.outputs;
+    if (status_made_time(status) != local->times.early)
+        return status_made_time(status) > local->times.early;
+    AUTO_FREE char *in_sandbox =
+        xformat("%s%s", local->sandbox_prefix ? local->sandbox_prefix : "", path);
+    AUTO_STRVEC struct strvec inputs = {0};
+    outputs_list_inputs(outputs, &inputs);
+    if (outputs->command)
+        strvec_push(&inputs, basename(outputs->command));
+    return !local->slot.has_run_before && !file_is_within_any(in_sandbox, &inputs);
+}
+
+bool status_holds_path(int fd, const char *path)
+{
+    char block[64 << 10];
+    const size_t length = strlen(path);
+    ssize_t count = sizeof block;
+    for (off_t at = 0; count == sizeof block; at += (off_t)(sizeof block - length))
+        if ((count = pread(fd, block, sizeof block, at)) > 0 &&
+            memmem(block, (size_t)count, path, length))
+            return true;
+    return false;
 }
 
 int digest_compute(struct digest *digest, const struct secret *secret, int fd, uint64_t limit)

@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "local/local.h"
 #include "net/seal.h"
 
 /* No link is followed. An empty name is `parent` itself. Returns -1 with errno set. */
@@ -18,6 +19,12 @@ uint64_t status_time(struct statx_timestamp time);
 /* When the file was made or last written, even if its mtime was then set back, as tar does. A
  * change of mode does not count, where the file system keeps the time of birth. */
 uint64_t status_made_time(const struct statx *status);
+
+/* Whether --setup or a wrapper script has made what is at `path` in the working directory. */
+bool status_is_early(const struct statx *status, const struct local *local, const char *path);
+
+/* Whether an open file's bytes hold that path. */
+bool status_holds_path(int fd, const char *path);
 
 /* Tells whether two hosts have the same bytes. It is Poly1305 with a key that is derived from the
  * job's secret, and is only ever sent encrypted. */

@@ -1,8 +1,9 @@
-/* It looks only at the top of the directory, and only if something may have been made there. */
+/* It looks at the files only if --setup or a wrapper script may have made some. */
 #include "files/survey.h"
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <ftw.h>
 #include <limits.h>
 #include <string.h>
@@ -38,6 +39,21 @@ static bool holds_files(const char *name)
     return file_exists("%s/.", name) && nftw(name, is_no_folder, 8, FTW_PHYS) == 1;
 }
 
+/* Whether a name has come or gone in it since then, at any depth. */
+static bool has_new_names(char *name, uint64_t since)
+{
+    FTS *tree = fts_open((char *[]){name, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    bool has_any = false;
+    struct statx status;
+    for (const FTSENT *entry; tree && !has_any && (entry = fts_read(tree));)
+        has_any = entry->fts_info == FTS_D &&
+                  status_read(AT_FDCWD, entry->fts_path, &status) == 0 &&
+                  status_time(status.stx_ctime) >= since;
+    if (tree)
+        fts_close(tree);
+    return has_any;
+}
+
 /* An empty folder is meant to be filled by the job, so it is shared like any other. After a
  * checkpoint the only new folders that a node still has are those that --setup made in an earlier
  * run. */
@@ -49,19 +65,17 @@ static void find_made(const struct local *local, struct strvec *made, struct sur
     const uint64_t early = local->times.early;
     const bool may_go_on = local->slot.outputs.checkpoint_code && early != UINT64_MAX;
     const uint64_t since = may_go_on ? MIN(local->times.delivered + 1, early) : early;
-    const bool may_have_any =
-        status_read(AT_FDCWD, "", &status) == 0 && status_time(status.stx_ctime) >= since;
-    DIR *list = may_have_any ? opendir(".") : NULL;
-    for (const struct dirent *entry; list && (entry = readdir(list));) {
+    DIR *list = early != UINT64_MAX ? opendir(".") : NULL;
+    for (struct dirent *entry; list && (entry = readdir(list));) {
         if (!folder_admits(&folder, entry->d_name) ||
             status_read(AT_FDCWD, entry->d_name, &status) < 0)
             continue;
         const bool is_from_earlier_run =
             S_ISDIR(status.stx_mode) && since < early && status_made_time(&status) >= since;
-        if (!is_from_earlier_run && !folder_has_made(&folder, entry->d_name, &status))
-            continue;
-        strvec_push(made, entry->d_name);
-        if (!S_ISDIR(status.stx_mode) || !holds_files(entry->d_name))
+        const bool is_made = is_from_earlier_run || status_is_early(&status, local, entry->d_name);
+        if (is_made || (S_ISDIR(status.stx_mode) && has_new_names(entry->d_name, early)))
+            strvec_push(made, entry->d_name);
+        if (!is_made || !S_ISDIR(status.stx_mode) || !holds_files(entry->d_name))
             continue;
         strvec_push(&survey->filled, entry->d_name);
         if (local->options->setup &&

@@ -113,7 +113,8 @@ static int await_transfers(void *data, struct wire *answer, struct error *error)
 {
     const struct meeting *meeting = data;
     const struct outputs *outputs = &meeting->local->slot.outputs;
-    const bool is_doubtful = !meeting->local->ends_job || outputs->checkpoint_code;
+    const bool is_doubtful =
+        !meeting->local->ends_job || outputs->checkpoint_code || outputs->waits_for_all;
     AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     (void)answer;
     if (spool_connect(&spool, error) != CHIRP_OK ||
@@ -196,7 +197,7 @@ static void linger(struct join *join, int file_count)
     struct meeting *meeting = join->state;
     of_head(meeting)->file_count = file_count;
     meeting_finish(meeting, true);
-    if (file_count > 0 && !join->local->slot.outputs.waits_for_all && !join->local->interrupted)
+    if (file_count > 0 && !join->local->interrupted)
         meeting_start(meeting, await_transfers, meeting_keep_result);
     meeting_finish(meeting, false);
     if (meeting->result.status)

@@ -41,7 +41,7 @@ struct join_method {
 
     /* On the head. `invite` comes only if there are others to call. `close` ends the gathering,
      * with the reason if some have not come. `linger` runs the loop until the other nodes, which
-     * have left, have sent home so many files, if the head's exit would keep them from it. */
+     * have left, have sent home so many files. */
     int (*open)(struct join *join, struct error *error);
     int (*invite)(struct join *join, const struct invitation *invitation, struct error *error);
     void (*close)(struct join *join, const struct error *why);

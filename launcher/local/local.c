@@ -174,26 +174,37 @@ static void keep_scratch_private(struct local *local)
 
 /* After a checkpoint the job goes on in the same sandbox, so the job's own files are newer than its
  * start too. */
-static void find_sandbox(struct local *local)
+static void find_times(struct local *local, const char *sandbox)
 {
     const struct slot *slot = &local->slot;
+    const uint64_t start = local->in_job ? outputs_start_time(&slot->outputs, sandbox) : UINT64_MAX;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    local->times = (struct file_times){MIN(start, file_time(now)), UINT64_MAX, UINT64_MAX};
+    local->knows_inputs = start != UINT64_MAX;
     const bool may_resume =
         slot->outputs.checkpoint_code || (slot->has_run_before && slot->outputs.saves_at_evict);
-    const uint64_t restart = may_resume ? outputs_restart_time() : local->times.job;
+    const uint64_t restart = may_resume ? outputs_restart_time(sandbox) : local->times.job;
     if (local->in_job && !outputs_name_this_program(&slot->outputs))
         local->times.early = restart;
     local->times.delivered =
         slot->has_run_before && restart != UINT64_MAX ? restart : local->times.job;
-    if (!local->position.parallel || !slot->transfers_files)
-        return;
-    AUTO_FREE char *sandbox = realpath(job_env_sandbox(&local->env), NULL);
+}
+
+/* A wrapper script may have gone to a folder in the sandbox, or left it. */
+static void find_sandbox(struct local *local)
+{
+    const char *named = job_env_sandbox(&local->env);
+    AUTO_FREE char *sandbox = named ? realpath(named, NULL) : NULL;
     AUTO_FREE char *here = getcwd(NULL, 0);
-    if (!sandbox || !here || !file_is_within(here, sandbox))
+    const bool is_inside = sandbox && here && file_is_within(here, sandbox);
+    find_times(local, is_inside ? sandbox : ".");
+    if (!local->position.parallel || !local->slot.transfers_files || !is_inside)
         return;
     const char *rest = here + strlen(sandbox);
     local->sandbox_prefix = *rest ? xformat("%s/", rest + 1) : xstrdup("");
     if (!*rest)
-        outputs_restore(&slot->outputs);
+        outputs_restore(&local->slot.outputs);
 }
 
 struct local *local_create(const struct options *options, const struct strvec *env,
@@ -219,11 +230,6 @@ struct local *local_create(const struct options *options, const struct strvec *e
     loop_catch(local->loop, (const int[]){local->slot.soft_kill_signal, 0}, on_signal, local);
     loop_catch(local->loop, (const int[]){local->slot.remove_kill_signal, 0}, on_signal, local);
     local->ends_job = local->in_job && outputs_follow_exit(&local->slot.outputs);
-    const uint64_t start = local->in_job ? outputs_start_time(&local->slot.outputs) : UINT64_MAX;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    local->times = (struct file_times){MIN(start, file_time(now)), UINT64_MAX, UINT64_MAX};
-    local->knows_inputs = start != UINT64_MAX;
     find_sandbox(local);
     identity_of_self(&local->identity, position.number, &local->workspace);
     if (position.node_count > 1 && options->files != FILES_OFF)

@@ -215,39 +215,41 @@ bool outputs_follow_exit(const struct outputs *outputs)
 }
 
 /* Returns UINT64_MAX if the file system does not tell. */
-static uint64_t read_birth(const char *name)
+static uint64_t read_birth(const char *sandbox, const char *name)
 {
+    AUTO_FREE char *path = *name == '/' ? xstrdup(name) : xformat("%s/%s", sandbox, name);
     struct statx status;
-    return statx(AT_FDCWD, name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
+    return statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &status) == 0 &&
                    status.stx_mask & STATX_BTIME
                ? file_time((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec})
                : UINT64_MAX;
 }
 
-static uint64_t read_mount_time(void)
+static uint64_t read_mount_time(const char *sandbox)
 {
-    return file_is_same("/var/tmp", "var/tmp") ? read_birth("var/tmp") : UINT64_MAX;
+    AUTO_FREE char *path = xformat("%s/var/tmp", sandbox);
+    return file_is_same("/var/tmp", path) ? read_birth(sandbox, "var/tmp") : UINT64_MAX;
 }
 
 /* The starter makes the streams' files, and the folder that it mounts as /var/tmp, after it has
  * fetched the input, and just before it starts the job. */
-uint64_t outputs_start_time(const struct outputs *outputs)
+uint64_t outputs_start_time(const struct outputs *outputs, const char *sandbox)
 {
     for (size_t i = 0; i < outputs->streams.count; i++) {
         AUTO_FREE char *name = name_of(outputs->streams.items[i]);
-        if (read_birth(name) != UINT64_MAX)
-            return read_birth(name);
+        if (read_birth(sandbox, name) != UINT64_MAX)
+            return read_birth(sandbox, name);
     }
-    return read_mount_time();
+    return read_mount_time(sandbox);
 }
 
 /* A process's age is known only to a tick, and the last input may be less than that older. In doubt
  * a file counts as an input. */
-uint64_t outputs_restart_time(void)
+uint64_t outputs_restart_time(const char *sandbox)
 {
     const uint64_t lag = 20000000; /* of file times behind the clock, in nanoseconds */
     const uint64_t tick = (uint64_t)(1000000000 / sysconf(_SC_CLK_TCK));
-    const uint64_t mounted = read_mount_time();
+    const uint64_t mounted = read_mount_time(sandbox);
     for (pid_t id = proc_self(), parent; (parent = proc_parent(id)) > 0; id = parent) {
         AUTO_FREE char *name = file_read_line("/proc/%d/comm", (int)parent);
         if (!text_equal(name, "condor_starter"))
@@ -276,7 +278,7 @@ void outputs_list_contents(const struct outputs *outputs, uint64_t start, struct
     DIR *folder = opendir(".");
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (!text_matches(entry->d_name, ".|..|tmp|var|" SANDBOX_OWN_NAMES) &&
-            !strvec_contains(&others, entry->d_name) && read_birth(entry->d_name) <= start)
+            !strvec_contains(&others, entry->d_name) && read_birth(".", entry->d_name) <= start)
             strvec_push(names, entry->d_name);
     if (folder)
         closedir(folder);

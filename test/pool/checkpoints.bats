@@ -149,14 +149,14 @@ spooled_state() {
     install /dev/stdin wrapper <<'WRAPPER'
 #!/bin/sh
 echo $_CONDOR_PROCNO >own.$_CONDOR_PROCNO
-mkdir -p tools; echo $_CONDOR_PROCNO >tools/node
+mkdir -p tools; echo $_CONDOR_PROCNO >tools/node.$_CONDOR_PROCNO
 htmpirun --ranks-per-node 1 sh rank.sh
 status=$?
 [ $_CONDOR_PROCNO = 0 ] || [ $status != 0 ] || sleep 2
 exit $status
 WRAPPER
     input rank.sh <<'RANK'
-[ "$(cat own.$HTMPI_NODE tools/node | uniq -d)" = $HTMPI_NODE ] || exit 9
+[ "$(cat own.$HTMPI_NODE tools/node.$HTMPI_NODE | uniq -d)" = $HTMPI_NODE ] || exit 9
 [ $HTMPI_NODE = 0 ] || exit 0
 [ -e state ] || { echo saved >state; exit 85; }
 [ -e /shared/resumed ] || { echo waits; exec sleep 600; }
@@ -216,6 +216,27 @@ RANK
 
 @test "so it is under WAIT_FOR_ALL, and if no node has a file of its own" {
     vacates both_hosts "$WAIT_FOR_ALL" 'output = out.0' 'error = err.0' 'machine_count = 3'
+}
+
+@test "what ranks save by a path that --setup has stored is there after a vacating" {
+    forbid user-namespaces ep2
+    input setup.sh <<<'mkdir -p env saved; echo $PWD >env/path; export OWN=$PWD/env'
+    input rank.sh <<'RANK'
+saved=$(cat $OWN/path)/saved
+[ ! -e saved/0 ] || exec cat $saved/$HTMPI_NODE
+trap 'until [ -e /shared/told ]; do sleep 0.1; done; echo state $HTMPI_NODE >$saved/$HTMPI_NODE; exit' TERM
+echo waits; while :; do sleep 0.1; done
+RANK
+    rm -f "$SHARED/told"
+    submit 'arguments = --setup setup.sh sh rank.sh' 'when_to_transfer_output = on_exit_or_evict' \
+        'transfer_output_files = saved' "$(nodes_on ep1 ep1 ep2)"
+    wait_for has_printed waits 3
+    both_hosts 0
+    touch "$SHARED/told"
+    wait_event 004
+    wait_job
+    assert_exit 0
+    assert_equal "$(grep state out.0 | sort | xargs), $(cat saved/* | xargs)" 'state 0 state 1 state 2, state 0 state 1 state 2'
 }
 
 @test "when only node 0's host vacates, all nodes resume from what it has saved" {

@@ -33,6 +33,29 @@ SCRIPT
     under_each_way steps
 }
 
+@test "members write by a path that --setup has stored, and read no changed input by it unnoticed" {
+    forbid user-namespaces ep2
+    input conf <<<old
+    input setup.sh <<<'mkdir env; echo $PWD >env/path; export OWN=$PWD/env'
+    input steps.sh <<'SCRIPT'
+htmpirun --mpi none sh -c 'top=$(cat $OWN/path); cat $top/conf >$top/result.$HTMPI_NODE'
+echo new >conf
+[ $1 = none ] || htmpirun --mpi none --nodes $1 sh -c 'cat $(cat $OWN/path)/conf'
+SCRIPT
+    for node in none 1 2; do
+        rm -f result.*
+        input conf <<<old
+        submit_gang 3 "arguments = --setup setup.sh --script steps.sh $node" 'transfer_input_files = conf, setup.sh, steps.sh'
+        if [[ $node == none ]]; then
+            assert_equal "$(statuses)" '0 0 0'
+        else
+            assert_equal "$(statuses)" '125 125 125'
+            assert_has "mpi.$JOB.0.err" "node $node read conf after node 0 had changed it"
+        fi
+        assert_equal "$(cat result.* conf | xargs)" 'old old old new'
+    done
+}
+
 resumes() {
     input setup.sh <<<'mkdir -p state; [ -e state/0 ] || echo 0 | tee state/0 >state/1'
     input steps.sh <<'SCRIPT'

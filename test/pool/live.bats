@@ -84,6 +84,31 @@ SCRIPT
     done
 }
 
+@test "a stored path shows each step the names that node 0's directory has gained or lost" {
+    forbid user-namespaces ep2
+    echo 'mkdir env out; echo $PWD >env/path; export OWN=$PWD/env' >setup.sh
+    cat >steps.sh <<'SCRIPT'
+by_path() { htmpirun sh -ec 'cd $(cat $OWN/path); '"$1"; }
+set -e
+mkdir state
+echo 1 | tee top out/inner >state/a
+by_path 'cat top out/inner state/a; echo $HTMPI_NODE >state/part.$HTMPI_NODE'
+echo 2 | tee top >out/inner
+by_path 'cat top out/inner'
+cat state/part.? >parts
+rm -r state out/inner
+by_path 'ls -A out; test ! -L state'
+[ $1 = none ] || htmpirun --nodes $1 sh -c 'cd $(cat $OWN/path); mv top moved'
+SCRIPT
+    transfer setup.sh steps.sh
+    for node in none 1 2; do
+        rm -f top parts
+        run_job "arguments = --mpi none --setup setup.sh --script steps.sh $node" "$WAIT_FOR_ALL" "$(nodes_on ep1 ep1 ep2)"
+        if [[ $node == none ]]; then assert_exit 0; else assert_failure 125 "node 0 changed top, which node $node deleted.*store a relative one"; fi
+        assert_equal "$(sort out.0 | uniq -c | xargs), $(cat top parts | xargs)" '9 1 6 2, 2 0 1 2'
+    done
+}
+
 @test "by a stored path, an input that node 0's --setup has changed or deleted is not read unnoticed either" {
     echo 'mkdir env; echo $PWD >env/path; export OWN=$PWD/env
         [ $_CONDOR_PROCNO != 0 ] || { echo new >changed; rm deleted; }' >setup.sh

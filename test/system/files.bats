@@ -121,6 +121,22 @@ SCRIPT
     done
 }
 
+@test "nor is one that is much later removed" {
+    use copy
+    input scratch old
+    script <<'SCRIPT'
+on 2 'tell started; await due; rm scratch' &
+await started
+sleep 0.5
+cat scratch
+sleep 0.5
+tell due
+wait $!
+test ! -e scratch
+SCRIPT
+    assert_output old
+}
+
 @test "an open input can be read to its end after it has been changed and removed" {
     for way in live copy; do
         use $way && input a one && input b two && input c three

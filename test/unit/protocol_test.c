@@ -40,7 +40,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "207fad0505eb56f2322a5b88bc5944cf"};
+} RECORDED = {12, "d05ae63aaeb861611bfa691735a919c6"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})

@@ -76,17 +76,6 @@ bool folder_keeps(const struct folder *folder, const char *path)
            folder_admits(folder, path);
 }
 
-/* The last input and a wrapper's first file can be of the same tick as the job's start. */
-bool folder_has_made(const struct folder *folder, const char *path, const struct statx *status)
-{
-    const struct local *local = folder->local;
-    if (status_made_time(status) != local->times.early)
-        return status_made_time(status) > local->times.early;
-    AUTO_STRVEC struct strvec inputs = {0};
-    outputs_list_inputs(&local->slot.outputs, &inputs);
-    return !local->slot.has_run_before && !file_is_within_any(path, &inputs);
-}
-
 void folder_note_trouble(struct folder *folder, const char *format, ...)
 {
     va_list arguments;

@@ -48,9 +48,6 @@ void folder_free_tmp(struct folder *folder);
 bool folder_admits(const struct folder *folder, const char *path);
 bool folder_keeps(const struct folder *folder, const char *path);
 
-/* Whether --setup or a wrapper script has made it. */
-bool folder_has_made(const struct folder *folder, const char *path, const struct statx *status);
-
 /* Keeps the first. */
 void folder_note_trouble(struct folder *folder, const char *format, ...) PRINTF_LIKE(2);
 

@@ -117,6 +117,7 @@ static void open_all(struct hub *hub)
     FOR_EACH_SPOKE (spoke, hub)
         spoke->has_news = await_reply(hub, spoke);
     take_gifts(hub, ORDER_OFFER);
+    *hub->plan->has_common_results = hub->history.has_common_results;
 }
 
 static bool is_forgettable(const struct entry *deleted, const void *oldest_stamp)
@@ -158,9 +159,9 @@ static void send_list(struct hub *hub, struct spoke *spoke, enum order order)
     AUTO_WIRE struct wire message = {0};
     FOR_EACH_PATH (own, &hub->history.folder.manifest)
         if (order == ORDER_TAKE_LAST
-                ? own->stamp || file_is_within_any(own->path, &plan->own_outputs)
+                ? own->stamp || own->is_lent || file_is_within_any(own->path, &plan->own_outputs)
                 : (own->stamp || order == ORDER_TAKE_ALL) &&
-                      (plan->role.is_whole || (plan->role.is_watched && order == ORDER_TAKE_ALL) ||
+                      (plan->role.is_whole || plan->role.is_watched ||
                        file_is_within_any(own->path, &plan->islands)))
             manifest_add_copy(&list, own)->changes = own->stamp > 0;
     manifest_wire(&message, &list);
@@ -177,9 +178,8 @@ static void send_list(struct hub *hub, struct spoke *spoke, enum order order)
 static bool is_behind(const struct hub *hub, const struct spoke *spoke)
 {
     const struct spoke_plan *plan = spoke->plan;
-    const bool gets_files = plan->role.is_whole || plan->islands.count > 0;
-    return (spoke->knows_originals ? gets_files && spoke->stamp != hub->history.stamp
-                                   : gets_files || plan->role.is_watched) &&
+    return (plan->role.is_whole || plan->role.is_watched || plan->islands.count > 0) &&
+           (!spoke->knows_originals || spoke->stamp != hub->history.stamp) &&
            !*hub->plan->is_called_off && !hub->failure.status && !hub->history.conflict_count;
 }
 
@@ -214,7 +214,7 @@ static void close_all(struct hub *hub, bool is_checkpoint)
             strvec_push_owned(&names, xstrndup(*name, strcspn(*name, "/")));
     FOR_EACH_PATH (own, &history->folder.manifest)
         if (own->is_lent)
-            strvec_push(&names, own->path);
+            strvec_push_owned(&names, xstrndup(own->path, strcspn(own->path, "/")));
     if (names.count > 0)
         merge_widen(history, &names);
     FOR_EACH_PATH (own, &history->folder.manifest)

@@ -23,6 +23,7 @@ struct spoke_role {
     bool replaces;      /* otherwise, a file that differs from the hub's at the start may go */
     bool deletes;       /* and so may one that the hub lacks */
     bool is_watched;    /* it gets only its islands, but tells of every use of its folder */
+    char *beside;       /* the folder of another slot, if its ranks work there */
 };
 
 void spoke_role_wire(struct wire *wire, struct spoke_role *role);
@@ -47,6 +48,7 @@ struct hub_plan {
     const char *conflict_advice; /* whole sentences */
     struct file_traffic *traffic;
     const _Atomic bool *is_called_off; /* a spread */
+    _Atomic bool *has_common_results;  /* as in struct history */
 };
 
 /* An order is one of these, and then a byte of enum hub_use for each node. Each is answered by a
@@ -66,6 +68,7 @@ struct spoke_home {
     const struct strvec *made;    /* the names at the top that --setup or a wrapper has made */
     const struct strvec *filled;  /* those of them that are folders with files in them */
     const struct strvec *islands; /* and of those, --setup's */
+    const char *mount;            /* where fusermount3 would put the working directory */
 };
 
 /* Calls the hub, and reports. It then follows the hub until it is interrupted, and reports again if

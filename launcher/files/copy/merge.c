@@ -305,6 +305,8 @@ static int merge_entry(struct history *history, const struct donor *donor, struc
             commit_content(folder, change, part, &made) == COMMIT_DONE) {
             made->is_original = true;
             made->is_lent = change->is_lent;
+        } else {
+            history->has_common_results |= change->is_lent;
         }
         return 0;
     }

@@ -16,12 +16,13 @@
 /* Start it as {0}, but for its folder. */
 struct history {
     struct folder folder;
-    int stamp;              /* the number of the last change */
-    uint64_t *replaced_at;  /* by version: when the next one of its path began; or 0 */
-    size_t conflict_count;  /* since they were last reported */
-    char *first_conflict;   /* a clause that names the file and the nodes */
-    struct strvec disputed; /* the paths of the hub's versions */
-    struct strvec asides;   /* and of the others */
+    int stamp;               /* the number of the last change */
+    uint64_t *replaced_at;   /* by version: when the next one of its path began; or 0 */
+    size_t conflict_count;   /* since they were last reported */
+    char *first_conflict;    /* a clause that names the file and the nodes */
+    struct strvec disputed;  /* the paths of the hub's versions */
+    struct strvec asides;    /* and of the others */
+    bool has_common_results; /* a spoke's wrapper will send home a name that the hub has too */
 };
 
 /* Scans the hub's folder, and numbers its changes. The second is scan_widen() for `names`. */

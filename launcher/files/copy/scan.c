@@ -49,7 +49,7 @@ static void note_change(const struct scan *scan, struct entry *entry, int change
         entry->read_old_at =
             MAX(entry->read_old_at, MAX(entry->read_at, use ? use->read_old_at : 0));
         entry->read_at = 0;
-        entry->is_early = entry->was_sent_open = false;
+        entry->is_early = entry->is_pointer = entry->was_sent_open = false;
         if (!entry->was_empty && use &&
             (use->events & (IN_CLOSE_WRITE | IN_MODIFY | IN_ATTRIB)) == IN_CLOSE_WRITE)
             entry->read_old_at = ctime; /* it was changed through a map */
@@ -138,7 +138,7 @@ static void visit(struct scan *scan, int parent, const char *path)
     entry = entry ? entry : manifest_add(&folder->manifest, path);
     if (is_original) {
         entry->is_original = true;
-        entry->is_early = folder_has_made(folder, path, &status);
+        entry->is_early = status_is_early(&status, folder->local, path);
         entry->is_delivered = ctime < folder->local->times.job;
     } else {
         compare(scan, entry, &status);
@@ -194,7 +194,9 @@ static void walk(struct scan *scan)
     FOR_EACH_PATH (entry, &folder->manifest) {
         if (!entry->is_seen && entry->type != ENTRY_ABSENT && folder_keeps(folder, entry->path) &&
             folder->trouble.status == status_before) {
-            note_change(scan, entry, CHANGED_CONTENT, scan->began_at);
+            const bool is_timed = activity_find(&folder->activity, entry->path);
+            note_change(scan, entry, CHANGED_CONTENT,
+                        is_timed ? folder->scanned_at : scan->began_at);
             entry->type = ENTRY_ABSENT;
         }
         entry->is_seen = false;
@@ -230,8 +232,9 @@ static void note_followed_links(const struct folder *folder)
     const struct manifest *all = &folder->manifest;
     AUTO_FREE char *top = realpath(".", NULL);
     FOR_EACH_PATH (link, all) {
-        AUTO_FREE char *real =
-            link->type == ENTRY_LINK && !link->changes ? realpath(link->path, NULL) : NULL;
+        AUTO_FREE char *real = link->type == ENTRY_LINK && !link->changes && !link->is_pointer
+                                   ? realpath(link->path, NULL)
+                                   : NULL;
         const char *rest = real && top ? text_after(real, top) : NULL;
         const struct entry *next = rest && *rest == '/' ? manifest_find(all, ++rest) : NULL;
         for (; next && next < all->items + all->count && text_after(next->path, rest); next++) {

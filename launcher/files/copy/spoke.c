@@ -40,11 +40,13 @@ static int start(struct spoke *spoke, struct wire *message)
 
 /* Giving */
 
-/* Outside what is mirrored, what --setup has made is the node's own to read. */
+/* Outside what is mirrored, the relay reads inputs here for ranks, unless the folder is watched.
+ * What was made beforehand is the node's own to read. */
 static bool has_news(const struct spoke *spoke, const struct entry *entry)
 {
-    return entry->changes || ((entry->read_at || entry->read_old_at) &&
-                              (!entry->is_early || spoke_mirrors(spoke, entry->path)));
+    return entry->changes ||
+           ((entry->read_at || entry->read_old_at) &&
+            (spoke_mirrors(spoke, entry->path) || (spoke->role.is_watched && !entry->is_early)));
 }
 
 static int scan(struct spoke *spoke, bool is_last)
@@ -78,7 +80,7 @@ static bool is_offered(const struct spoke *spoke, const struct entry *entry)
     if (file_is_within_any(entry->path, &spoke->own_outputs))
         return true; /* from a checkpoint, which only this node has got back */
     return (entry->is_early || file_is_within_any(entry->path, spoke->home->filled)) &&
-           (!spoke_has_filled(spoke, entry->path) ||
+           (!file_is_within_any(entry->path, spoke->home->islands) ||
             (slot->transfers_files && file_is_within_any(entry->path, &slot->outputs.names)));
 }
 
@@ -100,12 +102,16 @@ static bool is_copy(const struct spoke *spoke, const struct entry *entry, const 
            status_made_time(&status) >= MIN(local->times.setup, local->times.ready);
 }
 
+/* The wrapper has made it, and may write to it again before it goes home. A named output must be
+ * on node 0. */
 static bool is_lent(const struct spoke *spoke, const struct entry *entry)
 {
     const struct local *local = spoke->folder.local;
-    return text_equal(local->sandbox_prefix, "") && entry->is_early && entry->type == ENTRY_FILE &&
-           !local->slot.outputs.is_named && outputs_cover(&local->slot.outputs, entry->path) &&
-           !is_copy(spoke, entry, entry->path);
+    const struct outputs *outputs = &local->slot.outputs;
+    return text_equal(local->sandbox_prefix, "") && !local->ends_job && entry->is_early &&
+           entry->type == ENTRY_FILE && entry->ctime < local->times.setup &&
+           outputs_cover(outputs, entry->path) && !strvec_contains(&outputs->names, entry->path) &&
+           !file_is_within_any(entry->path, &spoke->own_outputs);
 }
 
 static int take_versions(struct spoke *spoke, const struct manifest *list)
@@ -236,7 +242,9 @@ int spoke_run(const struct spoke_home *home, int call, struct strvec *kept, stru
         service_report(home->service, &(struct service_report){spoke.hub.error});
     while (!is_interrupted)
         usleep(20000);
-    return remove_copies(&spoke, kept);
+    const bool has_removed = remove_copies(&spoke, kept);
+    spoke_restore_displaced(&spoke);
+    return has_removed;
 }
 
 void spoke_role_wire(struct wire *wire, struct spoke_role *role)
@@ -247,4 +255,5 @@ void spoke_role_wire(struct wire *wire, struct spoke_role *role)
     wire_bool(wire, &role->replaces);
     wire_bool(wire, &role->deletes);
     wire_bool(wire, &role->is_watched);
+    wire_optional_string(wire, &role->beside);
 }

@@ -14,6 +14,7 @@ struct spoke {
     struct spoke_role role;
     struct strvec own_outputs;
     struct strvec own_inputs; /* and node 0's */
+    struct strvec displaced;  /* the paths of the wrapper's files that node 0's have replaced */
     bool has_started;
     bool is_last; /* nothing is held back for being open */
 };
@@ -29,5 +30,8 @@ void spoke_forget_agreed(struct spoke *spoke);
 
 /* Carries out an order to take a list. Returns whether it has taken all of it, or -1. */
 int spoke_take(struct spoke *spoke, enum order order, struct wire *message);
+
+/* Gives the wrapper script its own files back, but for those that the job has changed. */
+void spoke_restore_displaced(const struct spoke *spoke);
 
 #endif

@@ -1,6 +1,9 @@
 /* How a spoke takes a list of the hub's: it plans an action for each entry, asks for the contents
  * that it needs, and carries the actions out. */
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -30,7 +33,14 @@ void spoke_forget_agreed(struct spoke *spoke)
     manifest_prune(&spoke->folder.manifest, is_agreed, NULL);
 }
 
-enum action { ACTION_NONE, ACTION_STATUS, ACTION_CONTENT, ACTION_COMPARE, ACTION_PUT_OFF };
+enum action {
+    ACTION_NONE,
+    ACTION_STATUS,
+    ACTION_CONTENT,
+    ACTION_COMPARE,
+    ACTION_POINT,
+    ACTION_PUT_OFF
+};
 
 /* --setup made it before the job's last checkpoint, and nothing has changed it since. */
 static bool is_from_earlier_run(const struct spoke *spoke, const struct entry *own)
@@ -39,9 +49,24 @@ static bool is_from_earlier_run(const struct spoke *spoke, const struct entry *o
            spoke_has_filled(spoke, own->path);
 }
 
+/* What --setup has made is each node's own. Of a wrapper script's files node 0's counts, unless it
+ * would name a sandbox that is not here. */
+static bool is_own_work(struct folder *folder, const struct entry *own)
+{
+    const char *sandbox = job_env_sandbox(&folder->local->env);
+    if (own->ctime >= folder->local->times.setup || !sandbox || own->type == ENTRY_FOLDER)
+        return true;
+    if (own->type == ENTRY_LINK)
+        return !own->is_rooted && strstr(own->target, sandbox);
+    const int fd = folder_open_file(folder, own->path);
+    const bool is_named = status_holds_path(fd, sandbox);
+    folder_close_file(folder, own->path, fd);
+    return is_named;
+}
+
 /* Both have had it from the start. Where --setup has only touched a file of a checkpoint, the
  * node's is empty. */
-static enum action plan_original(const struct spoke *spoke, const struct entry *own,
+static enum action plan_original(struct spoke *spoke, const struct entry *own,
                                  const struct entry *change)
 {
     const bool is_alike = own->type == change->type && own->size == change->size &&
@@ -50,6 +75,9 @@ static enum action plan_original(const struct spoke *spoke, const struct entry *
     if (file_is_within_any(own->path, &spoke->own_inputs) || is_from_earlier_run(spoke, own))
         return ACTION_NONE;
     if (spoke->role.deletes && own->type == ENTRY_FILE && own->size == 0 && change->size > 0)
+        return ACTION_CONTENT;
+    if (own->is_early && change->is_early && spoke->role.is_checked && spoke->role.replaces &&
+        own->type == change->type && !is_alike && !is_own_work(&spoke->folder, own))
         return ACTION_CONTENT;
     if (spoke->role.trusts_inputs ? own->is_early || change->is_delivered
                                   : own->is_early && change->is_early)
@@ -62,7 +90,11 @@ static enum action plan_original(const struct spoke *spoke, const struct entry *
 static enum action plan_watched(const struct spoke *spoke, const struct entry *own,
                                 const struct entry *change)
 {
-    if (!own || own->type != ENTRY_FILE || own->is_early || own->changes || own->version != 0 ||
+    if (!own)
+        return change->type == ENTRY_ABSENT ? ACTION_NONE : ACTION_POINT;
+    if (own->is_pointer)
+        return change->type == ENTRY_ABSENT ? ACTION_CONTENT : ACTION_NONE;
+    if (own->type != ENTRY_FILE || own->is_early || own->changes || own->version != 0 ||
         change->version != 0)
         return ACTION_NONE;
     const bool has_one_source = spoke->role.replaces && !spoke->folder.local->slot.has_run_before &&
@@ -72,7 +104,7 @@ static enum action plan_watched(const struct spoke *spoke, const struct entry *o
                : ACTION_COMPARE;
 }
 
-static enum action plan(const struct spoke *spoke, enum order order, const struct entry *change)
+static enum action plan(struct spoke *spoke, enum order order, const struct entry *change)
 {
     struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
     const bool is_both_folder = own && own->type == ENTRY_FOLDER && change->type == ENTRY_FOLDER;
@@ -121,6 +153,8 @@ static bool has_gone(const struct spoke *spoke, enum order order, const struct e
 {
     if (order == ORDER_TAKE_LAST)
         return own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs);
+    if (own->is_pointer)
+        return !own->is_original;
     if (own->version > 0 || order != ORDER_TAKE_ALL)
         return own->version > 0;
     return spoke->role.deletes ? !own->is_early && !is_from_earlier_run(spoke, own) &&
@@ -137,7 +171,7 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
     for (size_t i = folder->manifest.count; i-- > 0;) {
         const struct entry *own = &folder->manifest.items[i];
         const struct entry *change = manifest_find(list, own->path);
-        const bool may_go = order == ORDER_TAKE_LAST || spoke->role.is_whole ||
+        const bool may_go = order == ORDER_TAKE_LAST || spoke->role.is_whole || own->is_pointer ||
                             (strchr(own->path, '/') && spoke_mirrors(spoke, own->path));
         if (may_go &&
             (change
@@ -146,6 +180,57 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
             is_complete &= commit_deletion(folder, own->path) == COMMIT_DONE;
     }
     return is_complete;
+}
+
+/* Nothing tells of a look for a name that a watched folder lacks, such as a checkpoint's. So each
+ * such name becomes a link into the working directory, and one link serves for a whole folder. It
+ * is stale, so that a rank which moves or replaces the link causes a conflict. */
+static void point(struct spoke *spoke, const struct entry *change)
+{
+    const char *slash = strrchr(change->path, '/');
+    AUTO_FREE char *parent = slash ? xstrndup(change->path, (size_t)(slash - change->path)) : NULL;
+    const struct entry *folder = parent ? manifest_find(&spoke->folder.manifest, parent) : NULL;
+    if (parent && (!folder || folder->type != ENTRY_FOLDER))
+        return;
+    AUTO_FREE char *target = xformat(
+        "%s/%s", spoke->role.beside ? spoke->role.beside : spoke->home->mount, change->path);
+    const struct entry pointer = {change->path, ENTRY_LINK, .mode = ACCESSPERMS,
+                                  .mtime = change->mtime, target};
+    struct entry *own;
+    if (commit_content(&spoke->folder, &pointer, &(struct part){ARRIVAL_WHOLE}, &own) ==
+        COMMIT_DONE) {
+        own->version = VERSION_STALE;
+        own->is_pointer = true;
+        own->is_original = !change->changes;
+    }
+}
+
+#define DISPLACED_FOLDER ".htmpirun-displaced"
+
+static char *name_displaced(size_t index)
+{
+    return xformat(DISPLACED_FOLDER "/%d.%zu", (int)getpid(), index);
+}
+
+/* A wrapper script that goes on may need its own version again, as of a file with a process id. */
+static void keep_displaced(struct spoke *spoke, const char *path)
+{
+    AUTO_FREE char *name = name_displaced(spoke->displaced.count);
+    (void)mkdir(DISPLACED_FOLDER, S_IRWXU);
+    if (link(path, name) == 0)
+        strvec_push(&spoke->displaced, path);
+}
+
+void spoke_restore_displaced(const struct spoke *spoke)
+{
+    for (size_t i = 0; i < spoke->displaced.count; i++) {
+        AUTO_FREE char *name = name_displaced(i);
+        const struct entry *own = manifest_find(&spoke->folder.manifest, spoke->displaced.items[i]);
+        if (own && own->version == 0 && !(own->changes & CHANGED_CONTENT))
+            (void)rename(name, own->path);
+        (void)unlink(name);
+    }
+    (void)rmdir(DISPLACED_FOLDER);
 }
 
 /* Returns whether the change is made, or -1. */
@@ -162,15 +247,22 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
             status.mtime = own->mtime;
         commit_status(&spoke->folder, own, &status);
     }
+    if (action == ACTION_POINT)
+        point(spoke, change);
     if (action == ACTION_COMPARE && part.arrival != ARRIVAL_SAME)
         own->version = VERSION_STALE;
     if (action != ACTION_CONTENT || change->type == ENTRY_ABSENT)
         return action != ACTION_PUT_OFF;
-    if (part.arrival == ARRIVAL_SAME && change->version == 0 && spoke->role.trusts_inputs)
+    if (part.arrival == ARRIVAL_SAME && change->version == 0 &&
+        (spoke->role.trusts_inputs || own->is_early))
         return true; /* with another time, HTCondor would send this input home */
-    if (part.arrival == ARRIVAL_MISSED ||
-        commit_content(&spoke->folder, change, &part, &own) != COMMIT_DONE)
+    if (part.arrival == ARRIVAL_MISSED)
         return false;
+    const bool is_wrappers = own && own->is_early && change->is_early && change->version == 0;
+    if (is_wrappers && !spoke->folder.local->ends_job)
+        keep_displaced(spoke, own->path);
+    if (commit_content(&spoke->folder, change, &part, &own) != COMMIT_DONE)
+        return is_wrappers; /* the wrapper has it open */
     own->version = change->version;
     return true;
 }

@@ -105,8 +105,7 @@ static struct held *describe(const struct call *call, int fd, struct lookup_out 
     *out = (struct lookup_out){{inode->id, .attr = attributes_of(&status)},
                                ctime < times->ready,
                                ctime < times->job,
-                               status_made_time(&status) >= times->setup,
-                               status_made_time(&status) >= times->early};
+                               status_made_time(&status) >= times->setup};
     return inode;
 }
 

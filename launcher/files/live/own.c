@@ -2,6 +2,7 @@
 #include "files/live/own.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
@@ -78,27 +79,65 @@ void own_close(const struct lane *lane, struct known *known, int fd)
     adjust_pin(lane, known);
 }
 
-static int open_copy(const char *path)
+/* No link is followed, since one may lead into the mount, whose answer would wait for this one. */
+static int open_folder_of(const char *path)
 {
-    return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    enum { FLAGS = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
+    int folder = -1;
+    for (const char *slash; path && (slash = strchr(path, '/')); path = slash + 1) {
+        AUTO_CLOSE int above = folder;
+        AUTO_FREE char *name = xstrndup(path, (size_t)(slash - path));
+        if ((folder = openat(above < 0 ? AT_FDCWD : above, name, FLAGS)) < 0)
+            break;
+    }
+    return folder;
+}
+
+static int open_copy(int folder, const char *name)
+{
+    return openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The node's file of a name that is being looked up. */
+struct copy {
+    int folder;
+    const char *name;
+    struct statx status;
+    struct digest start;
+    bool is_early;
+    bool is_in_place;
+};
+
+/* For one that differs from node 0's. Its bytes are searched once. */
+static bool names_sandbox(const struct own_copies *copies, const struct copy *copy, uint64_t id)
+{
+    if (!copies->sandbox || !copy->is_in_place || !copy->is_early ||
+        find_match(copy->status.stx_ino))
+        return false;
+    char target[PATH_MAX + 1] = {0};
+    AUTO_CLOSE int fd = open_copy(copy->folder, copy->name);
+    const bool is_named = readlinkat(copy->folder, copy->name, target, PATH_MAX) > 0
+                              ? strstr(target, copies->sandbox) != NULL
+                              : status_holds_path(fd, copies->sandbox);
+    note_match(copy->status.stx_ino, is_named ? id : UINT64_MAX);
+    return is_named;
 }
 
 static enum source judge(const struct own_copies *copies, const struct lookup_out *out,
-                         const struct statx *own, const char *path, const struct digest *start,
-                         bool is_in_place)
+                         const struct copy *copy)
 {
-    const bool is_made_on_both =
-        (out->is_by_setup && status_made_time(own) >= copies->times.setup) ||
-        (out->is_early && file_is_within_any(path + strlen("./"), copies->filled));
-    if (is_in_place && is_made_on_both && (own->stx_size > 0 || !copies->is_resumed))
+    const struct statx *own = &copy->status;
+    if (copy->is_in_place && out->is_by_setup &&
+        status_made_time(own) >= copies->local->times.setup &&
+        (own->stx_size > 0 || !copies->is_resumed))
         return SOURCE_OWN;
     if (find_match(own->stx_ino) == out->entry.nodeid)
         return SOURCE_OWN;
     if (own->stx_size != out->entry.attr.size || !out->has_digest ||
-        !digest_equals(start, &out->digest))
-        return SOURCE_REMOTE;
-    const bool is_delivered = copies->have_one_source && is_in_place && out->is_delivered &&
-                              status_time(own->stx_ctime) < copies->times.job;
+        !digest_equals(&copy->start, &out->digest))
+        return names_sandbox(copies, copy, out->entry.nodeid) ? SOURCE_OWN : SOURCE_REMOTE;
+    const bool is_delivered = copies->have_one_source && copy->is_in_place && out->is_delivered &&
+                              status_time(own->stx_ctime) < copies->local->times.job;
     if (own->stx_size > QUICK_DIGEST_BYTES && !is_delivered)
         return SOURCE_LIKELY_OWN;
     note_match(own->stx_ino, out->entry.nodeid);
@@ -120,20 +159,22 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
                 struct fuse_in_header *request, struct fuse_entry_out *entry)
 {
     const char *name = (const char *)(request + 1);
-    AUTO_FREE char *folder = known_path(request->nodeid);
-    AUTO_FREE char *path = xformat("%s/%s", folder ? folder : "", name);
-    struct statx own;
-    struct digest start = {0};
-    const bool has_copy = folder && status_read(AT_FDCWD, path, &own) == 0 &&
-                          S_ISREG(own.stx_mode) &&
-                          status_time(own.stx_ctime) < copies->times.ready &&
-                          (!copies->are_watched || status_made_time(&own) >= copies->times.setup);
-    if (has_copy && !find_match(own.stx_ino))
+    AUTO_FREE char *above = known_path(request->nodeid);
+    AUTO_FREE char *path = above ? xformat("%s/%s", above, name) : NULL;
+    AUTO_CLOSE int folder = open_folder_of(path);
+    struct copy copy = {folder, name};
+    const struct statx *own = &copy.status;
+    const bool exists = folder >= 0 && status_read(folder, name, &copy.status) == 0;
+    copy.is_early = exists && status_is_early(own, copies->local, path + strlen("./"));
+    const bool has_copy = exists && (S_ISREG(own->stx_mode) || S_ISLNK(own->stx_mode)) &&
+                          status_time(own->stx_ctime) < copies->local->times.ready &&
+                          (!copies->are_watched || copy.is_early);
+    if (has_copy && S_ISREG(own->stx_mode) && !find_match(own->stx_ino))
         request->opcode = OP_LOOKUP_AND_DIGEST;
     lane_send(lane, request);
-    AUTO_CLOSE int fd = request->opcode == OP_LOOKUP_AND_DIGEST ? open_copy(path) : -1;
+    AUTO_CLOSE int fd = request->opcode == OP_LOOKUP_AND_DIGEST ? open_copy(folder, name) : -1;
     if (fd >= 0)
-        (void)digest_compute(&start, copies->secret, fd, QUICK_DIGEST_BYTES);
+        (void)digest_compute(&copy.start, copies->secret, fd, QUICK_DIGEST_BYTES);
     struct fuse_out_header *reply = lane_receive(lane, request);
     if (reply->error)
         return -reply->error;
@@ -142,15 +183,15 @@ int own_look_up(const struct own_copies *copies, const struct lane *lane,
     *entry = found.entry;
     if (S_ISDIR(entry->attr.mode))
         notify_found_folder(lane, entry->nodeid, request->nodeid);
-    const bool is_in_place = known_find(request->nodeid)->is_in_place;
+    copy.is_in_place = known_find(request->nodeid)->is_in_place;
     struct known *known = known_note_lookup(entry->nodeid, request->nodeid, name);
-    known->is_in_place = is_in_place && found.is_settled;
+    known->is_in_place = copy.is_in_place && found.is_settled;
     const enum source source = !found.is_settled ? SOURCE_CHANGED
-                               : has_copy && S_ISREG(entry->attr.mode)
-                                   ? judge(copies, &found, &own, path, &start, is_in_place)
+                               : has_copy && (own->stx_mode & S_IFMT) == (entry->attr.mode & S_IFMT)
+                                   ? judge(copies, &found, &copy)
                                    : SOURCE_REMOTE;
     if (known->source != SOURCE_CHANGED && (source == SOURCE_OWN || source == SOURCE_LIKELY_OWN))
-        adopt(known, &own, entry);
+        adopt(known, own, entry);
     own_set_source(lane, known, source);
     return 0;
 }
@@ -177,7 +218,8 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
 {
     const bool may_be_own = known->source == SOURCE_OWN || known->source == SOURCE_LIKELY_OWN;
     AUTO_FREE char *path = may_be_own ? known_path(known->id) : NULL;
-    AUTO_CLOSE int fd = path ? open_copy(path) : -1;
+    AUTO_CLOSE int folder = open_folder_of(path);
+    AUTO_CLOSE int fd = folder >= 0 ? open_copy(folder, basename(path)) : -1;
     struct statx own;
     if (fd < 0 || status_read(fd, "", &own) < 0)
         return false;
@@ -195,6 +237,13 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
     known->has_own_pages = is_own;
     pthread_mutex_unlock(&lock);
     return is_own;
+}
+
+ssize_t own_read_link(const struct known *known, char *target, size_t size)
+{
+    AUTO_FREE char *path = known->source == SOURCE_OWN ? known_path(known->id) : NULL;
+    AUTO_CLOSE int folder = open_folder_of(path);
+    return folder < 0 ? -1 : readlinkat(folder, basename(path), target, size);
 }
 
 bool own_get_attributes(const struct known *known, struct fuse_attr *attributes)

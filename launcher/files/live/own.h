@@ -7,7 +7,8 @@
  *
  * The bytes are compared once, by their digests. For a large file that HTCondor has delivered to
  * both nodes, its size and its start are enough. A file that --setup has made on both is the node's
- * own, whatever it holds. So is a wrapper script's, in a folder that it has filled. */
+ * own, whatever it holds. So is a wrapper script's that names the node's sandbox, where the same
+ * file of node 0's would name a path that is not here. */
 #ifndef FILES_LIVE_OWN_H
 #define FILES_LIVE_OWN_H
 
@@ -18,11 +19,11 @@
 /* The copies are in this process's current directory. */
 struct own_copies {
     const struct secret *secret;
-    struct file_times times;
-    bool have_one_source;        /* HTCondor has sent node 0 the same inputs, at the same time */
-    bool is_resumed;             /* node 0 may have a checkpoint, which --setup has only touched */
-    const struct strvec *filled; /* the folders at the top that were filled beforehand */
-    bool are_watched;            /* so reading an input here would look like a rank's stray read */
+    const struct local *local;
+    bool have_one_source; /* HTCondor has sent node 0 the same inputs, at the same time */
+    bool is_resumed;      /* node 0 may have a checkpoint, which --setup has only touched */
+    const char *sandbox;  /* or NULL, if the path of node 0's leads to the mount */
+    bool are_watched;     /* so reading an input here would look like a rank's stray read */
 };
 
 /* Carries out a FUSE_LOOKUP, and counts it. Returns 0, or the error's number. */
@@ -38,7 +39,8 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
               struct fuse_open_out *out);
 void own_close(const struct lane *lane, struct known *known, int fd);
 
-/* Returns false if the server has to be asked. */
+/* These return -1 and false if the server has to be asked. */
+ssize_t own_read_link(const struct known *known, char *target, size_t size);
 bool own_get_attributes(const struct known *known, struct fuse_attr *attributes);
 
 #endif

@@ -36,7 +36,6 @@ struct lookup_out {
         is_settled; /* since the nodes were set up, a file has not changed, a folder not moved */
     uint32_t is_delivered; /* nor since the job began */
     uint32_t is_by_setup;
-    uint32_t is_early; /* made by --setup or a wrapper script */
     uint32_t has_digest;
     struct digest digest;
 };

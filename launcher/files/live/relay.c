@@ -159,6 +159,16 @@ static void get_attributes(const struct call *call)
     device_answer_with(call->header->unique, 0, &out, sizeof out);
 }
 
+static void read_link(const struct call *call)
+{
+    char target[PATH_MAX];
+    const ssize_t length = own_read_link(call->known, target, sizeof target - 1);
+    if (length < 0)
+        pass_on(call);
+    else
+        device_answer_with(call->header->unique, 0, target, (size_t)length);
+}
+
 static void set_attributes(const struct call *call)
 {
     const struct fuse_setattr_in *in = call->in;
@@ -314,6 +324,9 @@ static void handle_for_inode(const struct call *call)
         break;
     case FUSE_GETATTR:
         get_attributes(call);
+        break;
+    case FUSE_READLINK:
+        read_link(call);
         break;
     case FUSE_SETATTR:
         set_attributes(call);
