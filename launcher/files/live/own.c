@@ -219,7 +219,7 @@ bool own_open(const struct own_copies *copies, const struct lane *lane, struct k
     const bool may_be_own = known->source == SOURCE_OWN || known->source == SOURCE_LIKELY_OWN;
     AUTO_FREE char *path = may_be_own ? known_path(known->id) : NULL;
     AUTO_CLOSE int folder = open_folder_of(path);
-    AUTO_CLOSE int fd = folder >= 0 ? open_copy(folder, basename(path)) : -1;
+    AUTO_CLOSE int fd = path ? open_copy(folder, basename(path)) : -1;
     struct statx own;
     if (fd < 0 || status_read(fd, "", &own) < 0)
         return false;
@@ -243,7 +243,7 @@ ssize_t own_read_link(const struct known *known, char *target, size_t size)
 {
     AUTO_FREE char *path = known->source == SOURCE_OWN ? known_path(known->id) : NULL;
     AUTO_CLOSE int folder = open_folder_of(path);
-    return folder < 0 ? -1 : readlinkat(folder, basename(path), target, size);
+    return path ? readlinkat(folder, basename(path), target, size) : -1;
 }
 
 bool own_get_attributes(const struct known *known, struct fuse_attr *attributes)
