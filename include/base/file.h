@@ -39,6 +39,7 @@ bool file_is_same(const char *a, const char *b);
 /* Whether `path` is `folder` or lies below it, by their text alone. The empty folder holds all. */
 bool file_is_within(const char *path, const char *folder);
 bool file_is_within_any(const char *path, const struct strvec *folders);
+bool file_holds_any(const char *folder, const struct strvec *paths);
 
 /* The first place in `text`, from `from` on, where `folder` is a path or the start of one, as in
  * "-I/folder/include" or "/folder:/work"; or NULL. */

@@ -25,9 +25,17 @@ char *transfer_spool_of(const char *spool, int proc);
 enum chirp_result transfer_set_mark(struct chirp *chirp, const char *spool, struct error *error);
 void transfer_remove_mark(struct chirp *chirp, const char *spool);
 
+struct transfer_wait {
+    int count;
+    const char *spool; /* or NULL */
+    double idle_seconds;
+    bool (*is_given_up)(void *data); /* asked at each poll; or NULL */
+    void *data;
+};
+
 /* Blocks until that number has reached `count`, or the mark for `spool` has gone, and no transfer
- * is under way. `spool` may be NULL. Returns false if instead nothing has happened for
- * `idle_seconds`, or the shadow has gone. */
-bool transfer_await(struct chirp *chirp, int count, const char *spool, double idle_seconds);
+ * is under way. Returns false if instead nothing has happened for `idle_seconds`, the wait is given
+ * up, or the shadow has gone. */
+bool transfer_await(struct chirp *chirp, const struct transfer_wait *wait);
 
 #endif

@@ -30,14 +30,6 @@ static int check_named(const struct local *local, struct error *error)
                                           names);
 }
 
-static bool holds_any(const char *folder, const struct strvec *paths)
-{
-    for (size_t i = 0; i < paths->count; i++)
-        if (file_is_within(paths->items[i], folder))
-            return true;
-    return false;
-}
-
 static void list_spared(const struct outputs *own, const struct outputs *head, struct strvec *paths)
 {
     outputs_list_own(own, head, paths);
@@ -63,10 +55,10 @@ void handover_hide_inputs(const struct local *local, const struct outputs *head)
         const char *name = entry->d_name;
         struct statx status;
         if (text_matches(name, ".|..|.htmpirun-*|tmp|var|" SANDBOX_OWN_NAMES) ||
-            holds_any(name, &spared) || status_read(AT_FDCWD, name, &status) < 0)
+            file_holds_any(name, &spared) || status_read(AT_FDCWD, name, &status) < 0)
             continue;
         if ((S_ISDIR(status.stx_mode) || status_made_time(&status) > local->times.job ||
-             holds_any(name, &own->names) || holds_any(name, &own->checkpoint_names)) &&
+             file_holds_any(name, &own->names) || file_holds_any(name, &own->checkpoint_names)) &&
             (strvec_contains(&inputs, name) ||
              (has_unnamed && status_time(status.stx_btime) <= local->times.delivered)))
             outputs_hide(name);
@@ -103,7 +95,7 @@ static void withhold_common(const struct local *local, const struct departure *d
         if (!**name || strvec_contains(&spared, *name) || text_matches(*name, SANDBOX_OWN_NAMES))
             continue;
         if (!departure->has_run || !file_exists("%s", *name) ||
-            (departure->has_no_copies && !holds_any(*name, departure->kept) &&
+            (departure->has_no_copies && !file_holds_any(*name, departure->kept) &&
              (local->ends_job || !file_exists("%s/.", *name))))
             outputs_withhold(*name);
         else if (!departure->has_no_copies)

@@ -32,6 +32,12 @@ static struct head_meeting *of_head(const struct meeting *meeting)
     return meeting->join->state;
 }
 
+/* Whether the next run of htmpirun on a node shows that the node has nothing to send yet. */
+static bool may_run_again(const struct local *local)
+{
+    return !local->ends_job && local->slot.transfers_files && !local->slot.outputs.checkpoint_code;
+}
+
 /* The head's side */
 
 /* Ends only with a failure: its own, or one that a node has left. */
@@ -66,6 +72,8 @@ static int withdraw(void *data, struct wire *answer, struct error *error)
     struct meeting *meeting = data;
     AUTO_SPOOL struct spool spool = {&meeting->local->env, BRIEF_SECONDS};
     (void)answer;
+    if (may_run_again(meeting->local))
+        spool_remove(&spool, WAITING_FILE);
     if (meeting->notice.error.status)
         spool_post(&spool, INVITATION_FILE, &meeting->notice, error);
     else
@@ -101,10 +109,37 @@ static int await_turn(void *data, struct wire *answer, struct error *error)
     if (spool_connect(&spool, error) != CHIRP_OK)
         return -1;
     const char *folder = of_head(meeting)->turn_spool;
-    const bool is_over =
-        transfer_await(spool.chirp, expected_count(meeting), folder, DOUBTFUL_SECONDS);
+    const bool is_over = transfer_await(
+        spool.chirp, &(struct transfer_wait){expected_count(meeting), folder, DOUBTFUL_SECONDS});
     transfer_remove_mark(spool.chirp, folder);
     return is_over ? 0 : error_set(error, "no transfer was seen");
+}
+
+struct waiting {
+    const struct local *local;
+    struct spool spool;
+    double deadline;
+};
+
+static bool is_given_up(void *data)
+{
+    struct waiting *waiting = data;
+    struct notice notice = {0};
+    return clock_now() >= waiting->deadline ||
+           (may_run_again(waiting->local) &&
+            spool_fetch(&waiting->spool, WAITING_FILE, &notice, &(struct error){0}) == CHIRP_OK);
+}
+
+/* After wrapper scripts have sent checkpoints at once, the shadow may show a transfer for ever.
+ * Under WAIT_FOR_ALL, giving up aborts no transfer. */
+static double find_deadline(const struct local *local)
+{
+    const struct outputs *outputs = &local->slot.outputs;
+    const bool may_be_stuck = !local->ends_job && outputs->checkpoint_code;
+    if (may_be_stuck && outputs->waits_for_all)
+        return clock_now() + DOUBTFUL_SECONDS;
+    return may_be_stuck || outputs->waits_for_all ? clock_now() + local->options->peer_timeout
+                                                  : NEVER;
 }
 
 /* A wrapper script may go on for any time, or wait for node 0, so little patience is had with one.
@@ -112,15 +147,18 @@ static int await_turn(void *data, struct wire *answer, struct error *error)
 static int await_transfers(void *data, struct wire *answer, struct error *error)
 {
     const struct meeting *meeting = data;
-    const struct outputs *outputs = &meeting->local->slot.outputs;
-    const bool is_doubtful =
-        !meeting->local->ends_job || outputs->checkpoint_code || outputs->waits_for_all;
-    AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
+    const struct local *local = meeting->local;
+    const struct outputs *outputs = &local->slot.outputs;
+    const bool is_doubtful = !local->ends_job || outputs->checkpoint_code || outputs->waits_for_all;
+    struct waiting waiting = {local, {&local->env, PATIENT_SECONDS}, find_deadline(local)};
+    const struct transfer_wait wait = {
+        expected_count(meeting), NULL,
+        is_doubtful ? DOUBTFUL_SECONDS : local->options->peer_timeout, is_given_up, &waiting};
     (void)answer;
-    if (spool_connect(&spool, error) != CHIRP_OK ||
-        transfer_await(spool.chirp, expected_count(meeting), NULL,
-                       is_doubtful ? DOUBTFUL_SECONDS : meeting->local->options->peer_timeout) ||
-        is_doubtful)
+    const bool is_over = spool_connect(&waiting.spool, error) != CHIRP_OK ||
+                         transfer_await(waiting.spool.chirp, &wait);
+    spool_release(&waiting.spool);
+    if (is_over || outputs->waits_for_all || (is_doubtful && clock_now() < waiting.deadline))
         return 0;
     return error_set(
         error,
@@ -218,6 +256,8 @@ static int fetch_invitation(void *data, struct wire *answer, struct error *error
     struct meeting *meeting = data;
     AUTO_SPOOL struct spool spool = {&meeting->local->env, PATIENT_SECONDS};
     enum chirp_result result = CHIRP_BUSY;
+    if (meeting->local->position.number == 1 && may_run_again(meeting->local))
+        spool_post(&spool, WAITING_FILE, &(struct notice){0}, &(struct error){0});
     do
         result = spool_fetch(&spool, INVITATION_FILE, &meeting->notice, error);
     while (result != CHIRP_OK && result != CHIRP_FAILED && meeting_pause(meeting));

@@ -1,4 +1,4 @@
-/* The two files in the job's spool by which the nodes of a parallel job meet. A job without a
+/* The files in the job's spool by which the nodes of a parallel job meet. A job without a
  * spool has them where a gang would. These calls block. */
 #ifndef JOIN_SPOOL_H
 #define JOIN_SPOOL_H
@@ -10,6 +10,9 @@
 /* The head's invitation, or why the job is off; and why some node could not reach the head. */
 #define INVITATION_FILE "invitation"
 #define TROUBLE_FILE "trouble"
+
+/* Node 1's wrapper script has started htmpirun, and waits for node 0's to do so. */
+#define WAITING_FILE "waiting"
 
 /* The caller fills in the first two fields. */
 struct spool {

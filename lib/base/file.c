@@ -220,6 +220,14 @@ bool file_is_within(const char *path, const char *folder)
            (length == 0 || !path[length] || path[length] == '/');
 }
 
+bool file_holds_any(const char *folder, const struct strvec *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (file_is_within(paths->items[i], folder))
+            return true;
+    return false;
+}
+
 bool file_is_within_any(const char *path, const struct strvec *folders)
 {
     for (size_t i = 0; i < folders->count; i++)

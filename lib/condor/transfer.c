@@ -56,24 +56,26 @@ static bool is_mark_gone(struct chirp *chirp, const char *spool)
     return chirp_get_file(chirp, path, &contents, &(struct error){0}) == CHIRP_MISSING;
 }
 
-bool transfer_await(struct chirp *chirp, int count, const char *spool, double idle_seconds)
+bool transfer_await(struct chirp *chirp, const struct transfer_wait *wait)
 {
     int before = -1;
-    for (double deadline = clock_now() + idle_seconds; clock_now() < deadline;
+    for (double deadline = clock_now() + wait->idle_seconds; clock_now() < deadline;
          poll(NULL, 0, POLL_MILLISECONDS)) {
         AUTO_STRBUF struct strbuf statistics = {0};
         AUTO_STRBUF struct strbuf transferring = {0};
         struct error error;
-        const bool is_moved = spool && is_mark_gone(chirp, spool);
+        const bool is_moved = wait->spool && is_mark_gone(chirp, wait->spool);
         if (chirp_get_attribute(chirp, TRANSFER_STATISTICS, &statistics, &error) == CHIRP_FAILED ||
             chirp_get_attribute(chirp, "TransferringOutput", &transferring, &error) == CHIRP_FAILED)
             return false;
         const bool is_busy = text_equal(strbuf_text(&transferring), "true");
         const int arrived = transfer_read_count(strbuf_text(&statistics));
-        if ((is_moved || arrived >= count) && !is_busy)
+        if ((is_moved || arrived >= wait->count) && !is_busy)
             return true;
+        if (wait->is_given_up && wait->is_given_up(wait->data))
+            return false;
         if (is_busy || arrived > before)
-            deadline = clock_now() + idle_seconds;
+            deadline = clock_now() + wait->idle_seconds;
         before = arrived > before ? arrived : before;
     }
     return false;

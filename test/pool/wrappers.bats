@@ -47,6 +47,7 @@ edits() {
     run_wrapper <<'WRAPPER'
 mkdir case
 echo old | tee top >case/params
+chmod 555 case
 [ $node != 0 ] || echo first | tee top >case/params
 htmpirun cat top case/params
 [ $node != 0 ] || echo later | tee top >case/params
@@ -122,4 +123,27 @@ touch made
 exec htmpirun sh -c 'f=state.$HTMPI_NODE; [ ! -e $f ] || echo $(($(cat $f) + 1)) >$f'
 WRAPPER
     assert_equal "$(cat state.? | xargs)" '1 1'
+}
+
+in_subfolder() {
+    run_wrapper 'transfer_output_files = run' <<'WRAPPER'
+mkdir run
+cd run
+echo header $node >table
+echo before >by.$node
+htmpirun true
+echo after >>by.$node
+if [ $node = 0 ]; then echo result >>table; else sleep 1; fi
+WRAPPER
+    assert_equal "$(xargs <run/table), $(counts_of <(cat run/by.*))" 'header 0 result, 4 after 4 before'
+}
+
+@test "a wrapper that works in a named folder returns node 0's result, and each node's own log" {
+    under_each_way in_subfolder
+}
+
+@test "a node's own output comes home from a folder that the script has made" {
+    input steps.sh <<<'mkdir new; htmpirun sh -c "echo \$HTMPI_NODE >new/by.\$HTMPI_NODE"'
+    run_wrapper 'transfer_output_files = new/by.$(Node)' <<<'touch made; exec htmpirun --script steps.sh'
+    assert_equal "$(cat by.? | xargs)" '0 1 2 3'
 }

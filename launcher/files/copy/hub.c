@@ -202,7 +202,8 @@ static void spread(struct hub *hub)
     }
 }
 
-/* Only node 0 saves a checkpoint, so there a lent file that ranks have changed does not go back. */
+/* Only node 0 saves a checkpoint, so there a lent file does not go back if ranks have changed it,
+ * or if it is in a named output. */
 static void close_all(struct hub *hub, bool is_checkpoint)
 {
     struct history *history = &hub->history;
@@ -218,7 +219,7 @@ static void close_all(struct hub *hub, bool is_checkpoint)
     if (names.count > 0)
         merge_widen(history, &names);
     FOR_EACH_PATH (own, &history->folder.manifest)
-        own->is_lent &= own->version == 0 || !is_checkpoint;
+        own->is_lent &= !is_checkpoint || (own->version == 0 && !local->slot.outputs.is_named);
     FOR_EACH_SPOKE (spoke, hub)
         if (local->slot.transfers_files &&
             (names.count > 0 || !local->ends_job || local->slot.outputs.checkpoint_code))

@@ -53,6 +53,7 @@ struct entry {
     uint64_t inode; /* as from status_identity() */
     int own_links;
     bool is_seen;       /* by the scan that is under way */
+    bool is_claimed;    /* lent, and the hub has taken it as such */
     bool is_pointer;    /* a link of the keeper's, to this name in the working directory */
     bool was_sent_open; /* so a map may change it again without a trace */
 

@@ -90,7 +90,7 @@ static bool is_copy(const struct spoke *spoke, const struct entry *entry, const 
     const struct local *local = spoke->folder.local;
     const struct outputs *outputs = &local->slot.outputs;
     struct statx status;
-    if (file_is_within_any(path, &spoke->own_outputs) ||
+    if (file_is_within_any(path, &spoke->own_outputs) || entry->is_claimed ||
         (entry->type == ENTRY_FOLDER && !local->ends_job))
         return false;
     if (entry->version != 0 || file_is_within_any(path, &outputs->names))
@@ -108,10 +108,12 @@ static bool is_lent(const struct spoke *spoke, const struct entry *entry)
 {
     const struct local *local = spoke->folder.local;
     const struct outputs *outputs = &local->slot.outputs;
-    return text_equal(local->sandbox_prefix, "") && !local->ends_job && entry->is_early &&
-           entry->type == ENTRY_FILE && entry->ctime < local->times.setup &&
-           outputs_cover(outputs, entry->path) && !strvec_contains(&outputs->names, entry->path) &&
-           !file_is_within_any(entry->path, &spoke->own_outputs);
+    if (!local->sandbox_prefix || local->ends_job || !entry->is_early || entry->type != ENTRY_FILE)
+        return false;
+    AUTO_FREE char *path = xformat("%s%s", local->sandbox_prefix, entry->path);
+    return entry->ctime < local->times.setup && outputs_cover(outputs, path) &&
+           !strvec_contains(&outputs->names, path) &&
+           !file_is_within_any(path, &spoke->own_outputs);
 }
 
 static int take_versions(struct spoke *spoke, const struct manifest *list)
@@ -243,7 +245,7 @@ int spoke_run(const struct spoke_home *home, int call, struct strvec *kept, stru
     while (!is_interrupted)
         usleep(20000);
     const bool has_removed = remove_copies(&spoke, kept);
-    spoke_restore_displaced(&spoke);
+    spoke_restore(&spoke);
     return has_removed;
 }
 

@@ -31,7 +31,8 @@ void spoke_forget_agreed(struct spoke *spoke);
 /* Carries out an order to take a list. Returns whether it has taken all of it, or -1. */
 int spoke_take(struct spoke *spoke, enum order order, struct wire *message);
 
-/* Gives the wrapper script its own files back, but for those that the job has changed. */
-void spoke_restore_displaced(const struct spoke *spoke);
+/* At the end: removes its links into the working directory, and gives a wrapper script its own
+ * files back, but for those that the job has changed. */
+void spoke_restore(struct spoke *spoke);
 
 #endif

@@ -1,5 +1,6 @@
 /* How a spoke takes a list of the hub's: it plans an action for each entry, asks for the contents
  * that it needs, and carries the actions out. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -90,8 +91,10 @@ static enum action plan_original(struct spoke *spoke, const struct entry *own,
 static enum action plan_watched(const struct spoke *spoke, const struct entry *own,
                                 const struct entry *change)
 {
+    if (!own && change->type == ENTRY_FOLDER && file_holds_any(change->path, &spoke->own_outputs))
+        return ACTION_CONTENT;
     if (!own)
-        return change->type == ENTRY_ABSENT ? ACTION_NONE : ACTION_POINT;
+        return change->type != ENTRY_ABSENT && spoke->role.replaces ? ACTION_POINT : ACTION_NONE;
     if (own->is_pointer)
         return change->type == ENTRY_ABSENT ? ACTION_CONTENT : ACTION_NONE;
     if (own->type != ENTRY_FILE || own->is_early || own->changes || own->version != 0 ||
@@ -102,6 +105,11 @@ static enum action plan_watched(const struct spoke *spoke, const struct entry *o
     return own->size == change->size && (has_one_source || own->mtime == change->mtime)
                ? ACTION_NONE
                : ACTION_COMPARE;
+}
+
+static bool sends_home(const struct spoke *spoke, const struct entry *own, const char *path)
+{
+    return (own && own->is_claimed) || file_is_within_any(path, &spoke->own_outputs);
 }
 
 static enum action plan(struct spoke *spoke, enum order order, const struct entry *change)
@@ -115,7 +123,7 @@ static enum action plan(struct spoke *spoke, enum order order, const struct entr
     if (own && (own->changes || (own->version != change->version &&
                                  activity_find(&spoke->folder.activity, own->path))))
         return ACTION_PUT_OFF; /* it has been used since the last collection */
-    if (order == ORDER_TAKE_LAST && !file_is_within_any(change->path, &spoke->own_outputs)) {
+    if (order == ORDER_TAKE_LAST && !sends_home(spoke, own, change->path)) {
         if (own && own->version != change->version && !is_both_folder)
             own->version = VERSION_STALE;
         return ACTION_NONE;
@@ -152,7 +160,7 @@ static bool is_common_input(const struct spoke *spoke, const struct entry *own)
 static bool has_gone(const struct spoke *spoke, enum order order, const struct entry *own)
 {
     if (order == ORDER_TAKE_LAST)
-        return own->version > 0 && file_is_within_any(own->path, &spoke->own_outputs);
+        return own->version > 0 && sends_home(spoke, own, own->path);
     if (own->is_pointer)
         return !own->is_original;
     if (own->version > 0 || order != ORDER_TAKE_ALL)
@@ -221,16 +229,24 @@ static void keep_displaced(struct spoke *spoke, const char *path)
         strvec_push(&spoke->displaced, path);
 }
 
-void spoke_restore_displaced(const struct spoke *spoke)
+void spoke_restore(struct spoke *spoke)
 {
+    struct folder *folder = &spoke->folder;
+    FOR_EACH_PATH (own, &folder->manifest)
+        if (own->is_pointer)
+            (void)commit_deletion(folder, own->path);
     for (size_t i = 0; i < spoke->displaced.count; i++) {
-        AUTO_FREE char *name = name_displaced(i);
-        const struct entry *own = manifest_find(&spoke->folder.manifest, spoke->displaced.items[i]);
-        if (own && own->version == 0 && !(own->changes & CHANGED_CONTENT))
-            (void)rename(name, own->path);
-        (void)unlink(name);
+        AUTO_FREE char *kept = name_displaced(i);
+        const struct entry *own = manifest_find(&folder->manifest, spoke->displaced.items[i]);
+        if (own && own->version == 0 && !(own->changes & CHANGED_CONTENT)) {
+            const char *name = NULL;
+            AUTO_CLOSE int parent = folder_open_parent(folder, own->path, true, &name);
+            (void)renameat(AT_FDCWD, kept, parent, name);
+        }
+        (void)unlink(kept);
     }
     (void)rmdir(DISPLACED_FOLDER);
+    folder_settle(folder);
 }
 
 /* Returns whether the change is made, or -1. */
@@ -272,9 +288,9 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
 static void claim_lent(struct spoke *spoke, const struct manifest *list)
 {
     FOR_EACH_PATH (change, list) {
-        const struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
-        if (change->is_lent && own && own->is_lent)
-            strvec_push(&spoke->own_outputs, change->path);
+        struct entry *own = manifest_find(&spoke->folder.manifest, change->path);
+        if (own)
+            own->is_claimed = change->is_lent && own->is_lent;
     }
 }
 
