@@ -480,9 +480,9 @@ static bool needs_turns(const struct job *job)
     const struct outputs *outputs = &local->slot.outputs;
     const bool is_checkpoint =
         job->outcome.status && job->outcome.status == outputs->checkpoint_code;
-    return job->join.method->take_turn && job->join.node_count > 1 && local->ends_job &&
-           local->slot.transfers_files && nodes_have_joined(job->nodes) &&
-           (is_checkpoint || (local->interrupted && outputs->saves_at_evict));
+    return job->join.method->take_turn && job->join.node_count > 1 && local->slot.transfers_files &&
+           nodes_have_joined(job->nodes) &&
+           (is_checkpoint || (local->ends_job && local->interrupted && outputs->saves_at_evict));
 }
 
 /* All that are left share the last turn, once one has shown no transfer or an eviction has gone on

@@ -188,6 +188,32 @@ host_of_node_0() {
     on "$(sed -n 's/.*Node 0 executing.*alias=\(ep[12]\).*/\1/p' log | tail -n 1)" condor_vacate
 }
 
+@test "a wrapper that exits late does not replace the folder that node 0 has saved" {
+    install /dev/stdin wrapper <<'WRAPPER'
+#!/bin/sh
+mkdir -p saved
+htmpirun --ranks-per-node 1 sh rank.sh
+status=$?
+[ $_CONDOR_PROCNO = 0 ] || sleep 1
+exit $status
+WRAPPER
+    input rank.sh <<'RANK'
+[ ! -e /shared/resumed ] || exec cat saved/$HTMPI_NODE
+[ -e saved/$HTMPI_NODE ] || { echo state >saved/$HTMPI_NODE; exit 85; }
+echo waits; exec sleep 600
+RANK
+    rm -f "$SHARED/resumed"
+    submit 'checkpoint_exit_code = 85' 'transfer_output_files = saved' 'machine_count = 2' 'request_cpus = 5' \
+        "$WAIT_FOR_ALL" 'executable = wrapper' 'transfer_executable = true'
+    wait_for has_printed waits 2
+    as_user condor_vacate_job "$JOB"
+    wait_event 004
+    touch "$SHARED/resumed"
+    wait_job
+    assert_exit 0
+    assert_equal "$(cat saved/* | xargs)" 'state state'
+}
+
 vacates() { # WHO LINE...
     input setup.sh <<<'mkdir -p saved; [ -e saved/1 ] || echo fresh >saved/1'
     input rank.sh <<'RANK'
