@@ -25,6 +25,7 @@ struct spoke {
     bool is_running;          /* a step, as far as is known */
     bool has_news;
     bool knows_originals;
+    bool is_taking;    /* it has a list, and has not yet replied */
     int stamp;         /* up to which it has all changes */
     uint64_t began_at; /* of the changes that it has not yet listed */
 };
@@ -167,11 +168,19 @@ static void send_list(struct hub *hub, struct spoke *spoke, enum order order)
     manifest_wire(&message, &list);
     spoke->transfer.bytes = &hub->plan->traffic->read_bytes;
     spoke->transfer.is_called_off = order == ORDER_TAKE_LAST ? NULL : hub->plan->is_called_off;
-    if (tell(hub, spoke, order, &message) &&
-        (transfer_serve(&spoke->transfer, &list) == 0 || lose(hub, spoke)) &&
-        await_reply(hub, spoke)) {
-        spoke->stamp = hub->history.stamp;
-        spoke->knows_originals = true;
+    spoke->is_taking = tell(hub, spoke, order, &message) &&
+                       (transfer_serve(&spoke->transfer, &list) == 0 || lose(hub, spoke));
+}
+
+/* The spokes carry out their lists side by side. */
+static void await_takers(struct hub *hub)
+{
+    FOR_EACH_SPOKE (spoke, hub) {
+        if (spoke->is_taking && await_reply(hub, spoke)) {
+            spoke->stamp = hub->history.stamp;
+            spoke->knows_originals = true;
+        }
+        spoke->is_taking = false;
     }
 }
 
@@ -190,11 +199,12 @@ static void spread(struct hub *hub)
     for (int round = 0; is_due && round < SPREAD_ROUNDS; round++) {
         collect(hub, ORDER_SCAN);
         is_due = false;
-        FOR_EACH_SPOKE (spoke, hub) {
+        FOR_EACH_SPOKE (spoke, hub)
             if (is_behind(hub, spoke))
                 send_list(hub, spoke, spoke->knows_originals ? ORDER_TAKE : ORDER_TAKE_ALL);
-            is_due |= spoke->transfer.stream && is_behind(hub, spoke);
-        }
+        await_takers(hub);
+        FOR_EACH_SPOKE (spoke, hub)
+            is_due |= is_behind(hub, spoke);
     }
     FOR_EACH_SPOKE (spoke, hub) {
         spoke->began_at = spoke->is_running ? spoke->began_at : file_time_now();
@@ -224,6 +234,7 @@ static void close_all(struct hub *hub, bool is_checkpoint)
         if (local->slot.transfers_files &&
             (names.count > 0 || !local->ends_job || local->slot.outputs.checkpoint_code))
             send_list(hub, spoke, ORDER_TAKE_LAST);
+    await_takers(hub);
     FOR_EACH_PATH (own, &history->folder.manifest)
         if (own->is_lent && own->version == 0)
             (void)commit_deletion(&history->folder, own->path);
