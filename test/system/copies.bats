@@ -237,3 +237,20 @@ job_with_small_disk() { # NODE MOUNT-OPTIONS ARGUMENT...
     assert_files 'kept:new result:new'
     assert_empty ../err
 }
+
+@test "a folder that vanishes during a scan does not make every file count as read" {
+    use copy
+    input state 0
+    script <<'SCRIPT'
+(cd $NODES/1; until [ -e ../stop ]; do mkdir $(seq 200); rmdir $(seq 200); done) 2>/dev/null &
+for round in $(seq 20); do
+    on 1 "echo $round >round" &
+    echo $round >state
+    wait $!
+done
+touch $NODES/stop
+wait
+cat state
+SCRIPT
+    assert_output 20
+}

@@ -1,6 +1,7 @@
 /* An event gets the time at which it is read, so a keeper reads them as they come. */
 #include "files/copy/activity.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <search.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static void watch(struct activity *activity, const char *path, uint32_t events, 
     if (activity->fd < 0)
         activity->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     const int descriptor = inotify_add_watch(activity->fd, path, events | IN_DONT_FOLLOW);
-    activity->is_complete &= descriptor >= 0;
+    activity->is_complete &= descriptor >= 0 || errno == ENOENT;
     if (descriptor < 0) {
         free(prefix);
         return;
