@@ -525,8 +525,7 @@ static void dismiss_nodes(struct job *job)
     }
     while (job_watch_is_sending(job->watch))
         loop_step(job->local->loop, NEVER);
-    if (returning > 0 && job->local->slot.outputs.waits_for_all &&
-        !files_have_common_results(job->files))
+    if (job->local->slot.outputs.waits_for_all && !files_have_common_results(job->files))
         returning = 0;
     if (job->join.method->linger)
         job->join.method->linger(&job->join, returning);

@@ -237,8 +237,9 @@ uint64_t outputs_start_time(const struct outputs *outputs, const char *sandbox)
 {
     for (size_t i = 0; i < outputs->streams.count; i++) {
         AUTO_FREE char *name = name_of(outputs->streams.items[i]);
-        if (read_birth(sandbox, name) != UINT64_MAX)
-            return read_birth(sandbox, name);
+        const uint64_t birth = read_birth(sandbox, name);
+        if (birth != UINT64_MAX)
+            return birth;
     }
     return read_mount_time(sandbox);
 }

@@ -35,7 +35,6 @@ SCRIPT
 
 @test "members write by a path that --setup has stored, and read no changed input by it unnoticed" {
     forbid user-namespaces ep2
-    input conf <<<old
     input setup.sh <<<'mkdir env; echo $PWD >env/path; export OWN=$PWD/env'
     input steps.sh <<'SCRIPT'
 htmpirun --mpi none sh -c 'top=$(cat $OWN/path); cat $top/conf >$top/result.$HTMPI_NODE'

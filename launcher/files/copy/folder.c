@@ -44,9 +44,7 @@ void folder_free_tmp(struct folder *folder)
     const struct outputs *outputs = &folder->local->slot.outputs;
     struct strvec *private = &folder->private_paths;
     AUTO_FREE char *name = random_name(".htmpirun-tmp-");
-    bool is_named = false;
-    for (size_t i = 0; i < outputs->names.count; i++)
-        is_named |= file_is_within(outputs->names.items[i], "tmp");
+    bool is_named = file_holds_any("tmp", &outputs->names);
     for (size_t i = 0; i < outputs->inputs.count; i++)
         is_named |= text_matches(outputs->inputs.items[i], "tmp|tmp/*|*/tmp");
     if (!file_is_same("/tmp", "tmp") || (!is_named && rename("tmp", name) < 0))

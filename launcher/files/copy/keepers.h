@@ -22,7 +22,7 @@ struct spoke_role {
     bool trusts_inputs; /* what HTCondor has delivered is as it should be */
     bool replaces;      /* otherwise, a file that differs from the hub's at the start may go */
     bool deletes;       /* and so may one that the hub lacks */
-    bool is_watched;    /* it gets only its islands, but tells of every use of its folder */
+    bool is_watched;    /* it gets only islands and links, but tells of every use of its folder */
     char *beside;       /* the folder of another slot, if its ranks work there */
 };
 

@@ -90,8 +90,7 @@ static bool is_copy(const struct spoke *spoke, const struct entry *entry, const 
     const struct local *local = spoke->folder.local;
     const struct outputs *outputs = &local->slot.outputs;
     struct statx status;
-    if (file_is_within_any(path, &spoke->own_outputs) || entry->is_claimed ||
-        (entry->type == ENTRY_FOLDER && !local->ends_job))
+    if (spoke_sends_home(spoke, entry, path) || (entry->type == ENTRY_FOLDER && !local->ends_job))
         return false;
     if (entry->version != 0 || file_is_within_any(path, &outputs->names))
         return true;

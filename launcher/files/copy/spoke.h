@@ -1,5 +1,5 @@
-/* What the two halves of a node's keeper share. spoke.c follows the hub's orders and gives it the
- * node's changes, and take.c takes the hub's. */
+/* What the parts of a node's keeper share. spoke.c follows the hub's orders and gives it the node's
+ * changes, take.c takes the hub's, and restore.c has what must be undone at the end. */
 #ifndef FILES_COPY_SPOKE_H
 #define FILES_COPY_SPOKE_H
 
@@ -22,14 +22,20 @@ struct spoke {
 /* Whether the hub keeps that path up to date. */
 bool spoke_mirrors(const struct spoke *spoke, const char *path);
 
-/* Whether it is in a folder that --setup has filled, or in a whole copy also a wrapper. */
-bool spoke_has_filled(const struct spoke *spoke, const char *path);
+/* Whether this node sends that path home itself. `own` is its entry, or NULL. */
+bool spoke_sends_home(const struct spoke *spoke, const struct entry *own, const char *path);
 
 /* Forgets the deletions that the hub knows of. */
 void spoke_forget_agreed(struct spoke *spoke);
 
 /* Carries out an order to take a list. Returns whether it has taken all of it, or -1. */
 int spoke_take(struct spoke *spoke, enum order order, struct wire *message);
+
+/* Puts a link into the working directory at a path that a watched folder lacks. */
+void spoke_point(struct spoke *spoke, const struct entry *change);
+
+/* Keeps a wrapper script's file that node 0's is about to replace. */
+void spoke_keep_displaced(struct spoke *spoke, const char *path);
 
 /* At the end: removes its links into the working directory, and gives a wrapper script its own
  * files back, but for those that the job has changed. */

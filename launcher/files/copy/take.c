@@ -1,10 +1,6 @@
 /* How a spoke takes a list of the hub's: it plans an action for each entry, asks for the contents
  * that it needs, and carries the actions out. */
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -15,12 +11,6 @@
 bool spoke_mirrors(const struct spoke *spoke, const char *path)
 {
     return spoke->role.is_whole || file_is_within_any(path, spoke->home->islands);
-}
-
-bool spoke_has_filled(const struct spoke *spoke, const char *path)
-{
-    return file_is_within_any(path,
-                              spoke->role.is_whole ? spoke->home->filled : spoke->home->islands);
 }
 
 static bool is_agreed(const struct entry *entry, const void *data)
@@ -43,11 +33,13 @@ enum action {
     ACTION_PUT_OFF
 };
 
-/* --setup made it before the job's last checkpoint, and nothing has changed it since. */
+/* --setup, or in a whole copy also a wrapper, made it before the job's last checkpoint, and nothing
+ * has changed it since. */
 static bool is_from_earlier_run(const struct spoke *spoke, const struct entry *own)
 {
     return spoke->role.deletes && own->ctime < spoke->folder.local->times.early &&
-           spoke_has_filled(spoke, own->path);
+           file_is_within_any(own->path,
+                              spoke->role.is_whole ? spoke->home->filled : spoke->home->islands);
 }
 
 /* What --setup has made is each node's own. Of a wrapper script's files node 0's counts, unless it
@@ -107,7 +99,7 @@ static enum action plan_watched(const struct spoke *spoke, const struct entry *o
                : ACTION_COMPARE;
 }
 
-static bool sends_home(const struct spoke *spoke, const struct entry *own, const char *path)
+bool spoke_sends_home(const struct spoke *spoke, const struct entry *own, const char *path)
 {
     return (own && own->is_claimed) || file_is_within_any(path, &spoke->own_outputs);
 }
@@ -123,7 +115,7 @@ static enum action plan(struct spoke *spoke, enum order order, const struct entr
     if (own && (own->changes || (own->version != change->version &&
                                  activity_find(&spoke->folder.activity, own->path))))
         return ACTION_PUT_OFF; /* it has been used since the last collection */
-    if (order == ORDER_TAKE_LAST && !sends_home(spoke, own, change->path)) {
+    if (order == ORDER_TAKE_LAST && !spoke_sends_home(spoke, own, change->path)) {
         if (own && own->version != change->version && !is_both_folder)
             own->version = VERSION_STALE;
         return ACTION_NONE;
@@ -160,7 +152,7 @@ static bool is_common_input(const struct spoke *spoke, const struct entry *own)
 static bool has_gone(const struct spoke *spoke, enum order order, const struct entry *own)
 {
     if (order == ORDER_TAKE_LAST)
-        return own->version > 0 && sends_home(spoke, own, own->path);
+        return own->version > 0 && spoke_sends_home(spoke, own, own->path);
     if (own->is_pointer)
         return !own->is_original;
     if (own->version > 0 || order != ORDER_TAKE_ALL)
@@ -190,65 +182,6 @@ static bool delete_all(struct spoke *spoke, enum order order, const struct manif
     return is_complete;
 }
 
-/* Nothing tells of a look for a name that a watched folder lacks, such as a checkpoint's. So each
- * such name becomes a link into the working directory, and one link serves for a whole folder. It
- * is stale, so that a rank which moves or replaces the link causes a conflict. */
-static void point(struct spoke *spoke, const struct entry *change)
-{
-    const char *slash = strrchr(change->path, '/');
-    AUTO_FREE char *parent = slash ? xstrndup(change->path, (size_t)(slash - change->path)) : NULL;
-    const struct entry *folder = parent ? manifest_find(&spoke->folder.manifest, parent) : NULL;
-    if (parent && (!folder || folder->type != ENTRY_FOLDER))
-        return;
-    AUTO_FREE char *target = xformat(
-        "%s/%s", spoke->role.beside ? spoke->role.beside : spoke->home->mount, change->path);
-    const struct entry pointer = {change->path, ENTRY_LINK, .mode = ACCESSPERMS,
-                                  .mtime = change->mtime, target};
-    struct entry *own;
-    if (commit_content(&spoke->folder, &pointer, &(struct part){ARRIVAL_WHOLE}, &own) ==
-        COMMIT_DONE) {
-        own->version = VERSION_STALE;
-        own->is_pointer = true;
-        own->is_original = !change->changes;
-    }
-}
-
-#define DISPLACED_FOLDER ".htmpirun-displaced"
-
-static char *name_displaced(size_t index)
-{
-    return xformat(DISPLACED_FOLDER "/%d.%zu", (int)getpid(), index);
-}
-
-/* A wrapper script that goes on may need its own version again, as of a file with a process id. */
-static void keep_displaced(struct spoke *spoke, const char *path)
-{
-    AUTO_FREE char *name = name_displaced(spoke->displaced.count);
-    (void)mkdir(DISPLACED_FOLDER, S_IRWXU);
-    if (link(path, name) == 0)
-        strvec_push(&spoke->displaced, path);
-}
-
-void spoke_restore(struct spoke *spoke)
-{
-    struct folder *folder = &spoke->folder;
-    FOR_EACH_PATH (own, &folder->manifest)
-        if (own->is_pointer)
-            (void)commit_deletion(folder, own->path);
-    for (size_t i = 0; i < spoke->displaced.count; i++) {
-        AUTO_FREE char *kept = name_displaced(i);
-        const struct entry *own = manifest_find(&folder->manifest, spoke->displaced.items[i]);
-        if (own && own->version == 0 && !(own->changes & CHANGED_CONTENT)) {
-            const char *name = NULL;
-            AUTO_CLOSE int parent = folder_open_parent(folder, own->path, true, &name);
-            (void)renameat(AT_FDCWD, kept, parent, name);
-        }
-        (void)unlink(kept);
-    }
-    (void)rmdir(DISPLACED_FOLDER);
-    folder_settle(folder);
-}
-
 /* Returns whether the change is made, or -1. */
 static int apply(struct spoke *spoke, const struct entry *change, enum action action)
 {
@@ -264,7 +197,7 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
         commit_status(&spoke->folder, own, &status);
     }
     if (action == ACTION_POINT)
-        point(spoke, change);
+        spoke_point(spoke, change);
     if (action == ACTION_COMPARE && part.arrival != ARRIVAL_SAME)
         own->version = VERSION_STALE;
     if (action != ACTION_CONTENT || change->type == ENTRY_ABSENT)
@@ -276,7 +209,7 @@ static int apply(struct spoke *spoke, const struct entry *change, enum action ac
         return false;
     const bool is_wrappers = own && own->is_early && change->is_early && change->version == 0;
     if (is_wrappers && !spoke->folder.local->ends_job)
-        keep_displaced(spoke, own->path);
+        spoke_keep_displaced(spoke, own->path);
     if (commit_content(&spoke->folder, change, &part, &own) != COMMIT_DONE)
         return is_wrappers; /* the wrapper has it open */
     own->version = change->version;
