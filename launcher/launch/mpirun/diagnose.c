@@ -61,11 +61,13 @@ static struct failure explain_lost_peer(const struct failures *failures,
     return late ? *late : describe_abort(mpirun, first ? first->rank : mpirun->said.blamed_rank);
 }
 
-/* Open MPI's ob1 aborts with -1 instead if a send to that peer was under way. */
-static bool reports_lost_peer(const struct mpirun_end *mpirun)
+/* Open MPI's ob1 aborts with -1 instead if a send to that peer was under way. Without a rank that
+ * has exited with another status, that is the program's own code. */
+static bool reports_lost_peer(const struct failures *failures, const struct mpirun_end *mpirun)
 {
     return mpirun->lost_peer_status > 0 &&
-           (mpirun->status == mpirun->lost_peer_status || mpirun->status == UINT8_MAX);
+           (mpirun->status == mpirun->lost_peer_status ||
+            (mpirun->status == UINT8_MAX && failures_find(failures, CAUSE_RANK_EXIT, UINT8_MAX)));
 }
 
 /* mpirun exits with the signal when a proxy is killed. */
@@ -87,7 +89,7 @@ static bool blames_program(const struct failures *failures, const struct mpirun_
 
 struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)
 {
-    const bool peer_lost = reports_lost_peer(mpirun);
+    const bool peer_lost = reports_lost_peer(failures, mpirun);
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
     const struct failure *killed =
         reports_kill(mpirun) ? failures_find(failures, CAUSE_RUNTIME, 0) : NULL;
