@@ -1,4 +1,4 @@
-/* Finds the library. 6.x crashes as the server of older clients, and 3.x has no groups. */
+/* Finds the library. One before 4.2 has no groups. */
 #include "launch/pmix/openpmix/library.h"
 
 #include <dlfcn.h>
@@ -8,20 +8,7 @@
 
 struct libpmix libpmix;
 
-#ifdef PMIX_IS_LINKED
-
-/* Its plugins on the host, if any, belong to another copy of the library. */
-int libpmix_load(const struct strvec *names, struct error *error)
-{
-    (void)names, (void)error;
-#define TAKE(name) libpmix.name = PMIx_##name;
-    LIBPMIX_FUNCTIONS(TAKE)
-    return setenv("PMIX_MCA_mca_base_component_disable_dlopen", "1", 1);
-}
-
-#else
-
-static bool load(const char *name, struct strvec *obstacles)
+static bool load(const char *name, const char *versions, struct strvec *obstacles)
 {
     void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
     if (!library) {
@@ -33,22 +20,41 @@ static bool load(const char *name, struct strvec *obstacles)
     LIBPMIX_FUNCTIONS(FIND)
     const char *title = is_whole ? libpmix.Get_version() : "no PMIx";
     const char *version = title + strcspn(title, "0123456789");
-    if (text_matches(version, "4.[2-9].*|5.*"))
+    libpmix.major = *version - '0';
+    if (text_matches(version, versions))
         return dlopen(name, RTLD_LAZY | RTLD_GLOBAL); /* for its plugins */
     strvec_pushf(obstacles, "%s is %.*s", name, (int)strcspn(title, "("), title);
     dlclose(library);
     return false;
 }
 
+#ifdef PMIX_IS_LINKED
+
+/* The linked library is 5.x, which cannot make groups for clients of 6. Its plugins on the host, if
+ * any, belong to another copy of it. */
+int libpmix_load(const struct strvec *names, struct error *error)
+{
+    AUTO_STRVEC struct strvec obstacles = {0};
+    (void)error;
+    if (load(names->items[0], "6.*", &obstacles))
+        return 0;
+#define TAKE(name) libpmix.name = PMIx_##name;
+    LIBPMIX_FUNCTIONS(TAKE)
+    libpmix.major = 5;
+    return setenv("PMIX_MCA_mca_base_component_disable_dlopen", "1", 1);
+}
+
+#else
+
 int libpmix_load(const struct strvec *names, struct error *error)
 {
     AUTO_STRVEC struct strvec obstacles = {0};
     for (size_t i = 0; i < names->count; i++)
-        if (load(names->items[i], &obstacles))
+        if (load(names->items[i], "4.[2-9].*|[56].*", &obstacles))
             return 0;
     AUTO_FREE char *list = strvec_join(&obstacles, "; ");
     return error_set(error,
-                     "a direct launch needs PMIx 4.2 to 5.x (%s); install its library or put it on "
+                     "a direct launch needs PMIx 4.2 to 6.x (%s); install its library or put it on "
                      "LD_LIBRARY_PATH, use an htmpirun that carries it, or use --launch mpirun",
                      list);
 }

@@ -1,6 +1,6 @@
 /* The functions of libpmix that the server needs: linked in, or else loaded at run time.
  *
- * One build serves with any library from 4.2 to 5.x, so it uses only the types and constants of the
+ * One build serves with any library from 4.2 to 6.x, so it uses only the types and constants of the
  * headers. Their macros call functions that not every version has. */
 #ifndef LAUNCH_PMIX_OPENPMIX_LIBRARY_H
 #define LAUNCH_PMIX_OPENPMIX_LIBRARY_H
@@ -31,6 +31,7 @@ struct libpmix {
 #define DECLARE(name) __typeof__(PMIx_##name) *name;
     LIBPMIX_FUNCTIONS(DECLARE)
 #undef DECLARE
+    int major;
 };
 
 extern struct libpmix libpmix;

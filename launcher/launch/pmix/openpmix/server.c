@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/text.h"
 #include "launch/pmix/openpmix/jobs.h"
 #include "launch/pmix/openpmix/upcalls.h"
@@ -44,12 +45,21 @@ static void apply(const char *const settings[][2], size_t count)
                               : unsetenv(settings[i][0]));
 }
 
+/* The library packs data that a client has had to wait for in its own format, whichever the client
+ * speaks. So all are made to speak that of PMIx 3, which is inside many an Open MPI 4.1. Only
+ * PMIx 6 cannot connect two worlds in it. */
+static bool speaks_old_format(void)
+{
+    return libpmix.major < 6;
+}
+
 static int start_server(pmix_server_module_t *upcalls, struct error *error)
 {
     apply(SHARED_SETTINGS, LENGTH(SHARED_SETTINGS));
     apply(SERVER_SETTINGS, LENGTH(SERVER_SETTINGS));
     if (libpmix_load(&order->libraries, error) < 0)
         return -1;
+    apply((const char *const[][2]){{"PMIX_MCA_bfrops", speaks_old_format() ? "v3" : NULL}}, 1);
     AUTO_FREE char *name = random_name("htmpirun-server-");
     struct attributes list = {0};
     ATTRIBUTE(&list, PMIX_SERVER_TMPDIR, PMIX_STRING, string, order->own_folder);
@@ -252,6 +262,8 @@ int openpmix_admit(int world, int rank, struct strvec *changes, struct error *er
     for (size_t i = 0; variables[i]; i++)
         strvec_push_owned(changes, variables[i]);
     free(variables);
+    if (speaks_old_format()) /* a client takes the newest format for which it finds a variable */
+        env_remove_matching(changes, "PMIX_SERVER_URI[4-9]*");
     for (size_t i = 0; i < LENGTH(SHARED_SETTINGS); i++)
         strvec_pushf(changes, "%s=%s", SHARED_SETTINGS[i][0], SHARED_SETTINGS[i][1]);
     return libpmix_check(status, "prepare a rank", error);
