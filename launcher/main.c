@@ -27,8 +27,8 @@
 #include "launch/mpirun/callers.h"
 #include "launch/pmix/helper.h"
 #include "local/setup_script.h"
+#include "node/command.h"
 #include "node/node.h"
-#include "node/spawn_guess.h"
 #include "proto/callback_file.h"
 
 static int run_head(struct local *local)
@@ -130,10 +130,13 @@ static int find_position(struct job_position *position, const struct options *op
 /* What must be settled where the command was typed, before the step waits for its turn. */
 static int complete_options(struct options *options, const struct strvec *env, struct error *error)
 {
-    if (options->spawn == SPAWN_AUTO && !options->script && spawn_guess(options, env) &&
-        options_set(options, "seems-to-spawn=yes", "", error) < 0)
+    if (input_file_read_hosts(options, error) < 0)
         return -1;
-    return input_file_read_hosts(options, error);
+    const bool could_grow = options_are_exact(options) && !options->exact && !options->script &&
+                            !options->dry_run && options->spawn == SPAWN_AUTO;
+    return could_grow && command_may_spawn(options, env)
+               ? options_set(options, "may-spawn=1", "", error)
+               : 0;
 }
 
 static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)
@@ -256,8 +259,6 @@ int main(int argc, char **argv)
     char *const *arguments = argc > 0 ? argv + 1 : argv;
     if (text_equal(*arguments, ROLE_PROXY))
         return proxy_main(&env);
-    if (text_equal(*arguments, ROLE_SPAWN))
-        return spawn_main(arguments + 1, &env);
     if (text_equal(*arguments, ROLE_PMIX))
         return pmix_helper_main(arguments + 1);
     if (text_equal(*arguments, ROLE_LOAD_TRIAL))

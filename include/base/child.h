@@ -55,4 +55,8 @@ char *child_describe_end(int wait_status);
 int child_run(const struct strvec *argv, const struct strvec *env, int seconds,
               struct strbuf *output, struct error *error);
 
+/* The same in another directory, unless that is NULL. */
+int child_run_in(const char *directory, const struct strvec *argv, const struct strvec *env,
+                 int seconds, struct strbuf *output, struct error *error);
+
 #endif

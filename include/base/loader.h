@@ -1,41 +1,38 @@
-/* Where glibc's dynamic loader would find a library that a program needs, itself or through other
- * libraries. Nothing is run or loaded. What a program opens with dlopen() is not seen. */
+/* The libraries that a program gets when it starts. glibc's dynamic loader is asked, as by ldd, and
+ * runs none of the program's code for that. What a program opens with dlopen() is not listed. */
 #ifndef BASE_LOADER_H
 #define BASE_LOADER_H
 
-#include <stdbool.h>
+#include "base/strvec.h"
+
+/* Having a library from one of these is nobody's choice. */
+#define SYSTEM_LIBDIRS                                                                             \
+    "/lib|/lib64|/usr/lib|/usr/lib64|/lib/*-linux-gnu|/usr/lib/*-linux-gnu|/usr/local/lib|"        \
+    "/usr/local/lib64"
 
 /* Everything is borrowed, and may be NULL. */
 struct loader_search {
     const char *library_path; /* LD_LIBRARY_PATH */
     const char *directory;    /* the working directory, for relative entries */
-    const char *root;         /* goes before /etc/ld.so.cache and the system's folders; for tests */
 };
 
-/* In the order in which the loader looks. */
-enum library_source {
-    LIBRARY_IN_RPATH, /* or named by its path; LD_LIBRARY_PATH cannot override either */
-    LIBRARY_IN_LIBRARY_PATH,
-    LIBRARY_IN_RUNPATH,
-    LIBRARY_IN_SYSTEM, /* /etc/ld.so.cache, or a default folder */
-    LIBRARY_MISSING,
-};
+/* Pushes "NAME=PATH" for each library of a program or of another library, in the order of loading.
+ * The path of a missing one is empty. There are none for a file that needs only the compilers' own
+ * libraries, or that has another loader than glibc's. */
+void loader_list(struct strvec *libraries, const char *object, const struct loader_search *search);
 
-/* Start it as {0}. */
-struct library {
-    char *name; /* as it is asked for: "libmpi.so.40" */
-    char *path; /* with its links unresolved; NULL if it is missing */
-    enum library_source source;
-};
+/* The first entry whose name matches `patterns`, as in text_matches(); or NULL. */
+const char *loader_find(const struct strvec *libraries, const char *patterns);
 
-/* Looks at the libraries that the program or library `object` needs, in the order of loading, for
- * the first whose name matches `patterns`, as in text_matches(). Returns false if none does. */
-bool loader_find(struct library *library, const char *object, const char *patterns,
-                 const struct loader_search *search);
+/* The path in such an entry; NULL if the library is missing, or the entry NULL. */
+const char *loader_path(const char *entry);
 
-/* Whether every library that `object` needs would be found. */
-bool loader_finds_all(const char *object, const struct loader_search *search);
+/* That entry of an installed file, whose list is remembered for as long as the file is unchanged.
+ * The result lasts until the next call. */
+const char *loader_find_installed(const char *object, const char *patterns,
+                                  const char *library_path);
 
-void library_release(struct library *library);
+/* Whether the path is that of a file in one of the SYSTEM_LIBDIRS. */
+bool loader_is_systems(const char *path);
 
 #endif

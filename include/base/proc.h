@@ -47,6 +47,9 @@ struct proc *proc_list(size_t *count, bool (*is_unwanted)(const void *data, pid_
 /* The threads of a process, each with its own id, pid, state and time. The caller frees them. */
 struct proc *proc_list_threads(pid_t id, size_t *count);
 
+/* Stores the ids of up to `room` of its children, and returns how many. */
+size_t proc_list_children(pid_t id, pid_t *children, size_t room);
+
 /* The number after a label at the start of a line, as in status, io or a cgroup's files; or 0. */
 uint64_t proc_field(const struct strbuf *text, const char *label);
 

@@ -13,20 +13,21 @@ int binding_apply(const struct rank_plan *rank, struct error *error);
 /* Pushes a note if binding_apply() will have to go without this rank's memory policy. */
 void binding_check_memory(const struct rank_plan *rank, struct strvec *notes);
 
+/* Where a rank's OpenMP threads may run. */
+enum thread_places {
+    PLACES_NONE,      /* on any of its CPUs */
+    PLACES_BUT_FIRST, /* each on one, except the first, whose CPUs its children inherit */
+    PLACES_EACH,
+};
+
 /* Sets the thread counts in `env` to the rank's threads. For a pinned rank it also sets OMP_PLACES
- * and OMP_PROC_BIND, if `bind` or binding_is_users(). Leaves alone the variables that are in
+ * and OMP_PROC_BIND, if there are `places` or binding_is_users(). Leaves alone the variables that are in
  * `user_env`. */
-void binding_export_threads(const struct rank_plan *rank, bool bind, const struct strvec *user_env,
+void binding_export_threads(const struct rank_plan *rank, enum thread_places places, const struct strvec *user_env,
                             struct strvec *env);
 
 /* Whether `user_env` says where threads run, so that nothing is left to guess. */
 bool binding_is_users(const struct strvec *user_env);
-
-/* Alters, in the `env` with which a shell starts, those of the starter's thread counts that its
- * `script` assigns and does not read first. A shell that sets a variable to the value that it had
- * leaves no trace, so the user's count could not otherwise be told from an equal one of the
- * starter's. */
-void binding_mark_presets(struct strvec *env, const struct strvec *user_env, const char *script);
 
 /* The note that the starter's OMP_NUM_THREADS is replaced by the ranks' own count, or NULL. The
  * caller frees it. */

@@ -10,9 +10,15 @@
 
 #include "mpi/install.h"
 
-/* Where the ranks' output goes, by stream number. The strings are NULL or patterns, in which %r is
- * the rank, %R the rank padded with zeroes, %n the node, %h the host, %s the step, %J Open MPI 5's
- * name for the job, %T the date, %t the seconds since the start, and %% a percent sign. */
+/* Where the ranks' output goes, by stream number. The strings are NULL or patterns with these fields:
+ *
+ *   %r      the rank; for a spawned process WORLD.RANK, where the first spawn makes world 1
+ *   %o, %R  the rank in its own world, and that padded with zeroes
+ *   %w, %W  the world, counted from 0 and from 1
+ *   %n, %h  the node and the host
+ *   %s, %J  the step, and Open MPI 5's name for the world
+ *   %T, %t  the date, and the seconds since the start
+ *   %%      a percent sign */
 struct output_style {
     char *prefix[3]; /* of each line */
     char *file[3];
@@ -30,6 +36,7 @@ struct mpirun_input {
     const struct strvec *mca; /* "KEY=VALUE" */
     const struct strvec *env;
     const char *agent; /* as in struct mpi_job */
+    bool is_first_node;
 };
 
 /* Start it as {0}. */

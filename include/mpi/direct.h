@@ -23,6 +23,8 @@ struct rank_range {
 struct mpi_rank {
     int number;
     int job_size;
+    const int *program_sizes; /* the ranks of each program in its world */
+    int program_count;
     int universe_size;
     int host_count;
     struct rank_range host;    /* the ranks of its host */
@@ -40,7 +42,7 @@ bool mpi_direct_is_default(enum mpi_kind kind);
 
 /* The first of the user's settings that only mpirun would carry out, or NULL. The caller frees it.
  */
-char *mpi_direct_find_obstacle(const struct mpirun_input *input,
+char *mpi_direct_find_obstacle(enum mpi_kind kind, const struct strvec *env,
                                const struct mpirun_request *request);
 
 /* These push changes to the environment: for all ranks of a node, and for one. */

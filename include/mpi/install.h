@@ -34,11 +34,14 @@ struct mpi_search {
     bool trusts_default_knob;
 };
 
+/* What has led to an install. */
+enum mpi_source { MPI_FROM_USER, MPI_FROM_PROGRAM, MPI_FROM_HOST };
+
 /* How a search went. */
 struct mpi_finding {
     struct strvec *notes; /* borrowed; gets one if an mpirun of no use was passed over */
-    enum { MPI_FROM_USER, MPI_FROM_PROGRAM, MPI_FROM_HOST } source;
-    bool is_absent; /* it has failed, but nobody had named an MPI */
+    enum mpi_source source;
+    bool is_absent; /* it has failed, but nobody had named a prefix */
 };
 
 /* Start it as {0}. For MPI_KIND_NONE and MPI_KIND_UNKNOWN only `kind` is set. */

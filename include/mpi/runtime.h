@@ -15,7 +15,6 @@ struct mpi_map {
     int *share_sizes;
     size_t share_count;
     int rank_count;
-    int *share_slots;   /* like the sizes, with room for spawned processes; or NULL for no room */
     int *program_sizes; /* the ranks of each, if there are several */
     size_t program_count;
 
@@ -36,7 +35,6 @@ struct mpi_job {
     const char *agent;   /* a path without blanks */
     const struct strvec *proxy;
     const struct strvec *arguments; /* the user's, from mpirun_request_read() */
-    bool needs_locality; /* that ranks find their nearest devices matters more than spawning */
 };
 
 /* What daemons and ranks need to be told about one node. Everything is borrowed. */
@@ -52,9 +50,9 @@ struct mpi_node_context {
     bool shares_cpus;
     bool in_containers;             /* each rank may have a user namespace of its own */
     bool mixed_users;               /* the host's slots run under different user ids */
-    bool may_have_several_programs; /* in one world, be it a spawned one */
+    bool has_several_programs;
+    bool may_be_any_version; /* whatever the install's is */
     bool keeps_going; /* some ranks may be dead by the time that the others finalize */
-    bool may_spawn;
 };
 
 /* What mpirun and its daemons have said. mpirun's status alone is 1 both for a fault of the program
@@ -62,6 +60,7 @@ struct mpi_node_context {
 struct mpi_diagnosis {
     bool blames_program;
     bool blames_daemon;
+    bool has_refused_spawn;
     int blamed_rank;   /* or -1 */
     int aborting_rank; /* or -1 */
     int abort_code;    /* -1 until it is known */
@@ -78,17 +77,9 @@ struct mpi_runtime {
      * a failure. */
     bool needs_lasting_agents;
 
-    /* Where a proxy finds its rank, and the descriptor, if any, of the rank's PMI connection.
-     * Without one, only mpirun knows that a rank has aborted, or has not finalized. */
+    /* Where a proxy finds its rank, and the descriptor, if any, of the rank's PMI connection. */
     const char *rank_variable;
     const char *fd_variable;
-
-    /* Makes daemons start spawned processes as `wrapper`, followed by their own command line. They
-     * start the proxies in that way too. NULL for an MPI that has no such setting. */
-    void (*wrap_spawns)(const struct mpi_install *install, const char *wrapper,
-                        struct strvec *changes);
-    const char *size_variable;      /* of the wrapped process's own world */
-    const char *host_rank_variable; /* counts over all worlds of its daemon */
 
     /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
     const char *noise;

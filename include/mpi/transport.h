@@ -27,6 +27,7 @@ struct transport_request {
     size_t node_count;
     const struct strvec *user_env; /* the head's, with --mca as OMPI_MCA_ variables, and -x */
     bool spawns;                   /* the program is expected to call MPI_Comm_spawn */
+    bool may_be_any_mpi;           /* whatever the nodes' installs are */
 };
 
 /* What the report says of the transport, in a few words each. Any is NULL where it has no subject:

@@ -90,11 +90,10 @@ static bool read_timeout(struct typed_option *option, const char *value)
     return true;
 }
 
-/* mpirun needs it too, for spawned processes. */
 static bool read_nooversubscribe(struct typed_option *option, const char *value)
 {
     (void)value;
-    strvec_pushl(option->words, "no-sharing=1", "mpirun-arg=--nooversubscribe", NULL);
+    strvec_push(option->words, "no-sharing=1");
     return true;
 }
 

@@ -240,11 +240,6 @@ bool options_ask_about_job(const struct options *options)
     return options->status || options->stacks || options->follow;
 }
 
-bool options_say_spawn(const struct options *options)
-{
-    return options->spawn == SPAWN_YES || options->spawn == SPAWN_SEEMS_SO;
-}
-
 int options_check_for_step(const struct options *options, struct error *error)
 {
     for (size_t i = 0; i < options->words.count; i++) {

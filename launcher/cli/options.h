@@ -16,7 +16,7 @@ enum launch { LAUNCH_AUTO, LAUNCH_MPIRUN, LAUNCH_DIRECT };
 
 enum files { FILES_AUTO, FILES_LIVE, FILES_COPY, FILES_END, FILES_OFF };
 
-enum spawn { SPAWN_AUTO, SPAWN_YES, SPAWN_NO, SPAWN_SEEMS_SO };
+enum spawn { SPAWN_AUTO, SPAWN_YES, SPAWN_NO };
 
 struct time_signal {
     int signal; /* or 0 */
@@ -33,6 +33,7 @@ struct options {
     char *hostfile;
     char *hosts; /* as for cli/host_list.h */
     enum spawn spawn;
+    bool may_spawn; /* as command_may_spawn() has found, for a step with one of mpirun's counts */
 
     enum gpu_visibility gpu_visibility;
     enum gpu_naming gpu_ids;
@@ -42,6 +43,7 @@ struct options {
     enum mpi_kind mpi;
     char *mpi_prefix;
     enum launch launch;
+    bool pmi_fd;
     struct strvec mca;     /* "KEY=VALUE" */
     struct strvec exports; /* "NAME" or "NAME=VALUE" */
     struct strvec mpirun_arguments;
@@ -127,9 +129,6 @@ bool options_want_usage(const struct options *options);
 
 /* Whether they ask about a running job, in place of running something. */
 bool options_ask_about_job(const struct options *options);
-
-/* Whether it was said, or guessed, to spawn processes. */
-bool options_say_spawn(const struct options *options);
 
 void options_remove_variables(struct strvec *env);
 

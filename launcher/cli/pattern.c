@@ -26,7 +26,14 @@ static void add_field(char letter, const struct pattern_fields *fields, struct s
 {
     switch (letter) {
     case 'r':
+    case 'o':
+        if (letter == 'r' && fields->world > 0)
+            strbuf_addf(out, "%d.", fields->world);
         strbuf_addf(out, "%d", fields->rank);
+        break;
+    case 'w':
+    case 'W':
+        strbuf_addf(out, "%d", fields->world + (letter == 'W'));
         break;
     case 'R':
         strbuf_addf(out, "%0*d", snprintf(NULL, 0, "%d", fields->rank_count), fields->rank);
@@ -41,7 +48,7 @@ static void add_field(char letter, const struct pattern_fields *fields, struct s
         strbuf_addf(out, "%d", fields->step);
         break;
     case 'J':
-        strbuf_adds(out, fields->job);
+        strbuf_addf(out, "%s@%d", fields->job, fields->world + 1);
         break;
     case 'T':
         add_date(out);

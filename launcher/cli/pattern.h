@@ -8,6 +8,7 @@
 #include "base/strbuf.h"
 
 struct pattern_fields {
+    int world;
     int rank;
     int rank_count;
     int node;

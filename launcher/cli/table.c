@@ -97,6 +97,7 @@ const struct option_spec option_table[] = {
     {"resource", "TAG=VARIABLE", NULL, LIST(resources), .accepts = is_one_pair},
     {"mpi-prefix", "DIR", NULL, TEXT(mpi_prefix)},
     {"launch", "auto|mpirun|direct", NULL, CHOICE(launch, LAUNCH_AUTO)},
+    {"pmi-fd", NULL, NULL, FLAG(pmi_fd)},
     {"mca", "KEY VALUE", NULL, .kind = OPTION_PAIR, AT(mca), .accepts = begins_with_name},
     {"x", "NAME[=VALUE]", NULL, LIST(exports), .accepts = begins_with_name},
     {"mpirun-arg", "ARG", NULL, LIST(mpirun_arguments), .accepts = is_anything},
@@ -141,7 +142,7 @@ const struct option_spec option_table[] = {
     {"tags", FLAG(tag_output), .is_internal = true},
     {"host-list", TEXT(hosts), .accepts = host_list_is_valid,
      .advice = "names with commas, each of which may end in :SLOTS", .is_internal = true},
-    {"seems-to-spawn", "yes", CHOICE(spawn, SPAWN_SEEMS_SO), .is_internal = true},
+    {"may-spawn", FLAG(may_spawn), .is_internal = true},
     {0},
 };
 

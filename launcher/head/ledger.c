@@ -110,6 +110,8 @@ static void book(struct ledger *ledger, const struct reservation *reservation, i
     for (size_t i = 0; i < reservation->count; i++) {
         const struct share *share = &reservation->shares[i];
         struct account *account = &ledger->accounts[reservation->peers[i]->identity.number];
+        if (share->most_cpus > 0 && share->ranks == 0)
+            continue;
         account->steps += sign;
         account->whole_steps += share->cpus == 0 ? sign : 0;
         account->used_cpus += sign * share->cpus;
@@ -135,7 +137,7 @@ static bool are_all_idle(const struct ledger *ledger, const struct wish *wish,
     return true;
 }
 
-/* A step that spawns holds every node for its new processes, unless it was told --exact. Custom
+/* A step with --spawn yes holds every node for its new processes, unless it was told --exact. Custom
  * resources are dealt from all that a slot has, so a step that uses them holds the slot. */
 static enum allocation choose_parts(struct ledger *ledger, const struct wish *wish,
                                     const struct selection *selection,
@@ -148,14 +150,16 @@ static enum allocation choose_parts(struct ledger *ledger, const struct wish *wi
         return ALLOCATION_REFUSED;
     }
     const struct options *options = wish->options;
-    const bool takes_all = options_say_spawn(options) && !options->exact;
+    const bool takes_all = options->spawn == SPAWN_YES && !options->exact;
     const bool takes_whole_nodes = takes_all || options->resources.count > 0;
+    const bool may_grow = options->may_spawn && !takes_whole_nodes && !wish->overlaps &&
+ are_all_idle(ledger, wish, selection);
     AUTO_FREE struct candidate *nodes = xcalloc(selection->count, sizeof *nodes);
     for (size_t i = 0; i < selection->count; i++)
         nodes[i] = describe(ledger, wish, &selection->items[i], takes_whole_nodes);
     struct demand demand = options->demand;
     demand.wanted_threads = wish->wanted_threads;
-    demand.starts_at_first = takes_all;
+    demand.starts_at_first = takes_all || may_grow;
     const enum allocation result =
         allocation_choose(&options->request, &demand, nodes, selection->count, error);
     if (result == ALLOCATION_GRANTED &&
@@ -171,7 +175,9 @@ static enum allocation choose_parts(struct ledger *ledger, const struct wish *wi
             share.cpus = node->cpus;
             share.gpus = choose_gpus(&ledger->accounts[number], node->gpus);
         }
-        if (node->ranks > 0 || takes_all)
+        if (may_grow && (share.cpus > 0 || node->ranks == 0))
+            share.most_cpus = node->capacity.cpus;
+        if (node->ranks > 0 || takes_all || may_grow)
             add_share(ledger, reservation, number, share);
     }
     return result;
@@ -216,6 +222,25 @@ enum allocation ledger_reserve(struct ledger *ledger, const struct wish *wish,
         ledger_release(ledger, reservation);
     free(selection.items);
     return result;
+}
+
+void ledger_grow(struct ledger *ledger, struct reservation *reservation)
+{
+    book(ledger, reservation, -1);
+    for (size_t i = 0; i < reservation->count; i++) {
+        struct share *share = &reservation->shares[i];
+        const struct account *account = &ledger->accounts[reservation->peers[i]->identity.number];
+        const int free_cpus = account->whole_steps ? 0 : share->most_cpus - account->used_cpus;
+        if (share->most_cpus == 0 || free_cpus <= share->cpus)
+            continue;
+        share->cpus = free_cpus;
+        share->most_cpus = 0;
+        share->gpus = share->gpus ? share->gpus : cpuset_create();
+        for (int gpu = 0; gpu < account->capacity.gpus; gpu++)
+            if (account->gpu_uses[gpu] == 0)
+                cpuset_add(share->gpus, gpu);
+    }
+    book(ledger, reservation, 1);
 }
 
 void ledger_release(struct ledger *ledger, struct reservation *reservation)

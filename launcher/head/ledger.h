@@ -38,6 +38,10 @@ void ledger_destroy(struct ledger *ledger);
 enum allocation ledger_reserve(struct ledger *ledger, const struct wish *wish,
                                struct reservation *reservation, struct error *error);
 
+/* A step that finds the job idle, has one of mpirun's counts and could spawn processes holds only
+ * what its ranks need, but has a share of every node. This adds what is free there now. */
+void ledger_grow(struct ledger *ledger, struct reservation *reservation);
+
 /* Does nothing for an empty one. */
 void ledger_release(struct ledger *ledger, struct reservation *reservation);
 

@@ -21,7 +21,7 @@ struct output *output_create(const struct output_request *request)
 {
     struct output *output = xcalloc(1, sizeof *output);
     *output = (struct output){*request,
-                              .job_name = xformat("prterun-%s-%d@1", request->head_name, getpid()),
+                              .job_name = xformat("prterun-%s-%d", request->head_name, getpid()),
                               .start = clock_now()};
     return output;
 }
@@ -36,11 +36,11 @@ void output_destroy(struct output *output)
 /* Appends `bytes` to `out` with `prefix`, which may be NULL, before each line. Another's unfinished
  * line is ended first, so that every line has the right prefix. Without one the bytes stay as they
  * are. */
-static void add_lines(struct strbuf *out, struct open_line *line, const char *prefix, int rank,
+static void add_lines(struct strbuf *out, struct open_line *line, const char *prefix, struct speaker speaker,
                       int stream, const struct strbuf *bytes)
 {
     bool continues =
-        line->exists && line->rank == rank && line->stream == stream && rank != OUTPUT_OF_LAUNCHER;
+        line->exists && line->speaker.world == speaker.world && line->speaker.rank == speaker.rank && line->stream == stream && speaker.rank != OUTPUT_OF_LAUNCHER;
     if (prefix && line->exists && !continues) {
         strbuf_addc(out, '\n');
         line->exists = false;
@@ -54,7 +54,7 @@ static void add_lines(struct strbuf *out, struct open_line *line, const char *pr
         at = end;
     }
     if (bytes->length > 0)
-        *line = (struct open_line){bytes->data[bytes->length - 1] != '\n', rank, stream};
+        *line = (struct open_line){bytes->data[bytes->length - 1] != '\n', speaker, stream};
 }
 
 static struct open_line *line_of(struct output *output, int stream)
@@ -63,9 +63,9 @@ static struct open_line *line_of(struct output *output, int stream)
 }
 
 static struct pattern_fields fields_of(const struct output *output, const struct identity *node,
-                                       int rank)
+                                       struct speaker speaker)
 {
-    return (struct pattern_fields){rank,
+    return (struct pattern_fields){speaker.world, speaker.rank,
                                    output->request.step->layout->rank_count,
                                    node->number,
                                    node->host_name,
@@ -94,7 +94,7 @@ static int write_to_file(const struct output *output, const struct pattern_field
     if (fd < 0)
         return -1;
     if (bytes)
-        add_lines(&text, line, prefix, fields->rank, stream, bytes);
+        add_lines(&text, line, prefix, (struct speaker){fields->world, fields->rank}, stream, bytes);
     return rank_files_append(fd, path, &text, error);
 }
 
@@ -104,7 +104,7 @@ static int create_files(const struct output *output, int stream, struct error *e
     for (const struct launch_node *node = step->nodes; node < step->nodes + step->node_count;
          node++) {
         for (int rank = node->first_rank; rank < node->first_rank + node->rank_count; rank++) {
-            const struct pattern_fields fields = fields_of(output, node->identity, rank);
+            const struct pattern_fields fields = fields_of(output, node->identity, (struct speaker){0, rank});
             if (write_to_file(output, &fields, NULL, stream, NULL, error) < 0)
                 return -1;
         }
@@ -135,16 +135,17 @@ int output_begin(struct output *output, const struct output_style *asked, struct
     return 0;
 }
 
-int output_write(struct output *output, const struct identity *node, int rank, int stream,
+int output_write(struct output *output, const struct identity *node, struct speaker speaker, int stream,
                  const struct strbuf *bytes, const struct receipt *receipt, struct error *error)
 {
     const struct output_style *style = &output->style;
+    const int rank = speaker.rank;
     const int target = rank < 0 ? stream : target_of(output, stream);
     const bool has_file = rank >= 0 && style->file[target];
     AUTO_STRBUF struct strbuf prefix = {0};
     int result = 0;
     if (rank >= 0) {
-        const struct pattern_fields fields = fields_of(output, node, rank);
+        const struct pattern_fields fields = fields_of(output, node, speaker);
         if (style->prefix[stream])
             pattern_expand(style->prefix[stream], &fields, &prefix);
         if (has_file)
@@ -153,12 +154,12 @@ int output_write(struct output *output, const struct identity *node, int rank, i
     struct strbuf text = {0};
     if (!has_file || style->copy)
         add_lines(&text, line_of(output, target), rank == OUTPUT_OF_LAUNCHER ? "" : prefix.data,
-                  rank, stream, bytes);
+                  speaker, stream, bytes);
     writer_write(output->request.writer, target, &text, receipt);
     return result;
 }
 
 void output_write_aside(struct output *output, int stream, const struct strbuf *lines)
 {
-    output_write(output, NULL, OUTPUT_OF_LAUNCHER, stream, lines, NULL, NULL);
+    output_write(output, NULL, SPEAKER_LAUNCHER, stream, lines, NULL, NULL);
 }

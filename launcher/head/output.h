@@ -25,9 +25,8 @@ void output_destroy(struct output *output);
 int output_begin(struct output *output, const struct output_style *asked, struct strvec *warnings,
                  struct error *error);
 
-/* `rank` is as in MSG_OUTPUT, and a real one only after output_begin(). `node` and `receipt` may be
- * NULL for the others. */
-int output_write(struct output *output, const struct identity *node, int rank, int stream,
+/* A rank may speak only after output_begin(). `node` and `receipt` may be NULL for the others. */
+int output_write(struct output *output, const struct identity *node, struct speaker speaker, int stream,
                  const struct strbuf *bytes, const struct receipt *receipt, struct error *error);
 
 /* Whole lines of the launcher's own. With none it only ends an unfinished line. */

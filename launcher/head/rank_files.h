@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "base/strbuf.h"
+#include "proto/messages.h"
 
 /* Start it as {0}. */
 struct rank_files {
@@ -17,7 +17,7 @@ struct rank_files {
 /* Whose line a file or a stream ends in the middle of. */
 struct open_line {
     bool exists;
-    int rank;
+    struct speaker speaker;
     int stream;
 };
 

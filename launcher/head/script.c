@@ -9,7 +9,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/env.h"
-#include "bind/binding.h"
 #include "cli/input_file.h"
 #include "head/script_path.h"
 #include "local/leftovers.h"
@@ -53,7 +52,6 @@ static int start(struct script *script, const struct invitation *invitation, str
     AUTO_FREE char *path = xformat("%s/step.key", local->workspace.folder);
     strvec_extend(&env, &local->env);
     options_remove_variables(&env);
-    binding_mark_presets(&env, &local->user_env, strbuf_text(&text));
     if (script_path_prepare(local, &argv, strbuf_text(&text), &env, error) < 0)
         return -1;
     if (!env_get_nonempty(&env, "HOME")) /* Open MPI 5's mpicc does not start without one */

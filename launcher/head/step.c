@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/limits.h"
 #include "base/worker.h"
 #include "cli/say.h"
 #include "head/input.h"
@@ -93,6 +94,13 @@ static void send_to(void *data, const struct launch_node *node, int type, const 
     const size_t first = node ? (size_t)(node - step->launch.nodes) : 0;
     for (size_t i = first; i < (node ? first + 1 : step->peer_count); i++)
         link_send(step->peers[i]->link, type, step->request.id, body);
+}
+
+static void grow(void *data)
+{
+    const struct step *step = data;
+    step->request.grow(step->request.data);
+    step_plan_count_room(step->plan, true);
 }
 
 static void say(const struct step *step, const char *text)
@@ -314,23 +322,23 @@ static bool handle_output(void *data, const struct message *message)
 {
     const struct step_node *node = data;
     struct step *step = node->step;
-    int rank = 0;
+    struct speaker speaker = {0};
     int stream = 0;
     AUTO_STRBUF struct strbuf bytes = {0};
-    wire_range(message->body, &rank, OUTPUT_OF_SPAWNED,
-               step->has_launched ? step->launch.layout->rank_count - 1 : -1);
+    wire_range(message->body, &speaker.world, 0, UINT16_MAX);
+    wire_range(message->body, &speaker.rank, OUTPUT_OF_LAUNCHER, step->has_launched ? MAX_RANKS : -1);
     wire_range(message->body, &stream, STDOUT_FILENO, STDERR_FILENO);
     wire_strbuf(message->body, &bytes);
     if (!wire_done(message->body))
         return false;
     const struct receipt receipt = {give_credit, data, bytes.length};
-    const bool is_runtime_error = rank == OUTPUT_OF_RUNTIME && stream == STDERR_FILENO;
+    const bool is_runtime_error = speaker.rank == OUTPUT_OF_RUNTIME && stream == STDERR_FILENO;
     if (is_runtime_error && step->stage >= END)
         return true;
     if (is_runtime_error && step->has_launched && step->method->filter_errors)
         step->method->filter_errors(step->method_state, &bytes);
     struct error error = {0};
-    if (output_write(step->output, &node->peer->identity, rank, stream, &bytes, &receipt, &error) <
+    if (output_write(step->output, &node->peer->identity, speaker, stream, &bytes, &receipt, &error) <
         0)
         fail(step, 0, &error);
     return true;
@@ -646,7 +654,7 @@ struct step *step_start(const struct step_request *request)
         .peers = request->reservation->peers,
         .peer_count = count,
         .saver = {local->loop, save_reports, on_reports_saved, step},
-        .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
+        .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record, .grow = grow,
                    .data = step},
         .wake = {local->loop, advance, step},
         .checkpoint = {local->loop, on_checkpoint_overdue, step},

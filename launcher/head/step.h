@@ -25,6 +25,7 @@ struct step_request {
     /* The last call, from the loop, when all output is written. It may destroy the step. */
     void (*ended)(void *data, const struct error *outcome);
     void *data;
+    void (*grow)(void *data); /* calls ledger_grow() */
 };
 
 struct step *step_start(const struct step_request *request);

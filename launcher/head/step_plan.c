@@ -48,7 +48,6 @@ struct step_plan {
 static void group_by_host(struct step_plan *plan, size_t count)
 {
     struct layout *layout = &plan->layout;
-    bool has_other_paths = false;
     for (size_t i = 0; i < count; i++) {
         const struct identity *identity = &plan->peers[i]->identity;
         if (i == 0 || strcmp(identity->host_id, plan->peers[i - 1]->identity.host_id) != 0) {
@@ -57,10 +56,8 @@ static void group_by_host(struct step_plan *plan, size_t count)
         }
         const size_t host = plan->parts[i].host = layout->host_count - 1;
         layout->hosts[host].node_count++;
-        has_other_paths |= !text_equal(identity->directory, plan->peers[0]->identity.directory);
-        plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing};
+        plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing, .share = &plan->shares[i]};
     }
-    plan->order.has_other_directories = has_other_paths && layout->host_count > 1;
 }
 
 struct step_plan *step_plan_create(struct local *local, const struct step_order *order,
@@ -129,15 +126,19 @@ static bool uses_mpi(const struct step_plan *plan, const struct request_node *co
     return false;
 }
 
+static bool may_be_same(const struct mpi_install *a, const struct mpi_install *b)
+{
+    return (a->kind == b->kind && a->major == b->major) || a->kind == MPI_KIND_UNKNOWN ||
+           b->kind == MPI_KIND_UNKNOWN;
+}
+
 static int check_one_mpi(const struct step_plan *plan, const struct request_node *counts,
                          struct error *error)
 {
     const struct mpi_install *ours = &plan->parts[0].resources.install;
     for (size_t i = 1; i < plan->step->node_count; i++) {
         const struct mpi_install *theirs = &step_plan_resources(plan, i)->install;
-        const bool is_unknown = theirs->kind == MPI_KIND_UNKNOWN || ours->kind == MPI_KIND_UNKNOWN;
-        if ((theirs->kind == ours->kind && theirs->major == ours->major) || is_unknown ||
-            !uses_mpi(plan, counts, i))
+        if (may_be_same(theirs, ours) || !uses_mpi(plan, counts, i))
             continue;
         error_set(error,
                   "it has %s, but node %d has %s; choose one that all nodes have with --mpi-prefix "
@@ -153,48 +154,44 @@ static int check_one_mpi(const struct step_plan *plan, const struct request_node
 static void choose_method(struct step_plan *plan, const struct request_node *counts)
 {
     struct launch_step *step = plan->step;
-    AUTO_FREE const struct resources **users =
-        xcalloc(step->node_count, sizeof(struct resources *));
-    size_t count = 0;
+    const struct resources *first = step_plan_resources(plan, 0);
+    const struct resources *neediest = first;
     for (size_t i = 0; i < step->node_count; i++) {
+        const struct resources *own = step_plan_resources(plan, i);
         if (i > 0 && !uses_mpi(plan, counts, i))
             continue;
-        users[count] = step_plan_resources(plan, i);
-        step->protocols |= users[count++]->protocols;
+        neediest = own->need > neediest->need ? own : neediest;
+        step->protocols |= own->protocols;
     }
-    step->mpi = users[0]->install.kind;
-    step->method =
-        launch_method_choose(step->options->launch, users, count, plan->order.has_other_directories,
-                             &plan->layout.launch_reason);
+    const bool is_direct = neediest->need == SUITS_DIRECT || neediest->need == NEEDS_DIRECT;
+    step->mpi = first->install.kind;
+    step->method = step->mpi == MPI_KIND_NONE ? METHOD_PLAIN
+                   : is_direct                ? METHOD_DIRECT
+                                              : METHOD_MPIRUN;
     plan->layout.launch = launch_method_name(step->method);
-    plan->layout.mpi = users[0]->install.description;
+    plan->layout.launch_reason = step->method == METHOD_PLAIN ? NULL : xstrdup(neediest->need_reason);
+    plan->layout.mpi = first->install.description;
 }
 
-static bool has_mpi_of(const struct resources *node, const struct resources *first)
+/* A node that has another MPI than the first gets no spawned processes. */
+void step_plan_count_room(struct step_plan *plan, bool has_grown)
 {
-    return node->install.kind == first->install.kind && node->install.major == first->install.major;
-}
-
-/* A host whose leader lacks the step's MPI has no ranks, and can have no daemon either. */
-static void count_spawn_slots(struct step_plan *plan)
-{
-    const struct resources *first = step_plan_resources(plan, 0);
-    bool may_spawn = false;
-    for (size_t i = 0; i < plan->step->node_count; i++)
-        may_spawn |= plan->nodes[i].rank_count > 0 && step_plan_resources(plan, i)->spawning;
-    if (!may_spawn || (plan->step->method == METHOD_MPIRUN && plan->order.has_other_directories))
+    const struct launch_step *step = plan->step;
+    if (step->method != METHOD_DIRECT || step->options->spawn == SPAWN_NO)
         return;
-    for (size_t i = 0; i < plan->step->node_count; i++) {
+    for (size_t i = 0; i < step->node_count; i++) {
         const struct resources *own = step_plan_resources(plan, i);
-        const size_t leader = plan->hosts[plan->parts[i].host].first;
-        const int room = own->grant.cpus / MAX(own->request.threads_per_rank, 1);
-        const bool has_mpi =
-            has_mpi_of(own, first) && has_mpi_of(step_plan_resources(plan, leader), first);
-        plan->nodes[i].spawn_slots = MAX(plan->nodes[i].rank_count, has_mpi ? room : 0);
+        const struct share *share = &plan->shares[i];
+        const int cpus = share->most_cpus && !has_grown     ? share->most_cpus
+                         : share->most_cpus || share->cpus ? share->cpus
+                                                           : own->grant.cpus;
+        const bool suits = may_be_same(&own->install, &plan->parts[0].resources.install);
+        plan->nodes[i].spawn_slots = MAX(plan->nodes[i].rank_count,
+                                         suits ? cpus / MAX(own->request.threads_per_rank, 1) : 0);
     }
 }
 
-/* It leaves its node's other CPUs to its workers. */
+/* A single rank that spawns gets one CPU, so that its children can have the rest. */
 static bool is_lone_manager(const struct resources *first)
 {
     return first->spawning == SPAWNING_LIKELY && first->request.ranks == 1 &&
@@ -243,7 +240,7 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         plan->nodes[i].first_rank = layout->rank_count;
         layout->rank_count += grant->ranks;
     }
-    count_spawn_slots(plan);
+    step_plan_count_room(plan, false);
     return programs_count(&plan->programs, layout->rank_count, error);
 }
 
@@ -369,17 +366,21 @@ static int choose_transport(struct step_plan *plan, struct error *error)
     AUTO_STRVEC struct strvec env = {0};
     gather_exports(plan, &env);
     AUTO_FREE struct transport_node *nodes = xcalloc(plan->step->node_count, sizeof *nodes);
+    const struct resources *first = step_plan_resources(plan, 0);
     struct transport_request request = {plan->step->options->gpudirect, nodes, .user_env = &env,
-                                        .spawns = step_plan_resources(plan, 0)->spawning ==
-                                                  SPAWNING_LIKELY};
+                                        .spawns = first->spawning == SPAWNING_LIKELY,
+                                        first->may_load_any_mpi};
+    /* A step is not refused for the sake of processes that it may never have. */
+    const bool counts_room = request.spawns || (first->spawning == SPAWNING_POSSIBLE &&
+                                                request.gpudirect != GPUDIRECT_REQUIRE);
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct launch_node *node = &plan->nodes[i];
         const struct resources *resources = step_plan_resources(plan, i);
-        if (node->rank_count > 0 || node->spawn_slots > 0)
+        if (node->rank_count > 0 || (counts_room && node->spawn_slots > 0))
             nodes[request.node_count++] = (struct transport_node){
                 .number = node->identity->number,
                 .host = (int)plan->parts[i].host,
-                .rank_count = node->rank_count + node->spawn_slots,
+                .rank_count = node->rank_count + (request.spawns ? node->spawn_slots : 0),
                 .host_name = node->identity->host_name,
                 .install = &resources->install,
                 .fabric = &resources->fabric,
@@ -430,7 +431,6 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum
         .threads = placed->nodes[index - host->first].threads,
         .input = input,
         .programs = plan->programs,
-        .spawn_slots = node->spawn_slots,
         .keeps_going = plan->step->options->keep_going,
         .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count

@@ -20,6 +20,10 @@ const struct resources *step_plan_resources(const struct step_plan *plan, size_t
 
 int step_plan_count_ranks(struct step_plan *plan, struct error *error);
 
+/* Counts the nodes' `spawn_slots`, as the last did. Until the shares have grown, those that may
+ * count as whole nodes. */
+void step_plan_count_room(struct step_plan *plan, bool has_grown);
+
 /* MSG_PLACE and its reply. The first returns false for a node that is no leader. */
 bool step_plan_write_host_order(const struct step_plan *plan, size_t index, struct wire *body);
 bool step_plan_read_host_plan(struct step_plan *plan, size_t index, struct wire *body);

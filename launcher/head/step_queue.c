@@ -104,6 +104,12 @@ static struct ledger *ledger_of(const struct entry *entry)
     return entry->is_visitor ? entry->queue->visitors_ledger : entry->queue->ledger;
 }
 
+static void grow(void *data)
+{
+    struct entry *entry = data;
+    ledger_grow(ledger_of(entry), &entry->reservation);
+}
+
 static void set_state(struct entry *entry, enum state state)
 {
     entry->state = state;
@@ -200,7 +206,7 @@ static void start(struct entry *entry)
         &(struct step_request){entry->id, entry->is_visitor ? -1 : queue->next_number++,
                                queue->local, queue->nodes, &entry->reservation, &entry->order,
                                entry->input, entry->outcome ? queue->local->writer : entry->writer,
-                               &queue->rank_files, queue->watch, on_step_end, entry});
+                               &queue->rank_files, queue->watch, on_step_end, entry, grow});
 }
 
 /* Files */

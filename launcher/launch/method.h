@@ -13,7 +13,8 @@ struct launch_node {
     const struct host_sharing *sharing; /* the same pointer for all nodes of a host */
     int first_rank;
     int rank_count;
-    int spawn_slots; /* as in struct assignment */
+    int spawn_slots; /* processes that it has room for, with its ranks; 0 if none may be spawned */
+    const struct share *share;
 };
 
 /* A planned step, as the head lends it to the method. */
@@ -32,6 +33,9 @@ struct launch_step {
     /* `node` is NULL for all of them. */
     void (*send)(void *data, const struct launch_node *node, int type, const struct wire *body);
     void (*fail)(void *data, const struct failure *failure);
+
+    /* At the first spawn: lets the shares grow that may, and counts `spawn_slots` again. */
+    void (*grow)(void *data);
     void *data;
 };
 
@@ -89,13 +93,8 @@ struct launch_method {
 
 struct launch_method launch_method_of(enum method method);
 
-/* On a node: whether a direct launch could serve Open MPI there. It takes a few milliseconds. */
+/* On a node: whether a direct launch could serve Open MPI there. */
 bool launch_can_serve_pmix(const struct step_context *step);
-
-/* Chooses for a step, from the resources of the nodes that take part in it, the first node's first.
- * `reason` completes "since ...", and is NULL without an MPI. The caller frees it. */
-enum method launch_method_choose(enum launch option, const struct resources *const *nodes,
-                                 size_t count, bool has_other_directories, char **reason);
 
 /* "plain", "mpirun" or "direct". */
 const char *launch_method_name(enum method method);

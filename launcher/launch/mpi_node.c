@@ -3,33 +3,52 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "net/network.h"
 
 /* A path through another process's /proc is shut to a container's user namespace, and one in
  * /dev/shm is missing under Apptainer's --contain. A descriptor gets in, but is not the rule
- * because some wrappers close it. */
-static void choose_folder(struct mpi_node *node, const struct step_context *step,
-                          bool shares_folder)
+ * because some wrappers close it. Only Open MPI uses the folder. Returns its name in a container,
+ * which the caller frees. */
+static char *choose_folder(struct mpi_node *node, const struct step_context *step, int protocols)
 {
     const struct host_sharing *sharing = &step->assignment.sharing;
     const char *own = step->local->workspace.shared_folders.items[0];
     node->folder = workspace_step_folder(sharing->folder ? sharing->folder : own, step->id);
-    if (!shares_folder || !sharing->folder || !sharing->has_containers ||
-        (sharing->one_dev_shm && step->container_env != CONTAINER_ENV_ALL))
-        return;
+    if (!(protocols & MPI_PROTOCOL_PMIX) || !sharing->folder ||
+        !(sharing->has_containers || step->may_enter_container) ||
+        (sharing->one_dev_shm && !step->is_container_tool))
+        return xstrdup(node->folder);
     node->folder_fd = open(node->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(node->folder);
-    node->folder = xformat("/proc/self/fd/%d", SHARED_FOLDER_FD);
+    return xformat("/proc/self/fd/%d", SHARED_FOLDER_FD);
 }
 
-void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool shares_folder)
+static void find_container_settings(struct mpi_node_context context, const char *folder,
+                                    int protocols, struct strvec *settings)
+{
+    AUTO_STRVEC struct strvec outside = {0};
+    AUTO_STRVEC struct strvec inside = {0};
+    mpi_direct_settings(protocols, &context, &outside);
+    context.folder = folder;
+    context.in_containers = true;
+    mpi_direct_settings(protocols, &context, &inside);
+    for (size_t i = 0; i < inside.count; i++)
+        if (strchr(inside.items[i], '=') && !strvec_contains(&outside, inside.items[i]))
+            strvec_push_unique(settings, inside.items[i]);
+}
+
+void mpi_node_init(struct mpi_node *node, struct step_context *step, int protocols)
 {
     const struct assignment *assignment = &step->assignment;
     *node = (struct mpi_node){.interface = network_interfaces_of(&assignment->addresses),
                               .folder_fd = -1};
-    choose_folder(node, step, shares_folder);
+    AUTO_FREE char *inner_folder = choose_folder(node, step, protocols);
+    if (assignment->sharing.has_containers) {
+        free(node->folder);
+        node->folder = xstrdup(inner_folder);
+    }
     node->context = (struct mpi_node_context){
         .install = &step->resources.install,
         .fabric = &step->resources.fabric,
@@ -42,11 +61,12 @@ void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool 
         .shares_cpus = assignment->plan.shares_cpus,
         .in_containers = assignment->sharing.has_containers,
         .mixed_users = !assignment->sharing.one_user,
-        .may_have_several_programs =
-            assignment->programs.count > 1 || step->resources.spawning == SPAWNING_LIKELY,
+        .has_several_programs = assignment->programs.count > 1,
+        .may_be_any_version = step->resources.may_load_any_mpi && assignment->method == METHOD_DIRECT,
         .keeps_going = assignment->keeps_going,
-        .may_spawn = assignment->spawn_slots > 0,
     };
+    if (step->may_enter_container)
+        find_container_settings(node->context, inner_folder, protocols, &step->container_settings);
 }
 
 void mpi_node_release(struct mpi_node *node)
@@ -63,11 +83,15 @@ char *mpi_node_export_topology(const struct step_context *step)
     return topology ? topology_export_for_ranks(topology) : NULL;
 }
 
-void mpi_node_abort(const struct step_context *step, struct ranks *ranks, size_t index,
-                    enum mpi_protocol protocol, int code)
+struct rank_launch mpi_node_launch(const struct strvec *changes, int pmi_fd, int folder_fd)
 {
-    struct error error;
-    const bool may_follow_peer =
-        mpi_direct_describe_abort(protocol, step->assignment.first_rank + (int)index, code, &error);
-    ranks_abort(ranks, index, may_follow_peer ? CAUSE_LOST_PEER : CAUSE_RANK_EXIT, &error);
+    return pmi_fd >= 0 ? (struct rank_launch){changes, pmi_fd, INHERITED_PMI_FD}
+                       : (struct rank_launch){changes, folder_fd, SHARED_FOLDER_FD};
+}
+
+enum cause mpi_node_describe_abort(enum mpi_protocol protocol, int rank, int code,
+                                   struct error *error)
+{
+    return mpi_direct_describe_abort(protocol, rank, code, error) ? CAUSE_LOST_PEER
+                                                                  : CAUSE_RANK_EXIT;
 }

@@ -15,16 +15,19 @@ struct mpi_node {
     int folder_fd; /* that they have to inherit for that; or -1 */
 };
 
-/* Once the step has its assignment. `shares_folder` is false for an MPI that ignores the folder. */
-void mpi_node_init(struct mpi_node *node, const struct step_context *step, bool shares_folder);
+/* Once the step has its assignment. It also sets the step's `container_settings`. `protocols` are
+ * those that the ranks may speak. */
+void mpi_node_init(struct mpi_node *node, struct step_context *step, int protocols);
 void mpi_node_release(struct mpi_node *node);
 
 /* The host's topology, as hwloc's XML, which saves each rank a discovery of its own. It has no
  * devices, so it is NULL where ranks have any to find. The caller frees it. */
 char *mpi_node_export_topology(const struct step_context *step);
 
-/* Reports the abort of one of the node's ranks. */
-void mpi_node_abort(const struct step_context *step, struct ranks *ranks, size_t index,
-                    enum mpi_protocol protocol, int code);
+/* How a process is started that inherits the first of these descriptors that is not -1. */
+struct rank_launch mpi_node_launch(const struct strvec *changes, int pmi_fd, int folder_fd);
+
+enum cause mpi_node_describe_abort(enum mpi_protocol protocol, int rank, int code,
+                                   struct error *error);
 
 #endif

@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "net/loopback.h"
 
@@ -59,12 +60,7 @@ pid_t nodelay_set(pid_t pid, int port)
     for (size_t next = 0; next < count; next++) {
         if (set_in_process(queue[next], port))
             return queue[next];
-        AUTO_FREE char *line =
-            file_read_line("/proc/%d/task/%d/children", queue[next], queue[next]);
-        AUTO_STRVEC struct strvec children = {0};
-        strvec_split(&children, line ? line : "", " ");
-        for (size_t i = 0; i < children.count && count < MOST_PROCESSES; i++)
-            count += text_to_int(children.items[i], 1, INT_MAX, &queue[count]);
+        count += proc_list_children(queue[next], queue + count, MOST_PROCESSES - count);
     }
     return 0;
 }

@@ -67,7 +67,7 @@ static void start_setup(struct local *local)
     if (needs_knobs(local))
         knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
     const struct setup_request request = {local->options->setup, local->workspace.self,
-                                          &local->env,           &local->user_env,
+                                          &local->env,
                                           &local->limits,        local->writer};
     local->times.ready = file_time_now();
     if (request.file) {

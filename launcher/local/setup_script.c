@@ -16,7 +16,6 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "bind/binding.h"
 #include "cli/input_file.h"
 #include "local/leftovers.h"
 #include "proto/messages.h"
@@ -160,7 +159,6 @@ static int start_shell(struct setup *setup, const struct setup_request *request,
         return -1;
     }
     strvec_extend(&setup->env, request->env);
-    binding_mark_presets(&setup->env, request->user_env, strbuf_text(&text));
 
     AUTO_STRVEC struct strvec argv = {0};
     strvec_push_owned(&argv, setup_find_shell());

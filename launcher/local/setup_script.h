@@ -12,7 +12,6 @@ struct setup_request {
     const char *file;
     const char *launcher; /* a path that runs this program */
     const struct strvec *env;
-    const struct strvec *user_env;
     const struct rlimits *limits;
     struct writer *writer;
 };

@@ -1,38 +1,34 @@
-/* Guesses at what a rank's command runs, from its command words: the program, what wrappers such as
- * env and timeout run in turn, and the commands of shell scripts. An argument is never taken for a
- * command. */
+/* What a step's command is known to run.
+ *
+ * That is known if the command is a compiled program, perhaps behind tools such as env and nice,
+ * and the dynamic loader gives it an MPI. Anything else, be it a script, an interpreter or a
+ * container, could run any MPI or none. No script is read, and no argument of a program counts. */
 #ifndef NODE_COMMAND_H
 #define NODE_COMMAND_H
 
-#include "proto/programs.h"
+#include "bind/binding.h"
+#include "cli/options.h"
+#include "mpi/linkage.h"
 #include "ranks/program.h"
 
-/* A compiled program. */
-struct command_program {
-    char *path;
-    char
-        *library_path; /* LD_LIBRARY_PATH, after what wrappers and scripts have assigned; or NULL */
+/* Start it as {0}. */
+struct command_facts {
+    char *program;           /* the compiled program behind any wrappers; or NULL */
+    struct strvec libraries; /* its own, from loader_list() */
+    struct mpi_linkage mpi;  /* empty unless all of the step's programs load that one */
+    bool spawns;             /* a program imports MPI_Comm_spawn */
+    bool is_dynamic;         /* as in mpi_program_is_dynamic() */
+    bool is_wrapped;
+    char *container_tool; /* that the command is, or is wrapped in; or NULL */
+    enum thread_places places;
 };
 
-/* Each string is the first such word, or NULL. Start it as {0}. */
-struct command_traits {
-    char *container_tool;
-    char *interpreter;                /* of another language than the shell's */
-    char *unknown;                    /* a command that could not be found */
-    char *spawner;                    /* a script that seems to start or look up MPI processes */
-    char *pool_script;                /* one that uses mpi4py.futures, as it was named */
-    bool clears_env;                  /* it has `env -i` */
-    bool uses_engine;                 /* such as Podman, which passes no variable on unasked */
-    bool needs_pmi_descriptor;        /* it names PMI_FD, or leaves the host's network */
-    bool is_wrapped;                  /* the program is a wrapper or a shell script */
-    bool is_script;                   /* a shell decides which of the programs run */
-    struct command_program *programs; /* the first few, each once, and without known wrappers */
-    size_t program_count;
-};
-
-/* Several programs count as one command. */
-void command_inspect(struct command_traits *traits, const struct programs *programs,
+/* Replaces any earlier facts. A program that this node lacks is left out. */
+void command_inspect(struct command_facts *facts, const struct options *options,
                      const struct program_search *search);
-void command_traits_release(struct command_traits *traits);
+void command_facts_release(struct command_facts *facts);
+
+/* False if the command, as seen from this process, is an MPI program that imports no way to spawn. */
+bool command_may_spawn(const struct options *options, const struct strvec *env);
 
 #endif

@@ -1,22 +1,24 @@
-/* A setting for mpirun is certain to need it. That a program spawns is a guess, from the names in
- * its files, so --launch direct overrides only that. */
+/* choose_need() has the rule. mpirun suits every version of its own MPI, but no other MPI, and it
+ * cannot place spawned processes. So it is taken only where facts show that it will do. */
 #include "node/launch_needs.h"
 
 #include "base/alloc.h"
 #include "launch/method.h"
-#include "mpi/runtime.h"
-#include "node/spawn_guess.h"
 
-/* Where the ranks bring their own MPI, the user's settings are read as one of its kind would. */
-static int read_request(struct step_context *step, struct mpirun_input input, struct error *error)
+int launch_needs_read_request(struct step_context *step, const struct command_facts *command,
+                              struct error *error)
 {
     struct mpirun_request *request = &step->mpirun_request;
+    const struct mpi_install *install = &step->resources.install;
+
+    /* Where the ranks bring their own MPI, the settings are read as one of its kind would. */
     char description[] = "an MPI of MPICH's family"; /* Open MPI's rules never name it */
-    const struct mpi_install brought = {
-        .kind = step->resources.protocols & MPI_PROTOCOL_PMIX ? MPI_KIND_OPENMPI : MPI_KIND_MPICH,
-        .description = description};
-    if (input.install->kind == MPI_KIND_UNKNOWN)
-        input.install = &brought;
+    const bool is_mpich = command->mpi.kind == MPI_KIND_MPICH || step->options.mpi == MPI_KIND_MPICH;
+    const struct mpi_install brought = {is_mpich ? MPI_KIND_MPICH : MPI_KIND_OPENMPI,
+                                        .description = description};
+    const struct mpirun_input input = {install->kind == MPI_KIND_UNKNOWN ? &brought : install,
+                                       &step->options.mpirun_arguments, &step->options.mca,
+                                       &step->env, step->local->workspace.self, step->local->identity.number == 0};
     if (mpirun_request_read(request, &input, error) < 0 ||
         options_add_words(&step->options, &request->options, error) < 0)
         return -1;
@@ -28,59 +30,72 @@ static int read_request(struct step_context *step, struct mpirun_input input, st
     return 0;
 }
 
-static bool is_opaque(const struct step_context *step, const struct command_traits *command)
+static void set_need(struct step_context *step, enum launch_need need, char *reason)
 {
-    return command->interpreter || command->unknown || step->resources.in_container;
+    step->resources.need = need;
+    step->resources.need_reason = reason;
 }
 
-/* `spawner` is NULL if none was found. Python can spawn from any module, which is not read. */
-static void expect_spawning(struct step_context *step, const struct command_traits *command,
-                            const char *spawner)
+/* Why the MPI's own mpirun is not sure to do; or NULL. */
+static char *explain_direct(const struct step_context *step, const struct command_facts *command)
 {
-    struct resources *resources = &step->resources;
-    const struct mpi_runtime *runtime = mpi_runtime_of(resources->install.kind);
-    if (!runtime || !runtime->wrap_spawns || step->options.spawn == SPAWN_NO)
-        return;
-    if (spawner || options_say_spawn(&step->options))
-        resources->spawning = SPAWNING_LIKELY;
-    else if (command->interpreter)
-        resources->spawning = SPAWNING_POSSIBLE;
-    if (spawner)
-        strvec_pushf(&resources->notes,
-                     "%s seems to spawn processes, so they get the step's other CPUs; --spawn no "
-                     "overrides that.",
-                     spawner);
+    const struct mpi_install *install = &step->resources.install;
+    if (step->options.spawn == SPAWN_YES)
+        return xstrdup("--spawn says that the program spawns processes");
+    if (step->resources.in_container)
+        return xstrdup("the ranks enter a container");
+    if (step->resources.may_load_any_mpi)
+        return xstrdup("the command is no compiled MPI program");
+    if (mpi_direct_is_default(install->kind))
+        return xformat("that is the default for %s", mpi_kind_name(install->kind));
+    if (command->is_dynamic)
+        return xstrdup("the program can spawn processes or connect to others");
+    if (command->mpi.path && !mpi_linkage_is_within(&command->mpi, install))
+        return xformat("the program's library is not that of %s", install->mpirun);
+    return NULL;
 }
 
-/* Under mpirun, a spawn fails on a host that lacks the parent's directory.
- * So where the working directory has several paths, only a direct launch spawns. */
-static int check_direct_spawning(struct step_context *step, const char *obstacle,
-                                 struct error *error)
+/* `obstacle` is a setting that only mpirun can carry out, or NULL. */
+static void choose_need(struct step_context *step, const struct command_facts *command,
+                        const char *obstacle)
 {
-    struct resources *resources = &step->resources;
-    if (step->options.launch == LAUNCH_MPIRUN)
-        resources->mpirun_reason = xstrdup("--launch says so");
+    const struct resources *resources = &step->resources;
+    const enum mpi_kind mpi = resources->install.kind;
+    const enum launch option = step->options.launch;
+    AUTO_FREE char *direct = explain_direct(step, command);
+    if (option != LAUNCH_AUTO)
+        set_need(step, option == LAUNCH_MPIRUN ? NEEDS_MPIRUN : NEEDS_DIRECT,
+                 xstrdup("--launch says so"));
+    else if (mpi == MPI_KIND_UNKNOWN)
+        set_need(step, NEEDS_DIRECT,
+                 xformat("node %d has no mpirun for the program", step->local->identity.number));
     else if (obstacle)
-        resources->mpirun_reason = xformat("only it can honour %s", obstacle);
-    else if (!launch_can_serve_pmix(step))
-        resources->mpirun_reason = xstrdup("there is no PMIx 4.2 to 5.x for a direct launch");
-    if (!resources->mpirun_reason || resources->spawning != SPAWNING_LIKELY)
-        return 0;
-    return error_set(error,
-                     "mpirun is needed, since %s, but it cannot spawn processes where the working "
-                     "directory has another path on some hosts; remove that cause, or give --spawn "
-                     "no if the program spawns none",
-                     resources->mpirun_reason);
+        set_need(step, NEEDS_MPIRUN, xformat("only it can honour %s", obstacle));
+    else if (!direct)
+        set_need(step, SUITS_MPIRUN, xformat("that is the default for %s", mpi_kind_name(mpi)));
+    else if (mpi_direct_protocols(mpi) == MPI_PROTOCOL_PMIX && !launch_can_serve_pmix(step))
+        set_need(step, LACKS_PMIX, xstrdup("there is no PMIx 4.2 to 6.x for a direct launch"));
+    else
+        set_need(step, SUITS_DIRECT, xstrdup(direct));
 }
 
-/* mpirun would take longer than many a step of an ensemble. */
-static bool seems_without_mpi(const struct step_context *step, const struct command_traits *command)
+static int check_obstacle(const struct step_context *step, const char *obstacle,
+                          struct error *error)
 {
-    return step->from_script && options_are_exact(&step->options) && !step->options.check &&
-           step->mpi_use == MPI_USE_UNKNOWN && !is_opaque(step, command);
+    if (obstacle && step->resources.install.kind == MPI_KIND_UNKNOWN)
+        return error_set_status(error, STATUS_USAGE,
+                                "%s cannot be honoured, as this node has no mpirun for the "
+                                "program; leave it out, or name one with --mpi-prefix",
+                                obstacle);
+    if (obstacle && step->options.launch == LAUNCH_DIRECT)
+        return error_set_status(error, STATUS_USAGE,
+                                "%s cannot be honoured without mpirun; leave it out, or use "
+                                "--launch mpirun",
+                                obstacle);
+    return 0;
 }
 
-static int refuse_without_mpi(const struct options *options, struct error *error)
+static int check_without_mpi(const struct options *options, struct error *error)
 {
     if (options->mpi != MPI_KIND_NONE ||
         (options->launch != LAUNCH_MPIRUN && options->spawn != SPAWN_YES))
@@ -89,47 +104,27 @@ static int refuse_without_mpi(const struct options *options, struct error *error
                             options->launch == LAUNCH_MPIRUN ? "--launch mpirun" : "--spawn yes");
 }
 
-int launch_needs_survey(struct step_context *step, const struct command_traits *command,
+/* Without a program, the step is --check's or a dry run's, and stands for one of the node's MPI. */
+int launch_needs_decide(struct step_context *step, const struct command_facts *command,
                         struct error *error)
 {
+    const struct options *options = &step->options;
     struct resources *resources = &step->resources;
-    const enum launch launch = step->options.launch;
     if (resources->install.kind == MPI_KIND_NONE)
-        return refuse_without_mpi(&step->options, error);
-    const struct mpirun_input input = {&resources->install, &step->options.mpirun_arguments,
-                                       &step->options.mca, &step->env, step->local->workspace.self};
-    if (read_request(step, input, error) < 0)
-        return -1;
+        return check_without_mpi(options, error);
+    const enum mpi_kind known =
+        options->programs.count > 0 ? command->mpi.kind : resources->install.kind;
+    resources->may_load_any_mpi = known == MPI_KIND_AUTO;
+    resources->protocols = mpi_direct_protocols(options->mpi ? options->mpi : known);
+    if (options->spawn == SPAWN_YES || (options->spawn == SPAWN_AUTO && command->spawns))
+        resources->spawning = SPAWNING_LIKELY;
+    else if (options->spawn == SPAWN_AUTO && (resources->may_load_any_mpi || command->is_dynamic))
+        resources->spawning = SPAWNING_POSSIBLE;
+
     AUTO_FREE char *obstacle =
-        step->options.spawn == SPAWN_YES && resources->install.kind != MPI_KIND_OPENMPI
-            ? xstrdup("--spawn yes")
-            : mpi_direct_find_obstacle(&input, &step->mpirun_request);
-    if (obstacle && resources->install.kind == MPI_KIND_UNKNOWN)
-        return error_set_status(error, STATUS_USAGE,
-                                "%s cannot be honoured, as this node has no mpirun for the "
-                                "program; leave it out, or name one with --mpi-prefix",
-                                obstacle);
-    if (obstacle && launch == LAUNCH_DIRECT)
-        return error_set_status(error, STATUS_USAGE,
-                                "%s cannot be honoured without mpirun; leave it out, or use "
-                                "--launch mpirun",
-                                obstacle);
-    const bool guesses = step->options.spawn != SPAWN_YES && step->options.spawn != SPAWN_NO;
-    const char *spawner = guesses ? spawn_find(command) : NULL;
-    expect_spawning(step, command, spawner);
-    if (resources->spawning && step->has_other_directories && launch != LAUNCH_DIRECT)
-        return check_direct_spawning(step, obstacle, error);
-    if (launch != LAUNCH_AUTO)
-        return 0;
-    resources->seems_without_mpi =
-        !obstacle && !spawner && !resources->spawning && seems_without_mpi(step, command);
-    if (!mpi_direct_is_default(resources->install.kind))
-        return 0;
-    if (obstacle)
-        resources->mpirun_reason = xformat("only it can honour %s", obstacle);
-    else if (spawner)
-        resources->mpirun_reason =
-            xformat("%s seems to spawn processes or publish names; --launch direct overrides that",
-                    spawner);
+        mpi_direct_find_obstacle(resources->install.kind, &step->env, &step->mpirun_request);
+    if (check_obstacle(step, obstacle, error) < 0)
+        return -1;
+    choose_need(step, command, obstacle);
     return 0;
 }

@@ -5,9 +5,13 @@
 #include "node/command.h"
 #include "ranks/context.h"
 
-/* Reads what the user has asked of mpirun, which may amount to options of the launcher's own, and
- * sets `mpirun_reason` in the step's resources. Refuses a --launch that cannot be met. */
-int launch_needs_survey(struct step_context *step, const struct command_traits *command,
+/* Reads what the user has asked of mpirun, which may amount to options of the launcher's own. */
+int launch_needs_read_request(struct step_context *step, const struct command_facts *command,
+                              struct error *error);
+
+/* Then sets the protocols, the spawning and the need in the step's resources. Refuses a setting or
+ * a --launch that cannot be met. */
+int launch_needs_decide(struct step_context *step, const struct command_facts *command,
                         struct error *error);
 
 #endif

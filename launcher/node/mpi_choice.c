@@ -1,116 +1,51 @@
 /* A program that runs under the mpirun of another MPI than its own does not fail: each of its ranks
- * takes itself for a job of one. So the program's library guides the search for an MPI, and a
- * choice that does not suit it is reported. */
+ * takes itself for a job of one. So the program's library guides the search for an MPI. */
 #include "node/mpi_choice.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/elf.h"
 #include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "mpi/linkage.h"
 
-/* The first of a command's programs that needs an MPI. */
-struct own_mpi {
-    const struct command_program *program; /* or NULL */
-    struct mpi_linkage linkage;
-};
-
-static void own_mpi_release(struct own_mpi *own)
+static char *describe_need(const struct command_facts *command)
 {
-    mpi_linkage_release(&own->linkage);
-    own->program = NULL;
+    const struct mpi_linkage *own = &command->mpi;
+    return xformat("%s needs %s's %s", basename(command->program), mpi_kind_name(own->kind),
+                   own->path ? own->path : own->name);
 }
 
-static struct loader_search loader_search_of(const struct step_context *step,
-                                             const struct command_program *program)
-{
-    return (struct loader_search){program->library_path, step->directory};
-}
-
-static bool is_in_system_folder(const char *path)
-{
-    AUTO_FREE char *folder = xstrndup(path, (size_t)(basename(path) - path - 1));
-    return text_matches(folder, SYSTEM_LIBDIRS);
-}
-
-/* Finds none where the files here may not be what the ranks load: in a container, behind a library
- * that translates between MPIs, or in a script that has programs for several. */
-static void find_own_mpi(struct own_mpi *own, const struct step_context *step,
-                         const struct command_traits *command)
-{
-    const char *preloaded = env_get(&step->env, "LD_PRELOAD");
-    if (step->options.mpi == MPI_KIND_NONE || step->resources.in_container ||
-        (preloaded && strstr(preloaded, "mpi")))
-        return;
-    for (size_t i = 0; i < command->program_count; i++) {
-        const struct loader_search search = loader_search_of(step, &command->programs[i]);
-        struct own_mpi next = {&command->programs[i]};
-        if (!mpi_linkage_read(&next.linkage, next.program->path, &search))
-            continue;
-        struct library *library = &next.linkage.library;
-        if (library->source == LIBRARY_IN_LIBRARY_PATH && is_in_system_folder(library->path))
-            library->source = LIBRARY_IN_SYSTEM;
-        if (!own->program) {
-            *own = next;
-            continue;
-        }
-        const bool agrees = next.linkage.kind == own->linkage.kind;
-        own_mpi_release(&next);
-        if (!agrees) {
-            own_mpi_release(own);
-            return;
-        }
-    }
-}
-
-static char *describe_need(const struct own_mpi *own)
-{
-    const struct library *library = &own->linkage.library;
-    return xformat("%s needs %s's %s", basename(own->program->path),
-                   mpi_kind_name(own->linkage.kind), library->path ? library->path : library->name);
-}
-
-/* Whether the launcher's LD_LIBRARY_PATH can no longer replace the library. */
-static bool is_pinned(const struct library *library)
-{
-    return library->source <= LIBRARY_IN_LIBRARY_PATH;
-}
-
-static void judge(struct step_context *step, const struct command_traits *command,
-                  const struct own_mpi *own, bool is_named, struct mpi_mismatch *mismatch)
+char *mpi_choice_find_mismatch(const struct step_context *step, const struct command_facts *command,
+                               bool *is_fatal)
 {
     const struct mpi_install *install = &step->resources.install;
-    const struct library *library = &own->linkage.library;
-    AUTO_FREE char *need = describe_need(own);
-    if (!is_pinned(library) && install->libdir &&
-        file_exists("%s/%s", install->libdir, library->name))
-        return;
-    if (install->kind != own->linkage.kind) {
-        /* A script may never reach the program, and --mpi is how a user insists. */
-        mismatch->is_fatal = !command->is_script && step->options.mpi == MPI_KIND_AUTO;
-        mismatch->text =
-            xformat("%s, so under %s each rank would run alone; name the program's own MPI with "
-                    "--mpi-prefix, or build it with this one's mpicc",
-                    need, install->description);
-    } else if (library->path && !mpi_linkage_is_within(&own->linkage, install) &&
-               library->source < LIBRARY_IN_SYSTEM) {
-        AUTO_FREE char *text = xformat("%s, which is not part of %s; if it fails to start, name "
-                                       "its own MPI with --mpi-prefix",
-                                       need, install->description);
-        if (is_named)
-            mismatch->text = xstrdup(text);
-        else
-            strvec_pushf(&step->resources.notes, "%s.", text);
-    }
+    const struct mpi_linkage *own = &command->mpi;
+    const bool has_install = install->kind != MPI_KIND_UNKNOWN;
+    const enum mpi_kind served = has_install ? install->kind : step->options.mpi;
+    if (!own->kind || !served || served == MPI_KIND_NONE)
+        return NULL;
+    AUTO_FREE char *need = describe_need(command);
+    *is_fatal = served != own->kind;
+    if (*is_fatal && step->options.mpi != MPI_KIND_AUTO)
+        return xformat("%s, so served as %s each rank would run alone; leave out --mpi", need,
+                       mpi_kind_name(served));
+    if (*is_fatal)
+        return xformat("%s, so under %s each rank would run alone; name the program's own MPI with "
+                       "--mpi-prefix, or build it with this one's mpicc",
+                       need, install->description);
+    if (step->mpi_source != MPI_FROM_USER || !has_install || own->is_systems ||
+        mpi_linkage_is_within(own, install))
+        return NULL;
+    return xformat("%s, which is not part of %s; if it fails to start, name its own MPI with "
+                   "--mpi-prefix",
+                   need, install->description);
 }
 
 /* The second search is made only where someone will read the note. */
-static void note_guess(struct step_context *step, const struct own_mpi *own,
-                       struct mpi_search search)
+static void note_choice(struct step_context *step, const struct command_facts *command,
+                        struct mpi_search search)
 {
     const struct options *options = &step->options;
     const struct mpi_install *install = &step->resources.install;
@@ -121,139 +56,86 @@ static void note_guess(struct step_context *step, const struct own_mpi *own,
     mpi_install_find(&usual, &search, NULL, &(struct error){0});
     if (usual.daemon && strcmp(usual.daemon, install->daemon) == 0)
         return;
-    AUTO_FREE char *need = describe_need(own);
+    AUTO_FREE char *need = describe_need(command);
     strvec_pushf(&step->resources.notes,
                  "%s, so that MPI is used%s%s; --mpi-prefix overrides that.", need,
                  usual.daemon ? ", and not " : "", usual.daemon ? usual.description : "");
 }
 
-static bool loads_unaided(const struct step_context *step, const struct command_traits *command,
-                          const struct own_mpi *own)
+static bool loads_unaided(const struct step_context *step, const struct command_facts *command)
 {
     const struct mpi_install *install = &step->resources.install;
     const bool is_moved = install->env.count > 0;
-    if (!step->mpi_is_guessed || is_moved || command->interpreter || command->unknown ||
-        !mpi_linkage_is_within(&own->linkage, install))
-        return false;
-    for (size_t i = 0; i < command->program_count; i++) {
-        const struct loader_search search = loader_search_of(step, &command->programs[i]);
-        if (!loader_finds_all(command->programs[i].path, &search))
-            return false;
-    }
-    return true;
+    bool lacks_any = false;
+    for (size_t i = 0; i < command->libraries.count; i++)
+        lacks_any |= !loader_path(command->libraries.items[i]);
+    return step->mpi_source == MPI_FROM_PROGRAM && !is_moved && !lacks_any &&
+           mpi_linkage_is_within(&command->mpi, install);
 }
 
 /* LD_LIBRARY_PATH outranks a DT_RUNPATH. So where the MPI's folder has a library of the same name
- * as one that the program finds by its run path, the program's folder has to go before it. */
-static void keep_run_path_ahead(struct step_context *step, const struct own_mpi *own)
+ * as one of the program's own, the program's folder has to go before it. */
+static void keep_own_folders_ahead(struct step_context *step, const struct command_facts *command)
 {
-    const struct loader_search search = loader_search_of(step, own->program);
-    AUTO(elf_needs_release) struct elf_needs needs = {0};
-    elf_read_needs(own->program->path, &needs);
-    for (size_t i = 0; needs.run_path && i < needs.libraries.count; i++) {
-        const char *name = needs.libraries.items[i];
-        AUTO(library_release) struct library library = {0};
-        if (!file_exists("%s/%s", step->resources.install.libdir, name) ||
-            !loader_find(&library, own->program->path, name, &search) ||
-            library.source != LIBRARY_IN_RUNPATH)
+    for (size_t i = 0; command->mpi.kind && i < command->libraries.count; i++) {
+        const char *path = loader_path(command->libraries.items[i]);
+        if (!path || loader_is_systems(path) ||
+            !file_exists("%s/%s", step->resources.install.libdir, basename(path)))
             continue;
-        *strrchr(library.path, '/') = '\0';
-        if (!file_exists("%s/%s", library.path, own->linkage.library.name))
-            strvec_push_unique(&step->library_folders, library.path);
+        AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+        AUTO_FREE char *real = realpath(folder, NULL);
+        if (real && !file_exists("%s/%s", real, command->mpi.name))
+            strvec_push_unique(&step->library_folders, real);
     }
 }
 
-/* An MPI's folder may hold much else, such as conda's libstdc++, so that of a guessed one is left
- * out where the program does without it. */
-static void choose_library_folders(struct step_context *step, const struct command_traits *command,
-                                   const struct own_mpi *own)
+/* An MPI's folder may hold much else, such as conda's libstdc++, so it is left out where the
+ * program has led to it, and does without it. */
+static void choose_library_folders(struct step_context *step, const struct command_facts *command)
 {
-    if (!step->resources.install.libdir || loads_unaided(step, command, own))
+    if (!step->resources.install.libdir || loads_unaided(step, command))
         return;
-    if (own->program)
-        keep_run_path_ahead(step, own);
+    keep_own_folders_ahead(step, command);
     strvec_push(&step->library_folders, step->resources.install.libdir);
 }
 
 /* Whether the ranks can do without any MPI of this node's, as in a container. */
-static bool brings_its_own(const struct step_context *step, const struct own_mpi *own)
+static bool brings_its_own(const struct options *options, const struct mpi_linkage *own)
 {
-    const struct options *options = &step->options;
-    return options->launch != LAUNCH_MPIRUN && options->mpirun_arguments.count == 0 &&
-           !options->check && (!own->program || own->linkage.library.path);
+    return options->launch != LAUNCH_MPIRUN && !options->check && (!own->kind || own->path);
 }
 
-static void judge_protocol(const struct step_context *step, const struct command_traits *command,
-                           const struct own_mpi *own, struct mpi_mismatch *mismatch)
+int mpi_choice_make(struct step_context *step, const struct command_facts *command,
+                    struct error *error)
 {
-    if (step->resources.protocols & mpi_direct_protocols(own->linkage.kind))
-        return;
-    AUTO_FREE char *need = describe_need(own);
-    mismatch->is_fatal = !command->is_script;
-    mismatch->text = xformat("%s, so served as %s each rank would run alone; leave out --mpi", need,
-                             mpi_kind_name(step->options.mpi));
-}
-
-/* A program in a container may have any MPI, whichever the node has. */
-static int choose_protocols(const struct step_context *step, const struct own_mpi *own)
-{
-    const enum mpi_kind found = step->resources.install.kind;
-    if (step->options.mpi != MPI_KIND_AUTO || step->resources.in_container)
-        return mpi_direct_protocols(step->options.mpi);
-    return mpi_direct_protocols(found == MPI_KIND_UNKNOWN ? own->linkage.kind : found);
-}
-
-static enum mpi_use find_use(const struct command_traits *command, const struct own_mpi *own)
-{
-    if (!own->program)
-        return MPI_USE_UNKNOWN;
-    return command->is_wrapped || command->interpreter ? MPI_USE_WRAPPED : MPI_USE_LINKED;
-}
-
-int mpi_choice_make(struct step_context *step, const struct command_traits *command,
-                    struct mpi_mismatch *mismatch, struct error *error)
-{
-    AUTO(own_mpi_release) struct own_mpi own = {0};
-    find_own_mpi(&own, step, command);
+    const struct mpi_linkage *own = &command->mpi;
     const struct mpi_search search = {
         .kind = step->options.mpi,
         .prefix = step->options.mpi_prefix,
         .env = &step->env,
         .path_before_setup = step->local->path_before_setup,
-        /* Beside an interpreter, whose modules cannot be seen, the program may be only a helper. */
-        .linkage = own.program && !command->interpreter ? &own.linkage : NULL,
+        .linkage = own->kind ? own : NULL,
         .knob = env_get_nonempty(&step->local->knobs.values, "OPENMPI_INSTALL_PATH"),
         .trusts_default_knob = step->local->slot.moved_from != NULL,
     };
     struct mpi_finding finding = {.notes = &step->resources.notes};
     struct mpi_install *install = &step->resources.install;
     const bool is_found = mpi_install_find(install, &search, &finding, error) == 0;
-    const bool is_foreign = is_found && search.linkage && finding.source == MPI_FROM_HOST &&
-                            step->options.mpi == MPI_KIND_AUTO && install->kind != own.linkage.kind;
-    const bool does_without = (finding.is_absent || is_foreign) && brings_its_own(step, &own);
-    if (!is_found && !does_without)
-        return -1;
-    if (does_without && !is_found && !step->resources.in_container)
-        strvec_push(&step->resources.notes, error->text);
-    if (does_without) {
+    const bool is_foreign = is_found && own->kind && finding.source == MPI_FROM_HOST &&
+                            step->options.mpi == MPI_KIND_AUTO && install->kind != own->kind;
+    step->mpi_source = finding.source;
+    if ((finding.is_absent || is_foreign) && brings_its_own(&step->options, own)) {
+        if (!is_found && !step->resources.in_container)
+            strvec_push(&step->resources.notes, error->text);
         *error = (struct error){0};
         mpi_install_release(install);
         install->kind = MPI_KIND_UNKNOWN;
-    }
-    step->resources.protocols = choose_protocols(step, &own);
-    step->mpi_use = find_use(command, &own);
-    step->inherits_pmi = step->mpi_use == MPI_USE_LINKED || command->needs_pmi_descriptor;
-    step->may_lose_variables =
-        command->uses_engine || (command->clears_env && (own.program || command->interpreter));
-    if (does_without && own.program)
-        judge_protocol(step, command, &own, mismatch);
-    if (does_without)
         return 0;
-    step->mpi_is_guessed = finding.source == MPI_FROM_PROGRAM;
-    if (own.program)
-        judge(step, command, &own, finding.source == MPI_FROM_USER, mismatch);
-    if (search.linkage && finding.source != MPI_FROM_USER)
-        note_guess(step, &own, search);
-    choose_library_folders(step, command, &own);
+    }
+    if (!is_found)
+        return -1;
+    if (own->kind && finding.source != MPI_FROM_USER)
+        note_choice(step, command, search);
+    choose_library_folders(step, command);
     return 0;
 }

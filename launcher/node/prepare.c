@@ -1,7 +1,6 @@
 /* These fill in a step's context, and send nothing. */
 #include "node/prepare.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "bind/binding.h"
+#include "node/mpi_choice.h"
 #include "place/gpu_claims.h"
 
 /* Scripts and build tools name files by absolute paths, which lead into node 0's directory. On a
@@ -34,7 +34,6 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
 {
     const struct local *local = step->local;
     step->from_script = order->from_script;
-    step->has_other_directories = order->has_other_directories;
     if (options_add_words(&step->options, &local->options->words, error) < 0 ||
         options_add_words(&step->options, &order->options, error) < 0)
         return -1;
@@ -54,22 +53,8 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
     return 0;
 }
 
-/* A script may set variables on the way to the tool, which the launcher's would then outrank. */
-static enum container_env choose_container_env(const struct options *options,
-                                               const struct guesses *guesses)
-{
-    const char *tool = guesses->command.container_tool;
-    if (!guesses->in_container || (tool && !text_matches(tool, "apptainer|singularity")))
-        return CONTAINER_ENV_NONE;
-    for (size_t i = 0; i < options->programs.count && !guesses->command.is_script; i++)
-        for (char *const *word = options->programs.items[i].argv.items; *word; word++)
-            if (text_matches(*word, "-e|-C|--cleanenv|--containall|--compat"))
-                return CONTAINER_ENV_ALL;
-    return CONTAINER_ENV_IDENTITY;
-}
-
 static void inspect_command(struct step_context *step, const struct step_order *order,
-                            struct guesses *guesses)
+                            struct command_facts *command)
 {
     const char *origin = step->local->identity.directory;
     const char *const moves[] = {order->directory, step->options.wdir};
@@ -81,21 +66,22 @@ static void inspect_command(struct step_context *step, const struct step_order *
         AUTO_FREE char *from = step->directory;
         step->directory = moves[i][0] == '/' ? xstrdup(moves[i]) : xformat("%s/%s", from, moves[i]);
     }
-    guesses_make(guesses, &step->options,
-                 &(struct program_search){step->directory, origin, &step->env});
-    step->resources.in_container = guesses->in_container;
-    step->container_env = choose_container_env(&step->options, guesses);
-    step->binds_threads = guesses->binds_threads;
+    AUTO_STRVEC struct strvec env = {0};
+    step_context_compose_env(step, NULL, &env);
+    command_inspect(command, &step->options, &(struct program_search){step->directory, origin, &env});
+    step->resources.in_container =
+        step->options.container == CONTAINER_YES ||
+        (step->options.container == CONTAINER_AUTO && command->container_tool);
 }
 
 /* A dry run can do without an MPI, unless an option needs one. */
 int prepare_find_mpi(struct step_context *step, const struct step_order *order,
-                     struct guesses *guesses, struct error *error)
+                     struct command_facts *command, struct error *error)
 {
     const struct options *options = &step->options;
     struct mpi_install *install = &step->resources.install;
-    inspect_command(step, order, guesses);
-    if (mpi_choice_make(step, &guesses->command, &guesses->mismatch, error) == 0)
+    inspect_command(step, order, command);
+    if (mpi_choice_make(step, command, error) == 0)
         return 0;
     if (!options->dry_run || options->mpi_prefix || options->gpudirect == GPUDIRECT_REQUIRE)
         return -1;
@@ -105,13 +91,33 @@ int prepare_find_mpi(struct step_context *step, const struct step_order *order,
     return 0;
 }
 
-void prepare_settle_guesses(struct step_context *step, const struct step_order *order,
-                            struct guesses *guesses)
+static void note_container(struct step_context *step, const struct command_facts *command)
 {
-    if (step->resources.options.count > 0)
-        inspect_command(step, order, guesses);
-    if (guesses->container_note)
-        strvec_push(&step->resources.notes, guesses->container_note);
+    static const char effect[] = "so they do not use single-copy shared memory";
+    if (step->options.container == CONTAINER_YES)
+        strvec_pushf(&step->resources.notes,
+                     "the ranks enter a container, as --container yes says, %s.", effect);
+    else if (step->resources.in_container)
+        strvec_pushf(&step->resources.notes,
+                     "the ranks enter a container, through %s, %s; --container no overrides that.",
+                     command->container_tool, effect);
+}
+
+void prepare_settle_command(struct step_context *step, const struct step_order *order,
+                            struct command_facts *command)
+{
+    if (step->resources.options.count > 0 ||
+        (step->library_folders.count > 0 && command->libraries.count > 0 &&
+         !mpi_linkage_is_within(&command->mpi, &step->resources.install)))
+        inspect_command(step, order, command);
+    note_container(step, command);
+    step->places = step->options.bind_level == LEVEL_CPU ? command->places : PLACES_NONE;
+    step->may_enter_container = step->options.container != CONTAINER_NO && !command->mpi.kind;
+    step->is_container_tool = command->container_tool && !command->is_wrapped;
+    step->pmix_library = xstrdup(loader_path(loader_find(&command->libraries, "libpmix.so*")));
+    /* A wrapper may close the descriptor, but unshare keeps it, and may leave the network. */
+    step->inherits_pmi = step->options.pmi_fd ||
+                         (command->mpi.kind && (!command->is_wrapped || command->container_tool));
 }
 
 int prepare_place(const struct step_context *step, const struct host_order *order,
@@ -134,49 +140,23 @@ static int find_command(struct step_context *step, size_t index, struct error *e
 {
     const struct programs *counted = &step->assignment.programs;
     struct command *command = &step->commands[index];
-    command->argv = &step->options.programs.items[index].argv;
-    command->exports = counted->count > 0 ? &counted->items[index].exports : NULL;
-    command->directory = program_directory(&step->options.programs.items[index], step->directory);
-    if (!file_exists("%s/.", command->directory))
-        return error_set(error,
-                         "cannot enter %s: %s; the working directory must exist on every node",
-                         command->directory, strerror(errno));
-    AUTO_STRVEC struct strvec env = {0};
-    step_context_compose_env(step, command->exports, &env);
-    const struct program_search search = {command->directory, step->local->identity.directory,
-                                          &env};
-    command->path = program_find(command->argv->items[0], &search, error);
-    return command->path ? 0 : -1;
-}
-
-/* The workers of mpi4py.futures load the manager's script by its absolute path, which on another
- * host does not exist. This path means the same in every sandbox. */
-static void name_script_for_workers(struct step_context *step, const char *script)
-{
-    struct command *command = &step->commands[0];
-    struct strvec *argv = &step->options.programs.items[0].argv;
-    if (!script || script[0] == '/' || !step->has_other_directories ||
-        !step->assignment.spawn_slots || !command->path ||
-        !file_exists("%s/%s", command->directory, script))
-        return;
-    for (size_t i = 0; i < argv->count; i++) {
-        char **word = i == 0 ? &command->path : &argv->items[i];
-        if (text_equal(argv->items[i], script)) {
-            free(*word);
-            *word = xformat("/proc/self/cwd/%s", script);
-            return;
-        }
-    }
+    *command = (struct command){&step->options.programs.items[index].argv,
+                                counted->count > 0 ? &counted->items[index].exports : NULL,
+                                .directory = program_directory(&step->options.programs.items[index],
+                                                               step->directory)};
+    return step_context_find_program(step, command, "the working directory", error);
 }
 
 /* Only the programs of this node's ranks need be here. */
-int prepare_find_programs(struct step_context *step, const struct guesses *guesses,
+int prepare_find_programs(struct step_context *step, const struct command_facts *command,
                           struct error *error)
 {
     const struct assignment *assignment = &step->assignment;
     const size_t count = step->options.programs.count;
-    if (guesses->mismatch.is_fatal && assignment->job_size > 1)
-        return error_set(error, "%s", guesses->mismatch.text);
+    bool is_fatal = false;
+    AUTO_FREE char *mismatch = mpi_choice_find_mismatch(step, command, &is_fatal);
+    if (is_fatal && assignment->job_size > 1)
+        return error_set(error, "%s", mismatch);
     if (count == 0)
         return error_set_status(error, STATUS_USAGE, "no program was given; name one");
     if (count != (assignment->programs.count > 0 ? assignment->programs.count : 1))
@@ -189,11 +169,10 @@ int prepare_find_programs(struct step_context *step, const struct guesses *guess
          i <= programs_find(&assignment->programs, last_rank); i++)
         if (find_command(step, i, error) < 0)
             return -1;
-    name_script_for_workers(step, guesses->command.pool_script);
     return 0;
 }
 
-static void remark_on_threads(const struct step_context *step, const struct guesses *guesses,
+static void remark_on_threads(const struct step_context *step,
                               struct strvec *notes, struct strvec *warnings)
 {
     const struct plan *plan = &step->assignment.plan;
@@ -205,9 +184,10 @@ static void remark_on_threads(const struct step_context *step, const struct gues
         strvec_push_owned(warnings, crowded);
     if (plan->count == 0)
         return;
-    if (guesses->thread_note && plan->ranks[0].pinned &&
+    if (step->places == PLACES_NONE && step->options.bind_level == LEVEL_CPU && plan->ranks[0].pinned &&
         hwloc_bitmap_weight(plan->ranks[0].cpus) > 1 && !binding_is_users(&step->user_env))
-        strvec_push(notes, guesses->thread_note);
+        strvec_push(notes, "threads may run on any CPU of their rank, since the command may load or "
+"start other programs; -x OMP_PROC_BIND=spread gives each OpenMP thread a CPU.");
     char *replaced = step->from_script || step->options.setup
                          ? binding_note_preset(&grant, &step->user_env, &step->env)
                          : NULL;
@@ -215,21 +195,17 @@ static void remark_on_threads(const struct step_context *step, const struct gues
         strvec_push_owned(notes, replaced);
 }
 
-void prepare_remarks(const struct step_context *step, const struct guesses *guesses,
+void prepare_remarks(const struct step_context *step, const struct command_facts *command,
                      struct strvec *notes, struct strvec *warnings)
 {
     const struct plan *plan = &step->assignment.plan;
     const bool asked = step->options.request.membind != MEMBIND_PREFERRED;
     for (size_t i = 0; i < plan->count && !step->options.topology; i++)
         binding_check_memory(&plan->ranks[i], asked ? warnings : notes);
-    remark_on_threads(step, guesses, notes, warnings);
-    if (guesses->mismatch.text && step->assignment.job_size > 1)
-        strvec_push(warnings, guesses->mismatch.text);
-    if (guesses->command.clears_env && step->may_lose_variables &&
-        step->assignment.method == METHOD_MPIRUN && step->assignment.job_size > 1)
-        strvec_push(warnings,
-                    "the command has `env -i`, behind which each rank of an MPI program "
-                    "runs as a job of one; keep the variables that begin with PMI and OMPI");
+    remark_on_threads(step, notes, warnings);
+    AUTO_FREE char *mismatch = mpi_choice_find_mismatch(step, command, &(bool){false});
+    if (mismatch && step->assignment.job_size > 1)
+        strvec_push(warnings, mismatch);
     const char unreachable = rlimits_find_unreachable(&step->limits);
     if (unreachable)
         strvec_pushf(warnings,

@@ -121,6 +121,8 @@ int resources_survey_devices(struct step_context *step, struct error *error)
         return -1;
     if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
         gpu_list_spell_out(gpus);
+    if (step->share.most_cpus)
+        gpu_list_copy(&resources->all_gpus, gpus);
     /* A step that spawns keeps all GPUs, for its new processes. */
     if (shares_gpus(step->local, &step->options) && resources->spawning != SPAWNING_LIKELY)
         resources->grant.gpu_limit = find_gpu_limit(step);

@@ -24,7 +24,7 @@ struct node_step {
     struct ranks *ranks;
     const struct launch_on_node *method;
     void *launch; /* the method's state; NULL until the assignment has come */
-    struct guesses guesses;
+    struct command_facts command;
     struct claims claims;
     struct feeder *feeder; /* or NULL */
     struct worker worker;
@@ -72,13 +72,14 @@ static int survey(struct node_step *step, const struct step_order *order, struct
 {
     struct step_context *context = &step->context;
     if (prepare_adopt_order(context, order, error) < 0 ||
-        prepare_find_mpi(context, order, &step->guesses, error) < 0 ||
-        launch_needs_survey(context, &step->guesses.command, error) < 0)
+        prepare_find_mpi(context, order, &step->command, error) < 0 ||
+        launch_needs_read_request(context, &step->command, error) < 0)
         return -1;
     if (context->options.tag_output)
         output_style_tag(&context->resources.output, &context->resources.install);
-    prepare_settle_guesses(context, order, &step->guesses);
-    if (resources_survey_cpus(context, error) < 0)
+    prepare_settle_command(context, order, &step->command);
+    if (launch_needs_decide(context, &step->command, error) < 0 ||
+        resources_survey_cpus(context, error) < 0)
         return -1;
     AUTO_WIRE struct wire body = {0};
     if (resources_may_ask_driver(context))
@@ -153,14 +154,14 @@ static void report_ready(void *data, struct wire *built, const struct error *fai
     if (!error.status && built)
         wire_strvec(built, &programs_add(&context->options.programs)->argv);
     if (error.status ||
-        (runs_ranks(context) && prepare_find_programs(context, &step->guesses, &error) < 0)) {
+        (runs_ranks(context) && prepare_find_programs(context, &step->command, &error) < 0)) {
         ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
         return;
     }
     AUTO_STRVEC struct strvec notes = {0};
     AUTO_STRVEC struct strvec warnings = {0};
     AUTO_WIRE struct wire body = {0};
-    prepare_remarks(context, &step->guesses, &notes, &warnings);
+    prepare_remarks(context, &step->command, &notes, &warnings);
     wire_strvec(&body, &notes);
     wire_strvec(&body, &warnings);
     reply(step, &body);
@@ -304,7 +305,7 @@ void node_step_destroy(struct node_step *step)
     workspace_remove_step(&step->context.local->workspace, step->context.id);
     if (step->request.type == MSG_END)
         reply(step, NULL);
-    guesses_release(&step->guesses);
+    command_facts_release(&step->command);
     step_context_release(&step->context);
     free(step);
 }

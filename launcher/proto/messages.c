@@ -94,7 +94,6 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     wire_strvec(wire, &order->env_changes);
     wire_optional_string(wire, &order->directory);
     wire_optional_string(wire, &order->origin);
-    wire_bool(wire, &order->has_other_directories);
     rlimits_wire(wire, &order->script_limits);
     rlimits_wire(wire, &order->limits);
 }
@@ -138,6 +137,7 @@ void share_wire(struct wire *wire, struct share *share)
     wire_bool(wire, &share->is_counted);
     wire_range(wire, &share->ranks, 0, MAX_HOST_RANKS);
     wire_range(wire, &share->threads, 0, MAX_CPUS);
+    wire_range(wire, &share->most_cpus, 0, MAX_CPUS);
 }
 
 void share_release(struct share *share)
@@ -160,13 +160,15 @@ void resources_wire(struct wire *wire, struct resources *resources)
 {
     request_wire(wire, &resources->request);
     plan_node_wire(wire, &resources->grant);
+    gpu_list_wire(wire, &resources->all_gpus);
     mpi_install_wire(wire, &resources->install);
     fabric_wire(wire, &resources->fabric);
     wire_strvec(wire, &resources->options);
     output_style_wire(wire, &resources->output);
     wire_range(wire, &resources->protocols, 0, MPI_PROTOCOL_ALL);
-    wire_optional_string(wire, &resources->mpirun_reason);
-    wire_bool(wire, &resources->seems_without_mpi);
+    WIRE_ENUM(wire, &resources->need, NEEDS_DIRECT);
+    wire_optional_string(wire, &resources->need_reason);
+    wire_bool(wire, &resources->may_load_any_mpi);
     WIRE_ENUM(wire, &resources->spawning, SPAWNING_LIKELY);
     wire_bool(wire, &resources->in_container);
     wire_int(wire, &resources->reachable_folders);
@@ -176,11 +178,12 @@ void resources_wire(struct wire *wire, struct resources *resources)
 void resources_release(struct resources *resources)
 {
     plan_node_release(&resources->grant);
+    gpu_list_release(&resources->all_gpus);
     mpi_install_release(&resources->install);
     fabric_release(&resources->fabric);
     strvec_release(&resources->options);
     output_style_release(&resources->output);
-    free(resources->mpirun_reason);
+    free(resources->need_reason);
     strvec_release(&resources->notes);
     *resources = (struct resources){0};
 }
@@ -220,7 +223,6 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
     WIRE_ENUM(wire, &assignment->input, INPUT_RELAYED);
     programs_wire(wire, &assignment->programs);
-    wire_range(wire, &assignment->spawn_slots, 0, MAX_HOST_RANKS);
     wire_bool(wire, &assignment->keeps_going);
     wire_bool(wire, &assignment->has_devices);
     WIRE_ENUM(wire, &assignment->method, METHOD_DIRECT);

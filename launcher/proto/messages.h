@@ -17,7 +17,6 @@
 /* The first argument with which htmpirun starts itself. */
 #define ROLE_NODE "--internal-node"
 #define ROLE_PROXY "--internal-proxy"
-#define ROLE_SPAWN "--internal-spawn"
 #define ROLE_PMIX "--internal-pmix"
 #define ROLE_VISITOR "--internal-visitor"
 #define ROLE_ENVIRONMENT "--internal-environment"
@@ -48,7 +47,7 @@ enum message_type {
 
     /* From a node to the head, about a step. */
     MSG_STARTED, /* all of its ranks have started */
-    MSG_OUTPUT,  /* int: the rank; int: the stream; strbuf */
+    MSG_OUTPUT,  /* int: the world; int: the rank; int: the stream; strbuf */
     MSG_FAILED,  /* struct failure */
     MSG_DONE,    /* all of its ranks have ended, and their output is sent */
 
@@ -68,8 +67,16 @@ enum message_type {
     MSG_OF_WATCH = 300,
 };
 
-/* In MSG_OUTPUT, in place of a rank. */
-enum { OUTPUT_OF_RUNTIME = -1, OUTPUT_OF_LAUNCHER = -2, OUTPUT_OF_SPAWNED = -3 };
+/* Who has written some output. The step's ranks are world 0, and each spawn makes another. */
+struct speaker {
+    int world;
+    int rank;
+};
+
+/* In place of a rank: mpirun, its daemons or the PMIx server; and htmpirun. */
+enum { OUTPUT_OF_RUNTIME = -1, OUTPUT_OF_LAUNCHER = -2 };
+#define SPEAKER_RUNTIME ((struct speaker){.rank = OUTPUT_OF_RUNTIME})
+#define SPEAKER_LAUNCHER ((struct speaker){.rank = OUTPUT_OF_LAUNCHER})
 
 /* How to reach the head. */
 struct invitation {
@@ -147,7 +154,6 @@ struct step_order {
     struct strvec env_changes;
     char *directory;              /* relative to each node's own, or absolute; or NULL */
     char *origin;                 /* the head's directory */
-    bool has_other_directories;   /* its hosts' directories have different paths */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
 };
@@ -176,25 +182,35 @@ struct share {
     bool is_counted;     /* so the next two hold, and not the node's own options */
     int ranks;
     int threads;
+
+    /* The node's CPUs, if the share is to grow by those that are free when a rank first spawns
+     * processes; otherwise 0. Until then, one without ranks holds nothing. */
+    int most_cpus;
 };
 
 void share_wire(struct wire *wire, struct share *share);
 void share_release(struct share *share);
 
-/* Whether a step's ranks will call MPI_Comm_spawn, and the launcher can place those processes. */
+/* Whether a step's ranks will call MPI_Comm_spawn. That is served in any case; this only tells for
+ * which processes the transport is chosen. */
 enum spawning { SPAWNING_NONE, SPAWNING_POSSIBLE, SPAWNING_LIKELY };
+
+/* How a node's ranks are best started. Among nodes, the later one wins. */
+enum launch_need { SUITS_MPIRUN, SUITS_DIRECT, LACKS_PMIX, NEEDS_MPIRUN, NEEDS_DIRECT };
 
 /* What a node brings to a step. */
 struct resources {
     struct request request;
     struct plan_node grant; /* without ranks and threads */
+    struct gpu_list all_gpus; /* of the node, if its share may grow */
     struct mpi_install install;
     struct fabric fabric;
     struct strvec options;      /* as words: those that stand for what was asked of mpirun */
     struct output_style output; /* as mpirun was asked for */
     int protocols;              /* enum mpi_protocol, or'ed: those that its ranks may speak */
-    char *mpirun_reason;        /* why they had better be started by mpirun; or NULL */
-    bool seems_without_mpi;     /* and is one of many steps, which should start fast */
+    enum launch_need need;
+    char *need_reason; /* completes "since ..."; NULL without an MPI */
+    bool may_load_any_mpi; /* whatever `install` is, as a script could */
     enum spawning spawning;
     bool in_container;
     int reachable_folders; /* a bit for each of the leader's shared folders */
@@ -251,7 +267,6 @@ struct assignment {
     int threads;
     enum input input;
     struct programs programs; /* counted, if there are several; otherwise none */
-    int spawn_slots; /* processes that it has room for, with its ranks; 0 if none are spawned */
     bool keeps_going;
     bool has_devices;        /* as in struct transport */
     struct plan plan;        /* its own ranks */

@@ -1,13 +1,17 @@
 /* The environment of a step's processes, layer by layer. */
 #include "ranks/context.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
+#include "base/file.h"
+#include "base/loader.h"
 #include "base/text.h"
 #include "mpi/runtime.h"
+#include "ranks/program.h"
 
 const struct command *step_context_command(const struct step_context *step, int rank)
 {
@@ -69,14 +73,14 @@ static void compose_variables(const struct step_context *step, const struct strv
         env_set(env, "HOME", workspace_home(&step->local->workspace));
 }
 
-/* The programs of an MPI that someone chose outrank the system's, but those of a guessed one do
- * not. */
+/* The programs of an MPI that someone chose outrank the system's, but not those of one that
+ * the program has led to. */
 void step_context_compose_env(const struct step_context *step, const struct strvec *changes,
                               struct strvec *env)
 {
     compose_variables(step, changes, env);
     add_to_path(env, "PATH", step->resources.install.bindir,
-                step->mpi_is_guessed ? NULL : SYSTEM_BINDIRS);
+                step->mpi_source == MPI_FROM_PROGRAM ? NULL : SYSTEM_BINDIRS);
     for (size_t i = 0; i < step->library_folders.count; i++)
         add_to_path(env, "LD_LIBRARY_PATH", step->library_folders.items[i], SYSTEM_LIBDIRS);
 }
@@ -86,6 +90,20 @@ void step_context_compose_mpi_env(const struct step_context *step, struct strvec
     compose_variables(step, NULL, env);
     add_to_path(env, "PATH", step->resources.install.bindir, "*");
     add_to_path(env, "LD_LIBRARY_PATH", step->resources.install.libdir, "*");
+}
+
+int step_context_find_program(const struct step_context *step, struct command *command,
+                              const char *what, struct error *error)
+{
+    if (!file_exists("%s/.", command->directory))
+        return error_set(error, "cannot enter %s: %s; %s must exist on every node",
+                         command->directory, strerror(errno), what);
+    AUTO_STRVEC struct strvec env = {0};
+    step_context_compose_env(step, command->exports, &env);
+    const struct program_search search = {command->directory, step->local->identity.directory,
+                                          &env};
+    command->path = program_find(command->argv->items[0], &search, error);
+    return command->path ? 0 : -1;
 }
 
 void step_context_release(struct step_context *step)
@@ -106,4 +124,6 @@ void step_context_release(struct step_context *step)
     resources_release(&step->resources);
     assignment_release(&step->assignment);
     strvec_release(&step->settings);
+    strvec_release(&step->container_settings);
+    free(step->pmix_library);
 }

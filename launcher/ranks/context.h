@@ -2,21 +2,9 @@
 #ifndef RANKS_CONTEXT_H
 #define RANKS_CONTEXT_H
 
+#include "bind/binding.h"
 #include "local/local.h"
 #include "proto/link.h"
-
-/* Having one of these in LD_LIBRARY_PATH is no choice of a library. */
-#define SYSTEM_LIBDIRS "/lib|/lib64|/usr/lib|/usr/lib64|/lib/*-linux-gnu|/usr/lib/*-linux-gnu"
-
-/* What is known of the command and MPI. */
-enum mpi_use {
-    MPI_USE_UNKNOWN,
-    MPI_USE_WRAPPED, /* a wrapper or a script runs a program that is linked with an MPI */
-    MPI_USE_LINKED,  /* the command is such a program itself */
-};
-
-/* Which of the launcher's variables are to be carried into a container of Apptainer's. */
-enum container_env { CONTAINER_ENV_NONE, CONTAINER_ENV_IDENTITY, CONTAINER_ENV_ALL };
 
 /* What a launch method leaves with the node, for later steps to use. */
 struct spares {
@@ -42,7 +30,6 @@ struct step_context {
     struct step_watcher *watcher;
     struct share share;
     bool from_script;
-    bool has_other_directories; /* as in struct step_order */
     struct options options;     /* the node's own, and the step's on top */
     struct strvec env;
     struct strvec user_env;
@@ -50,22 +37,27 @@ struct step_context {
     char *directory; /* in which the ranks run */
     char *folder;    /* for the step's private files */
     struct resources resources;
-    bool binds_threads;
-    enum mpi_use mpi_use;
-    bool inherits_pmi;       /* as a descriptor, which serves the command better than a port */
-    bool may_lose_variables; /* on the way to what may be an MPI program */
-    enum container_env container_env;
+    enum thread_places places;
+    bool inherits_pmi;        /* as a descriptor, and does not call a port */
+    bool may_enter_container; /* at once, or later from a script */
+    bool is_container_tool;   /* so nothing runs between the launcher and the tool */
+    char *pmix_library;       /* that the program loads; or NULL */
     struct mpirun_request mpirun_request;
-    bool mpi_is_guessed;           /* from the program's libraries */
+    enum mpi_source mpi_source;
     struct strvec library_folders; /* that the ranks' LD_LIBRARY_PATH needs, after the user's own */
 
     /* From MSG_ASSIGN on. */
     struct assignment assignment;
     struct strvec settings;   /* the launch method's changes to the environment */
+    struct strvec container_settings; /* what is different in a container that a script enters */
     struct command *commands; /* by program; NULL unless the node is ready to run ranks */
 };
 
 const struct command *step_context_command(const struct step_context *step, int rank);
+
+/* Sets the command's path. `what` names its directory in the message, if this node lacks that. */
+int step_context_find_program(const struct step_context *step, struct command *command,
+                              const char *what, struct error *error);
 
 /* Sets the variables of --mca and -x, and pushes them onto `user_env` too. */
 void step_context_adopt_exports(struct step_context *step);

@@ -12,7 +12,8 @@ struct rank_context {
     int world_size;
     size_t local_count; /* of the places on this node */
     const struct command *command;
-    bool is_spawned; /* by MPI_Comm_spawn */
+    const struct plan_node *grant; /* whose GPUs the plan numbers */
+    int world;                     /* 0 unless MPI_Comm_spawn has started it */
 };
 
 /* Any may be NULL. */

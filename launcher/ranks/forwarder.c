@@ -31,7 +31,7 @@ struct stream {
     struct watch watch;
     struct timer partial_line;
     int number;
-    int rank; /* or OUTPUT_OF_RUNTIME or OUTPUT_OF_SPAWNED */
+    struct speaker speaker;
     struct strbuf unsent;
     bool has_complained; /* see mpi_drop_repeated_complaints() */
     LIST_ENTRY(stream) link;
@@ -70,7 +70,8 @@ static void send_first(struct stream *stream, size_t length)
     if (length == 0)
         return;
     AUTO_WIRE struct wire body = {0};
-    wire_int(&body, &stream->rank);
+    wire_int(&body, &stream->speaker.world);
+    wire_int(&body, &stream->speaker.rank);
     wire_int(&body, &stream->number);
     wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
     link_send(stream->forwarder->step->head, MSG_OUTPUT, stream->forwarder->step->id, &body);
@@ -88,10 +89,15 @@ static void send_partial_line(void *data)
         send_first(stream, stream->unsent.length);
 }
 
+static bool is_of_rank(const struct stream *stream)
+{
+    return stream->speaker.world == 0 && stream->speaker.rank >= 0;
+}
+
 static void stream_destroy(struct stream *stream)
 {
     LIST_REMOVE(stream, link);
-    stream->forwarder->rank_stream_count -= stream->rank >= 0;
+    stream->forwarder->rank_stream_count -= is_of_rank(stream);
     timer_stop(&stream->partial_line);
     watch_set(&stream->watch, 0);
     fd_close(&stream->watch.fd);
@@ -102,11 +108,11 @@ static void stream_destroy(struct stream *stream)
 static void sift_gpu_messages(struct stream *stream)
 {
     struct forwarder *forwarder = stream->forwarder;
-    if (stream->rank < 0 || !forwarder->step->assignment.has_devices)
+    if (stream->speaker.rank < 0 || !forwarder->step->assignment.has_devices)
         return;
     mpi_drop_repeated_complaints(&stream->unsent, &stream->has_complained);
     if (!forwarder->stuck.status)
-        mpi_notice_stuck_transfer(&stream->unsent, stream->rank, &forwarder->stuck);
+        mpi_notice_stuck_transfer(&stream->unsent, stream->speaker.rank, &forwarder->stuck);
 }
 
 /* Returns the bytes read, 0 if there are none now, or -1 at the end. */
@@ -164,7 +170,7 @@ static int open_terminal(int ends[2])
     return -1;
 }
 
-static int stream_open(struct forwarder *forwarder, int rank, int number, bool terminal)
+static int stream_open(struct forwarder *forwarder, struct speaker speaker, int number, bool terminal)
 {
     int ends[2] = {-1, -1};
     if ((!terminal || open_terminal(ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)
@@ -181,20 +187,20 @@ static int stream_open(struct forwarder *forwarder, int rank, int number, bool t
                          .expired = send_partial_line,
                          .data = stream},
         .number = number,
-        .rank = rank,
+        .speaker = speaker,
     };
     LIST_INSERT_HEAD(&forwarder->streams, stream, link);
-    forwarder->rank_stream_count += rank >= 0;
+    forwarder->rank_stream_count += is_of_rank(stream);
     watch_set(&stream->watch, wanted_events(forwarder));
     return ends[1];
 }
 
-int forwarder_start(struct forwarder *forwarder, int rank, struct process *process,
+int forwarder_start(struct forwarder *forwarder, struct speaker speaker, struct process *process,
                     const struct child *child, struct error *error)
 {
-    const bool terminal = rank != OUTPUT_OF_RUNTIME && !forwarder->step->options.no_pty;
-    AUTO_CLOSE int out = stream_open(forwarder, rank, STDOUT_FILENO, terminal);
-    AUTO_CLOSE int err = out < 0 ? -1 : stream_open(forwarder, rank, STDERR_FILENO, false);
+    const bool terminal = speaker.rank != OUTPUT_OF_RUNTIME && !forwarder->step->options.no_pty;
+    AUTO_CLOSE int out = stream_open(forwarder, speaker, STDOUT_FILENO, terminal);
+    AUTO_CLOSE int err = out < 0 ? -1 : stream_open(forwarder, speaker, STDERR_FILENO, false);
     if (err < 0)
         return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
     struct child connected = *child;
@@ -205,7 +211,7 @@ int forwarder_start(struct forwarder *forwarder, int rank, struct process *proce
 
 int forwarder_open_errors(struct forwarder *forwarder)
 {
-    return stream_open(forwarder, OUTPUT_OF_RUNTIME, STDERR_FILENO, false);
+    return stream_open(forwarder, SPEAKER_RUNTIME, STDERR_FILENO, false);
 }
 
 struct forwarder *forwarder_create(const struct step_context *step,
@@ -231,7 +237,7 @@ void forwarder_destroy(struct forwarder *forwarder)
 void forwarder_warn(struct forwarder *forwarder, const char *text)
 {
     struct stream stream = {
-        .forwarder = forwarder, .number = STDERR_FILENO, .rank = OUTPUT_OF_LAUNCHER};
+        .forwarder = forwarder, .number = STDERR_FILENO, .speaker = SPEAKER_LAUNCHER};
     AUTO_FREE char *placed = xformat("node %d: %s", forwarder->step->local->identity.number, text);
     say_into(&stream.unsent, placed);
     send_first(&stream, stream.unsent.length);

@@ -16,9 +16,8 @@ struct forwarder *forwarder_create(const struct step_context *step,
                                    const struct forwarder_handler *handler, void *data);
 void forwarder_destroy(struct forwarder *forwarder);
 
-/* Starts the child with its standard output and error leading here. `rank` is OUTPUT_OF_RUNTIME for
- * the MPI's own processes. */
-int forwarder_start(struct forwarder *forwarder, int rank, struct process *process,
+/* Starts the child with its standard output and error leading here. */
+int forwarder_start(struct forwarder *forwarder, struct speaker speaker, struct process *process,
                     const struct child *child, struct error *error);
 
 /* A descriptor for the errors of an MPI's process that runs already; or -1. The caller closes it.

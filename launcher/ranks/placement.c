@@ -8,7 +8,7 @@
 
 static void export_gpus(const struct rank_context *rank, struct strvec *env)
 {
-    const struct plan_node *grant = &rank->step->resources.grant;
+    const struct plan_node *grant = rank->grant;
     AUTO_FREE int *all = xcalloc(grant->gpus.count, sizeof *all);
     for (size_t i = 0; i < grant->gpus.count; i++)
         all[i] = (int)i;
@@ -44,7 +44,7 @@ static void export_place(const struct rank_context *rank, struct strvec *env)
     env_setf(env, "HTMPI_LOCAL_RANK", "%d", rank->plan->local_rank);
     env_setf(env, "HTMPI_NODE", "%d", rank->plan->node);
     env_set(env, "HTMPI_RANK_CPUS", cpus);
-    binding_export_threads(rank->plan, step->binds_threads, &user_env, env);
+    binding_export_threads(rank->plan, step->places, &user_env, env);
     export_gpus(rank, env);
 }
 

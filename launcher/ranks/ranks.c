@@ -263,9 +263,9 @@ static bool judge_failure(struct ranks *ranks, struct failure failure)
 }
 
 bool ranks_fail_other(struct ranks *ranks, const char *name, const struct command *command,
-                      int wait_status, bool has_lost_runtime)
+                      int wait_status)
 {
-    return judge_failure(ranks, describe_failure(name, command, wait_status, has_lost_runtime));
+    return judge_failure(ranks, describe_failure(name, command, wait_status, false));
 }
 
 static void report_end(const struct rank *rank, struct rank_end end)
@@ -305,46 +305,59 @@ static int before_exec(const void *context, struct error *error)
     return features_before_exec(context, error);
 }
 
-static int spawn(struct rank *rank, struct rank_launch launch, struct error *error)
+/* With `late_error`, this does not wait for the exec. */
+static int start(const struct ranks *ranks, const struct rank_context *context,
+                 struct process *process, struct rank_launch launch, struct error *late_error,
+                 struct error *error)
 {
-    const struct ranks *ranks = rank->ranks;
     const struct step_context *step = ranks->step;
+    const struct command *command = context->command;
+    const bool reads_input = context->world == 0 && context->number == 0;
     AUTO_STRVEC struct strvec env = {0};
-    const struct command *command = step_context_command(step, rank->context.number);
-    rank->context.command = command;
     step_context_compose_env(step, launch.env_changes, &env);
     if (command->exports)
         env_apply(&env, command->exports);
-    features_set_env(&rank->context, &env);
+    features_set_env(context, &env);
     if (ranks->hooks.set_env)
-        ranks->hooks.set_env(ranks->data, &rank->context, &env);
-    struct child child = {
+        ranks->hooks.set_env(ranks->data, context, &env);
+    const struct child child = {
         .path = command->path,
         .argv = command->argv,
         .env = &env,
         .directory = command->directory,
-        .streams = {rank->context.number == 0 ? ranks->input : -1, -1, -1},
+        .streams = {reads_input ? ranks->input : -1, -1, -1},
         .inherited_fd = launch.fd,
         .inherited_as = launch.fd_as,
         .limits = &step->limits,
         .prepare = before_exec,
-        .data = &rank->context,
-        .late_error = &ranks->exec_errors[rank->context.index],
+        .data = context,
+        .late_error = late_error,
     };
-    return forwarder_start(ranks->forwarder, rank->context.number, &rank->process, &child, error);
+    if (forwarder_start(ranks->forwarder, (struct speaker){context->world, context->number}, process,
+                        &child, error) < 0)
+        return -1;
+    features_note_start(context, process);
+    return 0;
+}
+
+int ranks_start_other(struct ranks *ranks, const struct rank_context *context,
+                      struct process *process, struct rank_launch launch, struct error *error)
+{
+    return start(ranks, context, process, launch, NULL, error);
 }
 
 void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
 {
+    struct rank *rank = &ranks->items[index];
     struct error error = {0};
     if (ranks->state.stopping)
         return;
-    if (spawn(&ranks->items[index], launch, &error) < 0) {
+    rank->context.command = step_context_command(ranks->step, rank->context.number);
+    if (start(ranks, &rank->context, &rank->process, launch, &ranks->exec_errors[index], &error) < 0) {
         ranks_fail(ranks, CAUSE_CERTAIN, &error);
         return;
     }
-    features_note_start(&ranks->items[index].context, &ranks->items[index].process);
-    if (ranks->items[index].context.number == 0)
+    if (rank->context.number == 0)
         fd_close(&ranks->input);
     ranks->state.running++;
     if (++ranks->state.started == ranks->state.count)
@@ -412,7 +425,7 @@ void ranks_assign(struct ranks *ranks, int input)
         ranks->items[i] = (struct rank){
             ranks,
             {ranks->step, &assignment->plan.ranks[i], i, assignment->first_rank + (int)i,
-             assignment->job_size, count},
+             assignment->job_size, count, .grant = &ranks->step->resources.grant},
             {ranks->step->local->loop, on_rank_end, .data = &ranks->items[i]},
         };
         ranks->processes[i] = &ranks->items[i].process;

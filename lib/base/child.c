@@ -179,11 +179,17 @@ static bool read_to_end(int fd, double deadline, struct strbuf *output)
 int child_run(const struct strvec *argv, const struct strvec *env, int seconds,
               struct strbuf *output, struct error *error)
 {
+    return child_run_in(NULL, argv, env, seconds, output, error);
+}
+
+int child_run_in(const char *directory, const struct strvec *argv, const struct strvec *env,
+                 int seconds, struct strbuf *output, struct error *error)
+{
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_set(error, "cannot make a pipe: %s; see ulimit -n", strerror(errno));
     AUTO_CLOSE int reader = ends[0];
-    struct child child = {CHILD_INIT, .argv = argv, .env = env};
+    struct child child = {CHILD_INIT, .argv = argv, .env = env, .directory = directory};
     child.streams[STDOUT_FILENO] = child.streams[STDERR_FILENO] = ends[1];
     const pid_t pid = child_start(&child, error);
     fd_close(&ends[1]);

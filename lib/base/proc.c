@@ -115,6 +115,21 @@ uint64_t proc_age(pid_t id)
                : 0;
 }
 
+size_t proc_list_children(pid_t id, pid_t *children, size_t room)
+{
+    AUTO_STRVEC struct strvec lists = {0};
+    AUTO_STRVEC struct strvec ids = {0};
+    size_t count = 0;
+    file_glob(&lists, "/proc/%d/task/*/children", (int)id);
+    for (size_t i = 0; i < lists.count; i++) {
+        AUTO_FREE char *line = file_read_line("%s", lists.items[i]);
+        strvec_split(&ids, line ? line : "", " ");
+    }
+    for (size_t i = 0; i < ids.count && count < room; i++)
+        count += text_to_int(ids.items[i], 1, INT_MAX, &children[count]);
+    return count;
+}
+
 pid_t proc_self(void)
 {
     char name[16] = "";

@@ -9,7 +9,6 @@
 #include "base/env.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "script_text.h"
 #include "topo/cpuset.h"
 
 /* With OMP_THREAD_LIMIT, these are what HTCondor's starter sets to the CPUs of the whole slot. */
@@ -47,15 +46,22 @@ static void export_count(struct strvec *env, const struct strvec *user_env, cons
         env_setf(env, name, "%d", count);
 }
 
-static void export_places(const struct rank_plan *rank, const struct strvec *user_env,
-                          struct strvec *env)
+static void export_places(const struct rank_plan *rank, bool frees_first,
+                          const struct strvec *user_env, struct strvec *env)
 {
     if (!rank->pinned || env_get_nonempty(user_env, "GOMP_CPU_AFFINITY") ||
         env_get_nonempty(user_env, "KMP_AFFINITY"))
         return;
     AUTO_STRBUF struct strbuf places = {0};
+    const int first = hwloc_bitmap_first(rank->cpus);
+    strbuf_addf(&places, "{%d", first);
     CPUSET_FOR_EACH (cpu, rank->cpus)
-        strbuf_addf(&places, "%s{%d}", places.length > 0 ? "," : "", cpu);
+        if (frees_first && cpu != first)
+            strbuf_addf(&places, ",%d", cpu);
+    CPUSET_FOR_EACH (cpu, rank->cpus)
+        if (cpu != first)
+            strbuf_addf(&places, "},{%d", cpu);
+    strbuf_addc(&places, '}');
     if (!env_get_nonempty(user_env, "OMP_PLACES"))
         env_set(env, "OMP_PLACES", strbuf_text(&places));
     if (!env_get_nonempty(user_env, "OMP_PROC_BIND"))
@@ -72,7 +78,7 @@ bool binding_is_users(const struct strvec *user_env)
     return false;
 }
 
-void binding_export_threads(const struct rank_plan *rank, bool bind, const struct strvec *user_env,
+void binding_export_threads(const struct rank_plan *rank, enum thread_places places, const struct strvec *user_env,
                             struct strvec *env)
 {
     const int openmp = users_count(user_env, "OMP_NUM_THREADS");
@@ -84,31 +90,8 @@ void binding_export_threads(const struct rank_plan *rank, bool bind, const struc
         limit = MAX(limit, users_count(user_env, counts[i].name));
     }
     export_count(env, user_env, "OMP_THREAD_LIMIT", limit);
-    if (bind || binding_is_users(user_env))
-        export_places(rank, user_env, env);
-}
-
-/* Makes a preset count differ from any that the script could set, by adding a blank after the
- * number. OpenMP and its followers allow that; other libraries might not, so their variables are
- * removed instead. */
-static void mark_preset(struct strvec *env, const struct strvec *user_env, const char *script,
-                        const char *name, bool allows_blank)
-{
-    const char *value = env_get_nonempty(env, name);
-    if (!value || env_get_nonempty(user_env, name) || !script_text_replaces(script, name))
-        return;
-    if (allows_blank)
-        env_setf(env, name, "%s ", value);
-    else
-        env_unset(env, name);
-}
-
-void binding_mark_presets(struct strvec *env, const struct strvec *user_env, const char *script)
-{
-    mark_preset(env, user_env, script, "OMP_THREAD_LIMIT", true);
-    for (size_t i = 0; i < LENGTH(counts); i++)
-        mark_preset(env, user_env, script, counts[i].name,
-                    counts[i].follows_openmp || text_after(counts[i].name, "OMP_"));
+    if (places != PLACES_NONE || binding_is_users(user_env))
+        export_places(rank, places == PLACES_BUT_FIRST && !binding_is_users(user_env), user_env, env);
 }
 
 char *binding_note_preset(const struct plan_node *node, const struct strvec *user_env,

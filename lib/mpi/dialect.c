@@ -76,7 +76,7 @@ void output_style_tag(struct output_style *style, const struct mpi_install *inst
                                : "";
         free(style->prefix[stream]);
         style->prefix[stream] =
-            xformat("%s[1,%%r]<std%s>:%s", date, stream == STDOUT_FILENO ? "out" : "err", gap);
+            xformat("%s[%%W,%%o]<std%s>:%s", date, stream == STDOUT_FILENO ? "out" : "err", gap);
     }
 }
 

@@ -18,20 +18,16 @@ bool mpi_direct_is_default(enum mpi_kind kind)
     return !mpi || mpi->direct->is_default;
 }
 
-char *mpi_direct_find_obstacle(const struct mpirun_input *input,
+char *mpi_direct_find_obstacle(enum mpi_kind kind, const struct strvec *env,
                                const struct mpirun_request *request)
 {
-    const struct mpi_descriptor *mpi = mpi_descriptor_of(input->install->kind);
-    if (input->arguments->count > 0)
-        return xformat("--mpirun-arg %s", input->arguments->items[0]);
-    if (mpi && mpi->direct->is_default && request->arguments.count > 0)
-        return xformat("%s in mpirun's configuration file", request->arguments.items[0]);
+    const struct mpi_descriptor *mpi = mpi_descriptor_of(kind);
     if (request->needs.count > 0)
         return xstrdup(request->needs.items[0]);
     for (const struct mpi_descriptor *const *each = mpi_descriptors; *each; each++)
-        for (size_t i = 0; (!mpi || *each == mpi) && i < input->env->count; i++)
-            if (text_matches(input->env->items[i], (*each)->direct->mpirun_settings))
-                return env_name_of(input->env->items[i]);
+        for (size_t i = 0; (!mpi || *each == mpi) && i < env->count; i++)
+            if (text_matches(env->items[i], (*each)->direct->mpirun_settings))
+                return env_name_of(env->items[i]);
     return NULL;
 }
 

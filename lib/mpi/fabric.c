@@ -66,13 +66,13 @@ static void list_library_folders(struct strvec *folders, const struct mpi_instal
 
 /* The folder that the dynamic loader will take UCX from, or NULL. A client that does not list UCX
  * among its needs opens it by name, and so finds it on LD_LIBRARY_PATH or not at all. */
-static char *find_ucx(const char *client, const struct strvec *folders, const char *root)
+static char *find_ucx(const char *client, const struct strvec *folders)
 {
     AUTO_FREE char *library_path = strvec_join(folders, ":");
-    AUTO(library_release) struct library library = {0};
-    if (loader_find(&library, client, "libucp.so*",
-                    &(struct loader_search){.library_path = library_path, .root = root}))
-        return library.path ? xstrdup(dirname(library.path)) : NULL;
+    const char *entry = loader_find_installed(client, "libucp.so*", library_path);
+    AUTO_FREE char *path = xstrdup(loader_path(entry));
+    if (entry)
+        return path ? xstrdup(dirname(path)) : NULL;
     for (size_t i = 0; i < folders->count; i++)
         if (file_exists("%s/libucp.so.0", folders->items[i]))
             return xstrdup(folders->items[i]);
@@ -186,7 +186,7 @@ static void survey_mpi(struct fabric *fabric, const struct mpi_install *install,
         mpi->survey_settings(fabric, install, env);
     AUTO_FREE char *client =
         mpi->transport->find_ucx_client ? mpi->transport->find_ucx_client(install) : NULL;
-    AUTO_FREE char *ucx = client ? find_ucx(client, &folders, root) : NULL;
+    AUTO_FREE char *ucx = client ? find_ucx(client, &folders) : NULL;
     if (ucx) {
         survey_ucx(fabric, ucx);
         survey_ucx_files(fabric, ucx, env, root);

@@ -221,7 +221,7 @@ static bool try_setup(struct finder *finder)
 /* The library is in PREFIX/lib, or one folder further down, as in Debian and in Intel MPI. */
 static bool try_around_library(struct finder *finder)
 {
-    const char *path = finder->search->linkage->library.path;
+    const char *path = finder->search->linkage->path;
     AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
     if (!real)
         return false;
@@ -261,7 +261,7 @@ static bool try_unnamed(struct finder *finder, struct mpi_finding *finding)
     if (follows) {
         finder->kind = linkage->kind;
         finding->source = MPI_FROM_PROGRAM;
-        if (linkage->library.source < LIBRARY_IN_SYSTEM && try_around_library(finder))
+        if (!linkage->is_systems && try_around_library(finder))
             return true;
     }
     finding->source = MPI_FROM_HOST;
@@ -318,7 +318,7 @@ static int find(struct finder *finder, struct mpi_finding *finding, struct error
         return 0;
     const bool setup_failed = finder->unusable != NULL;
     const bool is_found = try_unnamed(finder, finding);
-    finding->is_absent = !is_found && !setup_failed;
+    finding->is_absent = !is_found;
     if (!is_found)
         return setup_failed ? error_set(error,
                                         "cannot use the MPI that --setup has put on PATH, as %s; "

@@ -1,14 +1,21 @@
-/* Tells an MPI by its library. The name alone is not enough: libmpi.so.12 is both MPICH's and Open
- * MPI 1.10's, and libmpi.so.0 both MVAPICH 4.1's and that of an Open MPI built from git. */
+/* Tells an MPI by its libraries. The name alone is not enough: libmpi.so.12 is both MPICH's and
+ * Open MPI 1.10's, and libmpi_abi.so.1 is that of any MPI with the standard ABI. */
 #include "mpi/linkage.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/elf.h"
+#include "base/env.h"
 #include "base/text.h"
 #include "descriptor.h"
+
+/* Fortran's names are these with a suffix. */
+static const char *const SPAWNING_CALLS[] = {"MPI_Comm_spawn", NULL};
+static const char *const DYNAMIC_CALLS[] = {
+    "MPI_Comm_spawn",   "MPI_Comm_connect", "MPI_Comm_accept",  "MPI_Comm_join",
+    "MPI_Publish_name", "MPI_Lookup_name",  "PMPI_Comm_spawn",  "PMPI_Comm_connect",
+    "PMPI_Comm_accept", "PMPI_Comm_join",   "PMPI_Lookup_name", NULL};
 
 static char *all_library_names(void)
 {
@@ -19,66 +26,62 @@ static char *all_library_names(void)
     return strbuf_detach(&patterns);
 }
 
-static bool needs_any(const struct elf_needs *needs, const char *patterns)
+static const struct mpi_descriptor *identify(const char *name, const struct strvec *libraries)
 {
-    for (size_t i = 0; patterns && i < needs->libraries.count; i++)
-        if (text_matches(needs->libraries.items[i], patterns))
-            return true;
-    return false;
-}
-
-static const struct mpi_descriptor *identify(const struct library *library)
-{
-    AUTO(elf_needs_release) struct elf_needs needs = {0};
-    if (library->path)
-        elf_read_needs(library->path, &needs);
-    for (size_t i = 0; mpi_descriptors[i]; i++)
-        if (needs_any(&needs, mpi_descriptors[i]->layout->core_libraries))
+    for (size_t i = 0; mpi_descriptors[i]; i++) {
+        const char *core = mpi_descriptors[i]->layout->core_libraries;
+        if (core && loader_find(libraries, core))
             return mpi_descriptors[i];
+    }
     for (size_t i = 0; mpi_descriptors[i]; i++)
-        if (text_matches(basename(library->name), mpi_descriptors[i]->layout->library_names))
+        if (text_matches(name, mpi_descriptors[i]->layout->library_names))
             return mpi_descriptors[i];
     return NULL;
 }
 
-/* The bindings for C++ and Fortran need the library for C, which alone shows how it was built. */
-static bool takes_other_launchers(const struct mpi_layout *layout, const char *path,
-                                  const struct loader_search *search)
-{
-    AUTO(elf_needs_release) struct elf_needs needs = {0};
-    AUTO(library_release) struct library inner = {0};
-    if (!layout->foreign_clients || !path || !elf_read_needs(path, &needs))
-        return false;
-    if (needs_any(&needs, layout->foreign_clients))
-        return true;
-    return needs_any(&needs, layout->library_names) &&
-           loader_find(&inner, path, layout->foreign_clients, search);
-}
-
-bool mpi_linkage_read(struct mpi_linkage *linkage, const char *program,
-                      const struct loader_search *search)
+bool mpi_linkage_read(struct mpi_linkage *linkage, const struct strvec *libraries)
 {
     AUTO_FREE char *patterns = all_library_names();
-    const struct mpi_descriptor *mpi = loader_find(&linkage->library, program, patterns, search)
-                                           ? identify(&linkage->library)
-                                           : NULL;
-    if (!mpi || takes_other_launchers(mpi->layout, linkage->library.path, search)) {
-        mpi_linkage_release(linkage);
+    const char *entry = loader_find(libraries, patterns);
+    AUTO_FREE char *name = entry ? env_name_of(entry) : NULL;
+    const struct mpi_descriptor *mpi = name ? identify(name, libraries) : NULL;
+    const char *foreign = mpi ? mpi->layout->foreign_clients : NULL;
+    if (!mpi || (foreign && loader_find(libraries, foreign)))
         return false;
-    }
-    linkage->kind = mpi->kind;
+    const char *path = loader_path(entry);
+    *linkage = (struct mpi_linkage){mpi->kind, xstrdup(name), xstrdup(path),
+                                    !path || loader_is_systems(path)};
     return true;
 }
 
 bool mpi_linkage_is_within(const struct mpi_linkage *linkage, const struct mpi_install *install)
 {
-    AUTO_FREE char *real = linkage->library.path ? realpath(linkage->library.path, NULL) : NULL;
+    AUTO_FREE char *real = linkage->path ? realpath(linkage->path, NULL) : NULL;
     const char *below = real && install->prefix ? text_after(real, install->prefix) : NULL;
     return linkage->kind == install->kind && below && text_after(below, "/lib");
 }
 
 void mpi_linkage_release(struct mpi_linkage *linkage)
 {
-    library_release(&linkage->library);
+    free(linkage->name);
+    free(linkage->path);
     *linkage = (struct mpi_linkage){0};
+}
+
+bool mpi_program_spawns(const char *program)
+{
+    return elf_imports(program, SPAWNING_CALLS);
+}
+
+/* An MPI's own bindings import every call, whether the program uses it or not. */
+bool mpi_program_is_dynamic(const char *program, const struct strvec *libraries)
+{
+    AUTO_FREE char *mpis_own = all_library_names();
+    bool is_dynamic = elf_imports(program, DYNAMIC_CALLS);
+    for (size_t i = 0; i < libraries->count && !is_dynamic; i++) {
+        AUTO_FREE char *name = env_name_of(libraries->items[i]);
+        const char *path = loader_path(libraries->items[i]);
+        is_dynamic = path && !text_matches(name, mpis_own) && elf_imports(path, DYNAMIC_CALLS);
+    }
+    return is_dynamic;
 }

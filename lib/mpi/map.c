@@ -12,12 +12,6 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
     map->share_sizes = wire_array(wire, map->share_sizes, &map->share_count, sizeof(int));
     for (size_t i = 0; i < map->share_count; i++)
         wire_range(wire, &map->share_sizes[i], 0, MAX_HOST_RANKS);
-    bool has_slots = map->share_slots;
-    wire_bool(wire, &has_slots);
-    if (has_slots && !map->share_slots)
-        map->share_slots = xcalloc(map->share_count, sizeof(int));
-    for (size_t i = 0; has_slots && i < map->share_count; i++)
-        wire_range(wire, &map->share_slots[i], 1, MAX_RANKS);
     wire_range(wire, &map->rank_count, 1, MAX_RANKS);
     map->program_sizes = wire_array(wire, map->program_sizes, &map->program_count, sizeof(int));
     for (size_t i = 0; i < map->program_count; i++)
@@ -29,7 +23,6 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
 void mpi_map_release(struct mpi_map *map)
 {
     free(map->share_sizes);
-    free(map->share_slots);
     free(map->program_sizes);
     strvec_release(&map->cores);
     strvec_release(&map->cpus);
@@ -46,9 +39,7 @@ void mpi_push_programs(const struct mpi_job *job, struct strvec *arguments)
     for (size_t i = 0; i == 0 || i < map->program_count; i++) {
         if (i > 0)
             strvec_push(arguments, ":");
-        /* Open MPI takes a spawn's relative directory from the one that mpirun is in. */
-        strvec_pushl(arguments, "-wdir", job->map->share_slots ? "/proc/self/cwd" : "/", "-n",
-                     NULL);
+        strvec_pushl(arguments, "-wdir", "/", "-n", NULL);
         strvec_pushf(arguments, "%d", map->program_count ? map->program_sizes[i] : map->rank_count);
         strvec_extend(arguments, job->proxy);
     }

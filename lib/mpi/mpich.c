@@ -71,7 +71,7 @@ static const struct mpi_layout layout = {
     .usual_bindirs = usual_bindirs,
     .places = places,
     .mpicc = "mpicc.mpich",
-    .library_names = "libmpi.so.0|libmpi.so.12|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
+    .library_names = "libmpi.so.0|libmpi.so.12|libmpi_abi.so*|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
     .foreign_clients = "libpmix.so*",
     .describe = describe,
     .is_gpu_aware = is_gpu_aware,
@@ -107,6 +107,8 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
     if (node->interface)
         mpi_suggest(node, changes, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", node->interface);
     mpi_suggest_libraries(node, true, changes);
+    if (node->in_containers)
+        mpi_suggest(node, changes, "MPIR_CVAR_CH4_CMA_ENABLE", "0");
     if (intel_is(node->install))
         intel_settings(node, changes);
     if (node->ports.first > 0) {
@@ -128,6 +130,8 @@ const struct mpi_runtime mpi_runtime_mpich = {
 static void direct_settings(const struct mpi_node_context *node, struct strvec *changes)
 {
     settings(node, changes);
+    /* MPICH 5 aborts if it is offered both protocols, and not told which to take. */
+    mpi_suggest(node, changes, "MPIR_CVAR_PMI_VERSION", "1");
     mpi_suggest(node, changes, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"); /* as Hydra does */
 }
 

@@ -11,8 +11,8 @@
 #include "rules.h"
 
 const struct rule mpich_options[] = {
-    {"l|prepend-rank", 0, ACTION_TAG, "prefix=[%r] "},
-    {"prepend-pattern", 1, ACTION_TAG, "prefix="},
+    {"l|prepend-rank", 0, ACTION_OUTPUT, "prefix=[%r] "},
+    {"prepend-pattern", 1, ACTION_OUTPUT, "prefix="},
     {"outfile|outfile-pattern", 1, ACTION_OUTPUT, "stdout="},
     {"errfile|errfile-pattern", 1, ACTION_OUTPUT, "stderr="},
     {"genv|env", 2, ACTION_OPTION, "x=", "[!=]*=*"},
@@ -36,7 +36,8 @@ const struct rule mpich_options[] = {
     {"g|gpus-per-proc|gpu-subdevs-per-proc", 1, ACTION_REFUSE, "use --ranks-per-gpu"},
     {"output-from", 1, ACTION_REFUSE, "use --rank-output"},
     {"print-all-exitcodes", 0, ACTION_REFUSE, "--keep-going names each rank that fails"},
-    {"v|verbose|debug|*able-hostname-propagation|enable-auto-cleanup|disable-x", 0, ACTION_PASS},
+    {"enable-auto-cleanup|disable-x", 0, ACTION_MET},
+    {"v|verbose|debug|*able-hostname-propagation", 0, ACTION_NEED},
     {0},
 };
 
@@ -106,22 +107,21 @@ static void read_config_file(struct reading *reading)
     strvec_push(&reading->request->env, "HYDRA_CONFIG_FILE=/dev/null");
 }
 
-/* Hydra's %p numbers its daemons, for which the node stands; its %g is 0 but for spawned ranks. */
+/* Hydra's %p numbers its daemons, for which the node stands and its %g the worlds. */
 static int translate_pattern(const char *theirs, char **ours, struct error *error)
 {
+    static const char fields[] = "%rhtpg";
     AUTO_STRBUF struct strbuf pattern = {0};
     for (const char *next = theirs; next && *next; next++) {
         if (*next != '%')
             strbuf_addc(&pattern, *next);
-        else if (!*++next || !strchr("%rhtpg", *next))
+        else if (!*++next || !strchr(fields, *next))
             return error_set_status(error, STATUS_USAGE,
                                     "mpirun's pattern '%s' has an unknown field; use %%r, %%h, "
                                     "%%p, %%g, %%t or %%%%",
                                     theirs);
-        else if (*next == 'g')
-            strbuf_addc(&pattern, '0');
         else
-            strbuf_addf(&pattern, "%%%c", *next == 'p' ? 'n' : *next);
+            strbuf_addf(&pattern, "%%%c", "%ohtnw"[strchr(fields, *next) - fields]);
     }
     *ours = theirs ? strbuf_detach(&pattern) : NULL;
     return 0;

@@ -54,7 +54,7 @@ static int command(const struct mpi_job *job, struct strvec *arguments, struct s
     /* Keeps prted (5) from forking, which would put the real daemon out of its launcher's reach. */
     if (openmpi_uses_prrte(job->install))
         strvec_push(arguments, "--leave-session-attached");
-    if (openmpi_push_mapping(job, arguments, changes, error) < 0)
+    if (openmpi_push_mapping(job, arguments, error) < 0)
         return -1;
     strvec_extend(arguments, job->arguments);
     mpi_push_programs(job, arguments);
@@ -139,21 +139,12 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
         /* PMIx 5.0 crashes a daemon of several programs if its own parameter file sets anything
          * that looks like Open MPI's, as Debian's does. */
         mpi_suggest(node, changes, "PMIX_MCA_mca_base_param_files",
-                    node->may_have_several_programs ? "none" : NULL);
+                    node->has_several_programs ? "none" : NULL);
         return;
     }
     /* orted need not wait before SIGKILL: it kills only proxies, which have nothing to save. */
     strvec_push(changes, "OMPI_MCA_odls_base_sigkill_timeout=0");
     skip_unused_components(node, changes);
-}
-
-static void wrap_spawns(const struct mpi_install *install, const char *wrapper,
-                        struct strvec *changes)
-{
-    strvec_pushf(changes, "%s=%s",
-                 openmpi_uses_prrte(install) ? "PRTE_MCA_odls_base_exec_agent"
-                                             : "OMPI_MCA_orte_fork_agent",
-                 wrapper);
 }
 
 /* Where `phrase` ends in `output`, or NULL. */
@@ -183,6 +174,7 @@ static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagn
     };
     for (size_t i = 0; i < LENGTH(phrases); i++)
         diagnosis->blames_program |= find_phrase(output, phrases[i]) != NULL;
+    diagnosis->has_refused_spawn |= find_phrase(output, "error occurred in MPI_Comm_spawn") != NULL;
     diagnosis->blames_daemon |= find_phrase(output, "lost communication with a remote") != NULL;
     if (diagnosis->blamed_rank < 0)
         diagnosis->blamed_rank = number_after(output, "has exited due to process rank ");
@@ -200,9 +192,6 @@ static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagn
 
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
-    .wrap_spawns = wrap_spawns,
-    .size_variable = "OMPI_COMM_WORLD_SIZE",
-    .host_rank_variable = "OMPI_COMM_WORLD_NODE_RANK",
     .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
     .lost_peer_status = OPENMPI_ERR_UNKNOWN,
     .command = command,

@@ -24,8 +24,8 @@ const struct rule openmpi_options[] = {
     {"wdir|wd", 1, ACTION_OPTION, "wdir="},
     {"prefix", 1, ACTION_OUTPUT, "prefix="},
     {"tune|am|amca", 1, ACTION_OUTPUT, "tune="},
-    {"tag-output", 0, ACTION_TAG, "tag"},
-    {"timestamp-output", 0, ACTION_TAG, "timestamp"},
+    {"tag-output", 0, ACTION_OUTPUT, "tag"},
+    {"timestamp-output", 0, ACTION_OUTPUT, "timestamp"},
     {"merge-stderr-to-stdout", 0, ACTION_OUTPUT, "merge-stderr-to-stdout"},
     {"output-filename", 1, ACTION_OUTPUT, "filename="},
     {"output-directory", 1, ACTION_OUTPUT, "directory="},
@@ -53,7 +53,7 @@ const struct rule openmpi_options[] = {
     {"bind-to-core", 0, ACTION_MET},
     {"bind-to-socket", 0, ACTION_REFUSE, CURE_BIND},
     {"bind-to|cpu-set|cpu-list|cpus-per-proc|cpus-per-rank", 1, ACTION_REFUSE, CURE_BIND},
-    {"map-by", 1, ACTION_PASS, "--oversubscribe", ":oversubscribe"},
+    {"map-by", 1, ACTION_MET, NULL, ":oversubscribe"},
     {"map-by|rank-by|N|npernode|npersocket|ppr|rf|rankfile|cf|cartofile", 1, ACTION_REFUSE,
      CURE_MAP},
     {"pernode|bynode|bycore|byslot|nolocal", 0, ACTION_REFUSE, CURE_MAP},
@@ -70,18 +70,17 @@ const struct rule openmpi_options[] = {
     {"get-stack-traces|report-state-on-timeout|output-proctable|debug|tv|stop-on-exec|stop-in-*", 0,
      ACTION_REFUSE, CURE_DEBUG},
     {"debugger", 1, ACTION_REFUSE, CURE_DEBUG},
-    {"allow-run-as-root", 0, ACTION_MET},
-    {"oversubscribe|nooversubscribe|use-hwthread-cpus|q|quiet|v|verbose|noprefix|debug-daemons|"
-     "leave-session-attached",
-     0, ACTION_PASS},
-    {"timeout", 1, ACTION_PASS},
+    {"allow-run-as-root|oversubscribe|noprefix|leave-session-attached", 0, ACTION_MET},
+    {"nooversubscribe", 0, ACTION_OPTION, "no-sharing=1"},
+    {"use-hwthread-cpus|q|quiet|v|verbose|debug-daemons", 0, ACTION_NEED},
+    {"timeout", 1, ACTION_NEED},
     {0},
 };
 
 /* By ORTE's names and PRRTE's, which takes many of ORTE's too. */
 static const struct rule parameters[] = {
-    {"orte_tag_output", 0, ACTION_TAG, "tag", ON},
-    {"orte_timestamp_output", 0, ACTION_TAG, "timestamp", ON},
+    {"orte_tag_output", 0, ACTION_OUTPUT, "tag", ON},
+    {"orte_timestamp_output", 0, ACTION_OUTPUT, "timestamp", ON},
     {"orte_output_filename", 0, ACTION_OUTPUT, "filename=", "?*"},
     {"iof_base_redirect_app_stderr_to_stdout", 0, ACTION_OUTPUT, "merge-stderr-to-stdout", ON},
     {"orte_abort_on_non_zero_status|prte_abort_on_non_zero_status|state_base_error_non_zero_exit",
@@ -90,11 +89,12 @@ static const struct rule parameters[] = {
      "keep-going=1", ON},
     {"hwloc_base_report_bindings|rmaps_base_display_*|ras_base_display_*|orte_display_*", 0,
      ACTION_OPTION, "report=1", ON},
-    {"*_verbose|rmaps_base_*oversubscribe|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0,
+    {"rmaps_base_*oversubscribe", 0, ACTION_MET},
+    {"*_verbose|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0,
      ACTION_PASS},
     {"mca_base_env_list|mca_base_envar_file_prefix", 0, ACTION_NEED},
     {"?rte_allowed_exit_without_sync", 0, ACTION_NEED, NULL, ON},
-    {"rmaps_default_mapping_policy", 0, ACTION_PASS, NULL, ":over*"},
+    {"rmaps_default_mapping_policy", 0, ACTION_MET, NULL, ":over*"},
     {"plm", 0, ACTION_MET, NULL, "rsh|ssh|^*"},
     {"ras", 0, ACTION_MET, NULL, "^*"},
     {"plm_rsh_no_tree_spawn|plm_ssh_no_tree_spawn|plm_*_disable_*", 0, ACTION_MET, NULL, ON},
@@ -154,8 +154,7 @@ static const char *neutral_value(const struct mpirun_input *input, const char *k
 
 static bool is_for_mpirun(const struct rule *rule)
 {
-    return !rule || rule->action == ACTION_PASS || rule->action == ACTION_NEED ||
-           rule->action == ACTION_TAG;
+    return !rule || rule->action == ACTION_PASS || rule->action == ACTION_NEED;
 }
 
 /* `setting` is "PROJECT_MCA_key=value". `file` is where it stands, or NULL for the environment. */
@@ -254,6 +253,8 @@ static int read_tune_file(struct reading *reading, const char *path, struct erro
     parameters_read_options(&settings, path, reading->input->install->major >= 5);
     if (settings.count == 0) /* mpirun reports it; only node 0 needs to be able to read it */
         strvec_pushl(&reading->request->arguments, "--tune", path, NULL);
+    if (settings.count == 0 && reading->input->is_first_node)
+        strvec_pushf(&reading->request->needs, "--tune %s, which has no settings to be read,", path);
     for (size_t i = settings.count; i-- > 0;) {
         const char *setting = settings.items[i];
         const char *pair = text_after(setting, "mca=");
@@ -363,7 +364,7 @@ static int read_directive(struct reading *reading, struct wishes *wishes, const 
     const char *path = strchr(text, '=') ? strchr(text, '=') + 1 : "";
     const char *qualifiers = directive + strlen(text);
     if (abbreviates(name, "tag") || abbreviates(name, "rank")) {
-        wishes->tag = abbreviates(name, "tag") ? "[1,%r]" : "[%r]";
+        wishes->tag = abbreviates(name, "tag") ? "[%W,%o]" : "[%r]";
     } else if (abbreviates(name, "timestamp")) {
         wishes->timestamp = true;
     } else if (abbreviates(name, "merge-stderr-to-stdout")) {
@@ -403,7 +404,7 @@ static int read_directives(struct reading *reading, struct wishes *wishes, struc
 static void choose_output(struct output_style *style, const struct wishes *wishes, bool prrte)
 {
     const char *date = !wishes->timestamp ? "" : prrte ? "[%T]" : "%T";
-    const char *job = wishes->no_job_id ? "" : prrte ? "%J/" : "1/";
+    const char *job = wishes->no_job_id ? "" : prrte ? "%J/" : "%W/";
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
         const char *name = stream == STDOUT_FILENO ? "out" : "err";
         if (wishes->tag || wishes->timestamp)

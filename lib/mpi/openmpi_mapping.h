@@ -4,9 +4,7 @@
 
 #include "mpi/runtime.h"
 
-/* Writes the files for that, and pushes mpirun's options and the changes to its
- * environment. */
-int openmpi_push_mapping(const struct mpi_job *job, struct strvec *arguments,
-                         struct strvec *changes, struct error *error);
+/* Writes the files for that, and pushes mpirun's options. */
+int openmpi_push_mapping(const struct mpi_job *job, struct strvec *arguments, struct error *error);
 
 #endif

@@ -34,13 +34,20 @@ static bool uses_ucx(const struct mpi_node_context *node)
     return false;
 }
 
+/* 0 if the ranks may have any. */
+static int find_major(const struct mpi_node_context *node)
+{
+    const bool is_known = node->install->kind == MPI_KIND_OPENMPI && !node->may_be_any_version;
+    return is_known ? node->install->major : 0;
+}
+
 /* Moves the files that the ranks of a host share to the shared folder, since each slot has a /tmp
  * and a /dev/shm of its own. */
 static void suggest_folders(const struct mpi_node_context *node, struct strvec *changes)
 {
-    if (node->install->major != 4)
+    if (find_major(node) != 4)
         mpi_suggest(node, changes, "OMPI_MCA_btl_sm_backing_directory", node->folder);
-    if (node->install->major < 5)
+    if (find_major(node) < 5)
         mpi_suggest(node, changes, "OMPI_MCA_btl_vader_backing_directory", node->folder);
     mpi_suggest(node, changes, "OMPI_MCA_osc_sm_backing_directory", node->folder);
     mpi_suggest(node, changes, "OMPI_MCA_osc_rdma_backing_directory", node->folder);
@@ -64,7 +71,7 @@ void openmpi_rank_settings(const struct mpi_node_context *node, struct strvec *c
     mpi_suggest_libraries(node, uses_ucx(node), changes);
     /* Switches off single-copy transfers, which containers forbid. 4.1 hangs on large messages when
      * it has to find that out by itself. */
-    if (node->install->major < 5 && node->in_containers)
+    if (find_major(node) < 5 && node->in_containers)
         mpi_suggest(node, changes, "OMPI_MCA_btl_vader_single_copy_mechanism", "none");
     if (node->ports.first > 0)
         suggest_ports(node, changes);
@@ -83,15 +90,25 @@ static void direct_settings(const struct mpi_node_context *node, struct strvec *
      * a job of one. 5.0 ignores them. */
     strvec_pushl(changes, "OMPI_MCA_ess=pmi", "OMPI_MCA_schizo=ompi",
                  "OMPI_MCA_pmix=^s1,s2,cray,flux,isolated", NULL);
-    /* A server of PMIx 4.2 or 5.0 packs data that a rank has had to wait for in its own format,
-     * which the PMIx 3 inside many a 4.1 cannot read. Only ranks that fetch on demand wait, as
-     * parents and their spawned processes do. */
-    const char *on_demand = "OMPI_MCA_pmix_base_async_modex";
-    if (node->install->major == 4 && (node->may_spawn || mpi_is_set(node, on_demand) ||
-                                      env_get(&node->fabric->site_mca, on_demand)))
-        mpi_suggest(node, changes, "PMIX_MCA_bfrops", "v3");
+    /* This outranks the session folder that 4.1 has from the server, which may be one for ranks
+     * outside containers. */
+    if (node->in_containers)
+        strvec_pushf(changes, "OMPI_MCA_orte_top_session_dir=%s", node->folder);
     /* Keeps a rank of 4.1 from binding itself. */
     strvec_push(changes, "OMPI_MCA_orte_bound_at_launch=1");
+}
+
+static void export_programs(const struct mpi_rank *rank, struct strvec *changes)
+{
+    AUTO_STRBUF struct strbuf sizes = {0};
+    AUTO_STRBUF struct strbuf firsts = {0};
+    for (int i = 0, first = 0; i < rank->program_count; first += rank->program_sizes[i++]) {
+        strbuf_addf(&sizes, "%s%d", i ? " " : "", rank->program_sizes[i]);
+        strbuf_addf(&firsts, "%s%d", i ? " " : "", first);
+    }
+    strvec_pushf(changes, "OMPI_NUM_APP_CTX=%d", rank->program_count);
+    strvec_pushf(changes, "OMPI_APP_CTX_NUM_PROCS=%s", strbuf_text(&sizes));
+    strvec_pushf(changes, "OMPI_FIRST_RANKS=%s", strbuf_text(&firsts));
 }
 
 /* Those of mpirun's variables that scripts, MPI_INFO_ENV and the networks read. */
@@ -108,8 +125,7 @@ static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
     strvec_pushf(changes, "OMPI_WORLD_SIZE=%d", rank->job_size);
     strvec_pushf(changes, "OMPI_WORLD_LOCAL_SIZE=%d", rank->host.count);
     strvec_pushf(changes, "OMPI_UNIVERSE_SIZE=%d", rank->universe_size);
-    strvec_pushf(changes, "OMPI_APP_CTX_NUM_PROCS=%d", rank->job_size);
-    strvec_pushl(changes, "OMPI_NUM_APP_CTX=1", "OMPI_FIRST_RANKS=0", NULL);
+    export_programs(rank, changes);
     strvec_pushf(changes, "OMPI_MCA_num_procs=%d", rank->job_size);
     strvec_pushf(changes, "OMPI_MCA_orte_ess_num_procs=%d", rank->job_size);
     strvec_pushf(changes, "OMPI_MCA_orte_num_nodes=%d", rank->host_count);

@@ -9,7 +9,7 @@ enum { OPENMPI_ERR_UNKNOWN = 14 };
 
 extern const struct mpi_direct openmpi_direct;
 
-/* For either way. An install whose major version is 0 gets the settings of every version. */
+/* For either way. */
 void openmpi_rank_settings(const struct mpi_node_context *node, struct strvec *changes);
 
 void openmpi_suggest_interface(const struct mpi_node_context *node, struct strvec *changes,

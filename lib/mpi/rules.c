@@ -30,7 +30,7 @@ int rule_apply(struct reading *reading, const struct rule *rule, const char *lab
 {
     if (rule->action == ACTION_OPTION)
         push_completed(&reading->request->options, rule->text, value);
-    if (rule->action == ACTION_OUTPUT || rule->action == ACTION_TAG)
+    if (rule->action == ACTION_OUTPUT)
         push_completed(&reading->directives, rule->text, value);
     if (rule->action == ACTION_NEED && origin)
         strvec_pushf(&reading->request->needs, "%s, from %s,", label, origin);
@@ -70,6 +70,7 @@ static int read_option(struct reading *reading, const struct rule *rules,
                        struct error *error)
 {
     static const struct rule stray = {.action = ACTION_REFUSE, .text = CURE_PROGRAM};
+    static const struct rule unknown = {.action = ACTION_NEED};
     static const struct rule cut_short = {.action = ACTION_REFUSE, .text = "give its value too"};
     const char *word = words->items[*at];
     const char *bare = word + strspn(word, "-");
@@ -86,13 +87,12 @@ static int read_option(struct reading *reading, const struct rule *rules,
     if (values.count < wanted)
         rule = &cut_short;
 
-    if (rule && rule->action == ACTION_PASS && rule->text)
-        strvec_push(&reading->request->arguments, rule->text);
-    else if (!rule || rule->action == ACTION_PASS || rule->action == ACTION_TAG)
+    rule = rule ? rule : &unknown;
+    if (rule->action == ACTION_NEED)
         strvec_extend(&reading->request->arguments, &whole);
     AUTO_FREE char *written = strvec_join(&whole, " ");
     AUTO_FREE char *label = xformat("mpirun's %s", written);
-    return rule ? rule_apply(reading, rule, label, value, origin, error) : 0;
+    return rule_apply(reading, rule, label, value, origin, error);
 }
 
 int rules_read_arguments(struct reading *reading, const struct rule *rules,

@@ -6,17 +6,16 @@
 #include "mpi/dialect.h"
 
 enum action {
-    ACTION_PASS,   /* mpirun does it; `text` is NULL, or the option that it is given instead */
+    ACTION_PASS,   /* a parameter that mpirun gets, if there is one */
     ACTION_NEED,   /* mpirun does it, and nothing else can */
     ACTION_MET,    /* the launcher does so in any case */
     ACTION_OPTION, /* `text` is the launcher's option; if it ends in "=", the values follow */
     ACTION_COUNT,  /* the launcher's -n; if inherited, it is refused so that it replaces no count */
     ACTION_OUTPUT, /* `text` is an output directive, completed in the same way */
-    ACTION_TAG,    /* the same, and mpirun does it for the processes that ranks spawn */
     ACTION_REFUSE, /* `text` is the cure */
 };
 
-/* The first rule that matches holds, and without one mpirun gets the setting. A table ends with
+/* The first rule that matches holds. Without one, an option needs mpirun and a parameter passes. A table ends with
  * NULL names. */
 struct rule {
     const char *names; /* as for text_matches(); an option's are without dashes */

@@ -94,9 +94,28 @@ static void isolate_ucx(struct decision *decision, const struct isolation *isola
         setting_exclude_from_ucx(decision, "posix,sysv,cma,knem,xpmem");
 }
 
+/* A script may run another MPI than the node's. That gets its settings, but no word in the report. */
+static void isolate_others(const struct decision *decision, const struct isolation *isolation)
+{
+    struct strvec *notes = &decision->transport->notes;
+    const size_t note_count = notes->count;
+    for (size_t i = 0; mpi_descriptors[i]; i++) {
+        struct decision other = *decision;
+        other.install = &(struct mpi_install){MPI_KIND_UNKNOWN};
+        other.texts = (struct strvec){0};
+        if (mpi_descriptors[i] != decision->mpi && mpi_descriptors[i]->transport->isolate)
+            mpi_descriptors[i]->transport->isolate(&other, isolation);
+        strvec_release(&other.texts);
+    }
+    while (notes->count > note_count)
+        strvec_remove(notes, note_count);
+}
+
 static void isolate(struct decision *decision)
 {
     const struct isolation isolation = find_isolation(decision->request);
+    if (decision->request->may_be_any_mpi && decision->mpi)
+        isolate_others(decision, &isolation);
     if (decision->hooks->isolate)
         decision->hooks->isolate(decision, &isolation);
     isolate_ucx(decision, &isolation);

@@ -4,130 +4,223 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "launch/direct/world.h"
+#include "base/family.h"
+#include "base/text.h"
+#include "launch/mpi_node.h"
 
 struct child_process {
-    struct spawned_process spawned;
-    int node;
-    int world;
+    struct children *all;
+    struct strvec argv;
+    struct command command;
+    struct rank_context context;
+    struct process process;
+    enum mpi_protocol protocol;
     bool is_awaited; /* by its parent, until its MPI_Init */
     bool is_in_mpi;
+    bool is_blameless; /* it was well when it was told to stop, or its failure is reported */
+    LIST_ENTRY(child_process) link;
 };
+
+static void pass_signal(void *data, struct signal_notice notice)
+{
+    const struct children *children = data;
+    for (struct child_process *child = LIST_FIRST(&children->list); child;
+         child = LIST_NEXT(child, link)) {
+        child->is_blameless |= notice.stops && ranks_process_is_well(&child->process);
+        if (child->process.pid)
+            family_signal(FAMILY_OF(&child->process), notice.signal, NULL);
+    }
+}
+
+void children_init(struct children *children)
+{
+    ranks_on_signal(children->ranks, pass_signal, children);
+}
+
+/* Kills what is left of it. */
+static void destroy(struct child_process *child)
+{
+    if (child->process.pid)
+        family_kill(FAMILY_OF(&child->process));
+    features_release(&child->context, &child->process);
+    if (child->context.plan)
+        places_leave(&child->all->places, child->context.index);
+    strvec_release(&child->argv);
+    free(child->command.path);
+    free(child->command.directory);
+    LIST_REMOVE(child, link);
+    child->all->count--;
+    free(child);
+}
 
 static void finish(struct child_process *child)
 {
-    const struct step_context *step = child->spawned.all->step;
+    const struct children *children = child->all;
     AUTO_WIRE struct wire body = {0};
-    wire_int(&body, &child->world);
-    wire_int(&body, &child->node);
-    link_send(step->head, MSG_SPAWNED_END, step->id, &body);
-    spawned_remove(&child->spawned);
+    wire_int(&body, &child->context.world);
+    wire_int(&body, &(int){children->part->node});
+    if (child->protocol == MPI_PROTOCOL_PMI)
+        pmi_server_dismiss(children->pmi, &child->context);
+    link_send(children->step->head, MSG_SPAWNED_END, children->step->id, &body);
+    destroy(child);
+}
+
+/* Its parent would wait for ever for one that has ended before MPI_Init. */
+static void judge(const struct child_process *child)
+{
+    struct ranks *ranks = child->all->ranks;
+    const int wait_status = child->process.wait_status;
+    AUTO_FREE char *name = xformat("spawned process %d", child->context.number);
+    const bool goes_on = (wait_status == 0 && !child->is_in_mpi) ||
+                         ranks_fail_other(ranks, name, &child->command, wait_status);
+    struct error error;
+    error_set_status(&error, 1,
+                     "%s exited without MPI_Init, while its parent waits for it; see its output",
+                     name);
+    if (goes_on && child->is_awaited && !ranks_state(ranks)->stopping)
+        ranks_fail(ranks, CAUSE_RANK_EXIT, &error);
 }
 
 static void on_end(void *data)
 {
     struct child_process *child = data;
-    struct error error;
-    error_set_status(&error, 1,
-                     "spawned process %d exited without MPI_Init, while its parent waits for it; "
-                     "see its output",
-                     child->spawned.order.rank);
-    if (spawned_judge(&child->spawned, (struct rank_end){child->is_in_mpi}) && child->is_awaited)
-        ranks_fail(child->spawned.all->ranks, CAUSE_RANK_EXIT, &error);
+    features_note_end(&child->context, &child->process);
+    if (child->protocol == MPI_PROTOCOL_PMI)
+        pmi_server_drain(child->all->pmi, child->context.world, child->context.number);
+    if (!child->is_blameless)
+        judge(child);
+    forwarder_drain(ranks_forwarder(child->all->ranks));
     finish(child);
 }
 
-void children_init(struct children *children, const struct step_context *step, struct ranks *ranks,
-                   const struct direct_part *part, int shared_folder)
+/* A worker of mpi4py.futures is sent the full path of its manager's script, and runs that. Where
+ * this node has the directory at another path, the worker has to put that in its place. */
+static void redirect_workers(struct strvec *argv, const char *origin, const char *own)
 {
-    *children = (struct children){{step, ranks, shared_folder, on_end}, part};
-    spawned_init(&children->all);
+    if (argv->count < 3 || text_equal(origin, own) ||
+        !text_equal(argv->items[argv->count - 2], "-m") ||
+        !text_equal(argv->items[argv->count - 1], "mpi4py.futures.server"))
+        return;
+    strvec_remove(argv, argv->count - 1);
+    strvec_remove(argv, argv->count - 1);
+    strvec_pushl(argv, "-c",
+                 "import runpy, sys\n"
+                 "own, origin, run = sys.argv.pop(), sys.argv.pop(), runpy.run_path\n"
+                 "def run_own(path, *more, **named):\n"
+                 "    return run(own + path[len(origin):] if path.startswith(origin) else path,\n"
+                 "               *more, **named)\n"
+                 "runpy.run_path = run_own\n"
+                 "runpy.run_module('mpi4py.futures.server', run_name='__main__', alter_sys=True)",
+                 NULL);
+    strvec_pushf(argv, "%s/", origin);
+    strvec_pushf(argv, "%s/", own);
 }
 
-/* The parent's variables come first, since some of them describe the parent's node. */
-static void list_changes(const struct children *children, const struct world *world,
-                         const struct program *program, struct spawn_order *order)
+/* `changes` are the parent's variables and the server's. The launcher's come on top, since some of
+ * the parent's describe its node. */
+static int launch(struct child_process *child, const struct world *world, struct strvec *changes,
+                  struct error *error)
 {
+    struct children *children = child->all;
+    const struct step_context *step = children->step;
     const struct direct_part *part = children->part;
-    strvec_extend(&order->env_changes, &program->exports);
-    mpi_direct_export(MPI_PROTOCOL_PMIX,
-                      &(struct mpi_rank){.number = order->rank,
-                                         .job_size = order->size,
-                                         .universe_size = part->universe_size,
-                                         .host_count = part->host_count,
-                                         .host = world_ranks(world, part->host_nodes),
-                                         .key = part->key,
-                                         .directory = order->directory,
-                                         .argv = &order->argv},
-                      &order->env_changes);
+    struct places *places = &children->places;
+    if ((places->plan.count == 0 &&
+         places_plan(places, step, &world->rooms[part->node], error) < 0) ||
+        step_context_find_program(step, &child->command, "a spawn's wdir", error) < 0 ||
+        ranks_reserve_descriptors(children->count + step->assignment.plan.count, 6, error) < 0)
+        return -1;
+    child->context.index = places_take(places);
+    child->context.plan = &places->plan.ranks[child->context.index];
+    child->context.local_count = places->plan.count;
+    const struct rank_range shm_nodes =
+        step->assignment.sharing.one_dev_shm ? part->host_nodes : (struct rank_range){part->node, 1};
+    direct_part_export(part, (int)child->protocol, &child->context, &world->programs,
+                       (struct rank_range[]){world_ranks(world, part->host_nodes),
+                                             world_ranks(world, shm_nodes)},
+                       changes);
+    AUTO_CLOSE int pmi_fd = child->protocol == MPI_PROTOCOL_PMI
+                                ? pmi_server_admit(children->pmi, world->number,
+                                                   child->context.number, &child->process, changes)
+                                : -1;
+    return ranks_start_other(children->ranks, &child->context, &child->process,
+                             mpi_node_launch(changes, pmi_fd, children->shared_folder), error);
 }
 
 static void start(struct children *children, const struct world *world, int rank,
-                  const struct strvec *of_server)
+                  struct wire *variables)
 {
+    const struct step_context *step = children->step;
     const struct program *program = &world->programs.items[programs_find(&world->programs, rank)];
-    struct ranks *ranks = children->all.ranks;
     struct child_process *child = xcalloc(1, sizeof *child);
-    struct spawn_order *order = &child->spawned.order;
     *child = (struct child_process){
-        {.order = {.directory = program_directory(program, children->all.step->directory),
-                   rank,
-                   world_size(world),
-                   .may_share = true}},
-        children->part->node,
-        world->number,
-        world->uses_mpi};
-    strvec_extend(&order->argv, &program->argv);
-    list_changes(children, world, program, order);
-    strvec_extend(&order->env_changes, of_server);
-    spawned_add(&children->all, &child->spawned);
+        children,
+        .command = {&child->argv, .directory = program_directory(program, step->directory)},
+        {step, .number = rank, world_size(world), .command = &child->command,
+         &children->places.grant, world->number},
+        {step->local->loop, on_end, .data = child},
+        world->protocol,
+        world->uses_mpi,
+    };
+    LIST_INSERT_HEAD(&children->list, child, link);
+    children->count++;
+    strvec_extend(&child->argv, &program->argv);
+    redirect_workers(&child->argv, world->origin, step->local->identity.directory);
+
+    AUTO_STRVEC struct strvec changes = {0};
+    AUTO_STRVEC struct strvec of_server = {0};
+    if (variables)
+        wire_strvec(variables, &of_server);
+    strvec_extend(&changes, &program->exports);
+    strvec_extend(&changes, &of_server);
     struct error error = {0};
-    if (!ranks_state(ranks)->stopping && spawned_start(&child->spawned, &error) > 0)
+    if (!ranks_state(children->ranks)->stopping && launch(child, world, &changes, &error) == 0)
         return;
     if (error.status)
-        ranks_fail(ranks, CAUSE_CERTAIN, &error);
+        ranks_fail(children->ranks, CAUSE_CERTAIN, &error);
     finish(child);
 }
 
-bool children_start(struct children *children, struct wire *body)
+void children_start(struct children *children, struct world *world, struct wire *variables)
 {
-    AUTO(world_release) struct world world = {0};
-    world_wire(body, &world);
-    if (body->failed || !world.origin || world.programs.count == 0)
-        return false;
-    programs_move(&world.programs, world.origin, children->all.step->local->identity.directory);
-    const struct rank_range own = world_ranks(&world, (struct rank_range){children->part->node, 1});
-    for (int rank = own.first; rank < own.first + own.count && !body->failed; rank++) {
-        AUTO_STRVEC struct strvec variables = {0};
-        wire_strvec(body, &variables);
-        start(children, &world, rank, &variables);
-    }
-    return wire_done(body);
+    const struct rank_range own = world_ranks(world, (struct rank_range){children->part->node, 1});
+    programs_move(&world->programs, world->origin, children->step->local->identity.directory);
+    for (int rank = own.first; rank < own.first + own.count; rank++)
+        start(children, world, rank, variables);
 }
 
 static void fail_for_abort(struct child_process *child, int code)
 {
     struct error error;
-    const bool may_follow_peer =
-        mpi_direct_describe_abort(MPI_PROTOCOL_PMIX, child->spawned.order.rank, code, &error);
+    const enum cause cause = mpi_node_describe_abort(child->protocol, child->context.number, code,
+                                                     &error);
     error_set_status(&error, error.status, "spawned %s", error.text);
-    if (child->spawned.is_blameless)
-        return;
-    child->spawned.is_blameless = true;
-    ranks_fail(child->spawned.all->ranks, may_follow_peer ? CAUSE_LOST_PEER : CAUSE_RANK_EXIT,
-               &error);
+    child->is_blameless = true;
+    ranks_fail(child->all->ranks, cause, &error);
 }
 
-void children_take_news(const struct children *children, const struct rank_news *news)
+const struct process *children_take_news(const struct children *children,
+                                         const struct rank_news *news)
 {
-    for (struct spawned_process *next = LIST_FIRST(&children->all.list); next;
-         next = LIST_NEXT(next, link)) {
-        struct child_process *child = (struct child_process *)next;
-        if (child->world != news->world || next->order.rank != news->rank)
-            continue;
-        child->is_awaited = false;
-        child->is_in_mpi = news->event == RANK_INITIALIZES;
-        if (news->event == RANK_ABORTS)
-            fail_for_abort(child, news->code);
+    struct child_process *child = LIST_FIRST(&children->list);
+    while (child && (child->context.world != news->world || child->context.number != news->rank))
+        child = LIST_NEXT(child, link);
+    if (!child)
+        return NULL;
+    child->is_awaited = false;
+    child->is_in_mpi = news->event == RANK_INITIALIZES;
+    if (news->event == RANK_ABORTS && !child->is_blameless)
+        fail_for_abort(child, news->code);
+    return &child->process;
+}
+
+void children_release(struct children *children)
+{
+    for (struct child_process *child = LIST_FIRST(&children->list), *next; child; child = next) {
+        next = LIST_NEXT(child, link);
+        destroy(child);
     }
+    if (children->ranks)
+        ranks_on_signal(children->ranks, NULL, NULL);
+    places_release(&children->places);
 }

@@ -1,6 +1,5 @@
 /* The direct method on the head: the root of the tree, which answers requests for names and spawns.
- * It is also the judge of what no one node can see, which is a rank that has ended without MPI_Init
- * while others wait for it. */
+ */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -19,9 +18,8 @@ struct direct_head {
     struct exchange *exchange;
     struct edge edges[TREE_WIDTH + 1];
     size_t edge_count;
-    int initialized_rank; /* the first of each kind, or -1 */
-    int absent_rank;
-    bool expects_mpi;
+    struct attendance_head attendance;
+    bool has_grown;
     struct names names;
     struct spawner spawner;
 };
@@ -40,7 +38,6 @@ static void transmit(struct edge *edge, const struct wire *body)
 static void send_down(const struct direct_head *head, struct packet packet, int first, int last)
 {
     AUTO_FREE char *addresses = packet.ranks = xformat("%d-%d", first, last);
-    packet.protocol = MPI_PROTOCOL_PMIX;
     struct payload *payload = payload_create(&packet);
     exchange_receive(head->exchange, NULL, payload);
     payload_drop(payload);
@@ -55,7 +52,7 @@ static void tell_servers(const struct direct_head *head, struct packet packet)
 static void answer(void *data, const struct packet *request, enum answer status,
                    const struct strbuf *value)
 {
-    const struct packet packet = {PACKET_ANSWER, .number = request->number, .status = (int)status,
+    const struct packet packet = {PACKET_ANSWER, request->protocol, .number = request->number, .status = (int)status,
                                   .data = value ? *value : (struct strbuf){0}};
     send_down(data, packet, request->origin, request->origin);
 }
@@ -83,18 +80,22 @@ static bool spawn(struct direct_head *head, const struct packet *request)
     wire_int(&wire, &parent);
     world_wire(&wire, &world);
     const int node = find_node(step, parent);
-    if (!wire_done(&wire) || node < 0 || world.origin || world.node_count > 0)
+    if (!wire_done(&wire) || node < 0 || world.origin || world.mapping || world.node_count > 0 || (int)world.protocol != request->protocol)
         return false;
     struct failure failure = {CAUSE_CERTAIN, step->nodes[node].identity->number, -1};
-    free(world.counts);
-    world.counts = NULL;
+    free(world.rooms);
+    world.rooms = NULL;
+    if (!head->has_grown)
+        step->grow(step->data);
+    head->has_grown = true;
     if (spawner_place(&head->spawner, &world, node, &failure.error) < 0) {
         step->fail(step->data, &failure);
         return true;
     }
+    world.mapping = host_tree_format_mapping(step, world.counts);
     world_wire(&placed, &world);
     wire_int(&number, &world.number);
-    tell_servers(head, (struct packet){PACKET_WORLD, .data = placed.written});
+    tell_servers(head, (struct packet){PACKET_WORLD, request->protocol, .data = placed.written});
     answer(head, request, ANSWER_DONE, &number.written);
     return true;
 }
@@ -120,8 +121,7 @@ static void *create(const struct launch_step *step, struct error *error)
     *head = (struct direct_head){step,
                                  host_tree_create(step),
                                  exchange_create(NULL, NULL),
-                                 .initialized_rank = -1,
-                                 .absent_rank = -1,
+                                 .attendance = {step},
                                  .names = {answer, head},
                                  .spawner = {step}};
     AUTO_FREE struct branch *children = host_tree_children(head->tree, AT_HEAD, &head->edge_count);
@@ -155,7 +155,7 @@ static void spread_map(const struct direct_head *head)
 {
     AUTO_WIRE struct wire map = {0};
     host_tree_write_map(head->tree, &map);
-    tell_servers(head, (struct packet){PACKET_MAP, .data = map.written});
+    tell_servers(head, (struct packet){PACKET_MAP, MPI_PROTOCOL_PMIX, .data = map.written});
 }
 
 static void start(void *state)
@@ -208,26 +208,9 @@ static bool handle_piece(void *state, const struct message *message)
     return true;
 }
 
-static bool handle_init_news(void *state, const struct message *message)
+static bool handle_attendance(void *state, const struct message *message)
 {
-    struct direct_head *head = state;
-    int *first = message->type == MSG_FIRST_INIT ? &head->initialized_rank : &head->absent_rank;
-    int rank = 0;
-    bool expects_mpi = false;
-    wire_range(message->body, &rank, 0, head->step->layout->rank_count - 1);
-    wire_bool(message->body, &expects_mpi);
-    head->expects_mpi |= expects_mpi;
-    if (!wire_done(message->body) || *first >= 0)
-        return wire_done(message->body);
-    *first = rank;
-    if (head->initialized_rank < 0 || head->absent_rank < 0)
-        return true;
-    struct failure failure = {CAUSE_RANK_EXIT, -1, head->absent_rank};
-    error_set_status(&failure.error, 1,
-                     "rank %d exited without MPI_Init, while rank %d waits for it; see its output",
-                     head->absent_rank, head->initialized_rank);
-    head->step->fail(head->step->data, &failure);
-    return true;
+    return attendance_receive(&((struct direct_head *)state)->attendance, message);
 }
 
 static bool handle_spawned_end(void *state, const struct message *message)
@@ -238,8 +221,8 @@ static bool handle_spawned_end(void *state, const struct message *message)
     wire_int(message->body, &world);
     wire_range(message->body, &node, 0, (int)head->step->node_count - 1);
     const int left = wire_done(message->body) ? spawner_note_end(&head->spawner, world, node) : -1;
-    if (left == 0)
-        tell_servers(head, (struct packet){PACKET_FORGET, .number = world});
+    if (left == 0 && (head->step->protocols & MPI_PROTOCOL_PMIX))
+        tell_servers(head, (struct packet){PACKET_FORGET, MPI_PROTOCOL_PMIX, .number = world});
     return left >= 0;
 }
 
@@ -248,15 +231,21 @@ static bool has_spawned(const void *state)
     return ((const struct direct_head *)state)->spawner.total > 0;
 }
 
-/* An MPI program may also end before MPI_Init, as for --version, so this is no failure. */
+static void finish(void *state)
+{
+    attendance_judge(&((const struct direct_head *)state)->attendance);
+}
+
+/* What runs in a container of Docker's or Podman's is no descendant of the rank, and so unseen. */
 static void last_words(void *state, struct strbuf *text)
 {
     const struct direct_head *head = state;
-    if (head->expects_mpi && head->initialized_rank < 0 && head->step->failures->count == 0 &&
-        head->step->layout->rank_count > 1)
+    const struct launch_step *step = head->step;
+    if (step->nodes[0].sharing->has_containers && !head->attendance.has_heard[ATTENDANCE_JOINED] &&
+        step->failures->count == 0 && step->layout->rank_count > 1)
         say_into(text, "no rank has joined the job, so if the program called MPI_Init, each ran as "
-                       "a job of one; have its wrapper or container pass on the variables that "
-                       "begin with PMI and OMPI, or use --mpi none if it needs no MPI");
+                       "a job of one; have its container pass on the variables that begin with "
+                       "PMI and OMPI, or use --mpi none if it needs no MPI");
 }
 
 static void destroy(void *state)
@@ -273,7 +262,7 @@ static void destroy(void *state)
 
 static const struct message_handler MESSAGES[] = {
     {MSG_LISTENING, handle_listening},     {MSG_PIECE, handle_piece},
-    {MSG_FIRST_INIT, handle_init_news},    {MSG_NO_INIT, handle_init_news},
+    {MSG_ATTENDANCE, handle_attendance},
     {MSG_SPAWNED_END, handle_spawned_end}, {0},
 };
 
@@ -282,5 +271,6 @@ const struct launch_on_head direct_on_head = {create,
                                               start,
                                               .messages = MESSAGES,
                                               .has_others = has_spawned,
-                                              .last_words = last_words,
+                                              .finish = finish,
+.last_words = last_words,
                                               .destroy = destroy};

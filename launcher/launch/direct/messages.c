@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "base/limits.h"
 
 static void rank_range_wire(struct wire *wire, struct rank_range *range)
@@ -44,6 +45,30 @@ void direct_part_release(struct direct_part *part)
     free(part->key);
     free(part->mapping);
     strvec_release(&part->cpus);
+}
+
+void direct_part_export(const struct direct_part *part, int protocols,
+                        const struct rank_context *process, const struct programs *programs,
+                        const struct rank_range near[2], struct strvec *changes)
+{
+    AUTO_FREE int *sizes = xcalloc(programs->count + 1, sizeof *sizes);
+    sizes[0] = process->world_size;
+    for (size_t i = 0; i < programs->count; i++)
+        sizes[i] = programs->items[i].ranks;
+    const struct mpi_rank rank = {
+        .number = process->number,
+        .job_size = process->world_size,
+        .program_sizes = sizes,
+        .program_count = programs->count > 0 ? (int)programs->count : 1,
+        .universe_size = part->universe_size,
+        .host_count = part->host_count,
+        .host = near[0],
+        .dev_shm = near[1],
+        .key = part->key,
+        .directory = process->command->directory,
+        .argv = process->command->argv,
+    };
+    mpi_direct_export(protocols, &rank, changes);
 }
 
 void host_map_wire(struct wire *wire, struct host_map *map)

@@ -3,17 +3,15 @@
 #ifndef LAUNCH_DIRECT_MESSAGES_H
 #define LAUNCH_DIRECT_MESSAGES_H
 
-#include "proto/messages.h"
+#include "launch/attendance.h"
 
 enum direct_message {
     /* From the head to a node. */
-    MSG_DIRECT_START = MSG_OF_LAUNCH_METHOD,
+    MSG_DIRECT_START = MSG_ATTENDANCE + 1,
     MSG_CALL_PARENT, /* string: the address, or "" to go through the head; int: the port */
 
     /* From a node to the head. */
     MSG_LISTENING,   /* int: the node; int: the port for its children, or 0 */
-    MSG_FIRST_INIT,  /* int: the first of its ranks to reach its server; bool: as for the next */
-    MSG_NO_INIT,     /* int: the first to end without that; bool: whether that is suspicious */
     MSG_SPAWNED_END, /* int: the world of a spawned process that has ended; int: the node */
 
     /* From a PMIx helper to a node. */
@@ -64,6 +62,12 @@ struct direct_part {
 void direct_part_wire(struct wire *wire, struct direct_part *part);
 void direct_part_release(struct direct_part *part);
 
+/* Pushes what tells a process of any world its place in that. `near` has the ranks of its host, and
+ * then those that count as having its /dev/shm. */
+void direct_part_export(const struct direct_part *part, int protocols,
+                        const struct rank_context *process, const struct programs *programs,
+                        const struct rank_range near[2], struct strvec *changes);
+
 /* A host of the tree. */
 struct map_host {
     char *name;
@@ -83,8 +87,6 @@ enum rank_event {
     RANK_INITIALIZES,
     RANK_FINALIZES,
     RANK_ABORTS,
-    RANK_SPAWNS, /* from here on: it asks for what is not served */
-    RANK_CONNECTS,
     RANK_SPEAKS_OTHERWISE,
 };
 

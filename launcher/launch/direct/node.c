@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/env.h"
 #include "base/proc.h"
 #include "launch/direct/children.h"
 #include "launch/direct/direct.h"
 #include "launch/direct/vertex.h"
 #include "launch/mpi_node.h"
+#include "launch/mpi_process.h"
 #include "launch/nodelay.h"
 #include "launch/pmi/server.h"
 #include "launch/pmix/helper.h"
@@ -31,49 +31,62 @@ struct direct_node {
     pid_t *pmix_clients;       /* by rank; 0 where none was found */
     bool speaks_pmix;          /* some rank does */
     struct children children;
-    bool has_told_init;
-    bool has_told_no_init;
+    struct attendance_node *attendance;
+    bool is_contained; /* a rank has entered a container of which the launcher knew nothing */
 };
 
-static void tell_head_once(const struct direct_node *node, bool *has_told, int type, size_t index)
+static const char CONTAINER_ADVICE[] = "the ranks have entered a user namespace, as in a container, "
+                                       "where they cannot share memory as usual; give --container yes";
+
+/* Open MPI 4.1 would hang there at its first large message. The others fail or manage. */
+static void check_container(struct direct_node *node, size_t index)
 {
     const struct step_context *step = node->step;
-    bool is_suspicious = step->mpi_use == MPI_USE_WRAPPED || step->resources.in_container ||
-                         step->may_lose_variables;
-    AUTO_WIRE struct wire body = {0};
-    wire_int(&body, &(int){step->assignment.first_rank + (int)index});
-    wire_bool(&body, &is_suspicious);
-    if (!*has_told)
-        link_send(step->head, type, step->id, &body);
-    *has_told = true;
-}
-
-static void refuse(const struct direct_node *node, size_t index, const struct rank_news *news)
-{
-    const char *deed = news->event == RANK_SPAWNS     ? "spawns processes"
-                       : news->event == RANK_CONNECTS ? "publishes a name or connects to a port"
-                                                      : "speaks another protocol than PMI-1";
+    AUTO(mpi_process_release) struct mpi_process process = {0};
     struct error error;
-    error_set(&error, "rank %d %s, which a direct launch does not serve; use --launch mpirun",
-              news->rank, deed);
-    ranks_abort(node->ranks, index, CAUSE_CERTAIN, &error);
+    node->is_contained = step->may_enter_container && !step->assignment.sharing.has_containers &&
+                         node->part.host.count > 1 &&
+                         mpi_process_find(&process, ranks_process(node->ranks, index), NULL) &&
+                         mpi_process_is_in_other_container(&process);
+    error_set(&error, "%s", CONTAINER_ADVICE);
+    if (node->is_contained && process.is_open_mpi_4)
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
 }
 
-static void take_news(struct direct_node *node, enum mpi_protocol protocol,
-                      const struct rank_news *news)
+/* Returns the process that the news is about, if it still runs; or NULL. */
+static const struct process *take_news(struct direct_node *node, enum mpi_protocol protocol,
+                                       const struct rank_news *news)
 {
     const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
-    if (news->event == RANK_INITIALIZES) {
-        node->phases[index] = IN_MPI;
-        node->speaks_pmix |= protocol == MPI_PROTOCOL_PMIX;
-        tell_head_once(node, &node->has_told_init, MSG_FIRST_INIT, index);
-    } else if (news->event == RANK_FINALIZES) {
-        node->phases[index] = AFTER_FINALIZE;
-    } else if (news->event == RANK_ABORTS) {
-        mpi_node_abort(node->step, node->ranks, index, protocol, news->code);
-    } else {
-        refuse(node, index, news);
+    struct error error;
+    if (news->event == RANK_SPEAKS_OTHERWISE) {
+        error_set(&error, "rank %d speaks another protocol than PMI-1, which a direct launch does "
+                          "not serve; use --launch mpirun", news->rank);
+        ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
+        return NULL;
     }
+    if (news->world != 0)
+        return children_take_news(&node->children, news);
+    if (news->event == RANK_ABORTS) {
+        const enum cause cause = mpi_node_describe_abort(protocol, news->rank, news->code, &error);
+        ranks_abort(node->ranks, index, cause, &error);
+        return NULL;
+    }
+    node->phases[index] = news->event == RANK_INITIALIZES ? IN_MPI : AFTER_FINALIZE;
+    node->speaks_pmix = protocol == MPI_PROTOCOL_PMIX;
+    if (attendance_report(node->attendance, ATTENDANCE_JOINED, index))
+        check_container(node, index);
+    return ranks_process(node->ranks, index);
+}
+
+static int number_of(const struct direct_node *node, size_t index)
+{
+    return node->step->assignment.first_rank + (int)index;
+}
+
+static void on_pmi_world(void *data, struct world *world)
+{
+    children_start(&((struct direct_node *)data)->children, world, NULL);
 }
 
 static void on_pmi_news(void *data, const struct rank_news *news)
@@ -85,8 +98,12 @@ static struct rank_end on_rank_end(void *data, size_t index)
 {
     struct direct_node *node = data;
     if (node->pmi)
-        pmi_server_drain(node->pmi, index);
-    if (node->pmix_failure.status && node->phases[index] == BEFORE_INIT && node->part.node == 0) {
+        pmi_server_drain(node->pmi, 0, number_of(node, index));
+    if (node->is_contained && ranks_process(node->ranks, index)->wait_status != 0)
+        forwarder_warn(ranks_forwarder(node->ranks), CONTAINER_ADVICE);
+    node->is_contained = false;
+    if (node->pmix_failure.status && node->phases[index] == BEFORE_INIT && node->part.node == 0 &&
+        attendance_has_seen_mpi(node->attendance)) {
         AUTO_FREE char *text =
             xformat("if the program uses Open MPI, its ranks could not find each "
                     "other: %s",
@@ -105,7 +122,7 @@ static bool has_left_mpi(void *data, size_t index)
     if (node->phases[index] != IN_MPI)
         return false;
     if (!node->speaks_pmix)
-        return !pmi_server_is_connected(node->pmi, index);
+        return !pmi_server_is_connected(node->pmi, number_of(node, index));
     return client > 0 && (proc_is_exiting(client) || getpgid(client) < 0);
 }
 
@@ -113,14 +130,14 @@ static void on_success(void *data, size_t index)
 {
     struct direct_node *node = data;
     if (node->phases[index] == BEFORE_INIT)
-        tell_head_once(node, &node->has_told_no_init, MSG_NO_INIT, index);
+        attendance_report(node->attendance, ATTENDANCE_ABSENT, index);
 }
 
 static void on_tolerated(void *data, size_t index)
 {
     struct direct_node *node = data;
     if (node->pmi && node->phases[index] == IN_MPI)
-        pmi_server_stand_in(node->pmi, index);
+        pmi_server_stand_in(node->pmi, number_of(node, index));
     on_success(node, index);
 }
 
@@ -128,24 +145,15 @@ static void on_tolerated(void *data, size_t index)
 static void start_rank(struct direct_node *node, size_t index, struct strvec *changes)
 {
     const struct step_context *step = node->step;
-    const int number = step->assignment.first_rank + (int)index;
-    const struct command *command = step_context_command(step, number);
-    const struct mpi_rank rank = {
-        .number = number,
-        .job_size = step->assignment.job_size,
-        .universe_size = node->part.universe_size,
-        .host_count = node->part.host_count,
-        .host = node->part.host,
-        .dev_shm = node->part.dev_shm,
-        .key = node->part.key,
-        .directory = command->directory,
-        .argv = command->argv,
-    };
-    mpi_direct_export(node->part.protocols, &rank, changes);
-    AUTO_CLOSE int pmi_fd = node->pmi ? pmi_server_admit(node->pmi, index, changes) : -1;
-    ranks_start(node->ranks, index,
-                pmi_fd >= 0 ? (struct rank_launch){changes, pmi_fd, INHERITED_PMI_FD}
-                            : (struct rank_launch){changes, node->mpi.folder_fd, SHARED_FOLDER_FD});
+    const int number = number_of(node, index);
+    const struct rank_context rank = {.number = number, step->assignment.job_size,
+                                      .command = step_context_command(step, number)};
+    direct_part_export(&node->part, node->part.protocols, &rank, &step->assignment.programs,
+                       (struct rank_range[]){node->part.host, node->part.dev_shm}, changes);
+    AUTO_CLOSE int pmi_fd =
+        node->pmi ? pmi_server_admit(node->pmi, 0, number, ranks_process(node->ranks, index), changes)
+                  : -1;
+    ranks_start(node->ranks, index, mpi_node_launch(changes, pmi_fd, node->mpi.folder_fd));
 }
 
 /* `variables` has those of the PMIx server, which are one strvec for each rank; or is NULL. */
@@ -183,7 +191,14 @@ static bool handle_server_ready(void *state, const struct message *message)
 
 static bool handle_server_spawns(void *state, const struct message *message)
 {
-    return children_start(&((struct direct_node *)state)->children, message->body);
+    struct direct_node *node = state;
+    AUTO(world_release) struct world world = {0};
+    world_wire(message->body, &world);
+    if (message->body->failed || !world.origin || world.programs.count == 0 ||
+        world.protocol != MPI_PROTOCOL_PMIX)
+        return false;
+    children_start(&node->children, &world, message->body);
+    return wire_done(message->body);
 }
 
 static bool handle_server_failed(void *state, const struct message *message)
@@ -202,19 +217,16 @@ static bool handle_pmix_news(void *state, const struct message *message)
     struct direct_node *node = state;
     struct rank_news news = {0};
     rank_news_wire(message->body, &news);
-    if (wire_done(message->body) && news.world != 0) {
-        children_take_news(&node->children, &news);
-        link_reply(node->from_helper, message, NULL);
-        return true;
-    }
     const size_t index = (size_t)(news.rank - node->step->assignment.first_rank);
-    if (!wire_done(message->body) || index >= ranks_state(node->ranks)->count)
+    if (!wire_done(message->body) || (news.world == 0 && index >= ranks_state(node->ranks)->count))
         return false;
-    take_news(node, MPI_PROTOCOL_PMIX, &news);
+    const struct process *process = take_news(node, MPI_PROTOCOL_PMIX, &news);
     link_reply(node->from_helper, message, NULL);
-    const struct process *rank = ranks_process(node->ranks, index);
-    if (news.event == RANK_INITIALIZES && process_is_running(rank))
-        node->pmix_clients[index] = nodelay_set(rank->pid, node->pmix_port);
+    if (news.event != RANK_INITIALIZES || !process || !process_is_running(process))
+        return true;
+    const pid_t client = nodelay_set(process->pid, node->pmix_port);
+    if (news.world == 0)
+        node->pmix_clients[index] = client;
     return true;
 }
 
@@ -282,19 +294,19 @@ static int prepare(void *state, struct error *error)
         return error_set(error, "the head's plan makes no sense; install one version on all hosts");
     const int protocols = node->part.protocols;
     const size_t count = step->assignment.plan.count;
-    mpi_node_init(&node->mpi, step, protocols & MPI_PROTOCOL_PMIX);
-    struct mpi_node_context context = node->mpi.context;
-    const struct mpi_install any = {MPI_KIND_UNKNOWN};
-    if (step->resources.in_container) /* the version inside need not be the node's */
-        context.install = &any;
-    mpi_direct_settings(protocols, &context, &step->settings);
+    mpi_node_init(&node->mpi, step, protocols);
+    mpi_direct_settings(protocols, &node->mpi.context, &step->settings);
     if (ranks_reserve_descriptors(count + node->part.branch_count, 4, error) < 0)
         return -1;
-    children_init(&node->children, step, node->ranks, &node->part, node->mpi.folder_fd);
+    node->attendance = attendance_create(step, node->ranks, true);
     node->vertex = vertex_create(step, node->ranks, &node->part);
-    if (count > 0 && (protocols & MPI_PROTOCOL_PMI))
-        node->pmi = pmi_server_create(&(struct pmi_service){
-            step, node->ranks, &node->part, vertex_exchange(node->vertex), on_pmi_news, node});
+    if (protocols & MPI_PROTOCOL_PMI)
+        node->pmi = pmi_server_create(&(struct pmi_service){step, node->ranks, &node->part,
+                                                            vertex_exchange(node->vertex),
+                                                            on_pmi_news, on_pmi_world, node});
+    node->children =
+        (struct children){step, node->ranks, &node->part, node->pmi, node->mpi.folder_fd};
+    children_init(&node->children);
     return 0;
 }
 
@@ -309,7 +321,8 @@ static void destroy(void *state)
 {
     struct direct_node *node = state;
     pmix_helper_finish(node->helper, node->step, has_ended_well(node));
-    spawned_release(&node->children.all);
+    attendance_destroy(node->attendance);
+    children_release(&node->children);
     pmi_server_destroy(node->pmi);
     vertex_destroy(node->vertex);
     link_destroy(node->from_helper);

@@ -1,12 +1,14 @@
-/* It counts places as launch/places.h does on a node. */
+/* It counts places as launch/direct/places.h does on a node. */
 #include "launch/direct/spawner.h"
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
-#include "launch/places.h"
+#include "base/text.h"
+#include "launch/direct/places.h"
 
 enum { LAST_WORLD = UINT16_MAX - 1 }; /* Open MPI 5 has 16 bits for the number, from 1 on */
 
@@ -21,18 +23,65 @@ static int find_least_load(const struct launch_node *node, int spawned)
                : RANK_LOAD + (spawned - RANK_LOAD * free_places) / node->spawn_slots;
 }
 
-static void place_one(struct spawner *spawner, struct world *world)
+/* A name may lack its domain, or end in a number of slots. */
+static bool is_named(const struct launch_node *node, const struct launch_node *parent,
+                     const char *hosts)
 {
-    size_t best = 0;
-    int least = INT_MAX;
-    for (size_t i = 0; i < world->node_count && least > 0; i++) {
-        const int load = find_least_load(&spawner->step->nodes[i], spawner->loads[i]);
-        best = load < least ? i : best;
-        least = load < least ? load : least;
+    AUTO_STRVEC struct strvec names = {0};
+    const char *own = node->identity->host_name;
+    strvec_split(&names, hosts, ", ");
+    for (size_t i = 0; i < names.count; i++) {
+        names.items[i][strcspn(names.items[i], ":")] = '\0';
+        const char *rest = text_after(own, names.items[i]);
+        const char *more = text_after(names.items[i], own);
+        if ((rest && (!*rest || *rest == '.')) || (more && *more == '.') ||
+            (text_equal(names.items[i], "localhost") && node->sharing == parent->sharing))
+            return true;
     }
+    return names.count == 0;
+}
+
+/* Returns the node, from `first` on, with the least used place; or -1. */
+static int place_one(struct spawner *spawner, struct world *world, const struct launch_node *parent,
+                     const char *hosts, int first)
+{
+    int best = -1;
+    int least = INT_MAX;
+    for (int i = first; i < (int)world->node_count && least > 0; i++) {
+        const struct launch_node *node = &spawner->step->nodes[i];
+        const int load = find_least_load(node, spawner->loads[i]);
+        if (load >= least || (*hosts && !is_named(node, parent, hosts)))
+            continue;
+        best = i;
+        least = load;
+    }
+    if (best < 0)
+        return -1;
     spawner->loads[best]++;
     world->counts[best]++;
     world->shares_cpus |= least > 0;
+    return best;
+}
+
+/* A world's ranks are numbered node by node, and program by program. So where programs name hosts,
+ * none can be on an earlier node than one before it. */
+static int place_all(struct spawner *spawner, struct world *world, const struct launch_node *parent,
+                     struct error *error)
+{
+    char *const *hosts = world->hosts.items;
+    for (int i = 0, first = 0, last = 0; i < (int)world->programs.count; i++) {
+        first = i > 0 && !text_equal(hosts[i], hosts[i - 1]) ? last : first;
+        for (int left = world->programs.items[i].ranks; left > 0; left--) {
+            const int node = place_one(spawner, world, parent, hosts[i], first);
+            if (node < 0)
+                return error_set(error,
+                                 "a spawn asks for the host %s, where the step has no room%s; name "
+                                 "the step's own hosts in the order of its ranks, or none",
+                                 hosts[i], first > 0 ? " after the programs before it" : "");
+            last = node > last ? node : last;
+        }
+    }
+    return 0;
 }
 
 static int check(const struct spawner *spawner, const struct world *world, long size,
@@ -42,11 +91,9 @@ static int check(const struct spawner *spawner, const struct world *world, long 
     for (size_t i = 0; i < spawner->step->node_count; i++)
         room += spawner->step->nodes[i].spawn_slots;
     if (room == 0)
-        return error_set(error, "a rank spawns processes, for which the step has no room; give "
-                                "--spawn yes");
-    if (world->names_hosts)
-        return error_set(error, "a spawn names hosts, which are for htmpirun to choose; leave out "
-                                "that info key");
+        return error_set(error, "a rank spawns processes, although the step has --spawn no; leave that out");
+    if (world->names_host_file)
+        return error_set(error, "a spawn names a host file or new hosts, but it can have only the step's own; name those with the info key \"host\", or none");
     if (size < 1 || size > MAX_HOST_RANKS)
         return error_set(error, "a spawn asks for %ld processes; ask for 1 to %d at a time", size,
                          MAX_HOST_RANKS);
@@ -68,12 +115,19 @@ int spawner_place(struct spawner *spawner, struct world *world, int node, struct
         return -1;
     if (!spawner->loads)
         spawner->loads = xcalloc(step->node_count, sizeof *spawner->loads);
-    world->number = ++spawner->last_world;
+    world->number = spawner->last_world + 1;
     world->origin = xstrdup(step->nodes[node].identity->directory);
     world->node_count = step->node_count;
     world->counts = xcalloc(step->node_count, sizeof *world->counts);
-    for (long i = 0; i < size; i++)
-        place_one(spawner, world);
+    world->rooms = xcalloc(step->node_count, sizeof *world->rooms);
+    for (size_t i = 0; i < step->node_count; i++) {
+        const struct share *share = step->nodes[i].share;
+        world->rooms[i] = (struct share){share->cpus, hwloc_bitmap_dup(share->gpus),
+                                         .ranks = step->nodes[i].spawn_slots};
+    }
+    if (place_all(spawner, world, &step->nodes[node], error) < 0)
+        return -1;
+    spawner->last_world++;
     spawner->running = xreallocarray(spawner->running, (size_t)world->number + 1, sizeof(int));
     spawner->running[world->number] = (int)size;
     spawner->total += (int)size;

@@ -1,10 +1,13 @@
 /* The head's part in MPI_Comm_spawn: it chooses the nodes of a new world, and knows how many of its
  * processes still run. It does no I/O.
  *
- * The parent's PMIx server sends a PACKET_SPAWN up the tree. The head sends the world down to all
+ * The parent's server sends a PACKET_SPAWN up the tree. The head sends the world down to all
  * hosts, and then the answer. The tree keeps packets in order, so a host knows a world before
- * anyone can ask it about one. Each host's server has its nodes start their processes. When the
- * last has ended, all hosts are told to forget the world. */
+ * anyone can ask it about one. Each server has its nodes start their processes. When the last has
+ * ended, the PMIx servers are told to forget the world.
+ *
+ * Nothing foresees a spawn. Every step has a place for each of its CPUs, and one that holds only a
+ * part of the job may get more at its first spawn; see head/ledger.h. */
 #ifndef LAUNCH_DIRECT_SPAWNER_H
 #define LAUNCH_DIRECT_SPAWNER_H
 

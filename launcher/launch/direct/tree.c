@@ -75,15 +75,19 @@ static struct rank_range find_dev_shm_ranks(const struct host_tree *tree, int no
 }
 
 /* "(vector,(0,3,8),(3,1,2))": from group 0 on, 3 groups have 8 ranks each, and then one has 2. */
-static char *format_mapping(const struct host_tree *tree)
+char *host_tree_format_mapping(const struct launch_step *step, const int *counts)
 {
-    AUTO_FREE int *sizes = xcalloc(tree->step->node_count + 1, sizeof *sizes);
+    AUTO_FREE int *sizes = xcalloc(step->node_count + 1, sizeof *sizes);
+    const struct host_sharing *last = NULL;
     int count = 0;
-    for (int node = 0; node < (int)tree->step->node_count; node++) {
-        const struct launch_node *own = &tree->step->nodes[node];
-        const struct rank_range group = find_dev_shm_ranks(tree, node);
-        if (own->rank_count > 0 && own->first_rank == group.first)
-            sizes[count++] = group.count;
+    for (size_t i = 0; i < step->node_count; i++) {
+        const struct launch_node *node = &step->nodes[i];
+        const int size = counts ? counts[i] : node->rank_count;
+        if (size == 0)
+            continue;
+        count += node->sharing != last || !last->one_dev_shm;
+        sizes[count - 1] += size;
+        last = node->sharing;
     }
     AUTO_STRBUF struct strbuf text = {0};
     strbuf_adds(&text, "(vector");
@@ -125,7 +129,7 @@ struct host_tree *host_tree_create(const struct launch_step *step)
     }
     attach(tree, NO_HOST, 0, 1);
     attach(tree, NO_HOST, 1, tree->host_count);
-    tree->mapping = format_mapping(tree);
+    tree->mapping = host_tree_format_mapping(step, NULL);
     return tree;
 }
 

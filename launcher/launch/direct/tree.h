@@ -23,6 +23,10 @@ struct branch *host_tree_children(const struct host_tree *tree, int node, size_t
 /* AT_HEAD also for a node that has no part in the tree. */
 int host_tree_parent(const struct host_tree *tree, int node);
 
+/* PMI_process_mapping for a world with so many processes on each node, or without `counts` for the
+ * step's ranks. NULL if it is too long. The caller frees it. */
+char *host_tree_format_mapping(const struct launch_step *step, const int *counts);
+
 /* These write a struct direct_part, and a struct host_map. */
 void host_tree_write_part(const struct host_tree *tree, int node, struct wire *wire);
 void host_tree_write_map(const struct host_tree *tree, struct wire *wire);

@@ -8,20 +8,28 @@
 /* Start it as {0}. */
 struct world {
     struct programs programs; /* counted */
-    bool uses_mpi;            /* so the parent waits for each one's MPI_Init */
-    bool names_hosts;         /* the parent has asked for certain hosts */
+    struct strvec hosts;      /* for each program: those that it names, with commas; or "" */
+    bool names_host_file;
+    enum mpi_protocol protocol; /* its parent's, and so its own */
+    bool uses_mpi;              /* so the parent waits for each one's MPI_Init */
+    struct strvec pairs;        /* "KEY=VALUE", for its store under PMI-1 */
 
     /* The head fills in the rest. */
     int number;
-    char *origin; /* the working directory of the parent's node */
+    char *origin;  /* the working directory of the parent's node */
+    char *mapping; /* as in struct direct_part */
     bool shares_cpus;
-    int *counts; /* of the processes on each node */
+    int *counts;         /* of its processes on each node */
+    struct share *rooms; /* what the step has of each node; `ranks` is the number of places */
     size_t node_count;
 };
 
-/* Writing borrows everything; only a world that was read needs releasing. */
+/* A released world is empty again. */
 void world_wire(struct wire *wire, struct world *world);
 void world_release(struct world *world);
+
+/* `hosts` may be NULL. */
+struct program *world_add_program(struct world *world, const char *hosts);
 
 int world_size(const struct world *world);
 

@@ -2,17 +2,13 @@
 #include "launch/mpirun/callers.h"
 
 #include <limits.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
-#include "base/file.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "cli/say.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/stand_ins.h"
 #include "proto/call.h"
 
 int agent_main(char *const *arguments, const struct strvec *env)
@@ -77,70 +73,5 @@ int proxy_main(const struct strvec *env)
     wire_strvec(&body, &changes);
     call_ask(&call, MSG_START_RANK, &body);
     link_send(call.link, MSG_PROXY_EXITS, call.file.step, NULL);
-    return say_error(&call.result);
-}
-
-/* The daemon has entered the spawn's directory. Returns "" if it could not, and went HOME. */
-static char *find_directory(const struct roster *roster, const struct strvec *env)
-{
-    if (env_get(env, "HOME") && file_is_same(".", env_get(env, "HOME")))
-        return xstrdup("");
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    for (size_t i = 0; here && i < roster->count; i++) {
-        const char *rest = text_after(here, roster->routes[i].directory);
-        if (rest && (!*rest || *rest == '/'))
-            return xformat(".%s", rest);
-    }
-    return xstrdup(here ? here : ".");
-}
-
-/* Returns the process's status, or SPAWN_DECLINED. */
-static int offer(const struct route *route, struct spawn_order *order, const struct strvec *env)
-{
-    AUTO_CALL struct call call = {0};
-    AUTO_WIRE struct wire body = {0};
-    spawn_order_wire(&body, order);
-    if (call_open(&call, env, ROSTER_VARIABLE) == 0 && call_connect(&call, route->socket) == 0)
-        call_ask(&call, MSG_SPAWN, &body);
-    return say_error(&call.result);
-}
-
-/* Offers the process to the host's slots until one has a free place. If none has, they take turns.
- */
-int spawn_main(char *const *arguments, const struct strvec *env)
-{
-    if (text_equal(arguments[0], PROXY_NAME) && text_equal(arguments[1], ROLE_PROXY))
-        return proxy_main(env);
-    AUTO_CALL struct call call = {0};
-    AUTO(roster_release) struct roster roster = {0};
-    AUTO(spawn_order_release) struct spawn_order order = {.size = 1};
-    if (call_open(&call, env, ROSTER_VARIABLE) < 0)
-        return say_error(&call.result);
-    roster_read(&roster, &call.file.launch);
-    const struct mpi_runtime *runtime = mpi_runtime_of(roster.mpi);
-    int turn = 0;
-    const struct {
-        const char *name;
-        int *number;
-    } variables[] = {{runtime->rank_variable, &order.rank},
-                     {runtime->size_variable, &order.size},
-                     {runtime->host_rank_variable, &turn}};
-    for (size_t i = 0; i < LENGTH(variables); i++)
-        if (env_get(env, variables[i].name))
-            text_to_int(env_get(env, variables[i].name), 0, MAX_RANKS, variables[i].number);
-    strvec_push_array(&order.argv, arguments);
-    list_changes(&call, env, &order.env_changes);
-    order.directory = find_directory(&roster, &call.file.env);
-
-    for (int round = 0; round < 2; round++) {
-        order.may_share = round > 0;
-        for (size_t i = 0; i < roster.count; i++) {
-            const struct route *route = &roster.routes[((size_t)turn + i) % roster.count];
-            const int status = route->takes_spawned ? offer(route, &order, env) : SPAWN_DECLINED;
-            if (status != SPAWN_DECLINED)
-                return status;
-        }
-    }
-    error_set(&call.result, "no slot of this host takes spawned processes; add --spawn yes");
     return say_error(&call.result);
 }

@@ -13,7 +13,4 @@
 int agent_main(char *const *arguments, const struct strvec *env);
 int proxy_main(const struct strvec *env);
 
-/* Stands in for a process of MPI_Comm_spawn, whose command line `arguments` are. */
-int spawn_main(char *const *arguments, const struct strvec *env);
-
 #endif

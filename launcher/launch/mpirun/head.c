@@ -1,7 +1,7 @@
 /* The mpirun method on the head: it says which node runs which daemon, and learns from mpirun how
  * the step has ended.
  *
- * Under Open MPI only mpirun knows whether a rank has called MPI_Abort, and it may not have heard
+ * Only mpirun knows whether a rank has called MPI_Abort, and it may not have heard
  * yet when the rank is gone. So once all ranks have ended, the head *probes*: the failed rank's
  * proxy exits with a status that the rank did not have. That reaches mpirun behind any abort, and
  * mpirun exits with whichever came first. No part of this depends on how long it takes. */
@@ -29,7 +29,7 @@ struct mpirun_head {
     bool is_running;
     bool all_started;
     bool is_awaited;
-    int spawned_count;      /* that are running */
+    struct attendance_head attendance;
     int probe_status;       /* or 0 */
     struct strbuf withheld; /* what mpirun has said since the probe */
     struct mpirun_end end;
@@ -48,21 +48,35 @@ static void fail(const struct mpirun_head *head, enum cause cause, const struct 
         &(struct failure){cause, head->step->nodes[0].identity->number, -1, .error = *error});
 }
 
+/* Hydra starts spawned processes itself, outside the launcher's care. It ends the job when a rank's
+ * connection closes. */
+static int check_options(const struct launch_step *step, const struct mpi_runtime *runtime,
+                         struct error *error)
+{
+    const char *option = runtime->fd_variable ? step->options->keep_going ? "--keep-going" : NULL
+                         : step->options->spawn == SPAWN_YES ? "--spawn yes"
+                                                             : NULL;
+    return option ? error_set_status(error, STATUS_USAGE,
+                                     "%s takes a direct launch, but mpirun is used, since %s; "
+                                     "remove that cause",
+                                     option, step->layout->launch_reason)
+                  : 0;
+}
+
 static void *create(const struct launch_step *step, struct error *error)
 {
-    struct mpirun_head *head = xcalloc(1, sizeof *head);
     const struct mpi_runtime *runtime = mpi_runtime_of(step->mpi);
-    (void)error;
+    if (check_options(step, runtime, error) < 0)
+        return NULL;
+    struct mpirun_head *head = xcalloc(1, sizeof *head);
     *head = (struct mpirun_head){
         step,
         runtime,
         {xcalloc(step->node_count, sizeof(int)), .rank_count = step->layout->rank_count},
         xcalloc(step->node_count, sizeof(struct launch_node *)),
+        .attendance = {step},
         .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1},
     };
-    for (size_t i = 0; i < step->node_count && !head->map.share_slots; i++)
-        if (step->nodes[i].spawn_slots > 0)
-            head->map.share_slots = xcalloc(step->node_count, sizeof(int));
     head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
     for (size_t i = 0; i < step->programs->count; i++)
         head->map.program_sizes[head->map.program_count++] = step->programs->items[i].ranks;
@@ -76,7 +90,7 @@ static bool share_daemon(const struct mpirun_head *head, const struct launch_nod
            (a->sharing->one_dev_shm || !head->runtime->needs_one_dev_shm);
 }
 
-/* The first node of those that share a daemon runs it, if they have ranks or may get some. */
+/* The first node of those that share a daemon runs it, if they have ranks. */
 static void assign(void *state, size_t index, struct wire *launch)
 {
     struct mpirun_head *head = state;
@@ -89,19 +103,14 @@ static void assign(void *state, size_t index, struct wire *launch)
 
     AUTO_FREE struct route *routes = roster.routes = xcalloc(roster.count, sizeof *routes);
     int size = 0;
-    int slots = 0;
     for (size_t i = 0; i < roster.count; i++) {
         const struct launch_node *node = &first[i];
-        routes[i] = (struct route){node->first_rank, node->rank_count, node->spawn_slots > 0,
-                                   node->identity->socket, node->identity->directory};
+        routes[i] = (struct route){node->first_rank, node->rank_count, node->identity->socket};
         size += node->rank_count;
-        slots += node->spawn_slots;
     }
     roster_wire(launch, &roster);
-    if (size + slots == 0)
+    if (size == 0)
         return;
-    if (head->map.share_slots)
-        head->map.share_slots[head->map.share_count] = slots;
     head->map.share_sizes[head->map.share_count] = size;
     head->daemon_nodes[head->map.share_count++] = first;
 }
@@ -171,18 +180,14 @@ static bool handle_first_success(void *state, const struct message *message)
     return wire_done(message->body);
 }
 
-static bool handle_spawned_run(void *state, const struct message *message)
+static bool handle_attendance(void *state, const struct message *message)
 {
     struct mpirun_head *head = state;
-    int change = 0;
-    wire_range(message->body, &change, -1, 1);
-    head->spawned_count += change;
-    return wire_done(message->body);
-}
-
-static bool has_spawned(const void *state)
-{
-    return ((const struct mpirun_head *)state)->spawned_count > 0;
+    const bool has_asked = head->attendance.has_heard[ATTENDANCE_ABSENT];
+    const bool is_understood = attendance_receive(&head->attendance, message);
+    if (!has_asked && head->attendance.has_heard[ATTENDANCE_ABSENT])
+        send_to(head, NULL, MSG_ROLL_CALL, NULL);
+    return is_understood;
 }
 
 static bool handle_mpirun_ended(void *state, const struct message *message)
@@ -242,10 +247,10 @@ static void release_proxies(const struct mpirun_head *head, int rank, int status
 static void finish(void *state)
 {
     struct mpirun_head *head = state;
+    attendance_judge(&head->attendance);
     const struct failure surest = failures_choose(head->step->failures);
     head->is_awaited = surest.cause == CAUSE_NONE ||
-                       (surest.cause != CAUSE_CERTAIN && head->all_started &&
-                        (!head->runtime->fd_variable || surest.cause == CAUSE_RUNTIME));
+                       (surest.cause != CAUSE_CERTAIN && head->all_started);
     if (!head->is_running || !head->is_awaited)
         return;
     if (surest.cause == CAUSE_NONE && head->step->options->keep_going)
@@ -284,7 +289,13 @@ static struct failure conclude(const void *state)
     struct mpirun_end end = head->end;
     if (has_only_echoed_probe(head) || !head->all_started)
         end.status = -1;
-    return mpirun_diagnose(head->step->failures, &end);
+    struct failure failure = mpirun_diagnose(head->step->failures, &end);
+    if (failure.cause && end.said.has_refused_spawn)
+        error_set(&failure.error,
+                  "a rank spawns processes, which takes a direct launch, but mpirun is used, since "
+                  "%s; remove that cause, or give --spawn yes",
+                  head->step->layout->launch_reason);
+    return failure;
 }
 
 static void destroy(void *state)
@@ -300,10 +311,10 @@ static const struct message_handler MESSAGES[] = {
     {MSG_AGENT, handle_agent},
     {MSG_FIRST_SUCCESS, handle_first_success},
     {MSG_MPIRUN_ENDED, handle_mpirun_ended},
-    {MSG_SPAWNED_RUN, handle_spawned_run},
+    {MSG_ATTENDANCE, handle_attendance},
     {0},
 };
 
 const struct launch_on_head mpirun_on_head = {
     create,      assign, start,        on_all_started, MESSAGES, filter_errors,
-    has_spawned, finish, is_finishing, last_words,     conclude, destroy};
+    .finish = finish, is_finishing, last_words,     conclude, destroy};

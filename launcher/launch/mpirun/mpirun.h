@@ -7,7 +7,7 @@
 #ifndef LAUNCH_MPIRUN_MPIRUN_H
 #define LAUNCH_MPIRUN_MPIRUN_H
 
-#include "launch/method.h"
+#include "launch/attendance.h"
 #include "mpi/runtime.h"
 
 extern const struct launch_on_head mpirun_on_head;
@@ -15,16 +15,16 @@ extern const struct launch_on_node mpirun_on_node;
 
 enum mpirun_message {
     /* From the head to a node. */
-    MSG_START_MPIRUN = MSG_OF_LAUNCH_METHOD, /* struct mpi_map */
+    MSG_START_MPIRUN = MSG_ATTENDANCE + 1, /* struct mpi_map */
     MSG_START_DAEMON,                        /* strvec: its arguments */
     MSG_ALL_STARTED,
+    MSG_ROLL_CALL, /* a rank seems to have ended without MPI_Init */
     MSG_MPIRUN_GONE, /* it has exited with 0, so no more ranks will start */
     MSG_RELEASE,     /* int: a rank, or -1 for all; int: the status for its proxy */
 
     /* From a node to the head. */
     MSG_FIRST_SUCCESS, /* int: the first of its ranks to exit with 0 */
     MSG_MPIRUN_ENDED,  /* int: its wait status */
-    MSG_SPAWNED_RUN,   /* int: 1 when a spawned process has started, -1 when one has ended */
 
     /* From others on the host to a node. */
     MSG_AGENT,      /* strvec: what mpirun passed, which goes on to the head -> struct error */
@@ -32,7 +32,6 @@ enum mpirun_message {
                      * error
                      */
     MSG_PROXY_EXITS,
-    MSG_SPAWN, /* struct spawn_order -> struct error */
 };
 
 #endif

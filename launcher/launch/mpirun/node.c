@@ -1,8 +1,8 @@
 /* The mpirun method on a node: it runs a daemon if it is told to, and on the step's first node
  * mpirun. */
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
@@ -14,7 +14,6 @@
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/proxies.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/stand_ins.h"
 #include "proto/callback_file.h"
 
 /* After a success, Hydra's daemon removes its files only once mpirun has gone. */
@@ -32,7 +31,6 @@ struct mpirun_node {
     struct mpi_node mpi;
     char *bin; /* holds the proxy */
     struct proxies *proxies;
-    struct spawned spawned; /* {0} unless the step may spawn */
     struct process mpirun;
     struct process daemon;
     struct agent *agents; /* that wait for every daemon to have started */
@@ -49,7 +47,7 @@ static void tell_head(const struct mpirun_node *node, int type, int value)
 }
 
 /* A daemon holds three descriptors for each of its ranks, and mpirun hangs when it runs out. The
- * launcher holds three for each rank of its own, and two more where it relays PMI. */
+ * launcher holds three for each rank of its own. */
 static int reserve_descriptors(const struct mpirun_node *node, struct error *error)
 {
     AUTO(roster_release) struct roster roster = {0};
@@ -57,10 +55,7 @@ static int reserve_descriptors(const struct mpirun_node *node, struct error *err
     size_t served = 0;
     for (size_t i = 0; i < roster.count; i++)
         served += (size_t)roster.routes[i].rank_count;
-    if (ranks_reserve_descriptors(served, 3, error) < 0)
-        return -1;
-    return ranks_reserve_descriptors(node->step->assignment.plan.count,
-                                     node->runtime->fd_variable ? 5 : 3, error);
+    return ranks_reserve_descriptors(MAX(served, node->step->assignment.plan.count), 3, error);
 }
 
 static int prepare(void *state, struct error *error)
@@ -69,11 +64,9 @@ static int prepare(void *state, struct error *error)
     struct step_context *step = node->step;
     if (!node->runtime) /* it has neither ranks nor an MPI */
         return 0;
-    mpi_node_init(&node->mpi, step, !node->runtime->needs_one_dev_shm);
+    mpi_node_init(&node->mpi, step, mpi_direct_protocols(step->resources.install.kind));
     node->runtime->settings(&node->mpi.context, &step->settings);
     node->proxies = proxies_create(step, node->ranks, node->mpi.folder_fd);
-    if (step->assignment.spawn_slots > 0)
-        stand_ins_init(&node->spawned, step, node->ranks, node->mpi.folder_fd);
     node->bin = workspace_make_bin(&step->local->workspace, step->folder, PROXY_NAME, error);
     return node->bin ? reserve_descriptors(node, error) : -1;
 }
@@ -84,32 +77,6 @@ static void skip_device_discovery(struct strvec *env)
 {
     env_set_default(env, "HWLOC_PLUGINS_PATH", "");
     env_set_default(env, "HWLOC_COMPONENTS", "-pci,-linuxio,-x86");
-}
-
-/* A daemon that cannot enter a spawn's directory enters HOME instead, without a word. So it gets a
- * HOME that the stand-in can tell from any such directory, with the user's parameter files in it.
- */
-static void replace_home(const struct step_context *step, struct strvec *env)
-{
-    static const char *const names[] = {".openmpi", ".prte", ".pmix"};
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        AUTO_FREE char *target = xformat("%s/%s", env_get(env, "HOME"), names[i]);
-        AUTO_FREE char *link = xformat("%s/%s", step->folder, names[i]);
-        (void)!symlink(target, link);
-    }
-    env_set(env, "HOME", step->folder);
-}
-
-/* A daemon looks for a spawned program before it starts the stand-in: on PATH, and in the parent's
- * directory. */
-static void prepare_for_spawning(const struct mpirun_node *node, struct strvec *env)
-{
-    const struct step_context *step = node->step;
-    AUTO_STRVEC struct strvec changes = {0};
-    node->runtime->wrap_spawns(&step->resources.install, PROXY_NAME " " ROLE_SPAWN, &changes);
-    env_apply(env, &changes);
-    env_setf(env, "PATH", "%s:%s", env_get(env, "PATH"), step->directory);
-    replace_home(step, env);
 }
 
 static void start(struct mpirun_node *node, struct process *process, const struct strvec *arguments,
@@ -128,8 +95,6 @@ static void start(struct mpirun_node *node, struct process *process, const struc
     env_apply(&env, changes);
     if (!step->assignment.has_devices)
         skip_device_discovery(&env);
-    if (step->assignment.spawn_slots > 0)
-        prepare_for_spawning(node, &env);
     env_prepend_path(&env, "PATH", node->bin);
     env_set(&env, ROSTER_VARIABLE, path);
 
@@ -137,14 +102,12 @@ static void start(struct mpirun_node *node, struct process *process, const struc
                                  .launch = step->assignment.launch};
     const struct child child = {.argv = &argv,
                                 .env = &env,
-                                .directory =
-                                    step->assignment.spawn_slots > 0 ? step->directory : NULL,
                                 .streams = {-1},
                                 .inherited_fd = node->mpi.folder_fd,
                                 .inherited_as = SHARED_FOLDER_FD};
     struct error error = {0};
     if (callback_file_write(&file, path, &error) < 0 ||
-        forwarder_start(ranks_forwarder(node->ranks), OUTPUT_OF_RUNTIME, process, &child, &error) <
+        forwarder_start(ranks_forwarder(node->ranks), SPEAKER_RUNTIME, process, &child, &error) <
             0) {
         error.status = STATUS_LAUNCHER; /* 126 and 127 are for the user's program */
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
@@ -188,9 +151,7 @@ static bool handle_start_mpirun(void *state, const struct message *message)
                                 folder,
                                 step->local->workspace.self,
                                 &proxy,
-                                &step->mpirun_request.arguments,
-                                step->assignment.has_devices &&
-                                    step->resources.spawning != SPAWNING_LIKELY};
+                                &step->mpirun_request.arguments};
     struct error error = {0};
     if (node->runtime->command(&job, &arguments, &changes, &error) < 0)
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
@@ -272,8 +233,6 @@ static bool greet(void *state, struct channel *channel, const struct message *me
     struct mpirun_node *node = state;
     if (message->type == MSG_START_RANK && node->step->commands)
         return proxies_accept(node->proxies, channel, message);
-    if (message->type == MSG_SPAWN && node->spawned.step)
-        return stand_ins_accept(&node->spawned, channel, message);
     if (message->type != MSG_AGENT || !node->mpirun.pid)
         return false;
     AUTO_WIRE struct wire copy = {0};
@@ -290,6 +249,14 @@ static bool greet(void *state, struct channel *channel, const struct message *me
 static bool handle_all_started(void *state, const struct message *message)
 {
     dismiss_agents(state);
+    return wire_done(message->body);
+}
+
+static bool handle_roll_call(void *state, const struct message *message)
+{
+    const struct mpirun_node *node = state;
+    if (node->proxies)
+        proxies_call_roll(node->proxies);
     return wire_done(message->body);
 }
 
@@ -315,8 +282,6 @@ static bool handle_release(void *state, const struct message *message)
     wire_range(message->body, &status, 0, UINT8_MAX);
     if (wire_done(message->body) && node->proxies)
         proxies_release(node->proxies, rank, status);
-    if (wire_done(message->body) && rank < 0 && status)
-        stand_ins_dismiss(&node->spawned, status);
     return wire_done(message->body);
 }
 
@@ -360,7 +325,6 @@ static void destroy(void *state)
     end_process(node, &node->daemon);
     dismiss_agents(node);
     proxies_destroy(node->proxies);
-    stand_ins_release(&node->spawned);
     timer_stop(&node->pause);
     timer_stop(&node->exit);
     mpi_node_release(&node->mpi);
@@ -372,7 +336,7 @@ static void destroy(void *state)
 static const struct message_handler MESSAGES[] = {
     {MSG_START_MPIRUN, handle_start_mpirun}, {MSG_START_DAEMON, handle_start_daemon},
     {MSG_ALL_STARTED, handle_all_started},   {MSG_MPIRUN_GONE, handle_mpirun_gone},
-    {MSG_RELEASE, handle_release},           {0},
+    {MSG_RELEASE, handle_release}, {MSG_ROLL_CALL, handle_roll_call},          {0},
 };
 
 const struct launch_on_node mpirun_on_node = {create, prepare, MESSAGES, greet, wind_down, destroy};

@@ -1,4 +1,4 @@
-/* A connection to each proxy, and under Hydra a relay in each rank's PMI connection. */
+/* A connection to each proxy. */
 #include "launch/mpirun/proxies.h"
 
 #include <poll.h>
@@ -10,13 +10,11 @@
 #include "base/limits.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
-#include "launch/mpirun/pmi_relay.h"
 #include "launch/nodelay.h"
 
-/* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely.
- * A rank that takes longer will not notice the stall. */
+/* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely. */
 static const double FIRST_LOOK_SECONDS = 0.008;
-static const double LAST_LOOK_SECONDS = 3;
+static const double ROLL_CALL_SECONDS = 1;
 
 struct proxy {
     struct proxies *proxies; /* NULL until it has called */
@@ -24,10 +22,9 @@ struct proxy {
     struct link *link;
     struct message request; /* answered at its release */
     bool is_released;
-    struct pmi_relay *relay; /* or NULL */
-    struct strvec changes;   /* to its rank's environment */
-    int rank_fd;             /* the rank's end of the relay, until it has started; or -1 */
-    int pmix_port;           /* its daemon's, until the rank is found connected to it; or 0 */
+    struct strvec changes; /* to its rank's environment */
+    int rank_fd;           /* its connection to Hydra, until the rank has started; or -1 */
+    bool is_sought;        /* its rank has not been found connected to the daemon's PMIx */
 };
 
 struct proxies {
@@ -38,7 +35,10 @@ struct proxies {
     size_t count;
     size_t called_count;
     bool has_success;
+    struct attendance_node *attendance;
+    int pmix_port;     /* the daemon's; or 0 */
     struct timer look; /* for the ranks' connections */
+    struct timer roll_call;
     double start_time; /* of the latest rank */
 };
 
@@ -82,8 +82,6 @@ void proxies_check(struct proxies *proxies)
 
 static void release(struct proxy *proxy, int status)
 {
-    pmi_relay_destroy(proxy->relay);
-    proxy->relay = NULL;
     if (!proxy->is_released)
         link_reply_error(proxy->link, &proxy->request, &(struct error){status});
     proxy->is_released = true;
@@ -96,44 +94,54 @@ void proxies_release(struct proxies *proxies, int rank, int status)
             release(&proxies->items[i], status);
 }
 
-static void on_abort(void *data, int code)
+static bool is_connected(const struct proxies *proxies, size_t index)
 {
-    const struct proxy *proxy = data;
-    const struct proxies *proxies = proxy->proxies;
-    mpi_node_abort(proxies->step, proxies->ranks, (size_t)(proxy - proxies->items),
-                   MPI_PROTOCOL_PMI, code);
+    const struct process *rank = ranks_process(proxies->ranks, index);
+    return process_is_running(rank) && nodelay_set(rank->pid, proxies->pmix_port);
 }
 
 static void look_for_connections(void *data)
 {
     struct proxies *proxies = data;
-    const double elapsed = clock_now() - proxies->start_time;
     bool is_awaited = false;
     for (size_t i = 0; i < proxies->count; i++) {
         struct proxy *proxy = &proxies->items[i];
-        const struct process *rank = ranks_process(proxies->ranks, i);
-        if (proxy->pmix_port &&
-            (!process_is_running(rank) || nodelay_set(rank->pid, proxy->pmix_port)))
-            proxy->pmix_port = 0;
-        is_awaited |= proxy->pmix_port != 0;
+        proxy->is_sought = proxy->is_sought && !is_connected(proxies, i);
+        is_awaited |= proxy->is_sought && process_is_running(ranks_process(proxies->ranks, i));
     }
-    if (is_awaited && elapsed < LAST_LOOK_SECONDS)
-        timer_start(&proxies->look, fmax(FIRST_LOOK_SECONDS / 2, elapsed / 8));
+    if (is_awaited)
+        timer_start(&proxies->look,
+                    fmax(FIRST_LOOK_SECONDS / 2, (clock_now() - proxies->start_time) / 8));
+}
+
+static void find_waiting_rank(void *data)
+{
+    struct proxies *proxies = data;
+    size_t index = 0;
+    while (index < proxies->count && !is_connected(proxies, index))
+        index++;
+    if (index < proxies->count)
+        attendance_report(proxies->attendance, ATTENDANCE_JOINED, index);
+    else
+        timer_start(&proxies->roll_call, ROLL_CALL_SECONDS);
+}
+
+void proxies_call_roll(struct proxies *proxies)
+{
+    timer_start(&proxies->roll_call, ROLL_CALL_SECONDS);
 }
 
 static void start_rank(struct proxies *proxies, size_t index)
 {
     struct proxy *proxy = &proxies->items[index];
-    ranks_start(
-        proxies->ranks, index,
-        proxy->rank_fd >= 0
-            ? (struct rank_launch){&proxy->changes, proxy->rank_fd, INHERITED_PMI_FD}
-            : (struct rank_launch){&proxy->changes, proxies->shared_folder, SHARED_FOLDER_FD});
-    proxy->pmix_port = nodelay_find_port(&proxy->changes);
+    ranks_start(proxies->ranks, index,
+                mpi_node_launch(&proxy->changes, proxy->rank_fd, proxies->shared_folder));
+    proxies->pmix_port = nodelay_find_port(&proxy->changes);
+    proxy->is_sought = proxies->pmix_port != 0;
     fd_close(&proxy->rank_fd);
     strvec_release(&proxy->changes);
     proxies->start_time = clock_now();
-    if (proxy->pmix_port)
+    if (proxy->is_sought)
         timer_start(&proxies->look, FIRST_LOOK_SECONDS);
 }
 
@@ -166,26 +174,17 @@ bool proxies_accept(struct proxies *proxies, struct channel *channel, const stru
         .rank_fd = -1};
     changes = (struct strvec){0};
     const char *variable = mpi_runtime_of(proxies->step->resources.install.kind)->fd_variable;
-    const int daemon_fd = variable ? channel_take_fd(channel) : -1;
-    struct error error = {0};
-    if (daemon_fd >= 0) {
-        proxy->relay = pmi_relay_create(proxies->step->local->loop, daemon_fd, &proxy->rank_fd,
-                                        on_abort, proxy, &error);
+    if (variable && (proxy->rank_fd = channel_take_fd(channel)) >= 0)
         env_setf(&proxy->changes, variable, "%d", INHERITED_PMI_FD);
-    }
-    if (error.status)
-        ranks_fail(proxies->ranks, CAUSE_CERTAIN, &error);
-    else
-        start_due_ranks(proxies, (size_t)(rank - first_rank));
+    start_due_ranks(proxies, (size_t)(rank - first_rank));
     return true;
 }
 
 static struct rank_end on_rank_end(void *data, size_t index)
 {
     struct proxy *proxy = &((struct proxies *)data)->items[index];
-    const bool is_unfinalized = pmi_relay_finish(proxy->relay);
     check(proxy);
-    return (struct rank_end){is_unfinalized, .has_lost_runtime = !proxy->link};
+    return (struct rank_end){.has_lost_runtime = !proxy->link};
 }
 
 static void on_success(void *data, size_t index)
@@ -195,13 +194,11 @@ static void on_success(void *data, size_t index)
     if (!proxies->has_success)
         link_send_int(step->head, MSG_FIRST_SUCCESS, step->id, proxies->items[index].rank);
     proxies->has_success = true;
-    if (!ranks_state(proxies->ranks)->stopping && !step->assignment.keeps_going)
-        release(&proxies->items[index], 0);
-}
-
-static void on_tolerated(void *data, size_t index)
-{
-    pmi_relay_stand_in(((struct proxies *)data)->items[index].relay);
+    if (ranks_state(proxies->ranks)->stopping || step->assignment.keeps_going)
+        return;
+    if (proxies->items[index].is_sought)
+        attendance_report(proxies->attendance, ATTENDANCE_ABSENT, index);
+    release(&proxies->items[index], 0);
 }
 
 struct proxies *proxies_create(const struct step_context *step, struct ranks *ranks,
@@ -212,8 +209,8 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
     *proxies =
         (struct proxies){step,          ranks,
                          shared_folder, xcalloc(count, sizeof(struct proxy)),
-                         count,         .look = {step->local->loop, look_for_connections, proxies}};
-    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success, on_tolerated},
+                         count, .attendance = attendance_create(step, ranks, false), .look = {step->local->loop, look_for_connections, proxies}, {step->local->loop, find_waiting_rank, proxies}};
+    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success},
                     proxies);
     return proxies;
 }
@@ -223,13 +220,14 @@ void proxies_destroy(struct proxies *proxies)
     if (!proxies)
         return;
     for (size_t i = 0; i < proxies->count; i++) {
-        pmi_relay_destroy(proxies->items[i].relay);
         link_destroy(proxies->items[i].link);
         strvec_release(&proxies->items[i].changes);
         if (proxies->items[i].proxies)
             fd_close(&proxies->items[i].rank_fd);
     }
+    attendance_destroy(proxies->attendance);
     timer_stop(&proxies->look);
+    timer_stop(&proxies->roll_call);
     free(proxies->items);
     free(proxies);
 }

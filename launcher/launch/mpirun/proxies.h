@@ -24,6 +24,11 @@ bool proxies_accept(struct proxies *proxies, struct channel *channel,
 /* Has the proxy of `rank`, or with -1 all, exit with `status`. */
 void proxies_release(struct proxies *proxies, int rank, int status);
 
+/* A rank has ended that was never seen connected to its daemon. MPI_Finalize is a barrier, so if
+ * it has only been overlooked, the others are about to disconnect. This reports one that has not a
+ * second from now, or that connects later. */
+void proxies_call_roll(struct proxies *proxies);
+
 /* Reports those that have been killed, even if the loop has not come to that yet. */
 void proxies_check(struct proxies *proxies);
 

@@ -12,9 +12,7 @@ void roster_wire(struct wire *wire, struct roster *roster)
     for (size_t i = 0; i < roster->count; i++) {
         wire_range(wire, &roster->routes[i].first_rank, 0, MAX_RANKS);
         wire_range(wire, &roster->routes[i].rank_count, 0, MAX_HOST_RANKS);
-        wire_bool(wire, &roster->routes[i].takes_spawned);
         wire_string(wire, &roster->routes[i].socket);
-        wire_string(wire, &roster->routes[i].directory);
     }
 }
 
@@ -26,9 +24,7 @@ void roster_read(struct roster *roster, const struct strbuf *bytes)
 
 void roster_release(struct roster *roster)
 {
-    for (size_t i = 0; i < roster->count; i++) {
+    for (size_t i = 0; i < roster->count; i++)
         free(roster->routes[i].socket);
-        free(roster->routes[i].directory);
-    }
     free(roster->routes);
 }

@@ -8,9 +8,7 @@
 struct route {
     int first_rank;
     int rank_count;
-    bool takes_spawned;
     char *socket;
-    char *directory;
 };
 
 struct roster {

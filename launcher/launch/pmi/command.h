@@ -8,13 +8,13 @@
 /* What the server announces, each with its NUL. */
 enum { PMI_NAME_BYTES = 256, PMI_KEY_BYTES = 64, PMI_VALUE_BYTES = 1024 };
 
-/* An abort has a message, of any length. */
-enum { PMI_LINE_BYTES = 64 << 10 };
+/* An abort has a message, and a spawn has arguments, of any length. */
+enum { PMI_COMMAND_BYTES = 1 << 20 };
 
 enum pmi_reading { PMI_INCOMPLETE, PMI_COMMAND, PMI_NONSENSE };
 
-/* Takes the first line off `input`, and for a command pushes its fields, for env_get(). One of them
- * is then "cmd", which for the first line of a command of several is that of "mcmd". */
+/* Takes the first command off `input`, and pushes its fields, for env_get(). The first is "cmd". A
+ * command that begins with "mcmd" instead has a line for each field, up to "endcmd". */
 enum pmi_reading pmi_command_read(struct strbuf *input, struct strvec *fields);
 
 #endif

@@ -4,7 +4,7 @@
 static int refuse(struct error *error)
 {
     return error_set(error, "this htmpirun was built without PMIx; rebuild it where the headers of "
-                            "PMIx 4.2 or 5 are installed, or use --launch mpirun");
+                            "PMIx 4.2 to 6.x are installed, or use --launch mpirun");
 }
 
 int openpmix_load(const struct strvec *libraries, struct error *error)

@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/fd_queue.h"
+#include "base/file.h"
 #include "base/loader.h"
 #include "base/text.h"
 #include "launch/pmix/order.h"
@@ -46,29 +47,51 @@ static char *describe_locality(const struct topology *topology, const char *cpu_
     return strvec_join(&parts, ":");
 }
 
-/* The one that the MPI's own daemon uses comes first, then whichever the loader finds. */
+/* The one that the program or its MPI's daemon loads comes first, then whichever the loader finds,
+ * and then the system's, which an older one on LD_LIBRARY_PATH may hide. */
 static void list_libraries(const struct step_context *step, const struct strvec *env,
                            struct strvec *names)
 {
-    const char *daemon = step->resources.install.daemon;
-    AUTO(library_release) struct library library = {0};
-    if (daemon && step->resources.install.libdir &&
-        loader_find(&library, daemon, "libpmix.so*",
-                    &(struct loader_search){env_get(env, "LD_LIBRARY_PATH")}) &&
-        library.path)
-        strvec_push(names, library.path);
+    const struct mpi_install *install = &step->resources.install;
+    const char *own = step->pmix_library;
+    if (!own && install->kind == MPI_KIND_OPENMPI && install->libdir)
+        own = loader_path(
+            loader_find_installed(install->daemon, "libpmix.so*", env_get(env, "LD_LIBRARY_PATH")));
+    if (own)
+        strvec_push(names, own);
     strvec_push(names, "libpmix.so.2");
+    if (env_get(env, "LD_LIBRARY_PATH")) {
+        file_glob(names, "/usr/lib/*-linux-*/libpmix.so.2");
+        file_glob(names, "/usr/lib64/libpmix.so.2");
+    }
 }
 
+static char *list_settings(const struct strvec *env, const struct strvec *libraries)
+{
+    AUTO_STRVEC struct strvec settings = {0};
+    strvec_extend(&settings, libraries);
+    for (size_t i = 0; i < env->count; i++)
+        if (text_matches(env->items[i], "LD_*|PMIX_*|HOME=*"))
+            strvec_push(&settings, env->items[i]);
+    return strvec_join(&settings, "\n");
+}
+
+/* A success is remembered, so a script's later steps do not wait for the trial. */
 bool pmix_helper_is_possible(const struct step_context *step)
 {
+    static struct strvec successes;
     AUTO_STRVEC struct strvec env = {0};
     AUTO_STRVEC struct strvec argv = {0};
     AUTO_STRBUF struct strbuf output = {0};
     step_context_compose_mpi_env(step, &env);
     strvec_pushl(&argv, step->local->workspace.self, ROLE_PMIX, NULL);
     list_libraries(step, &env, &argv);
-    return child_run(&argv, &env, step->options.start_timeout, &output, &(struct error){0}) == 0;
+    AUTO_FREE char *settings = list_settings(&env, &argv);
+    if (!strvec_contains(&successes, settings) &&
+        child_run(&argv, &env, step->options.start_timeout, &output, &(struct error){0}) != 0)
+        return false;
+    strvec_push_unique(&successes, settings);
+    return true;
 }
 
 static void write_order(const struct step_context *step, const struct direct_part *part,
@@ -119,16 +142,6 @@ static void destroy(void *data)
     fd_close(&helper->orders);
     free(helper->settings);
     free(helper);
-}
-
-static char *list_settings(const struct strvec *env, const struct strvec *libraries)
-{
-    AUTO_STRVEC struct strvec settings = {0};
-    strvec_extend(&settings, libraries);
-    for (size_t i = 0; i < env->count; i++)
-        if (text_matches(env->items[i], "LD_*|PMIX_*|HOME=*"))
-            strvec_push(&settings, env->items[i]);
-    return strvec_join(&settings, "\n");
 }
 
 static struct pmix_helper *take_spare(struct spares *spares, const char *settings)

@@ -105,12 +105,12 @@ static void on_started(const struct rank_context *rank, struct process *process)
     const struct assignment *assignment = &rank->step->assignment;
     if (!watcher->accounts)
         open_accounts(watcher);
-    if (rank->is_spawned) {
+    if (rank->world > 0) {
         watcher->usage.rank_count = assignment->plan.count + 1;
-        watcher->usage.cpus = MAX(watcher->usage.cpus, rank->step->resources.grant.cpus);
+        watcher->usage.cpus = MAX(watcher->usage.cpus, rank->grant->cpus);
     }
     struct account *account =
-        &watcher->accounts[rank->is_spawned ? assignment->plan.count : rank->index];
+        &watcher->accounts[rank->world > 0 ? assignment->plan.count : rank->index];
     subjects_add(&watcher->subjects, (struct subject){process, account->usage->rank});
     meter_add(watcher->watcher->meter, process, account);
 }

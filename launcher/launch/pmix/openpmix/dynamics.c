@@ -143,14 +143,15 @@ static void read_directives(struct world *world, const pmix_info_t *info, size_t
     const pmix_value_t *plain = attribute_find(info, count, "pmix.nonpmi");
     world->uses_mpi &= !plain || (plain->type == PMIX_BOOL && !plain->data.flag);
     for (size_t i = 0; i < count; i++)
-        world->names_hosts |= text_matches(
-            info[i].key, PMIX_HOST "|" PMIX_HOSTFILE "|" PMIX_ADD_HOST "|" PMIX_ADD_HOSTFILE);
+        world->names_host_file |=
+            text_matches(info[i].key, PMIX_HOSTFILE "|" PMIX_ADD_HOST "|" PMIX_ADD_HOSTFILE);
 }
 
 static void add_program(struct world *world, const pmix_app_t *given)
 {
     const pmix_value_t *directory = attribute_find(given->info, given->ninfo, PMIX_WDIR);
-    struct program *program = programs_add(&world->programs);
+    const pmix_value_t *hosts = attribute_find(given->info, given->ninfo, PMIX_HOST);
+    struct program *program = world_add_program(world, hosts ? hosts->data.string : NULL);
     strvec_push(&program->argv, given->cmd);
     if (given->argv && given->argv[0])
         strvec_push_array(&program->argv, given->argv + 1);
@@ -165,7 +166,7 @@ pmix_status_t dynamics_spawn(const pmix_proc_t *rank, const pmix_info_t *info, s
                              const pmix_app_t *programs, size_t count, pmix_spawn_cbfunc_t done,
                              void *argument)
 {
-    AUTO(world_release) struct world world = {.uses_mpi = true};
+    AUTO(world_release) struct world world = {.protocol = MPI_PROTOCOL_PMIX, .uses_mpi = true};
     struct wire wire = {0};
     int parent = jobs_find_address(rank);
     read_directives(&world, info, info_count);

@@ -1,6 +1,6 @@
 /* They are planned when the first process is spawned, so a step that spawns none claims no more
  * than its ranks' CPUs. */
-#include "launch/places.h"
+#include "launch/direct/places.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -18,7 +18,7 @@ static void add_cpus(hwloc_bitmap_t cpus, const struct plan *plan)
 static int claim_share(struct places *places, const struct step_context *step,
                        const struct topology *topology, hwloc_bitmap_t cpus, struct error *error)
 {
-    struct plan_node rest = step->resources.grant;
+    struct plan_node rest = places->grant;
     AUTO(plan_release) struct plan plan = {0};
     AUTO_CPUSET hwloc_bitmap_t others = cpuset_create();
     add_cpus(cpus, &step->assignment.plan);
@@ -47,16 +47,32 @@ static size_t find_least_used(const struct places *places, hwloc_const_bitmap_t 
     return best;
 }
 
-int places_plan(struct places *places, const struct step_context *step, struct error *error)
+/* GPUs that other jobs have too were claimed when the step began, and stay as they are. */
+static void adopt_room(struct plan_node *grant, const struct step_context *step,
+                       const struct share *room)
 {
+    const struct resources *resources = &step->resources;
+    const bool has_grown = step->share.most_cpus > 0 && !resources->grant.gpu_limit && room->gpus;
+    gpu_list_release(&grant->gpus);
+    *grant = resources->grant;
+    grant->cpus = room->cpus ? room->cpus : grant->cpus;
+    grant->gpus = (struct gpu_list){0};
+    gpu_list_copy(&grant->gpus, has_grown ? &resources->all_gpus : &resources->grant.gpus);
+    if (has_grown)
+        gpu_list_keep(&grant->gpus, room->gpus);
+}
+
+int places_plan(struct places *places, const struct step_context *step, const struct share *room, struct error *error)
+{
+    adopt_room(&places->grant, step, room);
     const struct topology *topology = local_topology(step->local, error);
     const struct plan *ranks = &step->assignment.plan;
     AUTO_CPUSET hwloc_bitmap_t cpus = cpuset_create();
     if (!topology || claim_share(places, step, topology, cpus, error) < 0)
         return -1;
-    struct plan_node node = step->resources.grant;
+    struct plan_node node = places->grant;
     node.mask = cpus;
-    node.ranks = step->assignment.spawn_slots;
+    node.ranks = room->ranks;
     node.threads = MAX(step->resources.request.threads_per_rank, 1);
     if (plan_host(topology, &node, 1, NULL, &places->plan, error) < 0)
         return -1;
@@ -68,13 +84,11 @@ int places_plan(struct places *places, const struct step_context *step, struct e
     return 0;
 }
 
-bool places_take(struct places *places, bool may_share, size_t *index)
+size_t places_take(struct places *places)
 {
-    *index = find_least_used(places, NULL);
-    if (places->loads[*index] > 0 && !may_share)
-        return false;
-    places->loads[*index]++;
-    return true;
+    const size_t index = find_least_used(places, NULL);
+    places->loads[index]++;
+    return index;
 }
 
 void places_leave(struct places *places, size_t index)
@@ -84,6 +98,7 @@ void places_leave(struct places *places, size_t index)
 
 void places_release(struct places *places)
 {
+    gpu_list_release(&places->grant.gpus);
     plan_release(&places->plan);
     claims_release(&places->claims);
     free(places->loads);
