@@ -68,6 +68,8 @@ static void suggest_network(const struct mpi_node_context *node, struct strvec *
         openmpi_suggest_interface(node, changes, "OMPI_MCA_oob_tcp", interface);
         return;
     }
+    /* Its PMIx server would listen on the network, though only this host's ranks call it. */
+    openmpi_suggest_interface(node, changes, "PMIX_MCA_ptl_base", "lo");
     /* PRRTE still obeys the old names, and never takes the loopback. */
     static const char *const old_names[] = {
         "OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_oob_tcp_if_exclude", "PRTE_MCA_oob_tcp_if_include",

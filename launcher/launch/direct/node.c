@@ -10,7 +10,7 @@
 #include "launch/direct/vertex.h"
 #include "launch/mpi_node.h"
 #include "launch/mpi_process.h"
-#include "launch/nodelay.h"
+#include "launch/foreign_sockets.h"
 #include "launch/pmi/server.h"
 #include "launch/pmix/helper.h"
 
@@ -164,7 +164,7 @@ static void start_ranks(struct direct_node *node, struct wire *variables)
         AUTO_STRVEC struct strvec changes = {0};
         if (variables)
             wire_strvec(variables, &changes);
-        node->pmix_port = nodelay_find_port(&changes);
+        node->pmix_port = foreign_sockets_find_port(&changes);
         if (!variables || !variables->failed)
             start_rank(node, i, &changes);
     }
@@ -224,7 +224,7 @@ static bool handle_pmix_news(void *state, const struct message *message)
     link_reply(node->from_helper, message, NULL);
     if (news.event != RANK_INITIALIZES || !process || !process_is_running(process))
         return true;
-    const pid_t client = nodelay_set(process->pid, node->pmix_port);
+    const pid_t client = foreign_sockets_hurry(process->pid, node->pmix_port);
     if (news.world == 0)
         node->pmix_clients[index] = client;
     return true;

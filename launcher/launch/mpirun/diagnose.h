@@ -10,6 +10,8 @@ struct mpirun_end {
     struct mpi_diagnosis said;
     int lost_peer_status; /* as in struct mpi_runtime */
     int first_to_succeed; /* a rank that exited with 0 before any was stopped; or -1 */
+    bool is_hydras;
+    bool has_ended_job; /* it had exited by the time that the ranks had */
 };
 
 /* A pure function. The cause is CAUSE_NONE if the step has succeeded. */

@@ -2,7 +2,7 @@
  * the step has ended.
  *
  * Only mpirun knows whether a rank has called MPI_Abort, and it may not have heard
- * yet when the rank is gone. So once all ranks have ended, the head *probes*: the failed rank's
+ * yet when the rank is gone. So once Open MPI's ranks have ended, the head *probes*: the failed rank's
  * proxy exits with a status that the rank did not have. That reaches mpirun behind any abort, and
  * mpirun exits with whichever came first. No part of this depends on how long it takes. */
 #include <stdlib.h>
@@ -75,7 +75,7 @@ static void *create(const struct launch_step *step, struct error *error)
         {xcalloc(step->node_count, sizeof(int)), .rank_count = step->layout->rank_count},
         xcalloc(step->node_count, sizeof(struct launch_node *)),
         .attendance = {step},
-        .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1},
+        .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1, .is_hydras = runtime->fd_variable != NULL},
     };
     head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
     for (size_t i = 0; i < step->programs->count; i++)
@@ -167,7 +167,7 @@ static void on_all_started(void *state)
 {
     struct mpirun_head *head = state;
     head->all_started = true;
-    send_to(head, &head->step->nodes[0], MSG_ALL_STARTED, NULL);
+    send_to(head, NULL, MSG_ALL_STARTED, NULL);
 }
 
 static bool handle_first_success(void *state, const struct message *message)
@@ -229,7 +229,7 @@ static void filter_errors(void *state, struct strbuf *bytes)
         drop_lines_with(bytes, head->runtime->noise);
     if (head->runtime->read_errors)
         head->runtime->read_errors(bytes, &head->end.said);
-    if (head->probe_status) {
+    if (head->probe_status || (head->end.is_hydras && head->is_awaited)) {
         strbuf_add(&head->withheld, bytes->data, bytes->length);
         strbuf_release(bytes);
     }
@@ -243,19 +243,23 @@ static void release_proxies(const struct mpirun_head *head, int rank, int status
     send_to(head, NULL, MSG_RELEASE, &body);
 }
 
-/* mpirun is waited for if it is bound to exit, and its exit has something to tell. */
+/* mpirun is waited for if it is bound to exit, and its exit has something to tell. Hydra's exits at
+ * once for an abort, and otherwise only when all proxies have. */
 static void finish(void *state)
 {
     struct mpirun_head *head = state;
     attendance_judge(&head->attendance);
     const struct failure surest = failures_choose(head->step->failures);
+    head->end.has_ended_job = !head->is_running;
     head->is_awaited = surest.cause == CAUSE_NONE ||
-                       (surest.cause != CAUSE_CERTAIN && head->all_started);
+                       (surest.cause != CAUSE_CERTAIN && head->all_started &&
+                        !head->attendance.has_heard[ATTENDANCE_JOINED]);
     if (!head->is_running || !head->is_awaited)
         return;
-    if (surest.cause == CAUSE_NONE && head->step->options->keep_going)
+    if (head->end.is_hydras || (surest.cause == CAUSE_NONE && head->step->options->keep_going)) {
         release_proxies(head, -1, 0);
-    if (surest.cause == CAUSE_RANK_EXIT && !failures_find(head->step->failures, CAUSE_RUNTIME, 0)) {
+    } else if (surest.cause == CAUSE_RANK_EXIT &&
+               !failures_find(head->step->failures, CAUSE_RUNTIME, 0)) {
         head->probe_status = PROBE_STATUS + (surest.error.status == PROBE_STATUS);
         release_proxies(head, surest.rank, head->probe_status);
     }
@@ -276,7 +280,7 @@ static bool has_only_echoed_probe(const struct mpirun_head *head)
 static void last_words(void *state, struct strbuf *text)
 {
     const struct mpirun_head *head = state;
-    if (!has_only_echoed_probe(head))
+    if (!has_only_echoed_probe(head) && !(head->end.is_hydras && head->step->failures->count > 0))
         strbuf_add(text, head->withheld.data, head->withheld.length);
     if (head->is_running && head->step->failures->count == 0)
         say_into(text, "every rank has succeeded, but mpirun did not exit and was killed, "
@@ -289,7 +293,9 @@ static struct failure conclude(const void *state)
     struct mpirun_end end = head->end;
     if (has_only_echoed_probe(head) || !head->all_started)
         end.status = -1;
-    struct failure failure = mpirun_diagnose(head->step->failures, &end);
+    struct failure failure = head->attendance.has_heard[ATTENDANCE_JOINED]
+                                 ? failures_choose(head->step->failures)
+                                 : mpirun_diagnose(head->step->failures, &end);
     if (failure.cause && end.said.has_refused_spawn)
         error_set(&failure.error,
                   "a rank spawns processes, which takes a direct launch, but mpirun is used, since "

@@ -1,6 +1,7 @@
 /* The mpirun method on a node: it runs a daemon if it is told to, and on the step's first node
  * mpirun. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -9,6 +10,7 @@
 #include "base/family.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "launch/foreign_sockets.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/callers.h"
 #include "launch/mpirun/mpirun.h"
@@ -246,9 +248,15 @@ static bool greet(void *state, struct channel *channel, const struct message *me
     return true;
 }
 
+/* Hydra's daemons may call their own host's address, which goes by the loopback. */
 static bool handle_all_started(void *state, const struct message *message)
 {
-    dismiss_agents(state);
+    struct mpirun_node *node = state;
+    const struct process *own = node->mpirun.pid ? &node->mpirun : &node->daemon;
+    const char *interface = node->mpi.interface;
+    dismiss_agents(node);
+    if (process_is_running(own) && !node->runtime->fd_variable && interface && !strchr(interface, ','))
+        foreign_sockets_confine(own->pid, interface);
     return wire_done(message->body);
 }
 

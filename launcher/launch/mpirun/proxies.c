@@ -10,7 +10,7 @@
 #include "base/limits.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
-#include "launch/nodelay.h"
+#include "launch/foreign_sockets.h"
 
 /* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely. */
 static const double FIRST_LOOK_SECONDS = 0.008;
@@ -97,7 +97,7 @@ void proxies_release(struct proxies *proxies, int rank, int status)
 static bool is_connected(const struct proxies *proxies, size_t index)
 {
     const struct process *rank = ranks_process(proxies->ranks, index);
-    return process_is_running(rank) && nodelay_set(rank->pid, proxies->pmix_port);
+    return process_is_running(rank) && foreign_sockets_hurry(rank->pid, proxies->pmix_port);
 }
 
 static void look_for_connections(void *data)
@@ -136,7 +136,7 @@ static void start_rank(struct proxies *proxies, size_t index)
     struct proxy *proxy = &proxies->items[index];
     ranks_start(proxies->ranks, index,
                 mpi_node_launch(&proxy->changes, proxy->rank_fd, proxies->shared_folder));
-    proxies->pmix_port = nodelay_find_port(&proxy->changes);
+    proxies->pmix_port = foreign_sockets_find_port(&proxy->changes);
     proxy->is_sought = proxies->pmix_port != 0;
     fd_close(&proxy->rank_fd);
     strvec_release(&proxy->changes);

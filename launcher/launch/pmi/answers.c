@@ -240,6 +240,7 @@ static void handle_abort(struct pmi_client *client, const struct strvec *fields)
     int code = 1;
     if (word)
         text_to_int(word, INT_MIN, INT_MAX, &code);
+    client->has_aborted = true;
     kill_caller(client);
     tell(client, RANK_ABORTS, code);
 }
@@ -292,7 +293,7 @@ bool pmi_answer_command(struct pmi_client *client, const struct strvec *fields)
         i++;
     if (i < LENGTH(COMMANDS))
         COMMANDS[i].handle(client, fields);
-    else
+    else if (!client->has_aborted)
         tell(client, RANK_SPEAKS_OTHERWISE, 0);
     return true;
 }

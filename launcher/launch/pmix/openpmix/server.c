@@ -173,6 +173,8 @@ static void describe_rank(const struct job *job, size_t index, struct strvec *te
     ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32,
               (uint32_t)programs_find(programs, job->own.first + (int)index));
     ATTRIBUTE(&list, PMIX_HOSTNAME, PMIX_STRING, string, order->host_name);
+    /* Open MPI 5 would make one, and crash in a container from which it cannot. */
+    ATTRIBUTE(&list, PMIX_PROCDIR, PMIX_STRING, string, order->shared_folder);
     if (!job->world && *order->localities.items[index]) {
         strvec_pushf(texts, "hwloc:%s", order->part.cpus.items[index]);
         ATTRIBUTE(&list, PMIX_CPUSET, PMIX_STRING, string, texts->items[texts->count - 1]);
