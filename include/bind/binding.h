@@ -21,10 +21,10 @@ enum thread_places {
 };
 
 /* Sets the thread counts in `env` to the rank's threads. For a pinned rank it also sets OMP_PLACES
- * and OMP_PROC_BIND, if there are `places` or binding_is_users(). Leaves alone the variables that are in
- * `user_env`. */
-void binding_export_threads(const struct rank_plan *rank, enum thread_places places, const struct strvec *user_env,
-                            struct strvec *env);
+ * and OMP_PROC_BIND, if there are `places` or binding_is_users(). Leaves alone the variables that
+ * are in `user_env`. */
+void binding_export_threads(const struct rank_plan *rank, enum thread_places places,
+                            const struct strvec *user_env, struct strvec *env);
 
 /* Whether `user_env` says where threads run, so that nothing is left to guess. */
 bool binding_is_users(const struct strvec *user_env);

@@ -10,7 +10,8 @@
 
 #include "mpi/install.h"
 
-/* Where the ranks' output goes, by stream number. The strings are NULL or patterns with these fields:
+/* Where the ranks' output goes, by stream number. The strings are NULL or patterns with these
+ * fields:
  *
  *   %r      the rank; for a spawned process WORLD.RANK, where the first spawn makes world 1
  *   %o, %R  the rank in its own world, and that padded with zeroes

@@ -13,8 +13,8 @@ struct mpi_linkage {
     bool is_systems; /* the system provides it, or might if it is missing */
 };
 
-/* `libraries` are from loader_list(). Returns false, and leaves `linkage` empty, if they have no MPI
- * that is known here, or one that can speak either protocol. */
+/* `libraries` are from loader_list(). Returns false, and leaves `linkage` empty, if they have no
+ * MPI that is known here, or one that can speak either protocol. */
 bool mpi_linkage_read(struct mpi_linkage *linkage, const struct strvec *libraries);
 
 /* Whether the library that was found is one of that install's files. */

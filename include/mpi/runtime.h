@@ -48,11 +48,11 @@ struct mpi_node_context {
     const char *folder;    /* for shared-memory and session files */
     struct port_range ports;
     bool shares_cpus;
-    bool in_containers;             /* each rank may have a user namespace of its own */
-    bool mixed_users;               /* the host's slots run under different user ids */
+    bool in_containers; /* each rank may have a user namespace of its own */
+    bool mixed_users;   /* the host's slots run under different user ids */
     bool has_several_programs;
     bool may_be_any_version; /* whatever the install's is */
-    bool keeps_going; /* some ranks may be dead by the time that the others finalize */
+    bool keeps_going;        /* some ranks may be dead by the time that the others finalize */
 };
 
 /* What mpirun and its daemons have said. mpirun's status alone is 1 both for a fault of the program

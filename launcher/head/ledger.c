@@ -137,8 +137,8 @@ static bool are_all_idle(const struct ledger *ledger, const struct wish *wish,
     return true;
 }
 
-/* A step with --spawn yes holds every node for its new processes, unless it was told --exact. Custom
- * resources are dealt from all that a slot has, so a step that uses them holds the slot. */
+/* A step with --spawn yes holds every node for its new processes, unless it was told --exact.
+ * Custom resources are dealt from all that a slot has, so a step that uses them holds the slot. */
 static enum allocation choose_parts(struct ledger *ledger, const struct wish *wish,
                                     const struct selection *selection,
                                     struct reservation *reservation, struct error *error)
@@ -153,7 +153,7 @@ static enum allocation choose_parts(struct ledger *ledger, const struct wish *wi
     const bool takes_all = options->spawn == SPAWN_YES && !options->exact;
     const bool takes_whole_nodes = takes_all || options->resources.count > 0;
     const bool may_grow = options->may_spawn && !takes_whole_nodes && !wish->overlaps &&
- are_all_idle(ledger, wish, selection);
+                          are_all_idle(ledger, wish, selection);
     AUTO_FREE struct candidate *nodes = xcalloc(selection->count, sizeof *nodes);
     for (size_t i = 0; i < selection->count; i++)
         nodes[i] = describe(ledger, wish, &selection->items[i], takes_whole_nodes);

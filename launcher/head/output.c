@@ -36,11 +36,12 @@ void output_destroy(struct output *output)
 /* Appends `bytes` to `out` with `prefix`, which may be NULL, before each line. Another's unfinished
  * line is ended first, so that every line has the right prefix. Without one the bytes stay as they
  * are. */
-static void add_lines(struct strbuf *out, struct open_line *line, const char *prefix, struct speaker speaker,
-                      int stream, const struct strbuf *bytes)
+static void add_lines(struct strbuf *out, struct open_line *line, const char *prefix,
+                      struct speaker speaker, int stream, const struct strbuf *bytes)
 {
-    bool continues =
-        line->exists && line->speaker.world == speaker.world && line->speaker.rank == speaker.rank && line->stream == stream && speaker.rank != OUTPUT_OF_LAUNCHER;
+    bool continues = line->exists && line->speaker.world == speaker.world &&
+                     line->speaker.rank == speaker.rank && line->stream == stream &&
+                     speaker.rank != OUTPUT_OF_LAUNCHER;
     if (prefix && line->exists && !continues) {
         strbuf_addc(out, '\n');
         line->exists = false;
@@ -65,13 +66,10 @@ static struct open_line *line_of(struct output *output, int stream)
 static struct pattern_fields fields_of(const struct output *output, const struct identity *node,
                                        struct speaker speaker)
 {
-    return (struct pattern_fields){speaker.world, speaker.rank,
-                                   output->request.step->layout->rank_count,
-                                   node->number,
-                                   node->host_name,
-                                   output->request.step_number,
-                                   output->job_name,
-                                   output->start};
+    return (struct pattern_fields){
+        speaker.world,    speaker.rank,    output->request.step->layout->rank_count,
+        node->number,     node->host_name, output->request.step_number,
+        output->job_name, output->start};
 }
 
 static int target_of(const struct output *output, int stream)
@@ -94,7 +92,8 @@ static int write_to_file(const struct output *output, const struct pattern_field
     if (fd < 0)
         return -1;
     if (bytes)
-        add_lines(&text, line, prefix, (struct speaker){fields->world, fields->rank}, stream, bytes);
+        add_lines(&text, line, prefix, (struct speaker){fields->world, fields->rank}, stream,
+                  bytes);
     return rank_files_append(fd, path, &text, error);
 }
 
@@ -104,7 +103,8 @@ static int create_files(const struct output *output, int stream, struct error *e
     for (const struct launch_node *node = step->nodes; node < step->nodes + step->node_count;
          node++) {
         for (int rank = node->first_rank; rank < node->first_rank + node->rank_count; rank++) {
-            const struct pattern_fields fields = fields_of(output, node->identity, (struct speaker){0, rank});
+            const struct pattern_fields fields =
+                fields_of(output, node->identity, (struct speaker){0, rank});
             if (write_to_file(output, &fields, NULL, stream, NULL, error) < 0)
                 return -1;
         }
@@ -135,8 +135,9 @@ int output_begin(struct output *output, const struct output_style *asked, struct
     return 0;
 }
 
-int output_write(struct output *output, const struct identity *node, struct speaker speaker, int stream,
-                 const struct strbuf *bytes, const struct receipt *receipt, struct error *error)
+int output_write(struct output *output, const struct identity *node, struct speaker speaker,
+                 int stream, const struct strbuf *bytes, const struct receipt *receipt,
+                 struct error *error)
 {
     const struct output_style *style = &output->style;
     const int rank = speaker.rank;

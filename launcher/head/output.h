@@ -26,8 +26,9 @@ int output_begin(struct output *output, const struct output_style *asked, struct
                  struct error *error);
 
 /* A rank may speak only after output_begin(). `node` and `receipt` may be NULL for the others. */
-int output_write(struct output *output, const struct identity *node, struct speaker speaker, int stream,
-                 const struct strbuf *bytes, const struct receipt *receipt, struct error *error);
+int output_write(struct output *output, const struct identity *node, struct speaker speaker,
+                 int stream, const struct strbuf *bytes, const struct receipt *receipt,
+                 struct error *error);
 
 /* Whole lines of the launcher's own. With none it only ends an unfinished line. */
 void output_write_aside(struct output *output, int stream, const struct strbuf *lines);

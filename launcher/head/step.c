@@ -326,7 +326,8 @@ static bool handle_output(void *data, const struct message *message)
     int stream = 0;
     AUTO_STRBUF struct strbuf bytes = {0};
     wire_range(message->body, &speaker.world, 0, UINT16_MAX);
-    wire_range(message->body, &speaker.rank, OUTPUT_OF_LAUNCHER, step->has_launched ? MAX_RANKS : -1);
+    wire_range(message->body, &speaker.rank, OUTPUT_OF_LAUNCHER,
+               step->has_launched ? MAX_RANKS : -1);
     wire_range(message->body, &stream, STDOUT_FILENO, STDERR_FILENO);
     wire_strbuf(message->body, &bytes);
     if (!wire_done(message->body))
@@ -338,8 +339,8 @@ static bool handle_output(void *data, const struct message *message)
     if (is_runtime_error && step->has_launched && step->method->filter_errors)
         step->method->filter_errors(step->method_state, &bytes);
     struct error error = {0};
-    if (output_write(step->output, &node->peer->identity, speaker, stream, &bytes, &receipt, &error) <
-        0)
+    if (output_write(step->output, &node->peer->identity, speaker, stream, &bytes, &receipt,
+                     &error) < 0)
         fail(step, 0, &error);
     return true;
 }
@@ -654,8 +655,8 @@ struct step *step_start(const struct step_request *request)
         .peers = request->reservation->peers,
         .peer_count = count,
         .saver = {local->loop, save_reports, on_reports_saved, step},
-        .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record, .grow = grow,
-                   .data = step},
+        .launch = {&step->options, .failures = &step->failures, .send = send_to, .fail = record,
+                   .grow = grow, .data = step},
         .wake = {local->loop, advance, step},
         .checkpoint = {local->loop, on_checkpoint_overdue, step},
         .deadline = {local->loop, on_deadline, step},

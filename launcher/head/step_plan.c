@@ -56,7 +56,8 @@ static void group_by_host(struct step_plan *plan, size_t count)
         }
         const size_t host = plan->parts[i].host = layout->host_count - 1;
         layout->hosts[host].node_count++;
-        plan->nodes[i] = (struct launch_node){identity, &plan->hosts[host].sharing, .share = &plan->shares[i]};
+        plan->nodes[i] =
+            (struct launch_node){identity, &plan->hosts[host].sharing, .share = &plan->shares[i]};
     }
 }
 
@@ -169,7 +170,8 @@ static void choose_method(struct step_plan *plan, const struct request_node *cou
                    : is_direct                ? METHOD_DIRECT
                                               : METHOD_MPIRUN;
     plan->layout.launch = launch_method_name(step->method);
-    plan->layout.launch_reason = step->method == METHOD_PLAIN ? NULL : xstrdup(neediest->need_reason);
+    plan->layout.launch_reason =
+        step->method == METHOD_PLAIN ? NULL : xstrdup(neediest->need_reason);
     plan->layout.mpi = first->install.description;
 }
 
@@ -182,7 +184,7 @@ void step_plan_count_room(struct step_plan *plan, bool has_grown)
     for (size_t i = 0; i < step->node_count; i++) {
         const struct resources *own = step_plan_resources(plan, i);
         const struct share *share = &plan->shares[i];
-        const int cpus = share->most_cpus && !has_grown     ? share->most_cpus
+        const int cpus = share->most_cpus && !has_grown    ? share->most_cpus
                          : share->most_cpus || share->cpus ? share->cpus
                                                            : own->grant.cpus;
         const bool suits = may_be_same(&own->install, &plan->parts[0].resources.install);

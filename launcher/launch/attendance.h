@@ -1,10 +1,10 @@
 /* Whether all ranks of an MPI program have joined their job. Two failures would otherwise pass
  * unseen, and no one node can see either.
  *
- * A rank that exits without MPI_Init leaves the others waiting for ever. And ranks that do not reach
- * their server each run as a job of one, and succeed. The second looks just like a program that
- * needs no MPI. So where the command could run anything, a node watches its ranks' processes for an
- * MPI's library, until one of them joins. */
+ * A rank that exits without MPI_Init leaves the others waiting for ever. And ranks that do not
+ * reach their server each run as a job of one, and succeed. The second looks just like a program
+ * that needs no MPI. So where the command could run anything, a node watches its ranks' processes
+ * for an MPI's library, until one of them joins. */
 #ifndef LAUNCH_ATTENDANCE_H
 #define LAUNCH_ATTENDANCE_H
 

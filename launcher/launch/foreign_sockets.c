@@ -36,8 +36,8 @@ int foreign_sockets_find_port(const struct strvec *env)
     return port;
 }
 
-/* Calls `change` with a copy of each of the process's sockets, until that returns true. Only sockets
- * are borrowed: closing the copy of a file could flush it. */
+/* Calls `change` with a copy of each of the process's sockets, until that returns true. Only
+ * sockets are borrowed: closing the copy of a file could flush it. */
 static bool visit(pid_t pid, bool (*change)(int fd, const void *data), const void *data)
 {
     for (int fd = STDERR_FILENO + 1, free_count = 0; fd <= HIGHEST_FD && free_count < MOST_FREE_FDS;

@@ -62,7 +62,8 @@ void mpi_node_init(struct mpi_node *node, struct step_context *step, int protoco
         .in_containers = assignment->sharing.has_containers,
         .mixed_users = !assignment->sharing.one_user,
         .has_several_programs = assignment->programs.count > 1,
-        .may_be_any_version = step->resources.may_load_any_mpi && assignment->method == METHOD_DIRECT,
+        .may_be_any_version =
+            step->resources.may_load_any_mpi && assignment->method == METHOD_DIRECT,
         .keeps_going = assignment->keeps_going,
     };
     if (step->may_enter_container)

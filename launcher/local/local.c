@@ -66,9 +66,8 @@ static void start_setup(struct local *local)
                                  local->options->contact_file || job_env_contact_file(&local->env);
     if (needs_knobs(local))
         knobs_fetch(&local->knobs, local->loop, &local->env, check_setup, local);
-    const struct setup_request request = {local->options->setup, local->workspace.self,
-                                          &local->env,
-                                          &local->limits,        local->writer};
+    const struct setup_request request = {local->options->setup, local->workspace.self, &local->env,
+                                          &local->limits, local->writer};
     local->times.ready = file_time_now();
     if (request.file) {
         local->times.setup = local->times.ready;

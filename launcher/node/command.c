@@ -21,9 +21,11 @@
 
 #define OPENMP_LIBRARIES "libgomp*|libomp.so*|libiomp*|libnvomp*"
 
-static const char *const STARTING_CALLS[] = {
-    "exec",       "fork", "system", "popen", "posix_spawn", "_gfortran_system_sub",
-    "for_system", "_gfortran_execute_command_line", NULL};
+static const char *const STARTING_CALLS[] = {"exec",        "fork",
+                                             "system",      "popen",
+                                             "posix_spawn", "_gfortran_system_sub",
+                                             "for_system",  "_gfortran_execute_command_line",
+                                             NULL};
 
 /* What a wrapper runs is the first of its arguments that names a program. Returns NULL if it has
  * none, or if env may do more than set variables. */
@@ -72,8 +74,9 @@ static void inspect_file(struct command_facts *facts, const char *path,
     if (!elf_read_needs(path, &needs))
         return;
     facts->program = xstrdup(path);
-    loader_list(&facts->libraries, path,
-                &(struct loader_search){env_get(search->env, "LD_LIBRARY_PATH"), search->directory});
+    loader_list(
+        &facts->libraries, path,
+        &(struct loader_search){env_get(search->env, "LD_LIBRARY_PATH"), search->directory});
     if (!(preloaded && strstr(preloaded, "mpi")) &&
         mpi_linkage_read(&facts->mpi, &facts->libraries)) {
         facts->spawns = mpi_program_spawns(path);

@@ -28,7 +28,8 @@ void command_inspect(struct command_facts *facts, const struct options *options,
                      const struct program_search *search);
 void command_facts_release(struct command_facts *facts);
 
-/* False if the command, as seen from this process, is an MPI program that imports no way to spawn. */
+/* False if the command, as seen from this process, is an MPI program that imports no way to spawn.
+ */
 bool command_may_spawn(const struct options *options, const struct strvec *env);
 
 #endif

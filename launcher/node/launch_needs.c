@@ -13,12 +13,16 @@ int launch_needs_read_request(struct step_context *step, const struct command_fa
 
     /* Where the ranks bring their own MPI, the settings are read as one of its kind would. */
     char description[] = "an MPI of MPICH's family"; /* Open MPI's rules never name it */
-    const bool is_mpich = command->mpi.kind == MPI_KIND_MPICH || step->options.mpi == MPI_KIND_MPICH;
+    const bool is_mpich =
+        command->mpi.kind == MPI_KIND_MPICH || step->options.mpi == MPI_KIND_MPICH;
     const struct mpi_install brought = {is_mpich ? MPI_KIND_MPICH : MPI_KIND_OPENMPI,
                                         .description = description};
     const struct mpirun_input input = {install->kind == MPI_KIND_UNKNOWN ? &brought : install,
-                                       &step->options.mpirun_arguments, &step->options.mca,
-                                       &step->env, step->local->workspace.self, step->local->identity.number == 0};
+                                       &step->options.mpirun_arguments,
+                                       &step->options.mca,
+                                       &step->env,
+                                       step->local->workspace.self,
+                                       step->local->identity.number == 0};
     if (mpirun_request_read(request, &input, error) < 0 ||
         options_add_words(&step->options, &request->options, error) < 0)
         return -1;

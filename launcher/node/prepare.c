@@ -68,7 +68,8 @@ static void inspect_command(struct step_context *step, const struct step_order *
     }
     AUTO_STRVEC struct strvec env = {0};
     step_context_compose_env(step, NULL, &env);
-    command_inspect(command, &step->options, &(struct program_search){step->directory, origin, &env});
+    command_inspect(command, &step->options,
+                    &(struct program_search){step->directory, origin, &env});
     step->resources.in_container =
         step->options.container == CONTAINER_YES ||
         (step->options.container == CONTAINER_AUTO && command->container_tool);
@@ -140,10 +141,10 @@ static int find_command(struct step_context *step, size_t index, struct error *e
 {
     const struct programs *counted = &step->assignment.programs;
     struct command *command = &step->commands[index];
-    *command = (struct command){&step->options.programs.items[index].argv,
-                                counted->count > 0 ? &counted->items[index].exports : NULL,
-                                .directory = program_directory(&step->options.programs.items[index],
-                                                               step->directory)};
+    *command = (struct command){
+        &step->options.programs.items[index].argv,
+        counted->count > 0 ? &counted->items[index].exports : NULL,
+        .directory = program_directory(&step->options.programs.items[index], step->directory)};
     return step_context_find_program(step, command, "the working directory", error);
 }
 
@@ -172,8 +173,8 @@ int prepare_find_programs(struct step_context *step, const struct command_facts 
     return 0;
 }
 
-static void remark_on_threads(const struct step_context *step,
-                              struct strvec *notes, struct strvec *warnings)
+static void remark_on_threads(const struct step_context *step, struct strvec *notes,
+                              struct strvec *warnings)
 {
     const struct plan *plan = &step->assignment.plan;
     struct plan_node grant = step->resources.grant;
@@ -184,10 +185,12 @@ static void remark_on_threads(const struct step_context *step,
         strvec_push_owned(warnings, crowded);
     if (plan->count == 0)
         return;
-    if (step->places == PLACES_NONE && step->options.bind_level == LEVEL_CPU && plan->ranks[0].pinned &&
-        hwloc_bitmap_weight(plan->ranks[0].cpus) > 1 && !binding_is_users(&step->user_env))
-        strvec_push(notes, "threads may run on any CPU of their rank, since the command may load or "
-"start other programs; -x OMP_PROC_BIND=spread gives each OpenMP thread a CPU.");
+    if (step->places == PLACES_NONE && step->options.bind_level == LEVEL_CPU &&
+        plan->ranks[0].pinned && hwloc_bitmap_weight(plan->ranks[0].cpus) > 1 &&
+        !binding_is_users(&step->user_env))
+        strvec_push(
+            notes, "threads may run on any CPU of their rank, since the command may load or "
+                   "start other programs; -x OMP_PROC_BIND=spread gives each OpenMP thread a CPU.");
     char *replaced = step->from_script || step->options.setup
                          ? binding_note_preset(&grant, &step->user_env, &step->env)
                          : NULL;

@@ -201,7 +201,7 @@ enum launch_need { SUITS_MPIRUN, SUITS_DIRECT, LACKS_PMIX, NEEDS_MPIRUN, NEEDS_D
 /* What a node brings to a step. */
 struct resources {
     struct request request;
-    struct plan_node grant; /* without ranks and threads */
+    struct plan_node grant;   /* without ranks and threads */
     struct gpu_list all_gpus; /* of the node, if its share may grow */
     struct mpi_install install;
     struct fabric fabric;
@@ -209,7 +209,7 @@ struct resources {
     struct output_style output; /* as mpirun was asked for */
     int protocols;              /* enum mpi_protocol, or'ed: those that its ranks may speak */
     enum launch_need need;
-    char *need_reason; /* completes "since ..."; NULL without an MPI */
+    char *need_reason;     /* completes "since ..."; NULL without an MPI */
     bool may_load_any_mpi; /* whatever `install` is, as a script could */
     enum spawning spawning;
     bool in_container;

@@ -19,11 +19,11 @@
 #define JOINING_VARIABLES "HTMPI_*|PMIX_MCA_*|MPIR_CVAR_PMI_VERSION|OMPI_MCA_*_backing_directory"
 
 /* What the file assigns gets into the container. A copy that the script has made wins. */
-static const char PASS_ON[] =
-    "for n in $HTMPI_INTERNAL_CARRIED; do\n"
-    "    eval \"[ -z \\\"\\${$n+1}\\\" ] || $n=\\${APPTAINERENV_$n-\\${SINGULARITYENV_$n-\\$$n}}\"\n"
-    "done\n"
-    "unset n\n";
+static const char PASS_ON[] = "for n in $HTMPI_INTERNAL_CARRIED; do\n"
+                              "    eval \"[ -z \\\"\\${$n+1}\\\" ] || "
+                              "$n=\\${APPTAINERENV_$n-\\${SINGULARITYENV_$n-\\$$n}}\"\n"
+                              "done\n"
+                              "unset n\n";
 
 /* The tools pass a value through a shell. */
 static bool can_be_carried(const char *entry)
@@ -45,8 +45,8 @@ static bool name_file(const struct step_context *step, struct strvec *env)
     for (size_t i = 0; i < step->container_settings.count; i++) {
         AUTO_FREE char *name = env_name_of(step->container_settings.items[i]);
         const char *outside = env_get(env, name);
-        strbuf_addf(&text, "[ \"${%s-}\" = '%s' ] || %s=${%s-}\n", name, outside ? outside : "", name,
-                    name);
+        strbuf_addf(&text, "[ \"${%s-}\" = '%s' ] || %s=${%s-}\n", name, outside ? outside : "",
+                    name, name);
     }
     if (!file_exists("%s", path) && file_write(path, 0600, &text, &(struct error){0}) < 0)
         return false;

@@ -30,7 +30,7 @@ struct step_context {
     struct step_watcher *watcher;
     struct share share;
     bool from_script;
-    struct options options;     /* the node's own, and the step's on top */
+    struct options options; /* the node's own, and the step's on top */
     struct strvec env;
     struct strvec user_env;
     struct rlimits limits;
@@ -48,9 +48,9 @@ struct step_context {
 
     /* From MSG_ASSIGN on. */
     struct assignment assignment;
-    struct strvec settings;   /* the launch method's changes to the environment */
+    struct strvec settings;           /* the launch method's changes to the environment */
     struct strvec container_settings; /* what is different in a container that a script enters */
-    struct command *commands; /* by program; NULL unless the node is ready to run ranks */
+    struct command *commands;         /* by program; NULL unless the node is ready to run ranks */
 };
 
 const struct command *step_context_command(const struct step_context *step, int rank);

@@ -170,7 +170,8 @@ static int open_terminal(int ends[2])
     return -1;
 }
 
-static int stream_open(struct forwarder *forwarder, struct speaker speaker, int number, bool terminal)
+static int stream_open(struct forwarder *forwarder, struct speaker speaker, int number,
+                       bool terminal)
 {
     int ends[2] = {-1, -1};
     if ((!terminal || open_terminal(ends) < 0) && pipe2(ends, O_CLOEXEC) < 0)

@@ -333,8 +333,8 @@ static int start(const struct ranks *ranks, const struct rank_context *context,
         .data = context,
         .late_error = late_error,
     };
-    if (forwarder_start(ranks->forwarder, (struct speaker){context->world, context->number}, process,
-                        &child, error) < 0)
+    if (forwarder_start(ranks->forwarder, (struct speaker){context->world, context->number},
+                        process, &child, error) < 0)
         return -1;
     features_note_start(context, process);
     return 0;
@@ -353,7 +353,8 @@ void ranks_start(struct ranks *ranks, size_t index, struct rank_launch launch)
     if (ranks->state.stopping)
         return;
     rank->context.command = step_context_command(ranks->step, rank->context.number);
-    if (start(ranks, &rank->context, &rank->process, launch, &ranks->exec_errors[index], &error) < 0) {
+    if (start(ranks, &rank->context, &rank->process, launch, &ranks->exec_errors[index], &error) <
+        0) {
         ranks_fail(ranks, CAUSE_CERTAIN, &error);
         return;
     }

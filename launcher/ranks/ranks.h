@@ -74,8 +74,8 @@ void ranks_on_signal(struct ranks *ranks, void (*pass)(void *data, struct signal
                      void *data);
 
 /* Starts such a process as a rank would be. */
-int ranks_start_other(struct ranks *ranks, const struct rank_context *context, struct process *process,
- struct rank_launch launch, struct error *error);
+int ranks_start_other(struct ranks *ranks, const struct rank_context *context,
+                      struct process *process, struct rank_launch launch, struct error *error);
 
 /* Reports the failure of such a process as a rank's would be. Returns whether the step goes on. */
 bool ranks_fail_other(struct ranks *ranks, const char *name, const struct command *command,

@@ -59,8 +59,9 @@ bool elf_read_needs(const char *path, struct elf_needs *needs)
     GElf_Dyn entry;
     Elf_Data *entries = find_section(file.elf, SHT_DYNAMIC, &header);
     for (int i = 0; gelf_getdyn(entries, i, &entry); i++) {
-        const char *name =
-            entry.d_tag == DT_NEEDED ? elf_strptr(file.elf, header.sh_link, entry.d_un.d_val) : NULL;
+        const char *name = entry.d_tag == DT_NEEDED
+                               ? elf_strptr(file.elf, header.sh_link, entry.d_un.d_val)
+                               : NULL;
         if (name)
             strvec_push(&needs->libraries, name);
     }

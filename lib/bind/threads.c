@@ -78,8 +78,8 @@ bool binding_is_users(const struct strvec *user_env)
     return false;
 }
 
-void binding_export_threads(const struct rank_plan *rank, enum thread_places places, const struct strvec *user_env,
-                            struct strvec *env)
+void binding_export_threads(const struct rank_plan *rank, enum thread_places places,
+                            const struct strvec *user_env, struct strvec *env)
 {
     const int openmp = users_count(user_env, "OMP_NUM_THREADS");
     int limit = rank->threads; /* must not undo a count that the user set */
@@ -91,7 +91,8 @@ void binding_export_threads(const struct rank_plan *rank, enum thread_places pla
     }
     export_count(env, user_env, "OMP_THREAD_LIMIT", limit);
     if (places != PLACES_NONE || binding_is_users(user_env))
-        export_places(rank, places == PLACES_BUT_FIRST && !binding_is_users(user_env), user_env, env);
+        export_places(rank, places == PLACES_BUT_FIRST && !binding_is_users(user_env), user_env,
+                      env);
 }
 
 char *binding_note_preset(const struct plan_node *node, const struct strvec *user_env,

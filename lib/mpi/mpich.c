@@ -71,7 +71,8 @@ static const struct mpi_layout layout = {
     .usual_bindirs = usual_bindirs,
     .places = places,
     .mpicc = "mpicc.mpich",
-    .library_names = "libmpi.so.0|libmpi.so.12|libmpi_abi.so*|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
+    .library_names =
+        "libmpi.so.0|libmpi.so.12|libmpi_abi.so*|libmpich*.so*|libmpifort.so*|libmpicxx.so*",
     .foreign_clients = "libpmix.so*",
     .describe = describe,
     .is_gpu_aware = is_gpu_aware,

@@ -90,8 +90,7 @@ static const struct rule parameters[] = {
     {"hwloc_base_report_bindings|rmaps_base_display_*|ras_base_display_*|orte_display_*", 0,
      ACTION_OPTION, "report=1", ON},
     {"rmaps_base_*oversubscribe", 0, ACTION_MET},
-    {"*_verbose|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0,
-     ACTION_PASS},
+    {"*_verbose|plm_rsh_num_concurrent|plm_ssh_num_concurrent", 0, ACTION_PASS},
     {"mca_base_env_list|mca_base_envar_file_prefix", 0, ACTION_NEED},
     {"?rte_allowed_exit_without_sync", 0, ACTION_NEED, NULL, ON},
     {"rmaps_default_mapping_policy", 0, ACTION_MET, NULL, ":over*"},
@@ -254,7 +253,8 @@ static int read_tune_file(struct reading *reading, const char *path, struct erro
     if (settings.count == 0) /* mpirun reports it; only node 0 needs to be able to read it */
         strvec_pushl(&reading->request->arguments, "--tune", path, NULL);
     if (settings.count == 0 && reading->input->is_first_node)
-        strvec_pushf(&reading->request->needs, "--tune %s, which has no settings to be read,", path);
+        strvec_pushf(&reading->request->needs, "--tune %s, which has no settings to be read,",
+                     path);
     for (size_t i = settings.count; i-- > 0;) {
         const char *setting = settings.items[i];
         const char *pair = text_after(setting, "mca=");

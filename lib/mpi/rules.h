@@ -15,8 +15,8 @@ enum action {
     ACTION_REFUSE, /* `text` is the cure */
 };
 
-/* The first rule that matches holds. Without one, an option needs mpirun and a parameter passes. A table ends with
- * NULL names. */
+/* The first rule that matches holds. Without one, an option needs mpirun and a parameter passes. A
+ * table ends with NULL names. */
 struct rule {
     const char *names; /* as for text_matches(); an option's are without dashes */
     int arity;         /* an option's number of values */

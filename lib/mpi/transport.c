@@ -94,7 +94,8 @@ static void isolate_ucx(struct decision *decision, const struct isolation *isola
         setting_exclude_from_ucx(decision, "posix,sysv,cma,knem,xpmem");
 }
 
-/* A script may run another MPI than the node's. That gets its settings, but no word in the report. */
+/* A script may run another MPI than the node's. That gets its settings, but no word in the report.
+ */
 static void isolate_others(const struct decision *decision, const struct isolation *isolation)
 {
     struct strvec *notes = &decision->transport->notes;

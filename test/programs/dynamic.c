@@ -53,11 +53,11 @@ static void spawn(char *program, char *deed, int count)
     if (getenv("WORKERS_HOST"))
         MPI_Info_set(info, "host", getenv("WORKERS_HOST"));
     if (strcmp(deed, "multiple") == 0)
-        MPI_Comm_spawn_multiple(2, (char *[]){program, program},
-                                (char **[]){(char *[]){"spawn", "-", NULL},
-                                            (char *[]){"second one", "-", NULL}},
-                                (int[]){1, count - 1}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD,
-                                &other, MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn_multiple(
+            2, (char *[]){program, program},
+            (char **[]){(char *[]){"spawn", "-", NULL}, (char *[]){"second one", "-", NULL}},
+            (int[]){1, count - 1}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD, &other,
+            MPI_ERRCODES_IGNORE);
     else
         MPI_Comm_spawn(program, (char *[]){deed, "-", NULL}, count, info, 0, MPI_COMM_WORLD, &other,
                        MPI_ERRCODES_IGNORE);

@@ -133,12 +133,13 @@ static int launch(struct child_process *child, const struct world *world, struct
     child->context.index = places_take(places);
     child->context.plan = &places->plan.ranks[child->context.index];
     child->context.local_count = places->plan.count;
-    const struct rank_range shm_nodes =
-        step->assignment.sharing.one_dev_shm ? part->host_nodes : (struct rank_range){part->node, 1};
-    direct_part_export(part, (int)child->protocol, &child->context, &world->programs,
-                       (struct rank_range[]){world_ranks(world, part->host_nodes),
-                                             world_ranks(world, shm_nodes)},
-                       changes);
+    const struct rank_range shm_nodes = step->assignment.sharing.one_dev_shm
+                                            ? part->host_nodes
+                                            : (struct rank_range){part->node, 1};
+    direct_part_export(
+        part, (int)child->protocol, &child->context, &world->programs,
+        (struct rank_range[]){world_ranks(world, part->host_nodes), world_ranks(world, shm_nodes)},
+        changes);
     AUTO_CLOSE int pmi_fd = child->protocol == MPI_PROTOCOL_PMI
                                 ? pmi_server_admit(children->pmi, world->number,
                                                    child->context.number, &child->process, changes)
@@ -192,8 +193,8 @@ void children_start(struct children *children, struct world *world, struct wire 
 static void fail_for_abort(struct child_process *child, int code)
 {
     struct error error;
-    const enum cause cause = mpi_node_describe_abort(child->protocol, child->context.number, code,
-                                                     &error);
+    const enum cause cause =
+        mpi_node_describe_abort(child->protocol, child->context.number, code, &error);
     error_set_status(&error, error.status, "spawned %s", error.text);
     child->is_blameless = true;
     ranks_fail(child->all->ranks, cause, &error);

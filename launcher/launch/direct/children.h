@@ -1,8 +1,8 @@
-/* A node's part in MPI_Comm_spawn: it starts its processes of each new world, and judges their ends.
- * launch/direct/spawner.h has the whole story.
+/* A node's part in MPI_Comm_spawn: it starts its processes of each new world, and judges their
+ * ends. launch/direct/spawner.h has the whole story.
  *
- * Each gets a place in the slot, and is started as a rank is. They get the ranks' signals, and their
- * failure is the step's. */
+ * Each gets a place in the slot, and is started as a rank is. They get the ranks' signals, and
+ * their failure is the step's. */
 #ifndef LAUNCH_DIRECT_CHILDREN_H
 #define LAUNCH_DIRECT_CHILDREN_H
 

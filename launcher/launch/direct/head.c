@@ -52,7 +52,8 @@ static void tell_servers(const struct direct_head *head, struct packet packet)
 static void answer(void *data, const struct packet *request, enum answer status,
                    const struct strbuf *value)
 {
-    const struct packet packet = {PACKET_ANSWER, request->protocol, .number = request->number, .status = (int)status,
+    const struct packet packet = {PACKET_ANSWER, request->protocol, .number = request->number,
+                                  .status = (int)status,
                                   .data = value ? *value : (struct strbuf){0}};
     send_down(data, packet, request->origin, request->origin);
 }
@@ -80,7 +81,8 @@ static bool spawn(struct direct_head *head, const struct packet *request)
     wire_int(&wire, &parent);
     world_wire(&wire, &world);
     const int node = find_node(step, parent);
-    if (!wire_done(&wire) || node < 0 || world.origin || world.mapping || world.node_count > 0 || (int)world.protocol != request->protocol)
+    if (!wire_done(&wire) || node < 0 || world.origin || world.mapping || world.node_count > 0 ||
+        (int)world.protocol != request->protocol)
         return false;
     struct failure failure = {CAUSE_CERTAIN, step->nodes[node].identity->number, -1};
     free(world.rooms);
@@ -261,9 +263,11 @@ static void destroy(void *state)
 }
 
 static const struct message_handler MESSAGES[] = {
-    {MSG_LISTENING, handle_listening},     {MSG_PIECE, handle_piece},
+    {MSG_LISTENING, handle_listening},
+    {MSG_PIECE, handle_piece},
     {MSG_ATTENDANCE, handle_attendance},
-    {MSG_SPAWNED_END, handle_spawned_end}, {0},
+    {MSG_SPAWNED_END, handle_spawned_end},
+    {0},
 };
 
 const struct launch_on_head direct_on_head = {create,
@@ -272,5 +276,5 @@ const struct launch_on_head direct_on_head = {create,
                                               .messages = MESSAGES,
                                               .has_others = has_spawned,
                                               .finish = finish,
-.last_words = last_words,
+                                              .last_words = last_words,
                                               .destroy = destroy};

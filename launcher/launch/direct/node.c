@@ -8,9 +8,9 @@
 #include "launch/direct/children.h"
 #include "launch/direct/direct.h"
 #include "launch/direct/vertex.h"
+#include "launch/foreign_sockets.h"
 #include "launch/mpi_node.h"
 #include "launch/mpi_process.h"
-#include "launch/foreign_sockets.h"
 #include "launch/pmi/server.h"
 #include "launch/pmix/helper.h"
 
@@ -35,8 +35,9 @@ struct direct_node {
     bool is_contained; /* a rank has entered a container of which the launcher knew nothing */
 };
 
-static const char CONTAINER_ADVICE[] = "the ranks have entered a user namespace, as in a container, "
-                                       "where they cannot share memory as usual; give --container yes";
+static const char CONTAINER_ADVICE[] =
+    "the ranks have entered a user namespace, as in a container, "
+    "where they cannot share memory as usual; give --container yes";
 
 /* Open MPI 4.1 would hang there at its first large message. The others fail or manage. */
 static void check_container(struct direct_node *node, size_t index)
@@ -60,8 +61,10 @@ static const struct process *take_news(struct direct_node *node, enum mpi_protoc
     const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
     struct error error;
     if (news->event == RANK_SPEAKS_OTHERWISE) {
-        error_set(&error, "rank %d speaks another protocol than PMI-1, which a direct launch does "
-                          "not serve; use --launch mpirun", news->rank);
+        error_set(&error,
+                  "rank %d speaks another protocol than PMI-1, which a direct launch does "
+                  "not serve; use --launch mpirun",
+                  news->rank);
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
         return NULL;
     }
@@ -146,13 +149,13 @@ static void start_rank(struct direct_node *node, size_t index, struct strvec *ch
 {
     const struct step_context *step = node->step;
     const int number = number_of(node, index);
-    const struct rank_context rank = {.number = number, step->assignment.job_size,
-                                      .command = step_context_command(step, number)};
+    const struct rank_context rank = {
+        .number = number, step->assignment.job_size, .command = step_context_command(step, number)};
     direct_part_export(&node->part, node->part.protocols, &rank, &step->assignment.programs,
                        (struct rank_range[]){node->part.host, node->part.dev_shm}, changes);
-    AUTO_CLOSE int pmi_fd =
-        node->pmi ? pmi_server_admit(node->pmi, 0, number, ranks_process(node->ranks, index), changes)
-                  : -1;
+    AUTO_CLOSE int pmi_fd = node->pmi ? pmi_server_admit(node->pmi, 0, number,
+                                                         ranks_process(node->ranks, index), changes)
+                                      : -1;
     ranks_start(node->ranks, index, mpi_node_launch(changes, pmi_fd, node->mpi.folder_fd));
 }
 

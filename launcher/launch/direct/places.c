@@ -62,7 +62,8 @@ static void adopt_room(struct plan_node *grant, const struct step_context *step,
         gpu_list_keep(&grant->gpus, room->gpus);
 }
 
-int places_plan(struct places *places, const struct step_context *step, const struct share *room, struct error *error)
+int places_plan(struct places *places, const struct step_context *step, const struct share *room,
+                struct error *error)
 {
     adopt_room(&places->grant, step, room);
     const struct topology *topology = local_topology(step->local, error);

@@ -19,7 +19,8 @@ struct places {
 };
 
 /* `room` is as in struct world. */
-int places_plan(struct places *places, const struct step_context *step, const struct share *room, struct error *error);
+int places_plan(struct places *places, const struct step_context *step, const struct share *room,
+                struct error *error);
 void places_release(struct places *places);
 
 /* Returns the index of the least used. */

@@ -91,9 +91,11 @@ static int check(const struct spawner *spawner, const struct world *world, long 
     for (size_t i = 0; i < spawner->step->node_count; i++)
         room += spawner->step->nodes[i].spawn_slots;
     if (room == 0)
-        return error_set(error, "a rank spawns processes, although the step has --spawn no; leave that out");
+        return error_set(
+            error, "a rank spawns processes, although the step has --spawn no; leave that out");
     if (world->names_host_file)
-        return error_set(error, "a spawn names a host file or new hosts, but it can have only the step's own; name those with the info key \"host\", or none");
+        return error_set(error, "a spawn names a host file or new hosts, but it can have only the "
+                                "step's own; name those with the info key \"host\", or none");
     if (size < 1 || size > MAX_HOST_RANKS)
         return error_set(error, "a spawn asks for %ld processes; ask for 1 to %d at a time", size,
                          MAX_HOST_RANKS);

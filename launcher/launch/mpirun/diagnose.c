@@ -87,15 +87,18 @@ static bool blames_program(const struct failures *failures, const struct mpirun_
            (status != 1 && !failures_find(failures, CAUSE_DAEMON_EXIT, 0));
 }
 
-/* Hydra's mpirun exits by itself only for an abort, with its code. A rank of MPICH 4.2 runs on after
- * that, so its own end means nothing. A daemon kills its proxies when a rank has not finalized. */
-static struct failure diagnose_hydra(const struct failures *failures, const struct mpirun_end *mpirun)
+/* Hydra's mpirun exits by itself only for an abort, with its code. A rank of MPICH 4.2 runs on
+ * after that, so its own end means nothing. A daemon kills its proxies when a rank has not
+ * finalized. */
+static struct failure diagnose_hydra(const struct failures *failures,
+                                     const struct mpirun_end *mpirun)
 {
     const struct failure surest = failures_choose(failures);
     const bool is_explained = surest.cause >= CAUSE_RANK_EXIT || surest.cause == CAUSE_NONE;
     const bool is_launchers = surest.cause == CAUSE_CERTAIN && surest.rank < 0;
     const bool has_killed = mpirun->status <= 1 || reports_kill(mpirun);
-    if (is_launchers || mpirun->status < 0 || (is_explained && (has_killed || !mpirun->has_ended_job)))
+    if (is_launchers || mpirun->status < 0 ||
+        (is_explained && (has_killed || !mpirun->has_ended_job)))
         return surest;
     if (has_killed && mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);

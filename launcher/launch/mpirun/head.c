@@ -2,9 +2,10 @@
  * the step has ended.
  *
  * Only mpirun knows whether a rank has called MPI_Abort, and it may not have heard
- * yet when the rank is gone. So once Open MPI's ranks have ended, the head *probes*: the failed rank's
- * proxy exits with a status that the rank did not have. That reaches mpirun behind any abort, and
- * mpirun exits with whichever came first. No part of this depends on how long it takes. */
+ * yet when the rank is gone. So once Open MPI's ranks have ended, the head *probes*: the failed
+ * rank's proxy exits with a status that the rank did not have. That reaches mpirun behind any
+ * abort, and mpirun exits with whichever came first. No part of this depends on how long it takes.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -75,7 +76,8 @@ static void *create(const struct launch_step *step, struct error *error)
         {xcalloc(step->node_count, sizeof(int)), .rank_count = step->layout->rank_count},
         xcalloc(step->node_count, sizeof(struct launch_node *)),
         .attendance = {step},
-        .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1, .is_hydras = runtime->fd_variable != NULL},
+        .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1,
+                .is_hydras = runtime->fd_variable != NULL},
     };
     head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
     for (size_t i = 0; i < step->programs->count; i++)
@@ -251,9 +253,9 @@ static void finish(void *state)
     attendance_judge(&head->attendance);
     const struct failure surest = failures_choose(head->step->failures);
     head->end.has_ended_job = !head->is_running;
-    head->is_awaited = surest.cause == CAUSE_NONE ||
-                       (surest.cause != CAUSE_CERTAIN && head->all_started &&
-                        !head->attendance.has_heard[ATTENDANCE_JOINED]);
+    head->is_awaited =
+        surest.cause == CAUSE_NONE || (surest.cause != CAUSE_CERTAIN && head->all_started &&
+                                       !head->attendance.has_heard[ATTENDANCE_JOINED]);
     if (!head->is_running || !head->is_awaited)
         return;
     if (head->end.is_hydras || (surest.cause == CAUSE_NONE && head->step->options->keep_going)) {
@@ -322,5 +324,5 @@ static const struct message_handler MESSAGES[] = {
 };
 
 const struct launch_on_head mpirun_on_head = {
-    create,      assign, start,        on_all_started, MESSAGES, filter_errors,
-    .finish = finish, is_finishing, last_words,     conclude, destroy};
+    create,           assign,       start,      on_all_started, MESSAGES, filter_errors,
+    .finish = finish, is_finishing, last_words, conclude,       destroy};

@@ -16,9 +16,9 @@ extern const struct launch_on_node mpirun_on_node;
 enum mpirun_message {
     /* From the head to a node. */
     MSG_START_MPIRUN = MSG_ATTENDANCE + 1, /* struct mpi_map */
-    MSG_START_DAEMON,                        /* strvec: its arguments */
+    MSG_START_DAEMON,                      /* strvec: its arguments */
     MSG_ALL_STARTED,
-    MSG_ROLL_CALL, /* a rank seems to have ended without MPI_Init */
+    MSG_ROLL_CALL,   /* a rank seems to have ended without MPI_Init */
     MSG_MPIRUN_GONE, /* it has exited with 0, so no more ranks will start */
     MSG_RELEASE,     /* int: a rank, or -1 for all; int: the status for its proxy */
 

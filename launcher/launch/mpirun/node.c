@@ -147,13 +147,9 @@ static bool handle_start_mpirun(void *state, const struct message *message)
     AUTO_STRVEC struct strvec changes = {0};
     AUTO_FREE char *folder = workspace_step_folder(step->local->workspace.alias, step->id);
     strvec_pushl(&proxy, PROXY_NAME, ROLE_PROXY, NULL);
-    const struct mpi_job job = {&step->resources.install,
-                                &map,
-                                step->assignment.master_address,
-                                folder,
-                                step->local->workspace.self,
-                                &proxy,
-                                &step->mpirun_request.arguments};
+    const struct mpi_job job = {
+        &step->resources.install,    &map,   step->assignment.master_address, folder,
+        step->local->workspace.self, &proxy, &step->mpirun_request.arguments};
     struct error error = {0};
     if (node->runtime->command(&job, &arguments, &changes, &error) < 0)
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
@@ -255,7 +251,8 @@ static bool handle_all_started(void *state, const struct message *message)
     const struct process *own = node->mpirun.pid ? &node->mpirun : &node->daemon;
     const char *interface = node->mpi.interface;
     dismiss_agents(node);
-    if (process_is_running(own) && !node->runtime->fd_variable && interface && !strchr(interface, ','))
+    if (process_is_running(own) && !node->runtime->fd_variable && interface &&
+        !strchr(interface, ','))
         foreign_sockets_confine(own->pid, interface);
     return wire_done(message->body);
 }
@@ -342,9 +339,13 @@ static void destroy(void *state)
 }
 
 static const struct message_handler MESSAGES[] = {
-    {MSG_START_MPIRUN, handle_start_mpirun}, {MSG_START_DAEMON, handle_start_daemon},
-    {MSG_ALL_STARTED, handle_all_started},   {MSG_MPIRUN_GONE, handle_mpirun_gone},
-    {MSG_RELEASE, handle_release}, {MSG_ROLL_CALL, handle_roll_call},          {0},
+    {MSG_START_MPIRUN, handle_start_mpirun},
+    {MSG_START_DAEMON, handle_start_daemon},
+    {MSG_ALL_STARTED, handle_all_started},
+    {MSG_MPIRUN_GONE, handle_mpirun_gone},
+    {MSG_RELEASE, handle_release},
+    {MSG_ROLL_CALL, handle_roll_call},
+    {0},
 };
 
 const struct launch_on_node mpirun_on_node = {create, prepare, MESSAGES, greet, wind_down, destroy};

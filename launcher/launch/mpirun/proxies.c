@@ -8,11 +8,12 @@
 #include "base/clock.h"
 #include "base/env.h"
 #include "base/limits.h"
+#include "launch/foreign_sockets.h"
 #include "launch/mpi_node.h"
 #include "launch/mpirun/mpirun.h"
-#include "launch/foreign_sockets.h"
 
-/* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely. */
+/* Nothing tells when a rank has connected to its daemon, so that is looked for, ever more rarely.
+ */
 static const double FIRST_LOOK_SECONDS = 0.008;
 static const double ROLL_CALL_SECONDS = 1;
 
@@ -206,12 +207,15 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
 {
     const size_t count = step->assignment.plan.count;
     struct proxies *proxies = xcalloc(1, sizeof *proxies);
-    *proxies =
-        (struct proxies){step,          ranks,
-                         shared_folder, xcalloc(count, sizeof(struct proxy)),
-                         count, .attendance = attendance_create(step, ranks, false), .look = {step->local->loop, look_for_connections, proxies}, {step->local->loop, find_waiting_rank, proxies}};
-    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success},
-                    proxies);
+    *proxies = (struct proxies){step,
+                                ranks,
+                                shared_folder,
+                                xcalloc(count, sizeof(struct proxy)),
+                                count,
+                                .attendance = attendance_create(step, ranks, false),
+                                .look = {step->local->loop, look_for_connections, proxies},
+                                {step->local->loop, find_waiting_rank, proxies}};
+    ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success}, proxies);
     return proxies;
 }
 

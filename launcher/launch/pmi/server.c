@@ -103,9 +103,9 @@ static struct pmi_world *world_create(struct pmi_server *server, int number, int
                                       struct rank_range own, const char *mapping)
 {
     struct pmi_world *world = xcalloc(1, sizeof *world);
-    *world = (struct pmi_world){server, number, size,
-                                .ranks = xcalloc((size_t)own.count, sizeof(struct pmi_rank)),
-                                own.count};
+    *world =
+        (struct pmi_world){server, number, size,
+                           .ranks = xcalloc((size_t)own.count, sizeof(struct pmi_rank)), own.count};
     for (int i = 0; i < own.count; i++)
         world->ranks[i] = (struct pmi_rank){world, own.first + i};
     if (mapping)
@@ -291,7 +291,10 @@ struct pmi_server *pmi_server_create(const struct pmi_service *service)
         offer_topology(world);
     }
     exchange_add(service->exchange,
-                 (struct exchange_member){own, MPI_PROTOCOL_PMI, receive, server,
+                 (struct exchange_member){own,
+                                          MPI_PROTOCOL_PMI,
+                                          receive,
+                                          server,
                                           {assignment->job_size + service->part->node, 1}});
     return server;
 }

@@ -2,9 +2,9 @@
  *
  * A process sends one line at a time, and waits for the answer. In MPI_Init it puts its address
  * into its world's store, enters a barrier, and gets the others' addresses. Each node has a copy of
- * that store. When all of a node's processes are in the barrier, what they have put goes up the tree,
- * and all nodes' comes down. A spawn makes a new world, with a store and a barrier of its own.
- * Requests to spawn, and those about names, go to the head.
+ * that store. When all of a node's processes are in the barrier, what they have put goes up the
+ * tree, and all nodes' comes down. A spawn makes a new world, with a store and a barrier of its
+ * own. Requests to spawn, and those about names, go to the head.
  *
  * A program that is started as it is inherits its connection, as PMI_FD. Any other may be behind a
  * wrapper that closes descriptors, so it calls a port on the loopback, PMI_PORT, and names itself

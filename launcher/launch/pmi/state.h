@@ -39,7 +39,7 @@ struct pmi_client {
     unsigned long inode;   /* of its end */
     struct strbuf input;
     bool awaits_barrier;
-    bool has_aborted; /* its message may have more lines, which are no commands */
+    bool has_aborted;      /* its message may have more lines, which are no commands */
     int request;           /* the number of the one that the head has yet to answer; or 0 */
     enum packet_kind kind; /* of that */
     struct world spawn;    /* while its programs arrive */

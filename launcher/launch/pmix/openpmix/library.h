@@ -18,6 +18,7 @@
 #define LIBPMIX_FUNCTIONS(X)                                                                       \
     X(Get_version)                                                                                 \
     X(Error_string)                                                                                \
+    X(Store_internal)                                                                              \
     X(generate_regex)                                                                              \
     X(generate_ppn)                                                                                \
     X(server_init)                                                                                 \

@@ -12,6 +12,8 @@
 
 static const struct pmix_order *order;
 
+static const char TOPOLOGY_KEY[] = "pmix.hwlocxml2";
+
 /* For the server and its clients alike. */
 static const char *const SHARED_SETTINGS[][2] = {
     /* The other stores are files, which another slot cannot open and older clients cannot read. */
@@ -202,8 +204,8 @@ static void describe_job(struct job *job, struct attributes *list, char *peers)
     ATTRIBUTE(list, PMIX_TDIR_RMCLEAN, PMIX_BOOL, flag, true); /* no rank is to remove them */
     if (order->shares_cpus || (job->world && job->world->shares_cpus))
         ATTRIBUTE(list, "pmix.ndosub", PMIX_BOOL, flag, true); /* PMIX_NODE_OVERSUBSCRIBED */
-    if (order->topology)
-        ATTRIBUTE(list, "pmix.hwlocxml2", PMIX_STRING, string, order->topology);
+    if (order->topology && !job->world)
+        ATTRIBUTE(list, TOPOLOGY_KEY, PMIX_STRING, string, order->topology);
 }
 
 static int register_job(struct job *job, struct error *error)
@@ -237,13 +239,23 @@ static int register_job(struct job *job, struct error *error)
     return libpmix_check(status, "register the step", error);
 }
 
+/* The library leaks a copy of a world's description whenever another world looks into it. So from
+ * the first spawn on there is no topology in any, and a process discovers its own. */
+static void withdraw_topology(void)
+{
+    const pmix_proc_t ranks = jobs_name(0, (int)PMIX_RANK_WILDCARD);
+    libpmix.Store_internal(&ranks, TOPOLOGY_KEY, &(pmix_value_t){PMIX_STRING});
+}
+
 /* All ranks are registered before any starts, or a fence could count too few. */
 int openpmix_register(const struct host_map *map, const struct world *world, struct error *error)
 {
     const int number = world ? world->number : 0;
     struct job job = {map, world, jobs_name(number, 0)};
-    if (world)
+    if (world) {
         jobs_add(world);
+        withdraw_topology();
+    }
     if (register_job(&job, error) < 0)
         return -1;
     for (int i = 0; i < job.own.count; i++) {

@@ -165,7 +165,8 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char *name,
 {
     struct packet packet = {PACKET_GATHER, MPI_PROTOCOL_PMIX};
     const pmix_value_t *data = attribute_find(info, info_count, PMIX_GROUP_ENDPT_DATA);
-    /* For a group of one host the library calls twice, and has forgotten it by our second answer. */
+    /* For a group of one host the library calls twice, and has forgotten it by our second answer.
+     */
     if (operation == PMIX_GROUP_DESTRUCT && attribute_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
         return PMIX_OPERATION_SUCCEEDED;
     if (!jobs_address(&packet, ranks, count))
