@@ -107,55 +107,44 @@ endings() {
     endings mpich
 }
 
-serves_dynamics() {
-    use "$1" dynamic
-    for deed in spawn publish; do
-        expect 0 dynamic $deed
-        assert_has out.0 '^done$'
-    done
-    expect 125 --spawn no dynamic spawn
-    says 'spawns processes, .*give --spawn yes$'
-    assert_no_leftovers
-}
-
-@test "ranks can spawn and publish, under Open MPI 5" {
-    serves_dynamics ompi5
-}
-
-@test "ranks can spawn and publish, under Open MPI 4.1" {
-    serves_dynamics ompi4
-}
-
-@test "MPICH goes direct, unless a program spawns or a setting needs Hydra" {
-    use mpich dynamic # Debian's build cannot spawn at all
-    expect 125 dynamic publish
-    says 'rank 0 publishes a name .*use --launch mpirun$'
+@test "MPICH goes direct, unless a setting needs Hydra" {
+    use mpich dynamic
     NODE_ENV=()
-    expect 0 --report probe
-    assert_has err '^launch: direct, since that is the default for MPICH$'
     expect 0 --report dynamic publish
-    assert_has err '^launch: mpirun, since dynamic seems to spawn'
+    assert_has err '^launch: direct, since that is the default for MPICH$'
     assert_has out.0 '^done$'
-    echo 'MPI.COMM_SELF.Spawn("a")' >"$SHARED/manager.py"
-    expect 0 --dry-run --json python3 manager.py
-    assert_json out.0 '.[0] | .launch == "mpirun" and (.launch_reason | test("^manager.py seems"))'
-    expect 0 --dry-run -x MPIR_CVAR_PMI_VERSION=2 probe
-    assert_has out.0 '^launch: mpirun, since only it can honour MPIR_CVAR_PMI_VERSION$'
+    expect 0 --dry-run -x MPIEXEC_TIMEOUT=9 probe
+    assert_has out.0 '^launch: mpirun, since only it can honour MPIEXEC_TIMEOUT$'
     expect 2 --launch direct --mpirun-arg -verbose probe
     says 'mpirun-arg -verbose cannot be honoured without mpirun'
+}
+
+@test "several programs have mpirun's variables, and its tags can be had" {
+    use ompi5
+    local show=(sh -c 'echo $HTMPI_RANK $OMPI_NUM_APP_CTX $OMPI_APP_CTX_NUM_PROCS $OMPI_FIRST_RANKS')
+    expect 0 --launch mpirun -n 1 "${show[@]}" : -n 2 "${show[@]}"
+    sort out.0 >under-mpirun
+    assert_has under-mpirun '^2 2 '
+    expect 0 -n 1 "${show[@]}" : -n 2 "${show[@]}"
+    assert_equal "$(sort out.0)" "$(cat under-mpirun)"
+    expect 0 --mpirun-arg --tag-output echo tagged
+    assert_has out.0 '^\[1,5\]<stdout>: ?tagged$'
 }
 
 has_sessions() {
     use "$1" sessions
     expect 0 sessions
     assert_equal "$(sort out.0 | xargs)" 'all 6 15 even 3 6 odd 3 9'
+    start_nodes ep1 --ranks-per-node 4 sessions
+    await_nodes
+    assert_equal "${STATUSES[*]} $(sort out.0 | xargs)" '0 all 4 6 even 2 2 odd 2 4'
 }
 
-@test "sessions make communicators of some ranks and of all, under Open MPI 5" {
+@test "sessions make communicators of some ranks and of all, on two hosts and on one, under Open MPI 5" {
     has_sessions ompi5
 }
 
-@test "sessions make communicators of some ranks and of all, under MPICH" {
+@test "sessions make communicators of some ranks and of all, on two hosts and on one, under MPICH" {
     has_sessions mpich
 }
 
@@ -183,11 +172,16 @@ behind_wrappers() {
     says 'rank 3 called MPI_Abort with code 42;'
     expect 1 sh -c './misbehave 4 exit 0; sleep 1' # its peers may fail before its wrapper ends
     says 'rank 4 exited without MPI_Finalize'
-    expect 0 env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
-    says 'no rank has joined the job, .* a job of one'
+    for launch in direct mpirun; do
+        expect 125 --launch $launch python3 -c \
+            'import subprocess; subprocess.run("./probe", env={"OMPI_MCA_ess_singleton_isolated": "1", "HOME": "/tmp"})'
+        says 'rank [0-5] loaded libmpi.* without the variables .* a job of one'
+    done
+    expect 1 sh -c './misbehave 4 shirk 0; true'
+    says 'rank 4 exited without MPI_Init'
 }
 
-@test "a wrapper may close descriptors, and one that drops the variables is reported, under MPICH" {
+@test "a wrapper may close descriptors, and one that drops the variables fails the step, under MPICH" {
     behind_wrappers mpich
     expect 0 sh -c './probe && ./probe'
     assert_ranks 'length == 12 and all(.size == 6)'
@@ -201,13 +195,13 @@ behind_wrappers() {
     done
 }
 
-@test "a wrapper that leaves the network, or passes on PMI_FD alone, keeps MPICH's descriptor" {
+@test "--pmi-fd serves a wrapper that leaves the network, or passes on PMI_FD alone" {
     use mpich
-    expect 0 sh -c 'exec env -i PMI_FD=$PMI_FD PMI_RANK=$PMI_RANK PMI_SIZE=$PMI_SIZE ./probe'
+    expect 0 --pmi-fd sh -c 'exec env -i PMI_FD=$PMI_FD PMI_RANK=$PMI_RANK PMI_SIZE=$PMI_SIZE ./probe'
     assert_ranks 'length == 6 and all(.size == 6)'
     for options in -rn '-r -n' '-r --net'; do
         # shellcheck disable=SC2086 # one or two words
-        start_nodes ep1 --ranks-per-node 2 unshare $options ./probe
+        start_nodes ep1 --ranks-per-node 2 --pmi-fd unshare $options ./probe
         await_nodes
         assert_equal "${STATUSES[*]}" 0
         sed -i '/ UCX /d' out.0 # it misses the network
@@ -230,17 +224,24 @@ behind_wrappers() {
     assert_equal "$(xargs <out.0)" '1 1 1 1 1 1'
 }
 
-@test "a wrapper may close descriptors, and one that drops the variables is reported, under Open MPI 4.1" {
+@test "a wrapper may close descriptors, and one that drops the variables fails the step, under Open MPI 4.1" {
     behind_wrappers ompi4
-    expect 0 --launch mpirun env -i OMPI_MCA_ess_singleton_isolated=1 HOME=/tmp ./probe
-    says 'has .env -i., behind which each rank .* a job of one'
-    expect 0 --launch mpirun env -i python3 -c pass
-    says 'has .env -i., behind which each rank .* a job of one'
+    expect 1 --launch mpirun sh -c './misbehave 4 shirk 0; true'
+    says 'rank 4 exited without MPI_Init'
     expect 0 env -i python3 -c pass
-    says 'no rank has joined the job, '
+    assert_empty err
     install /bin/true "$SHARED/podman" # a stand-in
     expect 0 ./podman run image
     says 'no rank has joined the job, '
+}
+
+@test "ranks that load an MPI and never join fail the step, unless --mpi none says that they will not" {
+    use ompi5
+    local loads=(python3 -c 'import ctypes, time; ctypes.CDLL("libmpi.so.40"); time.sleep(1)')
+    expect 125 "${loads[@]}"
+    says 'loaded libmpi.so.40.*, but no rank has joined the job; give --mpi none'
+    NODE_ENV=()
+    expect 0 --mpi none "${loads[@]}"
 }
 
 have_started() {
@@ -274,6 +275,26 @@ keeps_strangers_out() {
 
 @test "only the loopback is listened on, and another user cannot pose as a rank, under MPICH" {
     keeps_strangers_out mpich
+}
+
+listens_under_mpirun() { # HOSTS PATTERN
+    start_nodes "$1" --launch mpirun --ranks-per-node $((6 / $(wc -w <<<"$1"))) misbehave 1 wait
+    wait_for have_started
+    on ep1 ss -Hltnp | grep -E '"(prterun|prted|mpirun|orted)"' >listeners
+    on ep1 pkill --oldest --exact htmpirun
+    await_nodes
+    assert_has listeners ' 127\.0\.0\.1[:%]'
+    prints_nothing awk -v allowed="$2" '$4 !~ allowed' listeners
+}
+
+@test "mpirun listens on the job's interface alone, and on one host on the loopback" {
+    use ompi5
+    for mpi in ompi5 ompi4; do
+        use_mpi $mpi
+        install misbehave "$SHARED"
+        listens_under_mpirun ep1 '^127[.]0[.]0[.]1|%lo:'
+        listens_under_mpirun 'ep1 ep2' '^127[.]0[.]0[.]1|%(lo|eth0):'
+    done
 }
 
 serves_steps() {
@@ -359,7 +380,7 @@ hide_mpiruns() {
         defer on "$host" sh -c 'mv /hidden-pmix /usr/lib/$(gcc -dumpmachine)/pmix2'
     done
     expect 125 probe
-    says 'a direct launch needs PMIx 4.2 to 5.x \(libpmix.so.2: cannot open.*; install its library'
+    says 'a direct launch needs PMIx 4.2 to 6.x \(libpmix.so.2: cannot open.*; install its library'
     use_mpi mpich
     install probe "$SHARED"
     expect 0 --container yes probe

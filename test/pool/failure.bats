@@ -79,7 +79,7 @@ each_failure() {
 @test "nodes with different major versions of Open MPI are refused" {
     use_mpi ompi4
     pool_config ep2 'OPENMPI_INSTALL_PATH = /usr'
-    run_job 'arguments = true' "$(nodes_on ep1 ep2)"
+    run_job 'arguments = --launch mpirun true' "$(nodes_on ep1 ep2)"
     assert_failure 125 'node 1 \(ep2.pool.test\): it has Open MPI 5.*node 0 has Open MPI 4'
 }
 

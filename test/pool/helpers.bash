@@ -35,7 +35,8 @@
 #
 # Jobs. A test runs in its own submit folder, where output, error and returned files arrive.
 #   use_mpi ompi5|ompi4|mpich     for what follows, as a site would choose it; ompi5 is the default.
-#                                 ompi4-ucx and ompi5-ucx have CUDA support, and a UCX with it
+#                                 ompi4-ucx and ompi5-ucx have CUDA support, and a UCX with it.
+#                                 mpich is Debian's, which cannot spawn; mpich4 and mpich5 are conda-forge's
 #   program NAME...               builds test/programs/NAME.c or examples/NAME.c with that MPI, to be
 #                                 transferred with every later job. `probe` always is
 #   transfer FILE...              the same for any other file
@@ -58,7 +59,8 @@
 #
 # The hosts share this machine's CPUs, so every job has OMPI_MCA_mpi_yield_when_idle=1. Setting
 # STARTER_JOB_ENVIRONMENT with pool_config replaces that. TEST_LAUNCH=mpirun|direct gives every job
-# that --launch. More is in test/support/common.bash.
+# that --launch, and so does running a file through a link named *.direct.bats. More is in
+# test/support/common.bash.
 
 # shellcheck source=test/support/common.bash
 source "${BASH_SOURCE[0]%/*}/../support/common.bash"
@@ -66,6 +68,7 @@ source "${BASH_SOURCE[0]%/*}/../support/common.bash"
 export POOL_STATE=${BATS_FILE_TMPDIR:-}/pool
 export SHARED=$POOL_STATE/shared
 export WAIT_FOR_ALL='MY.ParallelShutdownPolicy = "WAIT_FOR_ALL"'
+[[ ${BATS_TEST_FILENAME:-} != *.direct.bats ]] || export TEST_LAUNCH=direct
 unset PREFIX # the caller's would be taken for that of a job's files
 
 # The pool
@@ -217,11 +220,11 @@ use_mpi() {
     MPI=$1
     case $MPI in
     ompi5) MPI_PREFIX=/usr ;;
-    ompi4 | ompi[45]-ucx | mpich) MPI_PREFIX=/opt/$MPI ;;
+    ompi4 | ompi[45]-ucx | mpich | mpich[45]) MPI_PREFIX=/opt/$MPI ;;
     *) fail "there is no MPI called $MPI" || return ;;
     esac
     need "$MPI comes from conda-forge, which takes micromamba" on ap test -d "$MPI_PREFIX"
-    if [[ $MPI == mpich ]]; then
+    if [[ $MPI == mpich* ]]; then
         pool_config all "TEST_MPI_CHOICE = HTMPI_MPI_PREFIX=$MPI_PREFIX"
     else
         pool_config all "OPENMPI_INSTALL_PATH = $MPI_PREFIX" 'TEST_MPI_CHOICE ='
@@ -236,7 +239,7 @@ program() {
         if [[ ! -f $built/$name ]]; then
             source=test/programs/$name.c
             [[ -f $TOP/$source ]] || source=examples/$name.c
-            on ap env OMPI_CC=gcc "$MPI_PREFIX/bin/mpicc" -D_GNU_SOURCE -O2 -fopenmp \
+            on ap env OMPI_CC=gcc MPICH_CC=gcc "$MPI_PREFIX/bin/mpicc" -D_GNU_SOURCE -O2 -fopenmp \
                 -o /home/user/.built "/src/$source" -lm || return
             mkdir -p "$built"
             ln "$POOL_STATE/home/.built" "$built/$name" || [[ -f $built/$name ]] || return

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Which MPI a program gets, on hosts that have three. The hosts and MPIs are real, and HTCondor is a
+# Which MPI a program gets, on hosts that have five. The hosts and MPIs are real, and HTCondor is a
 # stand-in.
 # shellcheck disable=SC2016,SC2034 # the dollars of the ranks' shells; what by_hand.bash reads
 
@@ -17,7 +17,7 @@ setup() {
     [[ -f $SHARED/hello.mpich ]] || build 'mpicc.mpich -D_GNU_SOURCE -o hello.mpich $HELLO
         mpicc.openmpi -D_GNU_SOURCE -o hello.ompi5 $HELLO
         $CC4 -o hello.ompi4 $HELLO -Wl,--enable-new-dtags,-rpath,/opt/ompi4/lib'
-    MPI_PREFIX=
+    PROGRAM_NAMES=(probe) MPI_PREFIX=
     start_chirp
     defer stop_chirp
 }
@@ -44,13 +44,65 @@ runs_under() { # DESCRIPTION ARGUMENT...
     assert_has out.0 '^ *rank +1 of +2'
 }
 
-@test "an MPICH program gets MPICH, also behind wrappers, and the report says why" {
-    script wrapper 'cd .' 'exec ./hello.mpich "$@"'
+@test "an MPICH program gets MPICH, also behind env and timeout, and the report says why" {
     runs_under 'MPICH 4' env A=1 timeout 30 ./hello.mpich
-    runs_under 'MPICH 4' ./wrapper
     assert_has err.0 "^note: .*hello.mpich needs MPICH's /.*/libmpich.so.12, so that MPI is used, and not Open MPI 5"
     runs_under 'Open MPI 5' ./hello.ompi5
     assert_lacks err.0 needs
+}
+
+# The hosts' default is DEFAULT. Nothing tells the launcher which MPI is behind a script.
+forms_one_world() { # MPI DEFAULT
+    use_mpi "$1"
+    install probe "$SHARED/julia"
+    script wrapper 'size=$((1 << 20))' '"$(dirname "$0")/julia"'
+    echo 'import subprocess; subprocess.run("./julia", check=True)' >"$SHARED/run.py"
+    use_mpi "$2"
+    NODE_ENV=("PATH=$MPI_PREFIX/bin:/usr/bin")
+    MPI_PREFIX=
+    expect 0 --dry-run true
+    assert_has out.0 "^MPI: .*${NODE_ENV[0]:5:8}"
+    for command in ./julia ./wrapper 'python3 run.py --net resnet'; do
+        # shellcheck disable=SC2086 # several words
+        start_nodes 'ep1 ep2 ep1' --start-timeout 30 $command
+        await_nodes
+        assert_equal "${STATUSES[*]} ($command)" "0 0 0 ($command)"
+        assert_ranks 'map([.rank, .size]) | sort == [range(3) | [., 3]]'
+        assert_empty err.0
+    done
+}
+
+@test "Open MPI 4.1 forms one world on hosts of Open MPI 5 and of MPICH: bare, behind sh and behind Python" {
+    forms_one_world ompi4 ompi5
+    forms_one_world ompi4 mpich4
+}
+
+@test "so does Open MPI 5, on hosts of Open MPI 4.1 and of MPICH" {
+    forms_one_world ompi5 ompi4
+    forms_one_world ompi5 mpich5
+}
+
+@test "so does MPICH 4, on hosts of Open MPI 5 and of MPICH 5" {
+    forms_one_world mpich ompi5
+    forms_one_world mpich4 mpich5
+}
+
+@test "so does MPICH 5, on hosts of Open MPI 4.1 and of MPICH 4" {
+    forms_one_world mpich5 ompi4
+    forms_one_world mpich5 mpich4
+}
+
+@test "a program of MPI's standard ABI forms one world" {
+    on ap env MPICH_CC=gcc /opt/mpich5/bin/mpicc -mpi-abi -D_GNU_SOURCE -o /shared/abi /src/examples/hello.c
+    assert_has <(on ap ldd /shared/abi) libmpi_abi
+    runs_under 'MPICH 5' ./abi
+}
+
+@test "a name that a shared library publishes is served" {
+    build 'mpicc.mpich -shared -fPIC -o libdynamic.so /src/test/programs/dynamic.c
+        gcc -o publishes -L. -ldynamic -Wl,-rpath,\$ORIGIN'
+    expect 0 ./publishes publish
+    assert_has out.0 '^done$'
 }
 
 @test "an MPI is found through another library, and through Fortran's bindings" {
@@ -77,18 +129,16 @@ C
     script wrapper 'ROOT=/opt/ompi4' 'export LD_LIBRARY_PATH=$ROOT/lib:$LD_LIBRARY_PATH' ./bare
     runs_under 'Open MPI 4.*/opt/ompi4/bin' ./hello.ompi4
     runs_under 'Open MPI 4.*/opt/ompi4/bin' env LD_LIBRARY_PATH=/opt/ompi4/lib ./bare
-    runs_under 'Open MPI 4.*/opt/ompi4/bin' ./wrapper
+    expect 0 ./wrapper
+    assert_has out.0 '^rank 1 of 2'
 }
 
-@test "a named MPI of another kind is refused, unless a script or --mpi leaves room for doubt" {
-    local alone="hello.mpich needs MPICH's .*, so under Open MPI 5.* each rank would run alone"
+@test "a named MPI of another kind is refused, unless there is one rank" {
     expect 125 --mpi-prefix /usr ./hello.mpich
-    assert_has err.0 "^htmpirun: node . .*$alone"
+    assert_has err.0 "^htmpirun: node . .*hello.mpich needs MPICH's .*, so under Open MPI 5.* each rank would run alone"
     assert_empty out.0
-    expect 0 --mpi openmpi ./hello.mpich
-    assert_has err.0 "$alone"
-    expect 0 --mpi-prefix /usr sh -c 'test -e absent && ./hello.mpich; true'
-    assert_has err.0 "$alone"
+    expect 125 --mpi openmpi ./hello.mpich
+    assert_has err.0 'each rank would run alone; leave out --mpi$'
     expect 0 --mpi-prefix /usr -n 1 ./hello.mpich
     assert_empty err.0
 }
@@ -131,10 +181,7 @@ C
     assert_equal "$(xargs <out.0)" '/opt/ompi4/bin/mpicc /opt/ompi4/lib'
 }
 
-@test "neither a helper beside an interpreter nor an mpirun at the end of PATH chooses the MPI" {
-    script wrapper './hello.mpich >/dev/null' 'exec python3 -c pass'
-    expect 0 --dry-run ./wrapper
-    assert_has out.0 '^MPI: +Open MPI 5'
+@test "an mpirun at the end of PATH does not choose the MPI" {
     script tools/mpirun 'exit 9'
     echo 'PATH=$PATH:/shared/tools' >"$SHARED/setup"
     runs_under 'Open MPI 5' --setup setup ./hello.ompi5

@@ -1,11 +1,5 @@
 #!/usr/bin/env bats
 # MPI_Comm_spawn, in three slots that share no files.
-#
-# mpirun spawns where the working directory has one path, and the launchers do under copies.
-#
-# Open MPI 5's daemons write past an array whenever processes connect across hosts, and sometimes
-# crash or hang of it (docs/scripts.md). So under its mpirun, the slots are on one host in the tests
-# whose processes connect. Its test on two hosts spawns a script, which never does.
 # shellcheck disable=SC2016 # the dollars of jq and of the scripts
 
 load helpers
@@ -58,7 +52,7 @@ SCRIPT
     transfer steps
     PATIENCE=180 run_job 'arguments = --script steps' "$(nodes_on "${@/%/:2:2}")"
     assert_exit 0
-    assert_equal "$(cat {whole,crowded,multiple,apart,exact,unbound,elsewhere}.status | xargs)" '0 0 0 0 0 0 0'
+    assert_equal "$(cat {whole,crowded,multiple,beyond,apart,exact,unbound,elsewhere}.status | xargs)" '0 0 0 0 0 0 0 0'
     assert_json whole 'length == 6 and all(.universe == 6 and .sum == 6 and .cpu_count == 1)'
     assert_json whole.json '.[0].steps[0].nodes | map(.cpus) == [2, 2, 2]'
     assert_json whole 'map(.node) | sort == ["0", "0", "1", "1", "2", "2"]'
@@ -68,12 +62,7 @@ SCRIPT
     assert_json whole 'map(select(.worker) | [.host, .gpus]) | unique | length == 5'
     assert_json crowded 'length == 9 and all(.sum == 9) and (map(.node) | unique | length == 3)'
     assert_json multiple 'length == 5 and all(.sum == 5 and .cpu_count == 1)'
-    if [[ $MPI == ompi4 && ${WAY:-} != copy ]]; then
-        assert_has beyond.err 'not enough slots'
-    else
-        assert_has beyond.status '^0$'
-        assert_json beyond 'length == 9 and all(.sum == 9)'
-    fi
+    assert_json beyond 'length == 9 and all(.sum == 9)'
     assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
@@ -87,17 +76,12 @@ SCRIPT
     assert_no_leftovers
 }
 
-@test "spawned processes fill the job's slots, and end with their step, under Open MPI 5 on one host" {
-    spawns_under ompi5 ep2 ep2 ep2
-}
-
-@test "spawned processes fill the job's slots, and end with their step, under Open MPI 4.1 on two hosts" {
-    spawns_under ompi4 ep1 ep2 ep2
-}
-
-@test "under copies they do so too, and an absolute wdir leads to each host's own, under Open MPI 5" {
-    use_files copy
+@test "spawned processes fill the job's slots, and end with their step, under Open MPI 5" {
     spawns_under ompi5 ep1 ep2 ep2
+}
+
+@test "spawned processes fill the job's slots, and end with their step, under MPICH" {
+    spawns_under mpich4 ep1 ep2 ep2
 }
 
 @test "under copies they do so too, and an absolute wdir leads to each host's own, under Open MPI 4.1" {
@@ -121,7 +105,7 @@ SCRIPT
     assert_equal "$(xargs <out.0)" '125 1 125'
     assert_has err.0 "node 1 .*cannot enter /srv/only-here: .*a spawn's wdir must exist on every node"
     assert_has err.0 'spawned process 0 exited without MPI_Init'
-    assert_has err.0 'mpirun is needed, since --launch says so, but it cannot spawn'
+    assert_has err.0 'spawn.*mpirun'
     assert_no_leftovers
 }
 
@@ -134,7 +118,7 @@ SCRIPT
     input steps.sh <<'SCRIPT'
 htmpirun -n 1 python3 -c pass
 echo $?
-htmpirun -n 1 --launch direct manager
+htmpirun -n 1 manager
 echo $?
 SCRIPT
     run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep2)"
@@ -175,7 +159,7 @@ def work(x):
 if __name__ == "__main__":
     with MPIPoolExecutor() as pool:
         squares, nodes = zip(*pool.map(work, range(20)))
-    for _ in range(int(os.environ.get("MORE_POOLS", 0))):
+    for _ in range(2):
         with MPIPoolExecutor() as pool:
             assert sum(pool.map(square, range(20))) == sum(squares)
     print(sum(squares), *sorted(set(nodes)))
@@ -188,16 +172,16 @@ PYTHON
     assert_no_leftovers
 }
 
-@test "MPIPoolExecutor works as it is typed, under Open MPI 5 on one host" {
-    runs_pool python3 ep2 ep2 ep2
+@test "MPIPoolExecutor works as it is typed, three times in a row, under Open MPI 5" {
+    runs_pool python3 ep1 ep2 ep2
 }
 
-@test "under copies, several of them work in a row, under Open MPI 5 on two hosts" {
+@test "so it does under copies" {
     use_files copy
-    runs_pool '-x MORE_POOLS=2 python3' ep1 ep2 ep2
+    runs_pool python3 ep1 ep2 ep2
 }
 
-@test "MPIPoolExecutor works as it is typed, under Open MPI 4.1 on two hosts" {
+@test "so it does under Open MPI 4.1" {
     use_mpi ompi4
     pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
     runs_pool /opt/ompi4-python/bin/python ep1 ep2 ep2

@@ -52,14 +52,15 @@ static void spawn(char *program, char *deed, int count)
     MPI_Info_create(&info);
     if (getenv("WORKERS_HOST"))
         MPI_Info_set(info, "host", getenv("WORKERS_HOST"));
+    char mark[] = "-"; /* of a copy */
     if (strcmp(deed, "multiple") == 0)
         MPI_Comm_spawn_multiple(
             2, (char *[]){program, program},
-            (char **[]){(char *[]){"spawn", "-", NULL}, (char *[]){"second one", "-", NULL}},
+            (char **[]){(char *[]){(char[]){"spawn"}, mark, NULL}, (char *[]){(char[]){"second one"}, mark, NULL}},
             (int[]){1, count - 1}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD, &other,
             MPI_ERRCODES_IGNORE);
     else
-        MPI_Comm_spawn(program, (char *[]){deed, "-", NULL}, count, info, 0, MPI_COMM_WORLD, &other,
+        MPI_Comm_spawn(program, (char *[]){deed, mark, NULL}, count, info, 0, MPI_COMM_WORLD, &other,
                        MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     talk_and_leave(other, 0);
@@ -107,13 +108,13 @@ static void be_copy(char *program, const char *deed)
     if (strcmp(deed, "abort") == 0)
         MPI_Abort(MPI_COMM_WORLD, 7);
     if (strcmp(deed, "nested") == 0)
-        spawn(program, "spawn", 2);
+        spawn(program, (char[]){"spawn"}, 2);
     talk_and_leave(parent, 1);
 }
 
 int main(int argc, char **argv)
 {
-    char *deed = argc > 1 ? argv[1] : "spawn";
+    char *deed = argc > 1 ? argv[1] : (char[]){"spawn"};
     const int is_copy = argc > 2 && strcmp(argv[2], "-") == 0;
     const int count = argc > 2 ? (int)strtol(argv[2], NULL, 10) : 1;
     int rank = 0;

@@ -128,6 +128,7 @@ static void write_output(struct wire *body, int rank, int stream, const char *te
 {
     AUTO_STRBUF struct strbuf bytes = {0};
     strbuf_adds(&bytes, text);
+    wire_int(body, &(int){0}); /* the world */
     wire_int(body, &rank);
     wire_int(body, &stream);
     wire_strbuf(body, &bytes);
@@ -480,7 +481,8 @@ static bool handle_step(void *data, const struct message *message)
                        : (struct request){.ranks_per_node = 1 + node->number % MOST_NODE_RANKS},
         .grant = {node->number, .cpus = MOST_NODE_RANKS},
         .install = {scenario->mpi, 4},
-        .mpirun_reason = (char[]){"the nodes' script is mpirun's"},
+        .need = NEEDS_MPIRUN,
+        .need_reason = (char[]){"the nodes' script is mpirun's"},
     };
     resources_wire(post_reply(node, message, AT_SURVEY_REPLY, LANE_MAIN), &resources);
     return true;
@@ -617,8 +619,8 @@ static bool handle_start_daemon(void *data, const struct message *message)
 
 static bool handle_all_started(void *data, const struct message *message)
 {
-    (void)message;
-    return ((const struct node *)data)->number == 0;
+    (void)data;
+    return wire_done(message->body);
 }
 
 static bool handle_mpirun_gone(void *data, const struct message *message)

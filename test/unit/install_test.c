@@ -179,11 +179,11 @@ static void put_mpich(const char *prefix)
 
 /* `library` is below the tree's root. */
 static void assert_program_gets(struct mpi_search search, enum mpi_kind kind, const char *library,
-                                enum library_source source, const char *description)
+                                bool is_systems, const char *description)
 {
     AUTO_FREE char *path = xformat("%s/%s", tree_root(), library);
     tree_put(library, "");
-    search.linkage = &(struct mpi_linkage){kind, {basename(path), path, source}};
+    search.linkage = &(struct mpi_linkage){kind, basename(path), path, is_systems};
     assert_finds(search, "PATH=@/path/bin:@/hydra/bin:@/sdk/bin", description);
 }
 
@@ -197,23 +197,23 @@ static void the_programs_library_outranks_all_but_the_users_choice(void **state)
     put_mpich("deep");
     const struct mpi_search site = {.knob = "@/knob"};
     const char *own = "own/lib/libmpi.so.40";
-    assert_program_gets(site, MPI_KIND_OPENMPI, own, LIBRARY_IN_RUNPATH,
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, false,
                         "Open MPI 4 (@/own/bin/mpirun)");
-    assert_program_gets(site, MPI_KIND_OPENMPI, own, LIBRARY_IN_SYSTEM,
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, true,
                         "Open MPI 4 (@/knob/bin/mpirun)");
-    assert_program_gets(site, MPI_KIND_MPICH, "deep/lib/release/libmpi.so.12", LIBRARY_IN_RPATH,
+    assert_program_gets(site, MPI_KIND_MPICH, "deep/lib/release/libmpi.so.12", false,
                         "MPICH (@/deep/bin/mpiexec)");
-    assert_program_gets(site, MPI_KIND_MPICH, "alone/lib/libmpi.so.12", LIBRARY_IN_RPATH,
+    assert_program_gets(site, MPI_KIND_MPICH, "alone/lib/libmpi.so.12", false,
                         "MPICH (@/hydra/bin/mpiexec)");
     assert_program_gets((struct mpi_search){.prefix = "@/option"}, MPI_KIND_OPENMPI, own,
-                        LIBRARY_IN_RPATH, "Open MPI 4 (@/option/bin/mpirun)");
+                        false, "Open MPI 4 (@/option/bin/mpirun)");
     struct mpi_search setup = {.path_before_setup = "@/hydra/bin"};
-    assert_program_gets(setup, MPI_KIND_OPENMPI, own, LIBRARY_IN_RPATH,
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false,
                         "Open MPI 4 (@/path/bin/mpirun)");
 
     tree_put("sdk/bin/mpirun", "#!/bin/sh\n");
     setup.path_before_setup = "@/path/bin:@/hydra/bin";
-    assert_program_gets(setup, MPI_KIND_OPENMPI, own, LIBRARY_IN_RPATH,
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false,
                         "Open MPI 4 (@/own/bin/mpirun)");
 }
 

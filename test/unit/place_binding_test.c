@@ -10,7 +10,6 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/limits.h"
-#include "base/text.h"
 #include "bind/binding.h"
 #include "topo/cpuset.h"
 
@@ -20,7 +19,7 @@
     "TF_LOOP_PARALLEL_ITERATIONS TF_NUM_THREADS"
 
 /* The environment of a rank on CPUs 2, 3 and 7, in a slot of 12. */
-static struct strvec export_for(const char *users_settings, bool pinned)
+static struct strvec export_for(const char *users_settings, bool pinned, enum thread_places places)
 {
     AUTO_CPUSET hwloc_bitmap_t cpus = cpuset_parse("2-3,7");
     AUTO_STRVEC struct strvec names = {0};
@@ -31,7 +30,7 @@ static struct strvec export_for(const char *users_settings, bool pinned)
         env_set(&env, names.items[i], "12");
     strvec_split(&user_env, users_settings, " ");
     env_apply(&env, &user_env);
-    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus}, true,
+    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus}, places,
                            &user_env, &env);
     return env;
 }
@@ -39,7 +38,7 @@ static struct strvec export_for(const char *users_settings, bool pinned)
 static void every_count_that_the_starter_presets_becomes_the_ranks(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=", true);
+    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=", true, PLACES_EACH);
     AUTO_STRVEC struct strvec names = {0};
     strvec_split(&names, STARTERS_VARIABLES, " ");
     for (size_t i = 0; i < names.count; i++)
@@ -51,7 +50,7 @@ static void every_count_that_the_starter_presets_becomes_the_ranks(void **state)
 static void a_users_count_is_kept_and_no_limit_undoes_it(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=4,2 GOMAXPROCS=1", true);
+    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=4,2 GOMAXPROCS=1", true, PLACES_EACH);
     assert_string_equal(env_get(&env, "OMP_NUM_THREADS"), "4,2");
     assert_string_equal(env_get(&env, "GOMAXPROCS"), "1");
     assert_string_equal(env_get(&env, "OMP_THREAD_LIMIT"), "8");
@@ -61,7 +60,7 @@ static void a_users_count_is_kept_and_no_limit_undoes_it(void **state)
 static void libraries_that_follow_openmp_follow_a_lower_count(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=1", true);
+    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=1", true, PLACES_EACH);
     assert_string_equal(env_get(&env, "OPENBLAS_NUM_THREADS"), "1");
     assert_string_equal(env_get(&env, "JULIA_NUM_THREADS"), "3");
 }
@@ -69,9 +68,9 @@ static void libraries_that_follow_openmp_follow_a_lower_count(void **state)
 static void a_users_own_affinity_and_an_unpinned_rank_get_no_places(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec own = export_for("OMP_PLACES=cores OMP_PROC_BIND=false", true);
-    AUTO_STRVEC struct strvec intel = export_for("KMP_AFFINITY=compact", true);
-    AUTO_STRVEC struct strvec unpinned = export_for("", false);
+    AUTO_STRVEC struct strvec own = export_for("OMP_PLACES=cores OMP_PROC_BIND=false", true, PLACES_EACH);
+    AUTO_STRVEC struct strvec intel = export_for("KMP_AFFINITY=compact", true, PLACES_EACH);
+    AUTO_STRVEC struct strvec unpinned = export_for("", false, PLACES_EACH);
     assert_string_equal(env_get(&own, "OMP_PLACES"), "cores");
     assert_string_equal(env_get(&own, "OMP_PROC_BIND"), "false");
     assert_null(env_get(&intel, "OMP_PLACES"));
@@ -112,72 +111,6 @@ static void a_mask_is_set_and_one_that_the_kernel_trims_is_a_failure(void **stat
     assert_non_null(strstr(error.text, "but the kernel gave it"));
 }
 
-/* What a shell that runs `script` finds in the variable, which the starter has set to 12. */
-static void assert_preset(const char *name, const char *script, const char *expected)
-{
-    AUTO_STRVEC struct strvec env = {0};
-    env_set(&env, name, "12");
-    binding_mark_presets(&env, &(struct strvec){0}, script);
-    if (!text_equal(env_get(&env, name), expected))
-        fail_msg("%s is wrong for: %s", name, script);
-}
-
-static void a_preset_is_marked_for_a_script_that_assigns_it(void **state)
-{
-    (void)state;
-    static const char *const scripts[] = {
-        "OMP_NUM_THREADS=12 htmpirun a.out",
-        "cd run;OMP_NUM_THREADS=$n htmpirun a.out",
-        "(OMP_NUM_THREADS=12; htmpirun a.out)",
-        "# don't use $OMP_NUM_THREADS\nexport OMP_NUM_THREADS\nOMP_NUM_THREADS=12",
-        "export A=1 OMP_NUM_THREADS=12\nhtmpirun a.out >${OMP_NUM_THREADS}.log",
-        "OMP_NUM_THREADS=12 # all\nif true; then\n  echo $OMP_NUM_THREADS\nfi",
-        "for n in 6 12; do\n  export OMP_NUM_THREADS=$n\n\n  run >$OMP_NUM_THREADS.log\ndone",
-        "for n in 6 12; do export OMP_NUM_THREADS=$n; run >$OMP_NUM_THREADS.log; done",
-        "OMP_NUM_THREADS=12 htmpirun sh -c 'echo $OMP_NUM_THREADS'",
-        "setenv OMP_NUM_THREADS 12\necho $OMP_NUM_THREADS",
-        "os.environ[\"OMP_NUM_THREADS\"] = '12'\nprint(os.environ['OMP_NUM_THREADS'])",
-        "run(command, env={**os.environ, 'OMP_NUM_THREADS': '12'})",
-    };
-    for (size_t i = 0; i < LENGTH(scripts); i++)
-        assert_preset("OMP_NUM_THREADS", scripts[i], "12 ");
-    assert_preset("GOMAXPROCS", "export GOMAXPROCS=12", NULL);
-}
-
-static void a_preset_is_left_for_a_script_that_only_mentions_it(void **state)
-{
-    (void)state;
-    static const char *const scripts[] = {
-        "# export GOMAXPROCS=4",
-        "true # GOMAXPROCS=4",
-        "echo \"try GOMAXPROCS=4\" 'or GOMAXPROCS=2'",
-        "MY_GOMAXPROCS=4 GOMAXPROCS_OLD=4",
-        "export GOMAXPROCS",
-        "export GOMAXPROCS=$GOMAXPROCS",
-        "GOMAXPROCS=\"${GOMAXPROCS}\" run",
-        "if os.environ['GOMAXPROCS'] == '4': pass",
-    };
-    for (size_t i = 0; i < LENGTH(scripts); i++)
-        assert_preset("GOMAXPROCS", scripts[i], "12");
-}
-
-static void a_preset_is_left_for_a_script_that_would_read_it(void **state)
-{
-    (void)state;
-    static const char *const scripts[] = {
-        "cores=$OMP_NUM_THREADS\nexport OMP_NUM_THREADS=1",
-        "cores=$((OMP_NUM_THREADS / 2))\nexport OMP_NUM_THREADS=1",
-        "cores=\"$(printenv OMP_NUM_THREADS)\"\nexport OMP_NUM_THREADS=1",
-        "export OMP_NUM_THREADS=${OMP_NUM_THREADS:-4}",
-        "OMP_NUM_THREADS=1 htmpirun a.out\nmv out \"${OMP_NUM_THREADS}.log\"",
-        "[ $1 ] && export OMP_NUM_THREADS=1\nrun >${OMP_NUM_THREADS}.log",
-        "if [ $1 ]; then\n  export OMP_NUM_THREADS=1\nfi\nrun >${OMP_NUM_THREADS}.log",
-        "cores = os.getenv('OMP_NUM_THREADS')\nos.environ['OMP_NUM_THREADS'] = '1'",
-    };
-    for (size_t i = 0; i < LENGTH(scripts); i++)
-        assert_preset("OMP_NUM_THREADS", scripts[i], "12");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -187,9 +120,6 @@ int main(void)
         cmocka_unit_test(a_users_own_affinity_and_an_unpinned_rank_get_no_places),
         cmocka_unit_test(only_a_count_that_oversubscribes_the_node_is_warned_of),
         cmocka_unit_test(a_mask_is_set_and_one_that_the_kernel_trims_is_a_failure),
-        cmocka_unit_test(a_preset_is_marked_for_a_script_that_assigns_it),
-        cmocka_unit_test(a_preset_is_left_for_a_script_that_only_mentions_it),
-        cmocka_unit_test(a_preset_is_left_for_a_script_that_would_read_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

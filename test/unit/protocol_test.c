@@ -26,7 +26,6 @@
 #include "launch/direct/world.h"
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
-#include "launch/mpirun/stand_ins.h"
 #include "launch/plain.h"
 #include "launch/pmix/order.h"
 #include "net/dial.h"
@@ -40,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {12, "d05ae63aaeb861611bfa691735a919c6"};
+} RECORDED = {12, "aeeb2779ab4ed4a0c3ad31844b8c48bb"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -97,16 +96,17 @@ static void add_numbers(struct samples *samples)
         MSG_REPLY, MSG_JOIN, MSG_SETUP_DONE, MSG_FATAL, MSG_SIGNALLED, MSG_PING, MSG_BYE, MSG_STEP,
         MSG_PLACE, MSG_ASSIGN, MSG_CREDIT, MSG_SIGNAL, MSG_END, MSG_STARTED, MSG_OUTPUT, MSG_FAILED,
         MSG_DONE, MSG_RUN_STEP, MSG_STREAMS, MSG_CAPACITY, MSG_INPUT, MSG_OF_LAUNCH_METHOD,
-        MSG_SPAWN, MSG_SPAWNED_RUN, SPAWN_DECLINED, OUTPUT_OF_SPAWNED, INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
+        MSG_ATTENDANCE, ATTENDANCE_JOINED, ATTENDANCE_ABSENT, ATTENDANCE_LOADED, MSG_ROLL_CALL,
+        INPUT_NONE, INPUT_OWN, INPUT_PASSED, INPUT_RELAYED,
         MSG_START_MPIRUN, MSG_START_DAEMON, MSG_ALL_STARTED, MSG_MPIRUN_GONE, MSG_RELEASE,
         MSG_FIRST_SUCCESS, MSG_MPIRUN_ENDED, MSG_AGENT, MSG_START_RANK, MSG_PROXY_EXITS,
-        MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING, MSG_FIRST_INIT, MSG_NO_INIT,
+        MSG_DIRECT_START, MSG_CALL_PARENT, MSG_LISTENING,
         MSG_SERVER_HELLO, MSG_SERVER_READY, MSG_SERVER_FAILED, MSG_RANK_NEWS, MSG_PIECE, AT_HEAD,
         AT_HELPER, PIECE_HELLO, PIECE_MORE, PIECE_LAST, PIECE_ACK, PACKET_GATHER, PACKET_RELEASE,
         PACKET_MAP, PACKET_WORLD, PACKET_FORGET, PACKET_FETCH, PACKET_SPAWN, PACKET_PUBLISH,
         PACKET_LOOKUP, PACKET_UNPUBLISH, PACKET_ANSWER, NAME_READ_ONCE, NAME_AWAITED, ANSWER_MISSING,
         ANSWER_TAKEN, MSG_SPAWNED_END, MSG_SERVER_SPAWNS, RANK_INITIALIZES, RANK_FINALIZES, RANK_ABORTS,
-        RANK_SPAWNS, RANK_CONNECTS, RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
+        RANK_SPEAKS_OTHERWISE, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX,
         METHOD_PLAIN, METHOD_MPIRUN, METHOD_DIRECT, MPI_KIND_UNKNOWN,
         MSG_FILES_SURVEY, MSG_FILES_KEEP, MSG_FILES_MOUNT, MSG_FILES_ENTER, MSG_FILES_LEAVE,
         MSG_FILES_KEEPER_CALLS, MSG_FILES_RELAY_CALLS, THE_HEAD,
@@ -183,7 +183,6 @@ static void add_step_messages(struct samples *samples)
                                .env_changes = WORDS("env_changes"),
                                .directory = TEXT("directory"),
                                .origin = TEXT("origin"),
-                               .has_other_directories = flag(samples, 2),
                                .script_limits = sample_limits(8),
                                .limits = sample_limits(9)};
     struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10, .process = 14};
@@ -208,7 +207,7 @@ static hwloc_bitmap_t sample_set(unsigned first)
 static void add_shares(struct samples *samples)
 {
     AUTO_CPUSET hwloc_bitmap_t gpus = sample_set(144);
-    struct share share = {145, gpus, flag(samples, 1), 146, 147};
+    struct share share = {145, gpus, flag(samples, 1), 146, 147, 156};
     struct capacity capacity = {148, 149, 150, 151};
     struct job_mpi mpi = {MPI_KIND_MPICH, TEXT("prefix"), TEXT("knob"), TEXT("path")};
     ADD(samples, share, &share, share_release);
@@ -267,8 +266,10 @@ static void add_resources(struct samples *samples)
                    .copy = flag(samples, 2),
                    .merge = flag(samples, 3)},
         .protocols = MPI_PROTOCOL_PMIX,
-        .mpirun_reason = TEXT("mpirun_reason"),
-        .seems_without_mpi = flag(samples, 5),
+        .all_gpus = {&gpu, 1},
+        .need = NEEDS_MPIRUN,
+        .need_reason = TEXT("need_reason"),
+        .may_load_any_mpi = flag(samples, 5),
         .spawning = SPAWNING_LIKELY,
         .in_container = flag(samples, 4),
         .reachable_folders = 26,
@@ -302,7 +303,6 @@ static void add_plans(struct samples *samples)
                                     .job_size = 37,
                                     .first_rank = 38,
                                     .threads = 39,
-                                    .spawn_slots = 156,
                                     .input = INPUT_RELAYED,
                                     .programs = PROGRAMS,
                                     .keeps_going = flag(samples, 3),
@@ -330,17 +330,13 @@ static void add_launch_messages(struct samples *samples)
     struct mpi_map map = {.share_sizes = (int[]){40, 41},
                           .share_count = 2,
                           .rank_count = 42,
-                          .share_slots = (int[]){154, 155},
                           .program_sizes = (int[]){142, 143},
                           .program_count = 2,
                           .cores = WORDS("cores"),
                           .cpus = WORDS("cpus")};
-    struct route route = {43, 44, flag(samples, 1), TEXT("socket"), TEXT("directory")};
-    struct spawn_order order = {WORDS("argv"), WORDS("env_changes"), TEXT("directory"), 152,
-                                153,           flag(samples, 2)};
+    struct route route = {43, 44, TEXT("socket")};
     struct roster roster = {MPI_KIND_MPICH, &route, 1};
     ADD(samples, mpi_map, &map, mpi_map_release);
-    ADD(samples, spawn_order, &order, spawn_order_release);
     ADD(samples, roster, &roster, roster_release);
 
     const struct launch_node nodes[] = {{.rank_count = 1}, {.rank_count = 1}};
@@ -380,8 +376,20 @@ static void add_direct_messages(struct samples *samples)
                                WORDS("libraries")};
     struct host_map map = {&(struct map_host){TEXT("name"), {132, 133}, {165, 166}}, 1};
     struct rank_news news = {134, RANK_ABORTS, 135, 167};
-    struct world world = {PROGRAMS,       flag(samples, 1), flag(samples, 2),  168,
-                          TEXT("origin"), flag(samples, 3), (int[]){169, 170}, 2};
+    AUTO_CPUSET hwloc_bitmap_t gpus = sample_set(152);
+    struct world world = {.programs = PROGRAMS,
+                          .hosts = {(char *[]){TEXT("hosts"), NULL}, 1},
+                          .names_host_file = flag(samples, 1),
+                          .protocol = MPI_PROTOCOL_PMIX,
+                          .uses_mpi = flag(samples, 2),
+                          .pairs = WORDS("pairs"),
+                          .number = 168,
+                          .origin = TEXT("origin"),
+                          .mapping = TEXT("mapping"),
+                          .shares_cpus = flag(samples, 3),
+                          .counts = (int[]){169},
+                          .rooms = &(struct share){153, gpus, .ranks = 154},
+                          .node_count = 1};
     struct piece piece = {136, 137, PIECE_LAST};
     struct packet packet = {PACKET_FETCH, MPI_PROTOCOL_PMIX, TEXT("ranks"), TEXT("name"), 138, 139,
                             140,          {TEXT("data"), 4}};

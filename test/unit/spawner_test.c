@@ -9,17 +9,22 @@
 #include "base/alloc.h"
 #include "launch/direct/names.h"
 #include "launch/direct/spawner.h"
+#include "test/support/assert_text.h"
 
 /* One rank, in a step of three nodes that have room for 2, 0 and 4 processes. */
-static const struct identity IDENTITY = {.directory = (char[]){"/sandbox"}};
+static const struct identity ONE = {.host_name = (char[]){"one"}, .directory = (char[]){"/1"}};
+static const struct identity TWO = {.host_name = (char[]){"two.org"}, .directory = (char[]){"/2"}};
+static const struct share SHARE;
 static const struct launch_node NODES[] = {
-    {&IDENTITY, .rank_count = 1, .spawn_slots = 2}, {&IDENTITY}, {&IDENTITY, .spawn_slots = 4}};
+    {&ONE, .rank_count = 1, .spawn_slots = 2, .share = &SHARE},
+    {&ONE, .share = &SHARE},
+    {&TWO, .spawn_slots = 4, .share = &SHARE}};
 static const struct launch_step STEP = {.nodes = NODES, .node_count = LENGTH(NODES)};
 
 static void assert_placed(struct spawner *spawner, int size, const int *counts, bool shares_cpus)
 {
     AUTO(world_release) struct world world = {0};
-    programs_add(&world.programs)->ranks = size;
+    world_add_program(&world, NULL)->ranks = size;
     assert_int_equal(spawner_place(spawner, &world, 0, &(struct error){0}), 0);
     assert_memory_equal(world.counts, counts, sizeof(int[LENGTH(NODES)]));
     assert_int_equal(world.shares_cpus, shares_cpus);
@@ -45,6 +50,21 @@ static void a_place_is_free_again_when_its_process_has_ended(void **state)
     assert_placed(&spawner, 4, (int[]){1, 0, 3}, false);
     assert_int_equal(spawner_note_end(&spawner, 1, 2), 0);
     assert_int_equal(spawner.total, 4);
+}
+
+static void a_spawn_that_names_a_host_runs_there_or_fails(void **state)
+{
+    AUTO(spawner_release) struct spawner spawner = {&STEP};
+    AUTO(world_release) struct world near = {0};
+    AUTO(world_release) struct world far = {0};
+    struct error error = {0};
+    (void)state;
+    world_add_program(&near, "two:4")->ranks = 6;
+    assert_int_equal(spawner_place(&spawner, &near, 0, &error), 0);
+    assert_memory_equal(near.counts, ((int[]){0, 0, 6}), sizeof(int[LENGTH(NODES)]));
+    world_add_program(&far, "twofold")->ranks = 1;
+    assert_int_equal(spawner_place(&spawner, &far, 0, &error), -1);
+    assert_contains(error.text, "the host twofold, where the step has no room");
 }
 
 static void note_answer(void *data, const struct packet *request, enum answer answer,
@@ -96,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(workers_share_with_each_other_before_they_share_with_a_rank),
         cmocka_unit_test(a_place_is_free_again_when_its_process_has_ended),
+        cmocka_unit_test(a_spawn_that_names_a_host_runs_there_or_fails),
         cmocka_unit_test(a_name_stays_until_it_is_unpublished),
         cmocka_unit_test(those_who_wait_for_a_name_that_is_read_once_get_it_in_turn),
     };

@@ -1,0 +1,90 @@
+#!/usr/bin/env bats
+# Spawns, ports and names, with no option that announces them. The hosts and MPIs are real, and
+# HTCondor is a stand-in.
+# shellcheck disable=SC2016,SC2034 # the dollars of the scripts; what by_hand.bash reads
+
+load helpers
+load by_hand
+
+setup_file() {
+    pool_boot ep1 ep2
+}
+
+use() { # MPI
+    use_mpi "$1"
+    program dynamic
+    install dynamic "$SHARED"
+    printf '#!/bin/sh\n./dynamic "$@"\n' | install /dev/stdin "$SHARED/wrapper"
+    start_chirp
+    defer stop_chirp
+    printf '%s = 2\n' Cpus RequestCpus >"$SHARED/ad"
+}
+
+expect() { # STATUS ARGUMENT...
+    start_nodes 'ep1 ep2' --start-timeout 30 --ranks-per-node 1 "${@:2}"
+    await_nodes
+    assert_equal "${STATUSES[*]} (${*:2})" "$1 $1 (${*:2})"
+    (($1 != 0)) || assert_has out.0 '^done$'
+}
+
+says() {
+    assert_has <(tr -d '\0' <err.0 | grep '^htmpirun: ' | tail -n 1) "$1"
+}
+
+serves_dynamics() {
+    use "$1"
+    for deed in spawn multiple nested publish; do
+        expect 0 ./wrapper $deed 3
+    done
+    expect 0 -x MPIR_CVAR_CH4_NETMOD=ofi dynamic connect # MPICH's UCX has no ports between hosts
+    expect 0 --label -x WORKERS_HOST=ep2 dynamic spawn 2
+    assert_equal "$(grep -c '1\.[01].*ep2' out.0)" 2
+    expect 139 ./wrapper crash 1
+    says 'spawned process 0 .*signal 11'
+    expect 7 ./wrapper abort 1
+    says 'spawned process 0 called MPI_Abort with code 7'
+    expect 1 ./wrapper shirk 1
+    says 'spawned process 0 exited without MPI_Init'
+    expect 125 --spawn no dynamic spawn
+    says 'although the step has --spawn no'
+    assert_no_leftovers
+}
+
+@test "ranks spawn, publish and connect, and a child's failure is named, under Open MPI 5" {
+    serves_dynamics ompi5
+}
+
+@test "ranks spawn, publish and connect, and a child's failure is named, under Open MPI 4.1" {
+    serves_dynamics ompi4
+}
+
+@test "ranks spawn, publish and connect, and a child's failure is named, under MPICH" {
+    serves_dynamics mpich4
+}
+
+@test "spawns follow each other without a pause" {
+    use ompi4
+    expect 0 dynamic spawn 2 20
+    use_mpi ompi5
+    install dynamic "$SHARED"
+    expect 0 dynamic spawn 2 5
+}
+
+@test "a script's steps of Python run side by side, and one that spawns gets the job's free CPUs" {
+    use ompi5
+    cat >"$SHARED/meet.py" <<'PYTHON'
+import glob, os, time
+from concurrent import futures
+open("here." + str(os.getpid()) + os.uname().nodename, "w").close()
+while len(glob.glob("here.*")) < 4:
+    time.sleep(0.05)
+PYTHON
+    cat >"$SHARED/steps.sh" <<'SCRIPT'
+for step in 1 2 3 4; do mpirun -n 1 python3 meet.py & done
+wait
+WORKERS_HOST=ep2 mpirun -n 1 ./wrapper spawn 2
+SCRIPT
+    start_nodes 'ep1 ep2' --script steps.sh
+    await_nodes
+    assert_equal "${STATUSES[*]} $(sort out.0 | cut -d. -f1 | xargs)" '0 0 done ep2 ep2'
+}
