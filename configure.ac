@@ -66,7 +66,7 @@ archives=$($PKG_CONFIG --libs-only-L --libs-only-l --static libdw | sed 's/-lpth
 LIBS="-Wl,-Bstatic $archives -Wl,-Bdynamic $given_libs"
 AS_IF([test "$with_static_libs" != no],
     [AC_LINK_IFELSE([AC_LANG_CALL([], [dwfl_standard_find_debuginfo])], [libdw_use=static])])
-test $libdw_use = static || LIBS="$($PKG_CONFIG --libs libdw) $given_libs"
+test $libdw_use = static || LIBS="$($PKG_CONFIG --libs libdw libelf) $given_libs"
 AC_MSG_RESULT([$libdw_use])
 
 AC_MSG_CHECKING([that the libraries link])
@@ -79,15 +79,15 @@ or use --without-static-libs])])
 
 # PMIx's headers are enough for a launcher that loads the library at run time. An archive of 5.x is
 # linked in, with the archives of what it needs, so that a node needs no PMIx of its own.
-AC_MSG_CHECKING([for PMIx 4.2 to 5.x])
+AC_MSG_CHECKING([for PMIx 4.2 to 6.x])
 pmix_use='no; Open MPI will need its mpirun'
-AS_IF([test "$with_pmix" != no && $PKG_CONFIG --exists 'pmix >= 4.2 pmix < 6'], [
+AS_IF([test "$with_pmix" != no && $PKG_CONFIG --exists 'pmix >= 4.2 pmix < 7'], [
     HAVE_PMIX=yes pmix_use='loaded at run time'
     for flag in $($PKG_CONFIG --cflags-only-I pmix); do
         test "$flag" = -I/usr/include || CPPFLAGS="$CPPFLAGS -idirafter ${flag#-I}"
     done
     archive=$($PKG_CONFIG --variable=libdir pmix)/libpmix.a
-    AS_IF([test "$with_static_libs" != no && test -f "$archive" && $PKG_CONFIG --exists 'pmix >= 5'], [
+    AS_IF([test "$with_static_libs" != no && test -f "$archive" && $PKG_CONFIG --exists 'pmix >= 5 pmix < 6'], [
         given_libs=$LIBS
         for extra in '' -lz '-lz -lmunge'; do
             LIBS="$archive -Wl,-Bstatic -levent_core -levent_pthreads $extra -Wl,-Bdynamic $given_libs"

@@ -132,11 +132,15 @@ static int complete_options(struct options *options, const struct strvec *env, s
 {
     if (input_file_read_hosts(options, error) < 0)
         return -1;
-    const bool could_grow = options_are_exact(options) && !options->exact && !options->script &&
-                            !options->dry_run && options->spawn == SPAWN_AUTO;
-    return could_grow && command_may_spawn(options, env)
-               ? options_set(options, "may-spawn=1", "", error)
-               : 0;
+    AUTO(command_facts_release) struct command_facts command = {0};
+    if (!options_are_exact(options) || options->exact || options->script)
+        return 0;
+    command_inspect_here(&command, options, env); /* for the size of the step's share */
+    const bool may_spawn = !options->dry_run && options->spawn == SPAWN_AUTO &&
+                           (!command.mpi.kind || command.is_dynamic);
+    if (may_spawn && options_set(options, "may-spawn=1", "", error) < 0)
+        return -1;
+    return command.has_openmp ? options_set(options, "has-openmp=1", "", error) : 0;
 }
 
 static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)

@@ -33,7 +33,10 @@ struct options {
     char *hostfile;
     char *hosts; /* as for cli/host_list.h */
     enum spawn spawn;
-    bool may_spawn; /* as command_may_spawn() has found, for a step with one of mpirun's counts */
+
+    /* Facts about the command, for a step with one of mpirun's counts. */
+    bool may_spawn;
+    bool has_openmp;
 
     enum gpu_visibility gpu_visibility;
     enum gpu_naming gpu_ids;

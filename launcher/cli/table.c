@@ -143,6 +143,7 @@ const struct option_spec option_table[] = {
     {"host-list", TEXT(hosts), .accepts = host_list_is_valid,
      .advice = "names with commas, each of which may end in :SLOTS", .is_internal = true},
     {"may-spawn", FLAG(may_spawn), .is_internal = true},
+    {"has-openmp", FLAG(has_openmp), .is_internal = true},
     {0},
 };
 

@@ -288,12 +288,16 @@ static void skip_turn(void *data)
     set_state(data, STALLED);
 }
 
-/* A count with mpirun's meaning takes a CPU for each thread that the user has asked of OpenMP. */
+/* A count with mpirun's meaning takes a CPU for each thread that the user has asked of OpenMP.
+ * A script may have asked for just what HTCondor had set, so for an OpenMP program that counts too.
+ */
 static int find_wanted_threads(const struct entry *entry)
 {
     static const char name[] = "OMP_NUM_THREADS";
-    const struct strvec *const sources[] = {&entry->options.exports, &entry->order.env_changes,
-                                            &entry->queue->local->user_env};
+    const struct local *local = entry->queue->local;
+    const struct strvec *const sources[] = {
+        &entry->options.exports, &entry->order.env_changes,
+        entry->options.has_openmp && entry->order.from_script ? &local->env : &local->user_env};
     int threads = 0;
     for (size_t i = 0; i < LENGTH(sources) && entry->options.demand.mapping; i++)
         if (env_get(sources[i], name))

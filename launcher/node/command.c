@@ -56,11 +56,10 @@ static bool needs_any(const struct elf_needs *needs, const char *patterns)
 /* An OpenMP runtime that is given places pins the thread that loads it, and that thread's children
  * inherit its CPUs. So places are only for a program that does the work itself: one that has MPI or
  * OpenMP from its start, or that can neither load nor start anything else. */
-static enum thread_places choose_places(const struct command_facts *facts,
-                                        const struct elf_needs *needs)
+static enum thread_places choose_places(const struct command_facts *facts)
 {
     const bool starts_others = elf_imports(facts->program, STARTING_CALLS);
-    if (facts->mpi.kind || needs_any(needs, OPENMP_LIBRARIES))
+    if (facts->mpi.kind || facts->has_openmp)
         return starts_others ? PLACES_BUT_FIRST : PLACES_EACH;
     return starts_others || facts->libraries.count > 0 ? PLACES_NONE : PLACES_EACH;
 }
@@ -82,7 +81,9 @@ static void inspect_file(struct command_facts *facts, const char *path,
         facts->spawns = mpi_program_spawns(path);
         facts->is_dynamic = mpi_program_is_dynamic(path, &facts->libraries);
     }
-    facts->places = choose_places(facts, &needs);
+    facts->has_openmp = needs_any(&needs, OPENMP_LIBRARIES) ||
+                        (facts->mpi.kind && loader_find(&facts->libraries, OPENMP_LIBRARIES));
+    facts->places = choose_places(facts);
 }
 
 /* A file that loads an MPI is the program, whatever its name. Returns false if there is none. */
@@ -126,6 +127,7 @@ static void merge(struct command_facts *facts, const struct command_facts *more)
         mpi_linkage_release(&facts->mpi);
     facts->spawns |= more->spawns;
     facts->is_dynamic |= more->is_dynamic;
+    facts->has_openmp |= more->has_openmp;
     facts->is_wrapped |= more->is_wrapped;
     facts->places = MIN(facts->places, more->places);
     if (!facts->container_tool)
@@ -161,12 +163,11 @@ void command_facts_release(struct command_facts *facts)
     *facts = (struct command_facts){0};
 }
 
-bool command_may_spawn(const struct options *options, const struct strvec *env)
+void command_inspect_here(struct command_facts *facts, const struct options *options,
+                          const struct strvec *env)
 {
-    AUTO(command_facts_release) struct command_facts facts = {0};
     AUTO_FREE char *here = getcwd(NULL, 0);
     if (here)
-        command_inspect(&facts, options,
+        command_inspect(facts, options,
                         &(struct program_search){options->wdir ? options->wdir : here, here, env});
-    return !facts.mpi.kind || facts.is_dynamic;
 }

@@ -18,6 +18,7 @@ struct command_facts {
     struct mpi_linkage mpi;  /* empty unless all of the step's programs load that one */
     bool spawns;             /* a program imports MPI_Comm_spawn */
     bool is_dynamic;         /* as in mpi_program_is_dynamic() */
+    bool has_openmp;
     bool is_wrapped;
     char *container_tool; /* that the command is, or is wrapped in; or NULL */
     enum thread_places places;
@@ -28,8 +29,8 @@ void command_inspect(struct command_facts *facts, const struct options *options,
                      const struct program_search *search);
 void command_facts_release(struct command_facts *facts);
 
-/* False if the command, as seen from this process, is an MPI program that imports no way to spawn.
- */
-bool command_may_spawn(const struct options *options, const struct strvec *env);
+/* The same from this process's directory, before any node has looked. */
+void command_inspect_here(struct command_facts *facts, const struct options *options,
+                          const struct strvec *env);
 
 #endif

@@ -14,7 +14,7 @@ build:
   skip: not linux
   script:
     - autoconf --force
-    # conda-forge's libpmix 5.0 has no headers.
+    # conda-forge's libpmix has no headers.
     - ./configure --prefix="$PREFIX" --without-static-libs --without-pmix
     - make -j"$CPU_COUNT" install
 

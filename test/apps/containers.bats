@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Apptainer's containers that bring their MPI, on hosts that have none.
+# Apptainer's containers that bring their MPI, on hosts whose default is another, or that have none.
 # shellcheck disable=SC2016 # the dollars of the hosts' shells
 
 load ../pool/helpers
@@ -8,18 +8,20 @@ load apptainer
 setup_file() {
     ! can_have_pool || "$TOP/test/rig/root" apps
     pool_boot ep1 ep2
-    can_have_pool || return 0
-    local host
-    for host in ep1 ep2; do
-        on "$host" sh -c 'cd /usr; rm -r bin/mpi* bin/prte* bin/hydra* lib/*/libmpi* lib/*/libopen-pal* \
-            lib/*/openmpi /opt/mpich; mkdir /nothing; for mpi in ompi4 impi mvapich; do
-            mount --bind /nothing /opt/$mpi; done'
-    done
     pool_start
 }
 
+remove_mpis() {
+    local host
+    for host in ep1 ep2; do
+        on "$host" sh -c 'cd /usr; rm -rf bin/mpi* bin/prte* bin/hydra* lib/*/libmpi* lib/*/libopen-pal* \
+            lib/*/openmpi /opt/mpich; mkdir -p /nothing; for mpi in ompi4 mpich4 mpich5 impi mvapich; do
+            mount --bind /nothing /opt/$mpi; done'
+    done
+}
+
 # Runs the probe and the exchange from an image that has them, and all that they load from FOLDERs.
-runs_in_image() { # MPI FOLDER...
+runs_in_image() { # MPI DEFAULT FOLDER...
     need "Apptainer comes from conda-forge, which takes micromamba" on ap test -d /opt/apptainer
     use_mpi "$1"
     program exchange misbehave
@@ -31,11 +33,17 @@ runs_in_image() { # MPI FOLDER...
         cp --parents --archive "$@" image
         cp --parents --dereference --update=none /bin/sh $(ldd probe | grep -o "/[^ ]*") image
         touch image/etc/passwd image/etc/group image/etc/hosts
-        apptainer --quiet build image.sif image' - "${@:2}"
-    transfer image.sif
+        apptainer --quiet build image.sif image' - "${@:3}"
+    printf '#!/bin/sh\napptainer --silent exec --cleanenv "$@"\n' | install /dev/stdin enter
+    transfer image.sif enter
+    if [[ $2 == none ]]; then
+        remove_mpis
+    else
+        pool_config all "OPENMPI_INSTALL_PATH = $2"
+    fi
     local job=('request_cpus = 2' 'request_memory = 1GB' "$(nodes_on ep1 ep1 ep2)")
-    for option in '' --cleanenv; do
-        run_job "arguments = apptainer --silent exec $option image.sif /opt/probe" "${job[@]}"
+    for command in 'apptainer --silent exec'{,' --cleanenv'} ./enter; do
+        run_job "arguments = $command image.sif /opt/probe" "${job[@]}"
         assert_exit 0
         assert_ranks 'length == 6 and all(.size == 6 and .shared_size >= 2 and .env.APPTAINER_NAME == "image.sif")'
         assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .env.OMP_NUM_THREADS == "1")'
@@ -48,12 +56,31 @@ runs_in_image() { # MPI FOLDER...
     assert_no_leftovers
 }
 
-@test "Open MPI 4.1 runs from an image, with shared memory across the slots of a host" {
-    runs_in_image ompi4 /opt/ompi4
+@test "Open MPI 4.1 runs from an image on hosts of Open MPI 5, with shared memory across the slots of a host" {
+    runs_in_image ompi4 /usr /opt/ompi4
     assert_ranks '.[0] | .window_size == 4 and .shared_files > 0'
 }
 
-@test "MPICH runs from an image, with shared memory within a slot" {
-    runs_in_image mpich "$(on ap sh -c 'echo /usr/lib/*/ucx')"
+@test "so does Open MPI 5, on hosts of Open MPI 4.1" {
+    runs_in_image ompi5-ucx /opt/ompi4 /opt/ompi5-ucx
+    assert_ranks '.[0] | .window_size == 4 and .shared_files > 0'
+}
+
+@test "MPICH 4 runs from an image on hosts of Open MPI 4.1, with shared memory within a slot" {
+    runs_in_image mpich4 /opt/ompi4 /opt/mpich4
     assert_ranks '.[0] | .window_size == 2'
+}
+
+@test "so does MPICH 5, on hosts of Open MPI 5" {
+    runs_in_image mpich5 /usr /opt/mpich5
+    assert_ranks '.[0] | .window_size == 2'
+}
+
+# These two come last, since the hosts do not get their MPIs back.
+@test "Open MPI runs from an image on hosts without any MPI" {
+    runs_in_image ompi4 none /opt/ompi4
+}
+
+@test "so does MPICH" {
+    runs_in_image mpich none "$(on ap sh -c 'echo /usr/lib/*/ucx')"
 }

@@ -19,7 +19,7 @@ copy_suite() { # MPI
     use_mpi "$1"
     export PATIENCE=900
     cp -r "$(pool root ap)/usr/src/mpi4py/test" .
-    printf '#!/bin/sh\nexec "$@" 2>"result.$OMPI_COMM_WORLD_RANK"\n' | install /dev/stdin logged
+    printf '#!/bin/sh\nexec "$@" 2>"result.${HTMPI_RANK:-$OMPI_COMM_WORLD_RANK}"\n' | install /dev/stdin logged
     cp -r test logged "$SHARED"
     chown -R --reference=. test
 }
@@ -27,7 +27,7 @@ copy_suite() { # MPI
 run_in_script() { # COMMAND...
     echo 'mpiexec -n 2 --map-by node ./logged "$@"' >steps
     transfer test logged steps
-    run_job "arguments = ${OPTIONS:-} --script steps $*" 'request_cpus = 8' "$(nodes_on ep1 ep2)"
+    run_job "arguments = --script steps $*" 'request_cpus = 8' "$(nodes_on ep1 ep2)"
     echo "# $(outcomes result.0 | grep -c ' ok$') of $(outcomes result.0 | wc -l) tests pass" >&3
     assert_has result.0 '^Ran [1-9][0-9]* tests'
 }
@@ -64,27 +64,24 @@ passes_alike() { # COMMAND...
 }
 
 # Plain mpirun does not get through these on two hosts, in either version.
-@test "its tests of spawning all pass, with a shared folder, under Open MPI 4.1" {
-    copy_suite ompi4
-    pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
-    OPTIONS='--spawn yes' run_in_script env TMPDIR=/shared /opt/ompi4-python/bin/python /shared/test/main.py -v -i test_spawn
-    assert_exit 0
-    assert_has result.0 '^OK$'
-}
-
-spawns_directly() { # PYTHON
-    OPTIONS='--launch direct --spawn yes' run_in_script env TMPDIR=/shared "$1" /shared/test/main.py -v -i test_spawn -i test_dynproc
+spawns() { # COMMAND...
+    run_in_script env TMPDIR=/shared "$@" /shared/test/main.py -v -i test_spawn -i test_dynproc
     assert_exit 0
     assert_has result.0 '^OK'
+    (($(outcomes result.0 | grep -c ' ok$') >= 40))
 }
 
-@test "its tests of spawning and of ports pass under a direct launch, under Open MPI 4.1" {
+@test "its tests of spawning and of ports pass, with a shared folder, under Open MPI 4.1" {
     copy_suite ompi4
-    pool_config all 'OPENMPI_INSTALL_PATH = /opt/ompi4-python'
-    spawns_directly /opt/ompi4-python/bin/python
+    spawns /opt/ompi4-python/bin/python
 }
 
-@test "its tests of spawning and of ports pass under a direct launch, under Open MPI 5" {
+@test "they do under Open MPI 5" {
     copy_suite ompi5
-    spawns_directly python3
+    spawns python3
+}
+
+@test "they do under MPICH" {
+    copy_suite ompi5
+    spawns /opt/mpich4-python/bin/python
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# MPICH's relatives, from conda-forge. No job names one: each is found by its program's run path. The
+# MPICH's relatives and PMIx 6, from conda-forge. No job names one: each is found by its program's run path. The
 # hosts and MPIs are real, and HTCondor is a stand-in.
-# shellcheck disable=SC2034 # the variables that by_hand.bash reads
+# shellcheck disable=SC2016,SC2034 # the dollars of the ranks' shell; what by_hand.bash reads
 
 load ../pool/helpers
 load ../pool/by_hand
@@ -36,7 +36,7 @@ runs_pinned() { # PREFIX DESCRIPTION
         NODE_ENV=("HTMPI_LAUNCH=$launch")
         runs_and_fails "$@"
     done
-    NODE_ENV=("HTMPI_MPI_PREFIX=$1")
+    NODE_ENV=()
     expect 0 'ep1 ep2' --ranks-per-node 2 --report \
         python3 -c 'import subprocess, sys; sys.exit(subprocess.call("./probe"))'
     assert_has err.0 '^launch: direct'
@@ -76,4 +76,21 @@ runs_and_fails() { # PREFIX DESCRIPTION
 
 @test "MVAPICH runs on two hosts under its own name, keeps the pinning, and reports failures" {
     runs_pinned /opt/mvapich 'MVAPICH [0-9.]+'
+}
+
+# Debian's Open MPI 5 loads it in place of its own, and so does the server.
+@test "PMIx 6 serves a job, its sessions and its spawns" {
+    need "PMIx 6 comes from conda-forge, which takes micromamba" on ap test -d /opt/pmix6
+    use_mpi ompi5
+    program sessions dynamic
+    install -t "$SHARED" probe sessions dynamic
+    start_chirp
+    defer stop_chirp
+    NODE_ENV=(HTMPI_LAUNCH=direct LD_LIBRARY_PATH=/opt/pmix6/lib)
+    expect 0 'ep1 ep2' sh -c './probe >&2 && grep -h libpmix /proc/$(pgrep -x htmpirun-pmix)/maps'
+    assert_has out.0 /opt/pmix6/
+    expect 0 'ep1 ep2' --ranks-per-node 2 sessions
+    assert_equal "$(sort out.0 | xargs)" 'all 4 6 even 2 2 odd 2 4'
+    expect 0 'ep1 ep2' dynamic spawn 3
+    assert_has out.0 '^done$'
 }

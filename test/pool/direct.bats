@@ -116,16 +116,16 @@ endings() {
     expect 0 --dry-run -x MPIEXEC_TIMEOUT=9 probe
     assert_has out.0 '^launch: mpirun, since only it can honour MPIEXEC_TIMEOUT$'
     expect 2 --launch direct --mpirun-arg -verbose probe
-    says 'mpirun-arg -verbose cannot be honoured without mpirun'
+    says 'verbose cannot be honoured without mpirun'
 }
 
 @test "several programs have mpirun's variables, and its tags can be had" {
     use ompi5
     local show=(sh -c 'echo $HTMPI_RANK $OMPI_NUM_APP_CTX $OMPI_APP_CTX_NUM_PROCS $OMPI_FIRST_RANKS')
-    expect 0 --launch mpirun -n 1 "${show[@]}" : -n 2 "${show[@]}"
+    expect 0 --launch mpirun -n 1 "${show[@]}" : -n 5 "${show[@]}"
     sort out.0 >under-mpirun
     assert_has under-mpirun '^2 2 '
-    expect 0 -n 1 "${show[@]}" : -n 2 "${show[@]}"
+    expect 0 -n 1 "${show[@]}" : -n 5 "${show[@]}"
     assert_equal "$(sort out.0)" "$(cat under-mpirun)"
     expect 0 --mpirun-arg --tag-output echo tagged
     assert_has out.0 '^\[1,5\]<stdout>: ?tagged$'

@@ -24,7 +24,7 @@ expect() { # STATUS ARGUMENT...
     start_nodes 'ep1 ep2' --start-timeout 30 --ranks-per-node 1 "${@:2}"
     await_nodes
     assert_equal "${STATUSES[*]} (${*:2})" "$1 $1 (${*:2})"
-    (($1 != 0)) || assert_has out.0 '^done$'
+    (($1 != 0)) || assert_has out.0 '^(0: )?done$'
 }
 
 says() {

@@ -76,8 +76,19 @@ endings() {
     endings ompi4
 }
 
-@test "each way for a rank to end gives its own status and names it, under MPICH" {
-    endings mpich
+@test "under Hydra a rank's own status is kept, and an abort has Hydra's" {
+    use mpich
+    expect 42 misbehave 2 abort 42
+    expect 14 misbehave 2 exit 14
+    says 'rank 2 .* exited with status 14; see its output$'
+    expect 139 misbehave 3 crash
+    says 'rank 3 .*signal 11'
+    for ending in 'abort 0' 'exit 0'; do
+        # shellcheck disable=SC2086 # two words
+        start_nodes 'ep1 ep2' misbehave 1 $ending
+        await_nodes
+        ((STATUSES[0] != 0 && STATUSES[0] != 124))
+    done
 }
 
 keeps_going() { # MPI MPIRUN_WORDS
@@ -99,8 +110,10 @@ keeps_going() { # MPI MPIRUN_WORDS
     keeps_going ompi4 '--mca orte_abort_on_non_zero_status 0'
 }
 
-@test "ranks outlive a failed one when asked to, under MPICH" {
-    keeps_going mpich -disable-auto-cleanup
+@test "ranks outlive a failed one when asked to, under MPICH, which Hydra cannot do" {
+    TEST_LAUNCH=direct keeps_going mpich -disable-auto-cleanup
+    expect 2 --launch mpirun --keep-going probe
+    says 'keep-going takes a direct launch'
 }
 
 BOTH_STREAMS=(sh -c 'echo out$HTMPI_RANK; echo err$HTMPI_RANK >&2')

@@ -58,10 +58,12 @@ forms_one_world() { # MPI DEFAULT
     script wrapper 'size=$((1 << 20))' '"$(dirname "$0")/julia"'
     echo 'import subprocess; subprocess.run("./julia", check=True)' >"$SHARED/run.py"
     use_mpi "$2"
+    pool_config all 'OPENMPI_INSTALL_PATH = /usr/lib64/openmpi' # HTCondor's own, which does not exist
     NODE_ENV=("PATH=$MPI_PREFIX/bin:/usr/bin")
+    local default=$MPI_PREFIX
     MPI_PREFIX=
     expect 0 --dry-run true
-    assert_has out.0 "^MPI: .*${NODE_ENV[0]:5:8}"
+    assert_has out.0 "^MPI: .*\($default/bin/"
     for command in ./julia ./wrapper 'python3 run.py --net resnet'; do
         # shellcheck disable=SC2086 # several words
         start_nodes 'ep1 ep2 ep1' --start-timeout 30 $command
@@ -93,7 +95,8 @@ forms_one_world() { # MPI DEFAULT
 }
 
 @test "a program of MPI's standard ABI forms one world" {
-    on ap env MPICH_CC=gcc /opt/mpich5/bin/mpicc -mpi-abi -D_GNU_SOURCE -o /shared/abi /src/examples/hello.c
+    on ap env MPICH_CC=gcc /opt/mpich5/bin/mpicc -mpi-abi -D_GNU_SOURCE -o /shared/abi /src/examples/hello.c \
+        -Wl,-rpath,/opt/mpich5/lib
     assert_has <(on ap ldd /shared/abi) libmpi_abi
     runs_under 'MPICH 5' ./abi
 }

@@ -61,23 +61,25 @@ STEPS
     assert_has out.0 '^\[.*1\]<stdout>: ?tagged'
 }
 
-@test "a thread count that a script or --setup sets is kept, even if it is the starter's own" {
-    echo 'export MKL_NUM_THREADS=2' >env.sh
+@test "a script's thread count is kept; the starter's own only for an OpenMP program with room for it" {
+    echo 'export MKL_NUM_THREADS=3' >env.sh
     cat >steps.sh <<'STEPS'
 show() { htmpirun "$@" sh -c 'echo $OMP_NUM_THREADS $MKL_NUM_THREADS $GOMAXPROCS' | uniq; }
 echo $JULIA_NUM_THREADS.log
-export JULIA_NUM_THREADS=1
 show
-OMP_NUM_THREADS=2 show
-export GOMAXPROCS=2
-show
+OMP_NUM_THREADS=3 show
+show -x GOMAXPROCS=2
+export OMP_NUM_THREADS=2
+for count in 1 2 4; do
+    mpirun -np $count ./probe | grep -o 'OMP_NUM_THREADS": *"[0-9]*' | tr -dc '0-9\n' | uniq
+done
 ulimit -s unlimited; umask 077
 htmpirun bash -c 'echo $(ulimit -s; umask)' | uniq
 STEPS
     transfer env.sh steps.sh
     run_job 'arguments = --setup env.sh --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_equal "$(paste -sd, out.0)" '2.log,1 2 1,2 2 1,1 2 2,unlimited 0077'
+    assert_equal "$(paste -sd, out.0)" '2.log,1 3 1,3 3 1,1 3 2,2,2,1,unlimited 0077'
 }
 
 @test "a parallel job whose environment was stripped is refused, unless it has one node" {

@@ -54,14 +54,14 @@ static void spawn(char *program, char *deed, int count)
         MPI_Info_set(info, "host", getenv("WORKERS_HOST"));
     char mark[] = "-"; /* of a copy */
     if (strcmp(deed, "multiple") == 0)
-        MPI_Comm_spawn_multiple(
-            2, (char *[]){program, program},
-            (char **[]){(char *[]){(char[]){"spawn"}, mark, NULL}, (char *[]){(char[]){"second one"}, mark, NULL}},
-            (int[]){1, count - 1}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD, &other,
-            MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn_multiple(2, (char *[]){program, program},
+                                (char **[]){(char *[]){(char[]){"spawn"}, mark, NULL},
+                                            (char *[]){(char[]){"second one"}, mark, NULL}},
+                                (int[]){1, count - 1}, (MPI_Info[]){info, info}, 0, MPI_COMM_WORLD,
+                                &other, MPI_ERRCODES_IGNORE);
     else
-        MPI_Comm_spawn(program, (char *[]){deed, mark, NULL}, count, info, 0, MPI_COMM_WORLD, &other,
-                       MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn(program, (char *[]){deed, mark, NULL}, count, info, 0, MPI_COMM_WORLD,
+                       &other, MPI_ERRCODES_IGNORE);
     MPI_Info_free(&info);
     talk_and_leave(other, 0);
 }

@@ -61,9 +61,12 @@ CONTACT
 
 @test "the limit on open files is raised for all slots of a host, or the job is refused" {
     printf "%s localhost 22 me $PWD\n" {0..5} >contact
-    (ulimit -Sn 128 && htmpirun --contact-file contact --ranks-per-node 10 sh -c \
-        'touch up.$HTMPI_RANK; until [ $(ls up.* | wc -l) = 60 ]; do sleep 0.5; done')
-    run -125 eval 'ulimit -n 128; htmpirun --contact-file contact --ranks-per-node 10 true'
+    for launch in mpirun direct; do
+        rm -f up.*
+        (ulimit -Sn 128 && htmpirun --launch $launch --contact-file contact --ranks-per-node 10 sh -c \
+            'touch up.$HTMPI_RANK; until [ $(ls up.* | wc -l) = 60 ]; do sleep 0.5; done')
+    done
+    run -125 eval 'ulimit -n 128; htmpirun --launch mpirun --contact-file contact --ranks-per-node 10 true'
     [[ $output == *'the ranks need '[2-3][0-9][0-9]' open files, but only 128 are allowed'* ]]
 }
 
@@ -78,7 +81,7 @@ CONTACT
 @test "strangers at the head's sockets neither get in nor hold up the job" {
     printf '%s\n' "0 localhost 22 me $PWD" "1 far 22 me $PWD" >contact
     printf '#!/bin/sh\nuntil [ -e crowded ]; do sleep 0.05; done; shift; exec "$@"\n' >rsh
-    "$HTMPIRUN" --contact-file contact --rsh ./rsh --cpus 1 --port-range 20140-20160 \
+    "$HTMPIRUN" --contact-file contact --rsh ./rsh --cpus 1 --port-range 20140-20160 --launch mpirun \
         sh -c 'until [ -e again ]; do touch running; sleep 0.05; done; echo ran' >out 2>err 3>&- &
     launcher=$!
     python3 "$TOP/test/support/strangers.py" "$launcher" crowded running again
@@ -89,7 +92,7 @@ CONTACT
 @test "the secret is in no command line, no environment and no file that others can read" {
     printf '%s\n' "0 localhost 22 me $PWD" "1 far 22 me $PWD" >contact
     mkfifo hold
-    htmpirun --contact-file contact --rsh ./rsh --cpus 1 sh -c '[ $HTMPI_RANK = 0 ] || cat hold' 3>&- &
+    htmpirun --contact-file contact --rsh ./rsh --cpus 1 --launch mpirun sh -c '[ $HTMPI_RANK = 0 ] || cat hold' 3>&- &
     exec 4>hold
     key=$(find "$TMPDIR" -name mpirun.key)
     assert_equal "$(stat -c %a "$key" "${key%/*}" | xargs)" '600 700'

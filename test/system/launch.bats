@@ -25,7 +25,7 @@ for word; do [[ \$word != */rankfile ]] || cp "\${word#rankfile:file=}" '$PWD/ra
 exec '$prefix/bin/mpirun' "\$@"
 SPY
     chmod +x spy/bin/mpirun
-    htmpirun --mpi-prefix "$PWD/spy" -n 2 --cpus 2 "$PROGRAMS/probe" >out
+    htmpirun --mpi-prefix "$PWD/spy" --launch mpirun -n 2 --cpus 2 "$PROGRAMS/probe" >out
     assert_equal "$(cut -d= -f1 rankfile | xargs)" 'rank 0 rank 1'
     ! grep -q slot= rankfile ||
         assert_equal "$(cut -d= -f3 rankfile)" "$(jq -r .env.HTMPI_RANK_CPUS out)"

@@ -96,7 +96,7 @@ process_called() { # REGEX
     mkfifo err
     exec 4<>err
     head -c 65536 /dev/zero >&4
-    start out --mpi-prefix "$PWD/mpi" -n 1 true
+    start out --mpi-prefix "$PWD/mpi" --launch mpirun -n 1 true
     wait_for test -e lingers
     wait_for eval '[[ -z $(process_called sleep) ]]'
     head -c 65536 <&4 >/dev/null
@@ -119,7 +119,7 @@ process_called() { # REGEX
 }
 
 @test "a stopped mpirun ends the job, and is named" {
-    start_two_nodes
+    start_two_nodes localhost --launch mpirun
     kill -STOP "$(process_called 'mpirun|prterun')"
     assert_ends_with 125
     assert_has err '^htmpirun: node 0 .*mpirun.* has been stopped for 2 s'
@@ -129,7 +129,7 @@ process_called() { # REGEX
     need "a host name of its own needs root" unshare --uts true
     printf '%s\n' '#!/bin/sh' 'exec unshare --uts sh -c "hostname $1; exec $2 $3"' >rsh
     chmod +x rsh
-    start_two_nodes far --rsh ./rsh
+    start_two_nodes far --rsh ./rsh --launch mpirun
     kill -STOP "$(process_called 'orted|prted')"
     assert_ends_with 125
     assert_has err '^htmpirun: node 1 \(far\): .*(orted|prted) has been stopped for 2 s'

@@ -197,24 +197,20 @@ static void the_programs_library_outranks_all_but_the_users_choice(void **state)
     put_mpich("deep");
     const struct mpi_search site = {.knob = "@/knob"};
     const char *own = "own/lib/libmpi.so.40";
-    assert_program_gets(site, MPI_KIND_OPENMPI, own, false,
-                        "Open MPI 4 (@/own/bin/mpirun)");
-    assert_program_gets(site, MPI_KIND_OPENMPI, own, true,
-                        "Open MPI 4 (@/knob/bin/mpirun)");
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, false, "Open MPI 4 (@/own/bin/mpirun)");
+    assert_program_gets(site, MPI_KIND_OPENMPI, own, true, "Open MPI 4 (@/knob/bin/mpirun)");
     assert_program_gets(site, MPI_KIND_MPICH, "deep/lib/release/libmpi.so.12", false,
                         "MPICH (@/deep/bin/mpiexec)");
     assert_program_gets(site, MPI_KIND_MPICH, "alone/lib/libmpi.so.12", false,
                         "MPICH (@/hydra/bin/mpiexec)");
-    assert_program_gets((struct mpi_search){.prefix = "@/option"}, MPI_KIND_OPENMPI, own,
-                        false, "Open MPI 4 (@/option/bin/mpirun)");
+    assert_program_gets((struct mpi_search){.prefix = "@/option"}, MPI_KIND_OPENMPI, own, false,
+                        "Open MPI 4 (@/option/bin/mpirun)");
     struct mpi_search setup = {.path_before_setup = "@/hydra/bin"};
-    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false,
-                        "Open MPI 4 (@/path/bin/mpirun)");
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false, "Open MPI 4 (@/path/bin/mpirun)");
 
     tree_put("sdk/bin/mpirun", "#!/bin/sh\n");
     setup.path_before_setup = "@/path/bin:@/hydra/bin";
-    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false,
-                        "Open MPI 4 (@/own/bin/mpirun)");
+    assert_program_gets(setup, MPI_KIND_OPENMPI, own, false, "Open MPI 4 (@/own/bin/mpirun)");
 }
 
 static void assert_daemon(const char *prefix, const char *variables, const char *daemon)

@@ -30,8 +30,8 @@ static struct strvec export_for(const char *users_settings, bool pinned, enum th
         env_set(&env, names.items[i], "12");
     strvec_split(&user_env, users_settings, " ");
     env_apply(&env, &user_env);
-    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus}, places,
-                           &user_env, &env);
+    binding_export_threads(&(struct rank_plan){.threads = 3, .pinned = pinned, .cpus = cpus},
+                           places, &user_env, &env);
     return env;
 }
 
@@ -50,7 +50,8 @@ static void every_count_that_the_starter_presets_becomes_the_ranks(void **state)
 static void a_users_count_is_kept_and_no_limit_undoes_it(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=4,2 GOMAXPROCS=1", true, PLACES_EACH);
+    AUTO_STRVEC struct strvec env =
+        export_for("OMP_NUM_THREADS=4,2 GOMAXPROCS=1", true, PLACES_EACH);
     assert_string_equal(env_get(&env, "OMP_NUM_THREADS"), "4,2");
     assert_string_equal(env_get(&env, "GOMAXPROCS"), "1");
     assert_string_equal(env_get(&env, "OMP_THREAD_LIMIT"), "8");
@@ -68,7 +69,8 @@ static void libraries_that_follow_openmp_follow_a_lower_count(void **state)
 static void a_users_own_affinity_and_an_unpinned_rank_get_no_places(void **state)
 {
     (void)state;
-    AUTO_STRVEC struct strvec own = export_for("OMP_PLACES=cores OMP_PROC_BIND=false", true, PLACES_EACH);
+    AUTO_STRVEC struct strvec own =
+        export_for("OMP_PLACES=cores OMP_PROC_BIND=false", true, PLACES_EACH);
     AUTO_STRVEC struct strvec intel = export_for("KMP_AFFINITY=compact", true, PLACES_EACH);
     AUTO_STRVEC struct strvec unpinned = export_for("", false, PLACES_EACH);
     assert_string_equal(env_get(&own, "OMP_PLACES"), "cores");

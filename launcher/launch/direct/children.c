@@ -103,15 +103,18 @@ static void redirect_workers(struct strvec *argv, const char *origin, const char
         return;
     strvec_remove(argv, argv->count - 1);
     strvec_remove(argv, argv->count - 1);
-    strvec_pushl(argv, "-c",
-                 "import runpy, sys\n"
-                 "own, origin, run = sys.argv.pop(), sys.argv.pop(), runpy.run_path\n"
-                 "def run_own(path, *more, **named):\n"
-                 "    return run(own + path[len(origin):] if path.startswith(origin) else path,\n"
-                 "               *more, **named)\n"
-                 "runpy.run_path = run_own\n"
-                 "runpy.run_module('mpi4py.futures.server', run_name='__main__', alter_sys=True)",
-                 NULL);
+    strvec_pushl(
+        argv, "-c",
+        "import runpy, sys\n"
+        "own, origin, run = sys.argv.pop(), sys.argv.pop(), runpy.run_path\n"
+        "def move(path):\n"
+        "    return own + path[len(origin):] if (path + '/').startswith(origin) else path\n"
+        "def run_own(path, *more, **named):\n"
+        "    sys.path[:] = map(move, sys.path)\n"
+        "    return run(move(path), *more, **named)\n"
+        "runpy.run_path = run_own\n"
+        "runpy.run_module('mpi4py.futures.server', run_name='__main__', alter_sys=True)",
+        NULL);
     strvec_pushf(argv, "%s/", origin);
     strvec_pushf(argv, "%s/", own);
 }

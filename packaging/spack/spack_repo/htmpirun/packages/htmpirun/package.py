@@ -33,7 +33,7 @@ class Htmpirun(AutotoolsPackage):  # type: ignore[misc]  # mypy runs without Spa
     depends_on("libgcrypt@1.8.5:")
     depends_on("libsodium@1.0.16:")
     depends_on("numactl@2.0.11:")
-    depends_on("pmix@4.2:5")
+    depends_on("pmix@4.2:6")
 
     # `make check` needs bats, cmocka and an MPI.
     build_time_test_callbacks: List[str] = []
