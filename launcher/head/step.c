@@ -327,7 +327,9 @@ static bool handle_output(void *data, const struct message *message)
     AUTO_STRBUF struct strbuf bytes = {0};
     wire_range(message->body, &speaker.world, 0, UINT16_MAX);
     wire_range(message->body, &speaker.rank, OUTPUT_OF_LAUNCHER,
-               step->has_launched ? MAX_RANKS : -1);
+               !step->has_launched ? -1
+               : speaker.world     ? MAX_RANKS
+                                   : step->launch.layout->rank_count - 1);
     wire_range(message->body, &stream, STDOUT_FILENO, STDERR_FILENO);
     wire_strbuf(message->body, &bytes);
     if (!wire_done(message->body))

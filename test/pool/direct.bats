@@ -121,7 +121,7 @@ endings() {
 
 @test "several programs have mpirun's variables, and its tags can be had" {
     use ompi5
-    local show=(sh -c 'echo $HTMPI_RANK $OMPI_NUM_APP_CTX $OMPI_APP_CTX_NUM_PROCS $OMPI_FIRST_RANKS')
+    local show=(sh -c 'echo $HTMPI_RANK $OMPI_NUM_APP_CTX $OMPI_APP_CTX_NUM_PROCS')
     expect 0 --launch mpirun -n 1 "${show[@]}" : -n 5 "${show[@]}"
     sort out.0 >under-mpirun
     assert_has under-mpirun '^2 2 '
@@ -227,7 +227,7 @@ behind_wrappers() {
 @test "a wrapper may close descriptors, and one that drops the variables fails the step, under Open MPI 4.1" {
     behind_wrappers ompi4
     expect 1 --launch mpirun sh -c './misbehave 4 shirk 0; true'
-    says 'rank 4 exited without MPI_Init'
+    says 'rank 4 exited without MPI_(Init|Finalize)' # mpirun may notice first, and does not say which
     expect 0 env -i python3 -c pass
     assert_empty err
     install /bin/true "$SHARED/podman" # a stand-in

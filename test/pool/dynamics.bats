@@ -42,7 +42,7 @@ serves_dynamics() {
     expect 139 ./wrapper crash 1
     says 'spawned process 0 .*signal 11'
     expect 7 ./wrapper abort 1
-    says 'spawned process 0 called MPI_Abort with code 7'
+    says 'spawned (rank|process) 0 .*(called MPI_Abort with code|status) 7'
     expect 1 ./wrapper shirk 1
     says 'spawned process 0 exited without MPI_Init'
     expect 125 --spawn no dynamic spawn

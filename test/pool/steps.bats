@@ -62,6 +62,7 @@ STEPS
 }
 
 @test "a script's thread count is kept; the starter's own only for an OpenMP program with room for it" {
+    program hybrid
     echo 'export MKL_NUM_THREADS=3' >env.sh
     cat >steps.sh <<'STEPS'
 show() { htmpirun "$@" sh -c 'echo $OMP_NUM_THREADS $MKL_NUM_THREADS $GOMAXPROCS' | uniq; }
@@ -71,7 +72,7 @@ OMP_NUM_THREADS=3 show
 show -x GOMAXPROCS=2
 export OMP_NUM_THREADS=2
 for count in 1 2 4; do
-    mpirun -np $count ./probe | grep -o 'OMP_NUM_THREADS": *"[0-9]*' | tr -dc '0-9\n' | uniq
+    mpirun -np $count ./hybrid | sed -n 's/^rank 0, thread 0 of \([0-9]*\).*/\1/p'
 done
 ulimit -s unlimited; umask 077
 htmpirun bash -c 'echo $(ulimit -s; umask)' | uniq

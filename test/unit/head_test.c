@@ -318,6 +318,8 @@ static void roll_trial(int seed, enum fault fault)
     if (is_unpredictable(fault) && roll(&dice, 2))
         strvec_push(&trial.arguments, roll(&dice, 2) ? "--report" : "--json");
     trial.scenario = roll_scenario(&dice, fault, trial.step_count);
+    if (trial.scenario.mpi == MPI_KIND_MPICH && strvec_contains(&trial.arguments, "--keep-going"))
+        trial.scenario.mpi = MPI_KIND_OPENMPI; /* Hydra cannot */
 }
 
 /* The invariants */

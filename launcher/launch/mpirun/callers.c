@@ -2,6 +2,8 @@
 #include "launch/mpirun/callers.h"
 
 #include <limits.h>
+#include <poll.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
 #include "base/env.h"
@@ -10,6 +12,8 @@
 #include "launch/mpirun/mpirun.h"
 #include "launch/mpirun/roster.h"
 #include "proto/call.h"
+
+enum { VERDICT_MILLISECONDS = 500 };
 
 int agent_main(char *const *arguments, const struct strvec *env)
 {
@@ -47,6 +51,14 @@ static void list_changes(const struct call *call, const struct strvec *env, stru
                                  "PRTE_PREFIX|HTMPI_INTERNAL_*");
 }
 
+/* Hydra closes a rank's connection at MPI_Finalize. If the rank closes it first, Hydra kills the
+ * daemon's processes, and ends the job only if one has died of that. So the proxy stays for it. */
+static void await_verdict(int fd)
+{
+    if (poll(&(struct pollfd){fd, POLLRDHUP}, 1, 0) == 0 && shutdown(fd, SHUT_WR) == 0)
+        poll(NULL, 0, VERDICT_MILLISECONDS);
+}
+
 int proxy_main(const struct strvec *env)
 {
     AUTO_CALL struct call call = {0};
@@ -72,6 +84,8 @@ int proxy_main(const struct strvec *env)
     wire_int(&body, &rank);
     wire_strvec(&body, &changes);
     call_ask(&call, MSG_START_RANK, &body);
+    if (fd >= 0 && call.result.status == 0)
+        await_verdict(fd);
     link_send(call.link, MSG_PROXY_EXITS, call.file.step, NULL);
     return say_error(&call.result);
 }

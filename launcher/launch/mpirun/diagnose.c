@@ -98,11 +98,13 @@ static struct failure diagnose_hydra(const struct failures *failures,
     const bool is_launchers = surest.cause == CAUSE_CERTAIN && surest.rank < 0;
     const bool has_killed = mpirun->status <= 1 || reports_kill(mpirun);
     if (is_launchers || mpirun->status < 0 ||
-        (is_explained && (has_killed || !mpirun->has_ended_job)))
+        (is_explained && (has_killed || !mpirun->has_ended_job)) ||
+        (mpirun->status == 0 && !mpirun->has_ended_job))
         return surest;
     if (has_killed && mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
-    return reports_kill(mpirun) ? surest : describe_abort(mpirun, -1);
+    const bool agrees = surest.cause == CAUSE_RANK_EXIT && surest.error.status == mpirun->status;
+    return reports_kill(mpirun) ? surest : describe_abort(mpirun, agrees ? surest.rank : -1);
 }
 
 struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)

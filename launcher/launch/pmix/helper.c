@@ -57,9 +57,8 @@ static void list_libraries(const struct step_context *step, const struct strvec 
     if (!own && install->kind == MPI_KIND_OPENMPI && install->libdir)
         own = loader_path(
             loader_find_installed(install->daemon, "libpmix.so*", env_get(env, "LD_LIBRARY_PATH")));
-    char *real = own ? realpath(own, NULL) : NULL; /* so that steps can share a helper */
-    if (real)
-        strvec_push_owned(names, real);
+    if (own && !loader_is_systems(own))
+        strvec_push(names, own);
     strvec_push(names, "libpmix.so.2");
     if (env_get(env, "LD_LIBRARY_PATH")) {
         file_glob(names, "/usr/lib/*-linux-*/libpmix.so.2");
