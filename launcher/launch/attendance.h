@@ -10,23 +10,30 @@
 
 #include "launch/method.h"
 
-/* From a node to the head. enum attendance_event; int: the rank; string: the details. The launch
+/* From a node to the head. enum attendance_event; struct attendee; string: the details. The launch
  * methods number their other messages after it. */
 enum { MSG_ATTENDANCE = MSG_OF_LAUNCH_METHOD };
 
 enum attendance_event {
     ATTENDANCE_JOINED, /* the rank is connected to its server */
-    ATTENDANCE_ABSENT, /* it has ended, and never was */
+    ATTENDANCE_ABSENT, /* it has ended well */
     ATTENDANCE_LOADED, /* it has loaded an MPI */
     ATTENDANCE_EVENTS,
+};
+
+/* A wrapper may run several MPI programs in a row, and every rank must run each. */
+struct attendee {
+    int rank;
+    int programs; /* that it has joined with */
+    int protocol; /* of the latest; 0 if that is unknown */
 };
 
 /* The head's side. Start it with its first field. */
 struct attendance_head {
     const struct launch_step *step;
     bool has_heard[ATTENDANCE_EVENTS];
-    int first_rank[ATTENDANCE_EVENTS];
-    struct error alone; /* why the step fails if no rank joins */
+    struct attendee foremost[ATTENDANCE_EVENTS]; /* with the most programs; if absent, the fewest */
+    struct error alone;                          /* why the step fails if no rank joins */
 };
 
 /* Takes a MSG_ATTENDANCE, and fails the step as soon as one rank waits for an absent one. */
@@ -43,8 +50,9 @@ struct attendance_node *attendance_create(const struct step_context *step, struc
                                           bool sees_joins);
 void attendance_destroy(struct attendance_node *node);
 
-/* Tells the head of the node's first event of that kind. Returns whether this was it. */
-bool attendance_report(struct attendance_node *node, enum attendance_event event, size_t index);
+/* Each tells the head what is new to it. The first returns whether no rank had joined before. */
+bool attendance_note_join(struct attendance_node *node, size_t index, int protocol);
+void attendance_note_end(struct attendance_node *node, size_t index);
 
 /* Whether one of the node's ranks was seen to load an MPI. */
 bool attendance_has_seen_mpi(const struct attendance_node *node);

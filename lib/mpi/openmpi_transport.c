@@ -152,7 +152,7 @@ static void skip_absent_devices(struct decision *decision)
 {
     const bool lacks_gpus = !decision->has_gpus && !(decision->somewhere & FABRIC_GPU_DRIVER);
     const bool lacks_fabric = !(decision->somewhere & (FABRIC_RDMA | FABRIC_OFI));
-    if (decision->install->major < 5 && lacks_fabric)
+    if (lacks_fabric) /* also under 5, which has none: a script may load 4 */
         skip_probe(decision, "OMPI_MCA_btl", "openib");
     if (decision->install->major == 4 && lacks_gpus && (decision->somewhere & FABRIC_MPI_GPU)) {
         skip_probe(decision, "OMPI_MCA_btl", "smcuda");

@@ -183,8 +183,6 @@ behind_wrappers() {
 
 @test "a wrapper may close descriptors, and one that drops the variables fails the step, under MPICH" {
     behind_wrappers mpich
-    expect 0 sh -c './probe && ./probe'
-    assert_ranks 'length == 12 and all(.size == 6)'
 }
 
 @test "a program that exits behind a wrapper is blamed, and not the peers that notice, under Open MPI 5" {
@@ -233,6 +231,33 @@ behind_wrappers() {
     install /bin/true "$SHARED/podman" # a stand-in
     expect 0 ./podman run image
     says 'no rank has joined the job, '
+}
+
+runs_programs_in_a_row() {
+    use "$1"
+    expect 0 sh -c './probe && ./probe'
+    assert_ranks 'length == 12 and all(.size == 6)'
+    expect 1 sh -c './probe; [ $HTMPI_RANK = 4 ] || ./probe'
+    says 'rank 4 exited without MPI_Init, while rank [0-5] waits for it in a further program'
+    expect 1 sh -c './misbehave $HTMPI_RANK exit 3; ./probe'
+    says 'rank [0-5] (began a second MPI program before its first had called|exited without) MPI_Finalize'
+}
+
+@test "a wrapper may run several programs, if every rank runs each to its end, under Open MPI 5" {
+    runs_programs_in_a_row ompi5
+}
+
+@test "a wrapper may run several programs, if every rank runs each to its end, under MPICH" {
+    runs_programs_in_a_row mpich
+}
+
+@test "ranks of two kinds of MPI fail the step" {
+    use ompi4
+    mv "$SHARED"/{probe,open}
+    use_mpi mpich
+    install probe "$SHARED"
+    expect 125 -n 5 ./probe : -n 1 ./open
+    says 'rank 5 speaks PMIx, as Open MPI does, but rank [0-4] PMI-1'
 }
 
 @test "ranks that load an MPI and never join fail the step, unless --mpi none says that they will not" {

@@ -39,6 +39,8 @@ serves_dynamics() {
     expect 0 -x MPIR_CVAR_CH4_NETMOD=ofi dynamic connect # MPICH's UCX has no ports between hosts
     expect 0 --label -x WORKERS_HOST=ep2 dynamic spawn 2
     assert_equal "$(grep -c '1\.[01].*ep2' out.0)" 2
+    expect 0 -n 1 -x WORKERS_HOST=ep2:2,ep1 dynamic spawn 3 : -n 1 -x WORKERS_HOST=ep1 dynamic spawn 3
+    assert_equal "$(cut -d. -f1 out.0 | sort | xargs)" 'done ep1 ep2 ep2'
     expect 139 ./wrapper crash 1
     says 'spawned process 0 .*signal 11'
     expect 7 ./wrapper abort 1

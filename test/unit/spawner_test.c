@@ -59,12 +59,12 @@ static void a_spawn_that_names_a_host_runs_there_or_fails(void **state)
     AUTO(world_release) struct world far = {0};
     struct error error = {0};
     (void)state;
-    world_add_program(&near, "two:4")->ranks = 6;
+    world_add_program(&near, "two:4,one")->ranks = 6;
     assert_int_equal(spawner_place(&spawner, &near, 0, &error), 0);
-    assert_memory_equal(near.counts, ((int[]){0, 0, 6}), sizeof(int[LENGTH(NODES)]));
+    assert_memory_equal(near.counts, ((int[]){1, 0, 5}), sizeof(int[LENGTH(NODES)]));
     world_add_program(&far, "twofold")->ranks = 1;
     assert_int_equal(spawner_place(&spawner, &far, 0, &error), -1);
-    assert_contains(error.text, "the host twofold, where the step has no room");
+    assert_contains(error.text, "the host twofold, which is not one of the step");
 }
 
 static void note_answer(void *data, const struct packet *request, enum answer answer,

@@ -486,14 +486,16 @@ static void only_fabrics_that_no_host_has_are_skipped(void **state)
     (void)state;
     static const struct example examples[] = {
         {"ucx new-ucx", "",
-         "mtl=^psm,psm2,ofi btl=^ofi pml=^ucx osc=^ucx UCX_MEM_BISTRO_GRACE_DURATION=5ms", ""},
+         "mtl=^psm,psm2,ofi btl=^ofi,openib pml=^ucx osc=^ucx UCX_MEM_BISTRO_GRACE_DURATION=5ms",
+         ""},
         {"ucx debian", "", "mtl=^ofi,psm,psm2 !btl !pml !osc !UCX_MEM_BISTRO_GRACE_DURATION", ""},
         {"ucx; ucx ib-down", "", "mtl=^psm,psm2 !btl !pml !osc", ""},
         {"ucx; ucx omni-path", "", "!mtl !btl !pml", ""},
         {"ucx; ucx slingshot", "", "mtl=^psm,psm2 !btl", ""},
         {"ucx debian; ucx", "", "!mtl !btl !pml", ""},
-        {"ucx", "pml=cm", "!btl !osc", ""},
-        {"ucx", "mtl_ofi_provider_include=tcp pml_ucx_tls=any", "mtl=^psm,psm2 !btl !pml", ""},
+        {"ucx", "pml=cm", "btl=^openib !osc", ""},
+        {"ucx", "mtl_ofi_provider_include=tcp pml_ucx_tls=any", "mtl=^psm,psm2 btl=^openib !pml",
+         ""},
     };
     ASSERT_EXAMPLES(GPUDIRECT_AUTO, 0);
 }

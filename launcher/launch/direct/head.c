@@ -69,6 +69,20 @@ static int find_node(const struct launch_step *step, int address)
     return -1;
 }
 
+/* The variables of the parent's own program come before those that the spawn names. */
+static void inherit_exports(struct world *world, const struct launch_step *step, int parent)
+{
+    const struct programs *own = step->programs;
+    for (size_t i = 0;
+         own->count > 0 && parent < step->layout->rank_count && i < world->programs.count; i++) {
+        AUTO_STRVEC struct strvec named = world->programs.items[i].exports;
+        struct strvec *all = &world->programs.items[i].exports;
+        *all = (struct strvec){0};
+        strvec_extend(all, &own->items[programs_find(own, parent)].exports);
+        strvec_extend(all, &named);
+    }
+}
+
 /* A spawn that cannot be made ends the step, since Open MPI 4.1 would tell only one parent. */
 static bool spawn(struct direct_head *head, const struct packet *request)
 {
@@ -94,6 +108,7 @@ static bool spawn(struct direct_head *head, const struct packet *request)
         step->fail(step->data, &failure);
         return true;
     }
+    inherit_exports(&world, step, parent);
     world.mapping = host_tree_format_mapping(step, world.counts);
     world_wire(&placed, &world);
     wire_int(&number, &world.number);

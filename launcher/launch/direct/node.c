@@ -75,9 +75,19 @@ static const struct process *take_news(struct direct_node *node, enum mpi_protoc
         ranks_abort(node->ranks, index, cause, &error);
         return NULL;
     }
+    if (news->event == RANK_INITIALIZES && node->phases[index] == IN_MPI) {
+        error_set_status(&error, 1,
+                         "rank %d began a second MPI program before its first had called "
+                         "MPI_Finalize; see whether the first has failed, or else start the second "
+                         "without the variables that begin with PMI and OMPI",
+                         news->rank);
+        ranks_abort(node->ranks, index, CAUSE_RANK_EXIT, &error);
+        return NULL;
+    }
     node->phases[index] = news->event == RANK_INITIALIZES ? IN_MPI : AFTER_FINALIZE;
     node->speaks_pmix = protocol == MPI_PROTOCOL_PMIX;
-    if (attendance_report(node->attendance, ATTENDANCE_JOINED, index))
+    if (news->event == RANK_INITIALIZES &&
+        attendance_note_join(node->attendance, index, (int)protocol))
         check_container(node, index);
     return ranks_process(node->ranks, index);
 }
@@ -132,8 +142,7 @@ static bool has_left_mpi(void *data, size_t index)
 static void on_success(void *data, size_t index)
 {
     struct direct_node *node = data;
-    if (node->phases[index] == BEFORE_INIT)
-        attendance_report(node->attendance, ATTENDANCE_ABSENT, index);
+    attendance_note_end(node->attendance, index);
 }
 
 static void on_tolerated(void *data, size_t index)

@@ -23,34 +23,44 @@ static int find_least_load(const struct launch_node *node, int spawned)
                : RANK_LOAD + (spawned - RANK_LOAD * free_places) / node->spawn_slots;
 }
 
-/* A name may lack its domain, or end in a number of slots. */
+/* A name may lack its domain. */
 static bool is_named(const struct launch_node *node, const struct launch_node *parent,
-                     const char *hosts)
+                     const char *name)
 {
-    AUTO_STRVEC struct strvec names = {0};
-    const char *own = node->identity->host_name;
-    strvec_split(&names, hosts, ", ");
-    for (size_t i = 0; i < names.count; i++) {
-        names.items[i][strcspn(names.items[i], ":")] = '\0';
-        const char *rest = text_after(own, names.items[i]);
-        const char *more = text_after(names.items[i], own);
-        if ((rest && (!*rest || *rest == '.')) || (more && *more == '.') ||
-            (text_equal(names.items[i], "localhost") && node->sharing == parent->sharing))
-            return true;
-    }
-    return names.count == 0;
+    const char *rest = text_after(node->identity->host_name, name);
+    const char *more = text_after(name, node->identity->host_name);
+    return (rest && (!*rest || *rest == '.')) || (more && *more == '.') ||
+           (node->identity->address && text_equal(name, node->identity->address)) ||
+           (text_equal(name, "localhost") && node->sharing == parent->sharing);
 }
 
-/* Returns the node, from `first` on, with the least used place; or -1. */
+/* A list such as "a:2,b" gives the hosts of `count` processes, and starts over if it is too short.
+ */
+static void list_hosts(struct strvec *hosts, const char *list, int count)
+{
+    AUTO_STRVEC struct strvec entries = {0};
+    strvec_split(&entries, list, ", ");
+    for (size_t i = 0; entries.count > 0 && (int)hosts->count < count; i++) {
+        const char *entry = entries.items[i % entries.count];
+        const char *colon = strchr(entry, ':');
+        int slots = 1;
+        const bool has_slots = colon && text_to_int(colon + 1, 1, INT_MAX, &slots);
+        for (; slots > 0 && (int)hosts->count < count; slots--)
+            strvec_push_owned(hosts, has_slots ? xstrndup(entry, (size_t)(colon - entry))
+                                               : xstrdup(entry));
+    }
+}
+
+/* Returns the node, from `first` on, with the least used place; or -1. `host` may be NULL. */
 static int place_one(struct spawner *spawner, struct world *world, const struct launch_node *parent,
-                     const char *hosts, int first)
+                     const char *host, int first)
 {
     int best = -1;
     int least = INT_MAX;
     for (int i = first; i < (int)world->node_count && least > 0; i++) {
         const struct launch_node *node = &spawner->step->nodes[i];
         const int load = find_least_load(node, spawner->loads[i]);
-        if (load >= least || (*hosts && !is_named(node, parent, hosts)))
+        if (load >= least || (host && !is_named(node, parent, host)))
             continue;
         best = i;
         least = load;
@@ -68,16 +78,21 @@ static int place_one(struct spawner *spawner, struct world *world, const struct 
 static int place_all(struct spawner *spawner, struct world *world, const struct launch_node *parent,
                      struct error *error)
 {
-    char *const *hosts = world->hosts.items;
+    char *const *lists = world->hosts.items;
     for (int i = 0, first = 0, last = 0; i < (int)world->programs.count; i++) {
-        first = i > 0 && !text_equal(hosts[i], hosts[i - 1]) ? last : first;
-        for (int left = world->programs.items[i].ranks; left > 0; left--) {
-            const int node = place_one(spawner, world, parent, hosts[i], first);
+        AUTO_STRVEC struct strvec hosts = {0};
+        list_hosts(&hosts, lists[i], world->programs.items[i].ranks);
+        first = i > 0 && !text_equal(lists[i], lists[i - 1]) ? last : first;
+        for (int rank = 0; rank < world->programs.items[i].ranks; rank++) {
+            const char *host = hosts.count > 0 ? hosts.items[rank] : NULL;
+            const int node = place_one(spawner, world, parent, host, first);
             if (node < 0)
-                return error_set(error,
-                                 "a spawn asks for the host %s, where the step has no room%s; name "
-                                 "the step's own hosts in the order of its ranks, or none",
-                                 hosts[i], first > 0 ? " after the programs before it" : "");
+                return error_set(
+                    error, "a spawn asks for the host %s, %s", host ? host : "",
+                    first > 0
+                        ? "but its programs can have only the step's hosts, in their order; change "
+                          "their order or their hosts"
+                        : "which is not one of the step's; name one as `hostname` does, or none");
             last = node > last ? node : last;
         }
     }

@@ -122,7 +122,7 @@ static void find_waiting_rank(void *data)
     while (index < proxies->count && !is_connected(proxies, index))
         index++;
     if (index < proxies->count)
-        attendance_report(proxies->attendance, ATTENDANCE_JOINED, index);
+        attendance_note_join(proxies->attendance, index, 0);
     else
         timer_start(&proxies->roll_call, ROLL_CALL_SECONDS);
 }
@@ -198,7 +198,7 @@ static void on_success(void *data, size_t index)
     if (ranks_state(proxies->ranks)->stopping || step->assignment.keeps_going)
         return;
     if (proxies->items[index].is_sought)
-        attendance_report(proxies->attendance, ATTENDANCE_ABSENT, index);
+        attendance_note_end(proxies->attendance, index);
     release(&proxies->items[index], 0);
 }
 

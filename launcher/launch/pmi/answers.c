@@ -117,7 +117,10 @@ static void handle_spawn(struct pmi_client *client, const struct strvec *fields)
     if (programs_left > 0)
         return;
     if (programs_left == 0) {
-        wire_int(&wire, &(int){service->step->assignment.job_size + service->part->node});
+        int address = client->rank->world->number == 0
+                          ? client->rank->number
+                          : service->step->assignment.job_size + service->part->node;
+        wire_int(&wire, &address);
         world_wire(&wire, &client->spawn);
         ask_head(client, PACKET_SPAWN, NULL, wire.written);
     } else {
