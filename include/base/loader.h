@@ -3,7 +3,7 @@
 #ifndef BASE_LOADER_H
 #define BASE_LOADER_H
 
-#include "base/strvec.h"
+#include "base/elf.h"
 
 /* Having a library from one of these is nobody's choice. */
 #define SYSTEM_LIBDIRS                                                                             \
@@ -20,6 +20,9 @@ struct loader_search {
  * The path of a missing one is empty. There are none for a file that needs only the compilers' own
  * libraries, or that has another loader than glibc's. */
 void loader_list(struct strvec *libraries, const char *object, const struct loader_search *search);
+
+/* Whether a file needs a library besides the compilers' own and those that match `patterns`. */
+bool loader_needs_others(const struct elf_needs *needs, const char *patterns);
 
 /* The first entry whose name matches `patterns`, as in text_matches(); or NULL. */
 const char *loader_find(const struct strvec *libraries, const char *patterns);

@@ -21,10 +21,11 @@ enum { LIST_SECONDS = 60 };
     "libc.so*|libm.so*|libdl.so*|librt.so*|libpthread.so*|libutil.so*|libgcc_s.so*|libstdc++.so*|" \
     "libgomp.so*|libgfortran.so*|libquadmath.so*|" GLIBC_LOADERS
 
-static bool needs_others(const struct elf_needs *needs)
+bool loader_needs_others(const struct elf_needs *needs, const char *patterns)
 {
     for (size_t i = 0; i < needs->libraries.count; i++)
-        if (!text_matches(needs->libraries.items[i], COMPILERS_LIBRARIES))
+        if (!text_matches(needs->libraries.items[i], COMPILERS_LIBRARIES) &&
+            !text_matches(needs->libraries.items[i], patterns))
             return true;
     return false;
 }
@@ -53,7 +54,7 @@ void loader_list(struct strvec *libraries, const char *object, const struct load
     AUTO(elf_needs_release) struct elf_needs needs = {0};
     AUTO(elf_needs_release) struct elf_needs shell = {0};
     AUTO_FREE char *real = realpath(object, NULL); /* a program's $ORIGIN follows links */
-    if (!real || !elf_read_needs(real, &needs) || !needs_others(&needs))
+    if (!real || !elf_read_needs(real, &needs) || !loader_needs_others(&needs, ""))
         return;
     if (!needs.loader)
         elf_read_needs("/bin/sh", &shell);

@@ -64,19 +64,35 @@ static void list_library_folders(struct strvec *folders, const struct mpi_instal
         strvec_push(folders, install->libdir);
 }
 
-/* The folder that the dynamic loader will take UCX from, or NULL. A client that does not list UCX
- * among its needs opens it by name, and so finds it on LD_LIBRARY_PATH or not at all. */
-static char *find_ucx(const char *client, const struct strvec *folders)
+static char *find_folder_with_ucx(const struct strvec *folders)
 {
+    for (size_t i = 0; i < folders->count; i++)
+        if (file_exists("%s/libucp.so.0", folders->items[i]))
+            return xstrdup(folders->items[i]);
+    return NULL;
+}
+
+/* The folder that the dynamic loader will take UCX from, or NULL. A client that does not list UCX
+ * among its needs opens it by name, and so finds it on LD_LIBRARY_PATH or not at all.
+ *
+ * Asking the loader takes 3 ms. Where UCX `is_idle`, and so is only kept from starting, any copy
+ * that is in sight will do. */
+static char *find_ucx(const char *client, const struct strvec *folders, bool is_idle,
+                      const char *root)
+{
+    AUTO_STRVEC struct strvec in_sight = {0};
+    strvec_extend(&in_sight, folders);
+    file_glob(&in_sight, "%s/usr/lib/*-linux-gnu", root);
+    strvec_pushf(&in_sight, "%s/usr/lib64", root);
+    char *any = is_idle ? find_folder_with_ucx(&in_sight) : NULL;
+    if (any)
+        return any;
     AUTO_FREE char *library_path = strvec_join(folders, ":");
     const char *entry = loader_find_installed(client, "libucp.so*", library_path);
     AUTO_FREE char *path = xstrdup(loader_path(entry));
     if (entry)
         return path ? xstrdup(dirname(path)) : NULL;
-    for (size_t i = 0; i < folders->count; i++)
-        if (file_exists("%s/libucp.so.0", folders->items[i]))
-            return xstrdup(folders->items[i]);
-    return NULL;
+    return find_folder_with_ucx(folders);
 }
 
 /* UCX says nothing when its module for GPUs does not load, as under a driver that is too old for
@@ -186,7 +202,9 @@ static void survey_mpi(struct fabric *fabric, const struct mpi_install *install,
         mpi->survey_settings(fabric, install, env);
     AUTO_FREE char *client =
         mpi->transport->find_ucx_client ? mpi->transport->find_ucx_client(install) : NULL;
-    AUTO_FREE char *ucx = client ? find_ucx(client, &folders) : NULL;
+    const bool is_idle = install->kind == MPI_KIND_OPENMPI && gpus->count == 0 &&
+                         !(fabric->features & (FABRIC_RDMA | FABRIC_GPU_DRIVER));
+    AUTO_FREE char *ucx = client ? find_ucx(client, &folders, is_idle, root) : NULL;
     if (ucx) {
         survey_ucx(fabric, ucx);
         survey_ucx_files(fabric, ucx, env, root);

@@ -73,12 +73,15 @@ bool mpi_program_spawns(const char *program)
     return elf_imports(program, SPAWNING_CALLS);
 }
 
-/* An MPI's own bindings import every call, whether the program uses it or not. */
+/* An MPI's own bindings import every call, whether the program uses it or not. A program that needs
+ * only those has no other libraries than the MPI's. */
 bool mpi_program_is_dynamic(const char *program, const struct strvec *libraries)
 {
     AUTO_FREE char *mpis_own = all_library_names();
     bool is_dynamic = elf_imports(program, DYNAMIC_CALLS);
-    for (size_t i = 0; i < libraries->count && !is_dynamic; i++) {
+    AUTO(elf_needs_release) struct elf_needs needs = {0};
+    const bool has_own = elf_read_needs(program, &needs) && loader_needs_others(&needs, mpis_own);
+    for (size_t i = 0; has_own && i < libraries->count && !is_dynamic; i++) {
         AUTO_FREE char *name = env_name_of(libraries->items[i]);
         const char *path = loader_path(libraries->items[i]);
         is_dynamic = path && !text_matches(name, mpis_own) && elf_imports(path, DYNAMIC_CALLS);

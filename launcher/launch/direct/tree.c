@@ -85,7 +85,7 @@ char *host_tree_format_mapping(const struct launch_step *step, const int *counts
         const int size = counts ? counts[i] : node->rank_count;
         if (size == 0)
             continue;
-        count += node->sharing != last || !last->one_dev_shm;
+        count += !last || node->sharing != last || !last->one_dev_shm;
         sizes[count - 1] += size;
         last = node->sharing;
     }

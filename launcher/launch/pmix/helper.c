@@ -54,7 +54,8 @@ static void list_libraries(const struct step_context *step, const struct strvec 
 {
     const struct mpi_install *install = &step->resources.install;
     const char *own = step->pmix_library;
-    if (!own && install->kind == MPI_KIND_OPENMPI && install->libdir)
+    if (step->resources.may_load_any_mpi && install->kind == MPI_KIND_OPENMPI &&
+        install->major > 4 && install->libdir)
         own = loader_path(
             loader_find_installed(install->daemon, "libpmix.so*", env_get(env, "LD_LIBRARY_PATH")));
     if (own && !loader_is_systems(own))
