@@ -47,6 +47,7 @@ runs_in_image() { # MPI DEFAULT FOLDER...
         assert_exit 0
         assert_ranks 'length == 6 and all(.size == 6 and .shared_size >= 2 and .env.APPTAINER_NAME == "image.sif")'
         assert_ranks 'all(.env.HTMPI_RANK == (.rank | tostring) and .env.OMP_NUM_THREADS == "1")'
+        sed -i '/mca_btl_openib: librdmacm/d' err.0 # the image lacks that library
         assert_empty err.0
     done
     run_job 'arguments = apptainer --silent exec image.sif /opt/misbehave 4 abort 42' "${job[@]}"
