@@ -33,13 +33,9 @@ static bool can_be_carried(const char *entry)
     return entry[name_length] == '=' && !strpbrk(entry, "$`\"\\");
 }
 
-/* Returns false if there is to be none. A setting for containers yields to the script's own. */
-static bool name_file(const struct step_context *step, struct strvec *env)
+/* A setting for containers yields to the script's own. */
+static int write_file(const char *path, const struct step_context *step, const struct strvec *env)
 {
-    if (step->is_container_tool || env_get(env, "APPTAINER_ENV_FILE") ||
-        env_get(env, "SINGULARITY_ENV_FILE"))
-        return false;
-    AUTO_FREE char *path = xformat("%s/container.env", step->folder);
     AUTO_STRBUF struct strbuf text = {0};
     strbuf_adds(&text, PASS_ON);
     for (size_t i = 0; i < step->container_settings.count; i++) {
@@ -48,7 +44,17 @@ static bool name_file(const struct step_context *step, struct strvec *env)
         strbuf_addf(&text, "[ \"${%s-}\" = '%s' ] || %s=${%s-}\n", name, outside ? outside : "",
                     name, name);
     }
-    if (!file_exists("%s", path) && file_write(path, 0600, &text, &(struct error){0}) < 0)
+    return file_write(path, 0600, &text, &(struct error){0});
+}
+
+/* The node's first rank writes it for all. Returns false if there is to be none. */
+static bool name_file(const struct step_context *step, struct strvec *env)
+{
+    if (step->is_container_tool || env_get(env, "APPTAINER_ENV_FILE") ||
+        env_get(env, "SINGULARITY_ENV_FILE"))
+        return false;
+    AUTO_FREE char *path = xformat("%s/container.env", step->folder);
+    if (!file_exists("%s", path) && write_file(path, step, env) < 0)
         return false;
     env_set(env, "APPTAINER_ENV_FILE", path);
     env_set(env, "SINGULARITY_ENV_FILE", path);

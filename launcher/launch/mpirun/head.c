@@ -54,14 +54,14 @@ static void fail(const struct mpirun_head *head, enum cause cause, const struct 
 static int check_options(const struct launch_step *step, const struct mpi_runtime *runtime,
                          struct error *error)
 {
-    const char *option = runtime->fd_variable ? step->options->keep_going ? "--keep-going" : NULL
-                         : step->options->spawn == SPAWN_YES ? "--spawn yes"
-                                                             : NULL;
-    return option ? error_set_status(error, STATUS_USAGE,
-                                     "%s takes a direct launch, but mpirun is used, since %s; "
-                                     "remove that cause",
-                                     option, step->layout->launch_reason)
-                  : 0;
+    const bool is_hydra = runtime->fd_variable != NULL;
+    const bool is_asked = is_hydra ? step->options->keep_going : step->options->spawn == SPAWN_YES;
+    if (!is_asked)
+        return 0;
+    return error_set_status(
+        error, STATUS_USAGE,
+        "%s takes a direct launch, but mpirun is used, since %s; remove that cause",
+        is_hydra ? "--keep-going" : "--spawn yes", step->layout->launch_reason);
 }
 
 static void *create(const struct launch_step *step, struct error *error)

@@ -87,11 +87,10 @@ static void ask_head(struct pmi_client *client, enum packet_kind kind, const cha
                      struct strbuf data)
 {
     struct pmi_server *server = client->server;
-    const int address = server->service.step->assignment.job_size + server->service.part->node;
     client->request = ++server->request_count;
     client->kind = kind;
-    send_up(server, &(struct packet){kind, MPI_PROTOCOL_PMI, xstrdup(""), xstrdup(name), address,
-                                     client->request, .data = data});
+    send_up(server, &(struct packet){kind, MPI_PROTOCOL_PMI, xstrdup(""), xstrdup(name),
+                                     server->address, client->request, .data = data});
 }
 
 static void handle_name(struct pmi_client *client, const struct strvec *fields)
@@ -111,15 +110,13 @@ static void handle_name(struct pmi_client *client, const struct strvec *fields)
 /* Each program of a spawn comes as a command of its own, and only the last is answered. */
 static void handle_spawn(struct pmi_client *client, const struct strvec *fields)
 {
-    const struct pmi_service *service = &client->server->service;
     const int programs_left = pmi_spawn_add(&client->spawn, fields);
     struct wire wire = {0};
     if (programs_left > 0)
         return;
     if (programs_left == 0) {
-        int address = client->rank->world->number == 0
-                          ? client->rank->number
-                          : service->step->assignment.job_size + service->part->node;
+        int address =
+            client->rank->world->number == 0 ? client->rank->number : client->server->address;
         wire_int(&wire, &address);
         world_wire(&wire, &client->spawn);
         ask_head(client, PACKET_SPAWN, NULL, wire.written);

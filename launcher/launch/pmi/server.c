@@ -282,7 +282,9 @@ struct pmi_server *pmi_server_create(const struct pmi_service *service)
     const struct assignment *assignment = &service->step->assignment;
     const struct rank_range own = {assignment->first_rank, (int)assignment->plan.count};
     struct pmi_server *server = xcalloc(1, sizeof *server);
-    *server = (struct pmi_server){*service, {service->step->local->loop, -1, on_call, server}};
+    *server = (struct pmi_server){*service,
+                                  {service->step->local->loop, -1, on_call, server},
+                                  .address = assignment->job_size + service->part->node};
     if (own.count > 0) {
         struct pmi_world *world =
             world_create(server, 0, assignment->job_size, own, service->part->mapping);
@@ -290,12 +292,9 @@ struct pmi_server *pmi_server_create(const struct pmi_service *service)
         programs_copy(&world->programs, &assignment->programs);
         offer_topology(world);
     }
-    exchange_add(service->exchange,
-                 (struct exchange_member){own,
-                                          MPI_PROTOCOL_PMI,
-                                          receive,
-                                          server,
-                                          {assignment->job_size + service->part->node, 1}});
+    exchange_add(
+        service->exchange,
+        (struct exchange_member){own, MPI_PROTOCOL_PMI, receive, server, {server->address, 1}});
     return server;
 }
 

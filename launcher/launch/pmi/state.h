@@ -51,6 +51,7 @@ struct pmi_server {
     struct watch listener; /* its descriptor is -1 until a process needs it */
     LIST_HEAD(, pmi_world) worlds;
     LIST_HEAD(, pmi_client) clients;
+    int address; /* of this node, in the tree */
     int request_count;
 };
 
