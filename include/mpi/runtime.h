@@ -70,6 +70,8 @@ struct mpi_diagnosis {
     ((struct mpi_diagnosis){.blamed_rank = -1, .aborting_rank = -1, .abort_code = -1})
 
 struct mpi_runtime {
+    bool is_hydra;
+
     /* Whether a daemon's ranks must all see one /dev/shm. */
     bool needs_one_dev_shm;
 
@@ -84,8 +86,8 @@ struct mpi_runtime {
     /* Part of a line that mpirun prints at random and that means nothing; or NULL. */
     const char *noise;
 
-    /* The code with which a rank aborts because another is gone; or 0. */
-    int lost_peer_status;
+    /* Whether a rank aborts with this exit status because another is gone. */
+    bool (*means_lost_peer)(int status);
 
     /* Writes mpirun's files, and pushes its arguments and the changes to its environment. */
     int (*command)(const struct mpi_job *job, struct strvec *arguments, struct strvec *changes,

@@ -224,7 +224,7 @@ static struct failure review_checkpoint(const struct step *step, struct failure 
         step->has_launched ? mpi_runtime_of(step->launch.mpi) : NULL;
     const struct failure *other =
         failures_find(&step->failures, CAUSE_RANK_EXIT, failure.error.status);
-    if (other && !(runtime && other->error.status == runtime->lost_peer_status))
+    if (other && !(runtime && runtime->means_lost_peer(other->error.status)))
         return *other;
     return (struct failure){.error.status = failure.error.status};
 }

@@ -119,11 +119,21 @@ static void settings(const struct mpi_node_context *node, struct strvec *changes
     }
 }
 
+/* An error's code, and so the exit status that it gives, ends in the error's class. */
+static bool means_lost_peer(int status)
+{
+    enum { CLASS_MASK = 0x7f, ERR_OTHER = 15, ERR_IN_STATUS = 17, ERR_PROC_FAILED = 101 };
+    const int class = status & CLASS_MASK;
+    return (class >= ERR_OTHER && class <= ERR_IN_STATUS) || class == ERR_PROC_FAILED;
+}
+
 const struct mpi_runtime mpi_runtime_mpich = {
+    .is_hydra = true,
     .needs_one_dev_shm = true,
     .needs_lasting_agents = true,
     .rank_variable = "PMI_RANK",
     .fd_variable = "PMI_FD",
+    .means_lost_peer = means_lost_peer,
     .command = command,
     .settings = settings,
 };
@@ -144,16 +154,14 @@ static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
     strvec_pushf(changes, "MPI_LOCALNRANKS=%d", rank->dev_shm.count);
 }
 
-/* MPICH's error codes are far above those that programs give to MPI_Abort, and end in the class. */
+/* MPICH's error codes are far above those that programs give to MPI_Abort. */
 static bool describe_abort(int rank, int code, struct error *error)
 {
-    enum { LEAST_ERROR_CODE = 1 << 16, CLASS_MASK = 0x7f };
-    enum { ERR_OTHER = 15, ERR_IN_STATUS = 17, ERR_PROC_FAILED = 101 };
-    const int class = code & CLASS_MASK;
+    enum { LEAST_ERROR_CODE = 1 << 16 };
     const bool is_error = code >= LEAST_ERROR_CODE;
     error_set(error, "rank %d %s with code %d; see its output", rank,
               is_error ? "met an MPI error or called MPI_Abort" : "called MPI_Abort", code);
-    return is_error && ((class >= ERR_OTHER && class <= ERR_IN_STATUS) || class == ERR_PROC_FAILED);
+    return is_error && means_lost_peer(code);
 }
 
 static const struct mpi_direct direct = {

@@ -192,10 +192,15 @@ static void read_errors(const struct strbuf *output, struct mpi_diagnosis *diagn
             output, find_phrase(output, "Errorcode: ") ? "Errorcode: " : "with errorcode ");
 }
 
+static bool means_lost_peer(int status)
+{
+    return status == OPENMPI_ERR_UNKNOWN;
+}
+
 const struct mpi_runtime mpi_runtime_openmpi = {
     .rank_variable = "OMPI_COMM_WORLD_RANK",
     .noise = ": Warning: setpgid(", /* when an agent is quicker to start than mpirun expects */
-    .lost_peer_status = OPENMPI_ERR_UNKNOWN,
+    .means_lost_peer = means_lost_peer,
     .command = command,
     .settings = settings,
     .read_errors = read_errors,

@@ -78,17 +78,20 @@ endings() {
 
 @test "under Hydra a rank's own status is kept, and an abort has Hydra's" {
     use mpich
-    expect 42 misbehave 2 abort 42
-    expect 14 misbehave 2 exit 14
-    says 'rank 2 .* exited with status 14; see its output$'
-    expect 139 misbehave 3 crash
-    says 'rank 3 .*signal 11'
-    for ending in 'abort 0' 'exit 0'; do
-        # shellcheck disable=SC2086 # two words
-        start_nodes 'ep1 ep2' misbehave 1 $ending
-        await_nodes
-        ((STATUSES[0] != 0 && STATUSES[0] != 124))
+    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
+        expect 42 misbehave 2 abort 42
+        expect 14 misbehave 2 exit 14
+        says 'rank 2 .* exited with status 14; see its output$'
+        expect 1 misbehave 2 exit 0
+        says 'rank 2 .*without MPI_Finalize'
+        expect 139 misbehave 3 crash
+        says 'rank 3 .*signal 11'
+        expect 6 misbehave 1 error # MPI_ERR_RANK
+        expect 1 misbehave 1 abort 0
     done
+    expect 1 sh -c './misbehave 2 shirk 0; true'
+    says 'rank 2 exited without MPI_Init, while rank [013] waits for it'
+    expect 0 sh -c './probe; [ $HTMPI_RANK = 0 ] || sleep 1.5'
 }
 
 keeps_going() { # MPI MPIRUN_WORDS

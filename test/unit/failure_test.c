@@ -136,7 +136,60 @@ static const struct row {
     {"a daemon is lost", {RUNTIME, DAEMON, LOST(195)}, 205, LOST_DAEMON, NONE, 125, "as reported"},
 };
 
-static void check_row(const struct row *row, const size_t order[MOST_FAILURES])
+/* A rank of MPICH that loses a peer aborts with 15, or with 17 if it waits for several requests. */
+static const struct row hydra_rows[] = {
+    {"an exit, for which Hydra kills", {EXIT(14), RUNTIME}, 9, "", NONE, 14, "as reported"},
+    {"the same, with a victim", {EXIT(14), EXIT(15), RUNTIME}, 9, "", NONE, 14, "as reported"},
+    {"an exit whose victim Hydra hears", {EXIT(14), RUNTIME}, 15, "", NONE, 14, "as reported"},
+    {"the same, after the proxy's end", {LOST(14), EXIT(17), RUNTIME}, 17, "", NONE, 14, "as rep"},
+    {"the same, where the victim crashes",
+     {LOST(14), CERTAIN(139), EXIT(141)},
+     15,
+     "",
+     NONE,
+     14,
+     "as rep"},
+    {"an exit with 15", {EXIT(15), RUNTIME}, 9, "", NONE, 15, "as reported"},
+    {"a crash, and its victim",
+     {CERTAIN(139), EXIT(141), EXIT(15)},
+     15,
+     "",
+     NONE,
+     139,
+     "as reported"},
+    {"no MPI_Finalize, and its victim",
+     {CERTAIN(139), RUNTIME},
+     15,
+     "",
+     2,
+     1,
+     "rank 2 exited without"},
+    {"an abort, and its victim",
+     {EXIT(42), EXIT(15), RUNTIME},
+     42,
+     "",
+     NONE,
+     42,
+     "has called MPI_Abort"},
+    {"an abort after which the rank runs on",
+     {EXIT(3), RUNTIME},
+     42,
+     "",
+     NONE,
+     42,
+     "has called MPI_Abort"},
+    {"an MPI error after which the rank crashes",
+     {CERTAIN(139), RUNTIME},
+     6,
+     "",
+     NONE,
+     6,
+     "MPI error"},
+    {"an abort with 15", {RUNTIME}, 15, "", NONE, 15, "a rank has called MPI_Abort"},
+};
+
+static void check_row(const struct mpi_runtime *runtime, const struct row *row,
+                      const size_t order[MOST_FAILURES])
 {
     struct failures failures = {0};
     for (size_t i = 0; i < MOST_FAILURES; i++) {
@@ -147,8 +200,8 @@ static void check_row(const struct row *row, const size_t order[MOST_FAILURES])
         if (failure.cause)
             failures_add(&failures, &failure);
     }
-    struct mpirun_end end = {row->mpirun_status, MPI_DIAGNOSIS_INIT,
-                             mpi_runtime_openmpi.lost_peer_status, row->first_to_succeed};
+    struct mpirun_end end = {runtime, row->mpirun_status, MPI_DIAGNOSIS_INIT, row->first_to_succeed,
+                             .has_ended_job = true};
     AUTO_STRBUF struct strbuf said = {0};
     strbuf_adds(&said, row->mpirun_said);
     mpi_runtime_openmpi.read_errors(&said, &end.said);
@@ -166,16 +219,19 @@ static void the_outcome_is_the_same_in_whatever_order_the_news_arrives(void **st
     (void)state;
     static const size_t orders[][MOST_FAILURES] = {{0, 1, 2}, {0, 2, 1}, {1, 0, 2},
                                                    {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
-    for (size_t i = 0; i < LENGTH(rows); i++)
-        for (size_t j = 0; j < LENGTH(orders); j++)
-            check_row(&rows[i], orders[j]);
+    for (size_t j = 0; j < LENGTH(orders); j++) {
+        for (size_t i = 0; i < LENGTH(rows); i++)
+            check_row(&mpi_runtime_openmpi, &rows[i], orders[j]);
+        for (size_t i = 0; i < LENGTH(hydra_rows); i++)
+            check_row(&mpi_runtime_mpich, &hydra_rows[i], orders[j]);
+    }
 }
 
 static void among_equals_the_first_wins(void **state)
 {
     (void)state;
     const struct row row = {"two exits", {EXIT(14), EXIT(3), EXIT(5)}, NONE, "", NONE, 14, ""};
-    check_row(&row, (size_t[]){0, 1, 2});
+    check_row(&mpi_runtime_openmpi, &row, (size_t[]){0, 1, 2});
 }
 
 /* Rank 2 has exited with 14, and rank 0 has aborted with 14 since rank 2 was gone. */
@@ -183,7 +239,8 @@ static void the_rank_that_lost_its_peer_is_not_blamed_though_it_is_heard_first(v
 {
     (void)state;
     static const enum cause causes[] = {CAUSE_RANK_EXIT, CAUSE_LOST_PEER};
-    const struct mpirun_end end = {14, {.aborting_rank = -1, .blamed_rank = 0}, 14, NONE};
+    const struct mpirun_end end = {
+        &mpi_runtime_openmpi, 14, {.aborting_rank = -1, .blamed_rank = 0}, NONE};
     for (size_t i = 0; i < LENGTH(causes); i++) {
         struct failures failures = {0};
         failures_add(&failures, &(struct failure){CAUSE_RANK_EXIT, .rank = 0, .error.status = 14});

@@ -46,12 +46,23 @@ static struct failure describe_early_exit(int rank)
     return failure;
 }
 
+/* The first failure of that cause whose status does not come of losing a peer; or NULL. */
+static const struct failure *find_own(const struct failures *failures, enum cause cause,
+                                      const struct mpirun_end *mpirun)
+{
+    for (size_t i = 0; i < failures->count; i++)
+        if (failures->items[i].cause == cause &&
+            !mpirun->runtime->means_lost_peer(failures->items[i].error.status))
+            return &failures->items[i];
+    return NULL;
+}
+
 /* The rank that mpirun blames has aborted because a peer was gone. That peer may have exited with
  * 0, or with the same status, or have been heard of only after its proxy's end. */
 static struct failure explain_lost_peer(const struct failures *failures,
                                         const struct mpirun_end *mpirun)
 {
-    const struct failure *late = failures_find(failures, CAUSE_LOST_PEER, mpirun->lost_peer_status);
+    const struct failure *late = find_own(failures, CAUSE_LOST_PEER, mpirun);
     const struct failure *first = failures_find(failures, CAUSE_RANK_EXIT, 0);
     if (mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
@@ -65,9 +76,8 @@ static struct failure explain_lost_peer(const struct failures *failures,
  * has exited with another status, that is the program's own code. */
 static bool reports_lost_peer(const struct failures *failures, const struct mpirun_end *mpirun)
 {
-    return mpirun->lost_peer_status > 0 &&
-           (mpirun->status == mpirun->lost_peer_status ||
-            (mpirun->status == UINT8_MAX && failures_find(failures, CAUSE_RANK_EXIT, UINT8_MAX)));
+    return mpirun->runtime->means_lost_peer(mpirun->status) ||
+           (mpirun->status == UINT8_MAX && failures_find(failures, CAUSE_RANK_EXIT, UINT8_MAX));
 }
 
 /* mpirun exits with the signal when a proxy is killed. */
@@ -87,19 +97,43 @@ static bool blames_program(const struct failures *failures, const struct mpirun_
            (status != 1 && !failures_find(failures, CAUSE_DAEMON_EXIT, 0));
 }
 
-/* Hydra's mpirun exits by itself only for an abort, with its code. A rank of MPICH 4.2 runs on
- * after that, so its own end means nothing. A daemon kills its proxies when a rank has not
- * finalized. */
+/* The first rank that has exited with a status of its own choice; or NULL. */
+static const struct failure *find_plain_exit(const struct failures *failures,
+                                             const struct mpirun_end *mpirun)
+{
+    for (size_t i = 0; i < failures->count; i++) {
+        const struct failure *failure = &failures->items[i];
+        const int status = failure->error.status;
+        if (failure->rank >= 0 && (status <= STATUS_SIGNAL || status >= STATUS_SIGNAL + NSIG) &&
+            !mpirun->runtime->means_lost_peer(status))
+            return failure;
+    }
+    return NULL;
+}
+
+/* Hydra's mpirun exits by itself only for an abort, with its code. The aborting rank runs on, and
+ * often crashes, so its own end means nothing. If it has aborted because a peer was gone, that
+ * peer's end counts. A daemon kills its proxies when a rank has not finalized. */
 static struct failure diagnose_hydra(const struct failures *failures,
                                      const struct mpirun_end *mpirun)
 {
     const struct failure surest = failures_choose(failures);
-    const bool is_explained = surest.cause >= CAUSE_RANK_EXIT || surest.cause == CAUSE_NONE;
     const bool is_launchers = surest.cause == CAUSE_CERTAIN && surest.rank < 0;
-    const bool has_killed = mpirun->status <= 1 || reports_kill(mpirun);
-    if (is_launchers || mpirun->status < 0 ||
-        (is_explained && (has_killed || !mpirun->has_ended_job)) ||
+    if (is_launchers || surest.cause == CAUSE_NONE || mpirun->status < 0 ||
         (mpirun->status == 0 && !mpirun->has_ended_job))
+        return surest;
+    const bool has_killed = mpirun->status <= 1 || reports_kill(mpirun);
+    const bool has_lost_peer = !has_killed && mpirun->runtime->means_lost_peer(mpirun->status);
+    const bool has_victims =
+        has_lost_peer || (has_killed && surest.cause == CAUSE_RANK_EXIT &&
+                          mpirun->runtime->means_lost_peer(surest.error.status));
+    const struct failure *exit = has_victims ? find_plain_exit(failures, mpirun) : NULL;
+    if (exit)
+        return *exit;
+    if (has_victims && mpirun->first_to_succeed >= 0)
+        return describe_early_exit(mpirun->first_to_succeed);
+    if ((has_lost_peer && surest.cause == CAUSE_CERTAIN) ||
+        (surest.cause >= CAUSE_RANK_EXIT && (has_killed || !mpirun->has_ended_job)))
         return surest;
     if (has_killed && mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
@@ -109,7 +143,7 @@ static struct failure diagnose_hydra(const struct failures *failures,
 
 struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)
 {
-    if (mpirun->is_hydras)
+    if (mpirun->runtime->is_hydra)
         return diagnose_hydra(failures, mpirun);
     const bool peer_lost = reports_lost_peer(failures, mpirun);
     const struct failure *certain = failures_find(failures, CAUSE_CERTAIN, 0);
@@ -119,8 +153,8 @@ struct failure mpirun_diagnose(const struct failures *failures, const struct mpi
                                    ? mpirun->said.blames_program
                                    : mpirun->status > 0 && blames_program(failures, mpirun);
     const bool has_victims = peer_lost || killed || has_mpi_error || reports_abort(mpirun);
-    const struct failure *exit =
-        failures_find(failures, CAUSE_RANK_EXIT, has_victims ? mpirun->lost_peer_status : 0);
+    const struct failure *exit = has_victims ? find_own(failures, CAUSE_RANK_EXIT, mpirun)
+                                             : failures_find(failures, CAUSE_RANK_EXIT, 0);
     if (certain)
         return *certain;
     if (exit && exit->error.status == mpirun->status &&

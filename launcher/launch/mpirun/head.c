@@ -54,7 +54,7 @@ static void fail(const struct mpirun_head *head, enum cause cause, const struct 
 static int check_options(const struct launch_step *step, const struct mpi_runtime *runtime,
                          struct error *error)
 {
-    const bool is_hydra = runtime->fd_variable != NULL;
+    const bool is_hydra = runtime->is_hydra;
     const bool is_asked = is_hydra ? step->options->keep_going : step->options->spawn == SPAWN_YES;
     if (!is_asked)
         return 0;
@@ -76,8 +76,7 @@ static void *create(const struct launch_step *step, struct error *error)
         {xcalloc(step->node_count, sizeof(int)), .rank_count = step->layout->rank_count},
         xcalloc(step->node_count, sizeof(struct launch_node *)),
         .attendance = {step},
-        .end = {-1, MPI_DIAGNOSIS_INIT, runtime->lost_peer_status, -1,
-                .is_hydras = runtime->fd_variable != NULL},
+        .end = {runtime, -1, MPI_DIAGNOSIS_INIT, -1},
     };
     head->map.program_sizes = xcalloc(step->programs->count, sizeof(int));
     for (size_t i = 0; i < step->programs->count; i++)
@@ -231,7 +230,7 @@ static void filter_errors(void *state, struct strbuf *bytes)
         drop_lines_with(bytes, head->runtime->noise);
     if (head->runtime->read_errors)
         head->runtime->read_errors(bytes, &head->end.said);
-    if (head->probe_status || (head->end.is_hydras && head->is_awaited)) {
+    if (head->probe_status || (head->runtime->is_hydra && head->is_awaited)) {
         strbuf_add(&head->withheld, bytes->data, bytes->length);
         strbuf_release(bytes);
     }
@@ -258,7 +257,8 @@ static void finish(void *state)
                                        !head->attendance.has_heard[ATTENDANCE_JOINED]);
     if (!head->is_running || !head->is_awaited)
         return;
-    if (head->end.is_hydras || (surest.cause == CAUSE_NONE && head->step->options->keep_going)) {
+    if (head->runtime->is_hydra ||
+        (surest.cause == CAUSE_NONE && head->step->options->keep_going)) {
         release_proxies(head, -1, 0);
     } else if (surest.cause == CAUSE_RANK_EXIT &&
                !failures_find(head->step->failures, CAUSE_RUNTIME, 0)) {
@@ -282,7 +282,8 @@ static bool has_only_echoed_probe(const struct mpirun_head *head)
 static void last_words(void *state, struct strbuf *text)
 {
     const struct mpirun_head *head = state;
-    if (!has_only_echoed_probe(head) && !(head->end.is_hydras && head->step->failures->count > 0))
+    if (!has_only_echoed_probe(head) &&
+        !(head->runtime->is_hydra && head->step->failures->count > 0))
         strbuf_add(text, head->withheld.data, head->withheld.length);
     if (head->is_running && head->step->failures->count == 0)
         say_into(text, "every rank has succeeded, but mpirun did not exit and was killed, "

@@ -251,8 +251,7 @@ static bool handle_all_started(void *state, const struct message *message)
     const struct process *own = node->mpirun.pid ? &node->mpirun : &node->daemon;
     const char *interface = node->mpi.interface;
     dismiss_agents(node);
-    if (process_is_running(own) && !node->runtime->fd_variable && interface &&
-        !strchr(interface, ','))
+    if (process_is_running(own) && !node->runtime->is_hydra && interface && !strchr(interface, ','))
         foreign_sockets_confine(own->pid, interface);
     return wire_done(message->body);
 }

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -25,7 +26,7 @@ struct proxy {
     bool is_released;
     struct strvec changes; /* to its rank's environment */
     int rank_fd;           /* its connection to Hydra, until the rank has started; or -1 */
-    bool is_sought;        /* its rank has not been found connected to the daemon's PMIx */
+    bool is_sought;        /* its rank has not been found connected to the daemon */
 };
 
 struct proxies {
@@ -38,6 +39,7 @@ struct proxies {
     bool has_success;
     struct attendance_node *attendance;
     int pmix_port;     /* the daemon's; or 0 */
+    int speakers;      /* an epoll set of the ranks' connections to Hydra; or -1 */
     struct timer look; /* for the ranks' connections */
     struct timer roll_call;
     double start_time; /* of the latest rank */
@@ -95,10 +97,30 @@ void proxies_release(struct proxies *proxies, int rank, int status)
             release(&proxies->items[i], status);
 }
 
+/* A rank's connection to Hydra is open from its start. The kernel reports new room in it whenever
+ * Hydra has read something, which tells that the rank has spoken. */
+static void note_speakers(struct proxies *proxies)
+{
+    for (struct epoll_event event; epoll_wait(proxies->speakers, &event, 1, 0) == 1;)
+        proxies->items[event.data.u64].is_sought = false;
+}
+
+/* The proxy keeps the connection open, and so in the set. */
+static bool listen_for_speech(struct proxies *proxies, size_t index)
+{
+    struct epoll_event room = {EPOLLOUT | EPOLLET, .data.u64 = index};
+    if (epoll_ctl(proxies->speakers, EPOLL_CTL_ADD, proxies->items[index].rank_fd, &room) < 0)
+        return false;
+    note_speakers(proxies); /* there is room to begin with */
+    return true;
+}
+
 static bool is_connected(const struct proxies *proxies, size_t index)
 {
     const struct process *rank = ranks_process(proxies->ranks, index);
-    return process_is_running(rank) && foreign_sockets_hurry(rank->pid, proxies->pmix_port);
+    return process_is_running(rank) &&
+           (proxies->speakers >= 0 ? !proxies->items[index].is_sought
+                                   : foreign_sockets_hurry(rank->pid, proxies->pmix_port) != 0);
 }
 
 static void look_for_connections(void *data)
@@ -119,6 +141,7 @@ static void find_waiting_rank(void *data)
 {
     struct proxies *proxies = data;
     size_t index = 0;
+    note_speakers(proxies);
     while (index < proxies->count && !is_connected(proxies, index))
         index++;
     if (index < proxies->count)
@@ -135,14 +158,14 @@ void proxies_call_roll(struct proxies *proxies)
 static void start_rank(struct proxies *proxies, size_t index)
 {
     struct proxy *proxy = &proxies->items[index];
+    proxies->pmix_port = foreign_sockets_find_port(&proxy->changes);
+    proxy->is_sought = listen_for_speech(proxies, index) || proxies->pmix_port != 0;
     ranks_start(proxies->ranks, index,
                 mpi_node_launch(&proxy->changes, proxy->rank_fd, proxies->shared_folder));
-    proxies->pmix_port = foreign_sockets_find_port(&proxy->changes);
-    proxy->is_sought = proxies->pmix_port != 0;
     fd_close(&proxy->rank_fd);
     strvec_release(&proxy->changes);
     proxies->start_time = clock_now();
-    if (proxy->is_sought)
+    if (proxies->speakers < 0 && proxy->is_sought)
         timer_start(&proxies->look, FIRST_LOOK_SECONDS);
 }
 
@@ -197,6 +220,7 @@ static void on_success(void *data, size_t index)
     proxies->has_success = true;
     if (ranks_state(proxies->ranks)->stopping || step->assignment.keeps_going)
         return;
+    note_speakers(proxies);
     if (proxies->items[index].is_sought)
         attendance_note_end(proxies->attendance, index);
     release(&proxies->items[index], 0);
@@ -206,6 +230,7 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
                                int shared_folder)
 {
     const size_t count = step->assignment.plan.count;
+    const bool is_hydra = mpi_runtime_of(step->resources.install.kind)->is_hydra;
     struct proxies *proxies = xcalloc(1, sizeof *proxies);
     *proxies = (struct proxies){step,
                                 ranks,
@@ -213,6 +238,7 @@ struct proxies *proxies_create(const struct step_context *step, struct ranks *ra
                                 xcalloc(count, sizeof(struct proxy)),
                                 count,
                                 .attendance = attendance_create(step, ranks, false),
+                                .speakers = is_hydra ? epoll_create1(EPOLL_CLOEXEC) : -1,
                                 .look = {step->local->loop, look_for_connections, proxies},
                                 {step->local->loop, find_waiting_rank, proxies}};
     ranks_set_hooks(ranks, &(struct rank_hooks){NULL, on_rank_end, on_success}, proxies);
@@ -230,6 +256,7 @@ void proxies_destroy(struct proxies *proxies)
             fd_close(&proxies->items[i].rank_fd);
     }
     attendance_destroy(proxies->attendance);
+    fd_close(&proxies->speakers);
     timer_stop(&proxies->look);
     timer_stop(&proxies->roll_call);
     free(proxies->items);
