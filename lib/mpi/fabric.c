@@ -72,6 +72,15 @@ static char *find_folder_with_ucx(const struct strvec *folders)
     return NULL;
 }
 
+static char *find_any_ucx(const struct strvec *folders, const char *root)
+{
+    AUTO_STRVEC struct strvec in_sight = {0};
+    strvec_extend(&in_sight, folders);
+    file_glob(&in_sight, "%s/usr/lib/*-linux-gnu", root);
+    strvec_pushf(&in_sight, "%s/usr/lib64", root);
+    return find_folder_with_ucx(&in_sight);
+}
+
 /* The folder that the dynamic loader will take UCX from, or NULL. A client that does not list UCX
  * among its needs opens it by name, and so finds it on LD_LIBRARY_PATH or not at all.
  *
@@ -80,11 +89,7 @@ static char *find_folder_with_ucx(const struct strvec *folders)
 static char *find_ucx(const char *client, const struct strvec *folders, bool is_idle,
                       const char *root)
 {
-    AUTO_STRVEC struct strvec in_sight = {0};
-    strvec_extend(&in_sight, folders);
-    file_glob(&in_sight, "%s/usr/lib/*-linux-gnu", root);
-    strvec_pushf(&in_sight, "%s/usr/lib64", root);
-    char *any = is_idle ? find_folder_with_ucx(&in_sight) : NULL;
+    char *any = is_idle ? find_any_ucx(folders, root) : NULL;
     if (any)
         return any;
     AUTO_FREE char *library_path = strvec_join(folders, ":");

@@ -101,7 +101,8 @@ void proxies_release(struct proxies *proxies, int rank, int status)
  * Hydra has read something, which tells that the rank has spoken. */
 static void note_speakers(struct proxies *proxies)
 {
-    for (struct epoll_event event; epoll_wait(proxies->speakers, &event, 1, 0) == 1;)
+    struct epoll_event event;
+    while (proxies->speakers >= 0 && epoll_wait(proxies->speakers, &event, 1, 0) == 1)
         proxies->items[event.data.u64].is_sought = false;
 }
 
@@ -159,7 +160,8 @@ static void start_rank(struct proxies *proxies, size_t index)
 {
     struct proxy *proxy = &proxies->items[index];
     proxies->pmix_port = foreign_sockets_find_port(&proxy->changes);
-    proxy->is_sought = listen_for_speech(proxies, index) || proxies->pmix_port != 0;
+    proxy->is_sought =
+        proxies->speakers >= 0 ? listen_for_speech(proxies, index) : proxies->pmix_port != 0;
     ranks_start(proxies->ranks, index,
                 mpi_node_launch(&proxy->changes, proxy->rank_fd, proxies->shared_folder));
     fd_close(&proxy->rank_fd);
