@@ -106,6 +106,19 @@ refusal() { # REGEX
     assert_steps 'share("within a slot") == 1 and (.said | test("host buffers through Open MPI.s ob1"))'
 }
 
+@test "spawned processes have a GPU each, and are direct among themselves within a slot" {
+    local mpi
+    for mpi in ompi4 ompi5-ucx; do
+        use_mpi $mpi
+        program gpu_spawn
+        run_steps $mpi 'ep1:4:4 ep2:2:2' 'step -n 1 ./gpu_spawn early'
+        assert_steps '.status == 0 and (.pairs | length == 30 and all(.intact and (.gpus | all(. != ""))))'
+        assert_steps '[.pairs[] | select(.from > 0 and .to > 0 and .kind == "within a slot")] |
+            length == 8 and all(.direct == 1 and .gpus[0] != .gpus[1])'
+        assert_steps 'all(.pairs[] | select(.from == 0 or .to == 0); .staged == 1)'
+    done
+}
+
 @test "two slots of one GPU each are refused under require" {
     run_steps ompi5-ucx 'ep1:1:1 ep1:1:1' 'step --gpudirect require ./gpu_pairs'
     assert_steps "$(refusal 'separate slots, which each have their own /dev/shm')"

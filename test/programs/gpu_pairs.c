@@ -21,6 +21,7 @@ static char *patterns; /* each message is a stretch of this, from an offset of i
 static char *on_host;
 static char *on_gpu; /* NULL without one */
 static char pci[32];
+static MPI_Comm everyone = MPI_COMM_WORLD;
 
 struct side {
     struct sim_gpu_counters copied;
@@ -103,9 +104,9 @@ static struct side pass(int message, int peer, bool sends)
     const struct sim_gpu_counters before = *counters;
     char *buffer = on_gpu ? on_gpu : on_host;
     if (sends)
-        MPI_Ssend(buffer, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
+        MPI_Ssend(buffer, bytes, MPI_BYTE, peer, 0, everyone);
     else
-        MPI_Recv(buffer, bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(buffer, bytes, MPI_BYTE, peer, 0, everyone, MPI_STATUS_IGNORE);
     side.copied = (struct sim_gpu_counters){counters->to_host - before.to_host,
                                             counters->from_host - before.from_host,
                                             counters->by_ipc - before.by_ipc};
@@ -134,12 +135,11 @@ static void run_pair(int rank, int size, int from, int to)
     const int peer = from + to - rank;
     const int message = 2 * (from * size + to);
     const bool was_intact = pass(message, peer, rank == from).is_intact;
-    MPI_Sendrecv_replace(&(int){0}, 1, MPI_INT, peer, 1, peer, 1, MPI_COMM_WORLD,
-                         MPI_STATUS_IGNORE);
+    MPI_Sendrecv_replace(&(int){0}, 1, MPI_INT, peer, 1, peer, 1, everyone, MPI_STATUS_IGNORE);
     struct side own = pass(message + 1, peer, rank == from);
     own.is_intact &= was_intact;
     struct side other = own;
-    MPI_Sendrecv_replace(&other, sizeof other, MPI_BYTE, peer, 1, peer, 1, MPI_COMM_WORLD,
+    MPI_Sendrecv_replace(&other, sizeof other, MPI_BYTE, peer, 1, peer, 1, everyone,
                          MPI_STATUS_IGNORE);
     if (rank == from)
         print(from, to, &own, &other);
@@ -150,12 +150,12 @@ static void use_window(int rank, int size)
 {
     MPI_Win window;
     int *cell = NULL;
-    MPI_Win_allocate(sizeof *cell, sizeof *cell, MPI_INFO_NULL, MPI_COMM_WORLD, &cell, &window);
+    MPI_Win_allocate(sizeof *cell, sizeof *cell, MPI_INFO_NULL, everyone, &cell, &window);
     MPI_Win_fence(0, window);
     MPI_Put(&rank, 1, MPI_INT, (rank + 1) % size, 0, 1, MPI_INT, window);
     MPI_Win_fence(0, window);
     if (*cell != (rank + size - 1) % size)
-        MPI_Abort(MPI_COMM_WORLD, 3);
+        MPI_Abort(everyone, 3);
     MPI_Win_free(&window);
 }
 
@@ -170,8 +170,11 @@ int main(int argc, char **argv)
     int rank = 0;
     int size = 0;
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
+#ifdef SPAWNS
+    MPI_Comm others = merge_with_others(argv, &everyone);
+#endif
+    MPI_Comm_rank(everyone, &rank);
+    MPI_Comm_size(everyone, &size);
     if (!is_early)
         open_gpu();
     make_patterns(size);
@@ -180,6 +183,10 @@ int main(int argc, char **argv)
             if (from != to && (rank == from || rank == to))
                 run_pair(rank, size, from, to);
     use_window(rank, size);
+#ifdef SPAWNS
+    MPI_Comm_free(&everyone);
+    MPI_Comm_disconnect(&others);
+#endif
     MPI_Finalize();
     return 0;
 }
