@@ -29,7 +29,7 @@ struct relative {
     double cpu_seconds; /* with those of its ended children */
 };
 
-/* The caller frees the result. */
+/* Parents come before their children. The caller frees the result. */
 struct relative *family_list(struct family family, size_t *count);
 
 /* Signals each member once, except those for which `spare`, which may be NULL, is true. */

@@ -141,11 +141,13 @@ static void tell(struct attendance_node *node, enum attendance_event event, size
     link_send(node->step->head, MSG_ATTENDANCE, node->step->id, &body);
 }
 
-bool attendance_note_join(struct attendance_node *node, size_t index, int protocol)
+bool attendance_note_join(struct attendance_node *node, size_t index, int protocol, bool waits)
 {
     const bool is_first = !node->has_told[ATTENDANCE_JOINED];
-    node->attendees[index].programs++;
-    node->attendees[index].protocol = protocol;
+    if (waits) {
+        node->attendees[index].programs++;
+        node->attendees[index].protocol = protocol;
+    }
     tell(node, ATTENDANCE_JOINED, index, "");
     return is_first;
 }

@@ -24,7 +24,7 @@ enum attendance_event {
 /* A wrapper may run several MPI programs in a row, and every rank must run each. */
 struct attendee {
     int rank;
-    int programs; /* that it has joined with */
+    int programs; /* in which it has waited for the others */
     int protocol; /* of the latest; 0 if that is unknown */
 };
 
@@ -50,8 +50,9 @@ struct attendance_node *attendance_create(const struct step_context *step, struc
                                           bool sees_joins);
 void attendance_destroy(struct attendance_node *node);
 
-/* Each tells the head what is new to it. The first returns whether no rank had joined before. */
-bool attendance_note_join(struct attendance_node *node, size_t index, int protocol);
+/* Each tells the head what is new to it. The first returns whether no rank had joined before. A
+ * rank that has only opened an MPI session need not wait for the others. */
+bool attendance_note_join(struct attendance_node *node, size_t index, int protocol, bool waits);
 void attendance_note_end(struct attendance_node *node, size_t index);
 
 /* Whether one of the node's ranks was seen to load an MPI. */

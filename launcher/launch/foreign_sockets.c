@@ -74,10 +74,10 @@ void foreign_sockets_confine(pid_t pid, const char *interface)
     visit(pid, confine, interface);
 }
 
-pid_t foreign_sockets_hurry(pid_t pid, int port)
+pid_t foreign_sockets_hurry(const struct process *rank, int port)
 {
-    pid_t queue[MOST_PROCESSES] = {pid};
-    size_t count = 1;
+    pid_t queue[MOST_PROCESSES] = {rank->pid};
+    size_t count = process_is_running(rank);
     for (size_t next = 0; next < count; next++) {
         if (visit(queue[next], hurry, &port))
             return queue[next];

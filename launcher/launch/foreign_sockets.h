@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "base/loop.h"
 #include "base/strvec.h"
 
 /* The port of the PMIx server that these variables name, or 0. */
@@ -14,8 +15,8 @@ int foreign_sockets_find_port(const struct strvec *env);
  * algorithm on, and there sends two messages in a row. The second waits for the server's delayed
  * acknowledgement of the first. So this sets TCP_NODELAY on the rank's connection to `port`.
  *
- * Returns the process that was found connected, which is `pid` or a descendant; or 0. */
-pid_t foreign_sockets_hurry(pid_t pid, int port);
+ * Returns the process that was found connected, which is the rank or a descendant; or 0. */
+pid_t foreign_sockets_hurry(const struct process *rank, int port);
 
 /* mpirun and its daemons listen on every address, whatever interface they are told to use. From now
  * on that process gets calls only by this interface. */

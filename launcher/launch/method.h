@@ -29,6 +29,7 @@ struct launch_step {
     size_t node_count;
     const struct failures *failures;
     struct port_range ports; /* as local_ports() gives them */
+    struct loop *loop;
 
     /* `node` is NULL for all of them. */
     void (*send)(void *data, const struct launch_node *node, int type, const struct wire *body);

@@ -148,6 +148,22 @@ has_sessions() {
     has_sessions mpich
 }
 
+@test "a process may open one session after another, and under MPICH also without the other ranks" {
+    use ompi5 sessions
+    expect 0 sh -c './sessions all all'
+    use_mpi mpich4
+    install sessions "$SHARED"
+    for command in './sessions all alone all' 'sh wrapper' '--pmi-fd sh wrapper'; do
+        echo './sessions all alone all; exit' >"$SHARED/wrapper"
+        # shellcheck disable=SC2086 # several words
+        expect 0 $command
+        assert_equal "$(grep -c '^all 6 15$' out.0)" 2
+    done
+    expect 0 sh -c '[ $HTMPI_RANK != 0 ] || ./sessions alone'
+    expect 1 sh -c './sessions all $([ $HTMPI_RANK = 4 ] || echo all)'
+    says 'rank 4 exited without MPI_Init, while rank [0-5] waits for it'
+}
+
 fetches_on_demand() {
     use "$1" exchange
     expect 0 --mca pmix_base_async_modex 1 --mca pmix_base_collect_data 0 exchange
@@ -249,6 +265,8 @@ runs_programs_in_a_row() {
 
 @test "a wrapper may run several programs, if every rank runs each to its end, under MPICH" {
     runs_programs_in_a_row mpich
+    expect 1 --pmi-fd sh -c './misbehave $HTMPI_RANK exit 3; ./probe'
+    says 'rank [0-5] began a second MPI program'
 }
 
 @test "ranks of two kinds of MPI fail the step" {

@@ -15,6 +15,8 @@ use() { # MPI
     program dynamic
     install dynamic "$SHARED"
     printf '#!/bin/sh\n./dynamic "$@"\n' | install /dev/stdin "$SHARED/wrapper"
+    printf '#!/bin/bash\n(exec -a "$0" ./dynamic "$@")\n[ "$2" != - ] || ./dynamic "$@"\n' |
+        install /dev/stdin "$SHARED/twice" # its copies run two programs
     start_chirp
     defer stop_chirp
     printf '%s = 2\n' Cpus RequestCpus >"$SHARED/ad"
@@ -42,11 +44,19 @@ serves_dynamics() {
     expect 0 -n 1 -x WORKERS_HOST=ep2:2,ep1 dynamic spawn 3 : -n 1 -x WORKERS_HOST=ep1 dynamic spawn 3
     assert_equal "$(cut -d. -f1 out.0 | sort | xargs)" 'done ep1 ep2 ep2'
     expect 139 ./wrapper crash 1
-    says 'spawned process 0 .*signal 11'
+    says "spawned world 1's rank 0 .*signal 11"
     expect 7 ./wrapper abort 1
-    says 'spawned (rank|process) 0 .*(called MPI_Abort with code|status) 7'
+    says "spawned world 1's rank 0 .*(called MPI_Abort with code|status) 7"
     expect 1 ./wrapper shirk 1
-    says 'spawned process 0 exited without MPI_Init'
+    says "spawned world 1's rank 0 exited without MPI_Init"
+    expect 3 --keep-going dynamic quit 3
+    assert_has out.0 '^done$'
+    expect 0 -x WORKERS_HOST=127.0.0.1 dynamic spawn 2
+    assert_equal "$(cut -d. -f1 out.0 | sort | xargs)" 'done ep1 ep1'
+    for deed in spawn quit; do
+        expect 1 -x WORKERS_HOST=ep2 ./twice $deed 1
+        says "spawned world 1's rank 0 (began a second MPI program|exited without MPI_Finalize)"
+    done
     expect 125 --spawn no dynamic spawn
     says 'although the step has --spawn no'
     assert_no_leftovers
@@ -58,6 +68,7 @@ serves_dynamics() {
 
 @test "ranks spawn, publish and connect, and a child's failure is named, under Open MPI 4.1" {
     serves_dynamics ompi4
+    expect 0 --mca pmix_base_exchange_timeout 1 dynamic knock
 }
 
 @test "ranks spawn, publish and connect, and a child's failure is named, under MPICH" {

@@ -80,6 +80,7 @@ endings() {
     use mpich
     for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
         expect 42 misbehave 2 abort 42
+        expect 137 misbehave 2 abort 137
         expect 14 misbehave 2 exit 14
         says 'rank 2 .* exited with status 14; see its output$'
         expect 1 misbehave 2 exit 0

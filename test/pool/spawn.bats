@@ -66,8 +66,8 @@ SCRIPT
     assert_json apart 'length == 6 and all(.sum == 6) and (map([.node, .planned]) | unique | length == 6)'
     assert_json exact 'length == 3 and all(.universe == 1 and .node == "1")'
     assert_json unbound 'length == 6 and all(.sum == 6) and (map(select(.worker | not).node) | unique | length == 3)'
-    assert_has failed.err 'spawned process 4 \(manager\) exited with status 3'
-    assert_has late.err 'spawned process 4 \(manager\) exited with status 3'
+    assert_has failed.err "spawned world 1's rank 4 \(manager\) exited with status 3"
+    assert_has late.err "spawned world 1's rank 4 \(manager\) exited with status 3"
     assert_json elsewhere 'map(select(.worker) | .directory == .scratch + "/sub") == [true]'
     assert_json absolute 'map(select(.worker) | .directory == .scratch + "/sub") == [range(5) | true]'
     assert_equal "$(cat {failed,late,endless,nowhere,stopped}.status | xargs)" '3 3 124 125 143'
@@ -104,7 +104,7 @@ SCRIPT
     run_job 'arguments = --script steps.sh' "$(nodes_on ep1 ep2)"
     assert_equal "$(xargs <out.0)" '125 1 125'
     assert_has err.0 "node 1 .*cannot enter /srv/only-here: .*a spawn's wdir must exist on every node"
-    assert_has err.0 'spawned process 0 exited without MPI_Init'
+    assert_has err.0 "spawned world 1's rank 0 exited without MPI_Init"
     assert_has err.0 'spawn.*mpirun'
     assert_no_leftovers
 }
@@ -138,7 +138,7 @@ SCRIPT
     transfer worker
     run_job 'arguments = -n 1 -x WORKERS_PROGRAM=./worker manager' "$(nodes_on ep1:2:2 ep2:2:2 ep2:2:2)"
     assert_exit 3
-    assert_has err.0 'spawned process 4 \(\./worker\) exited with status 3'
+    assert_has err.0 "spawned world 1's rank 4 \(\./worker\) exited with status 3"
     assert_equal "$(cut -d' ' -f1,2 "$SHARED/workers" | sort | xargs)" '0 ep1 1 ep2 1 ep2 2 ep2 2 ep2'
     assert_equal "$(cut -d' ' -f1,3 "$SHARED/workers" | sort -u | grep -cE ' [0-9]+$')" 5
     assert_equal "$(cut -d' ' -f2,4 "$SHARED/workers" | sort -u | grep -cE ' GPU-[^,]+$')" 5

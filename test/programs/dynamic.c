@@ -7,6 +7,8 @@
  *   nested     the copies spawn too
  *   publish    publishes a name, looks it up on the last rank, and withdraws it
  *   connect    the same with a port, to which the upper half of the ranks connects
+ *   knock      connects to a port at which nobody accepts, and expects an error
+ *   quit       the last copy exits with 3 after it has disconnected
  *   crash, abort, shirk   the copies crash, call MPI_Abort, or exit before MPI_Init
  *
  * $WORKERS_HOST is the spawn's "host". Copies print their host if it is set. */
@@ -91,6 +93,15 @@ static void use_name(int connects, int rank, int size)
         MPI_Unpublish_name("service", MPI_INFO_NULL, port);
 }
 
+static void knock(void)
+{
+    char port[MPI_MAX_PORT_NAME] = "";
+    MPI_Comm other = MPI_COMM_NULL;
+    MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    expect(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other) != MPI_SUCCESS);
+}
+
 static void be_copy(char *program, const char *deed)
 {
     MPI_Comm parent = MPI_COMM_NULL;
@@ -129,9 +140,13 @@ int main(int argc, char **argv)
             be_copy(argv[0], deed);
         else if (strcmp(deed, "publish") == 0 || strcmp(deed, "connect") == 0)
             use_name(strcmp(deed, "connect") == 0, rank, size);
+        else if (strcmp(deed, "knock") == 0)
+            knock();
         else
             spawn(argv[0], deed, count);
     }
+    if (is_copy && rank == size - 1 && strcmp(deed, "quit") == 0)
+        return 3;
     if (!is_copy && rank == 0)
         puts("done");
     return MPI_Finalize();

@@ -1,8 +1,14 @@
 /* Uses MPI sessions in place of MPI_Init. All ranks make a communicator, and then the even
  * and the odd ones each their own. The first rank of each prints "NAME SIZE SUM", where SUM is
- * that of the members' numbers in the job. An MPI older than 4.0 gives status 77. */
+ * that of the members' numbers in the job. An MPI older than 4.0 gives status 77.
+ *
+ * Each argument asks for one session: "all" for the above, and "alone" for one without any
+ * communicator. The default is "all". */
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 
@@ -21,7 +27,16 @@ static void add_up(MPI_Group group, const char *name, int number)
     MPI_Comm_free(&comm);
 }
 
-int main(void)
+static void stay_alone(void)
+{
+    MPI_Session session = MPI_SESSION_NULL;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    if (strcmp(getenv("HTMPI_RANK"), "0") == 0)
+        usleep(500000);
+    MPI_Session_finalize(&session);
+}
+
+static int meet_all(void)
 {
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Group all = MPI_GROUP_NULL;
@@ -41,6 +56,18 @@ int main(void)
     MPI_Group_free(&all);
     MPI_Session_finalize(&session);
     return set_count < 2;
+}
+
+int main(int argc, char **argv)
+{
+    int status = argc > 1 ? 0 : meet_all();
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "alone") == 0)
+            stay_alone();
+        else
+            status |= meet_all();
+    }
+    return status;
 }
 
 #else

@@ -186,6 +186,8 @@ static const struct row hydra_rows[] = {
      6,
      "MPI error"},
     {"an abort with 15", {RUNTIME}, 15, "", NONE, 15, "a rank has called MPI_Abort"},
+    {"an abort with 9", {RUNTIME}, 9, "", NONE, 9, "a rank has called MPI_Abort"},
+    {"an abort with 137", {EXIT(15), RUNTIME}, 137, "", NONE, 137, "a rank has called MPI_Abort"},
 };
 
 static void check_row(const struct mpi_runtime *runtime, const struct row *row,

@@ -102,13 +102,29 @@ static void those_who_wait_for_a_name_that_is_read_once_get_it_in_turn(void **st
     AUTO_STRBUF struct strbuf answers = {0};
     AUTO(names_release) struct names names = {note_answer, &answers};
     (void)state;
-    ask(&names, 1, PACKET_LOOKUP, "a", NAME_AWAITED);
-    ask(&names, 2, PACKET_LOOKUP, "a", NAME_AWAITED);
-    ask(&names, 3, PACKET_LOOKUP, "b", NAME_AWAITED);
+    ask(&names, 1, PACKET_LOOKUP, "a", NAME_AWAITED_FOR_EVER);
+    ask(&names, 2, PACKET_LOOKUP, "a", NAME_AWAITED_FOR_EVER);
+    ask(&names, 3, PACKET_LOOKUP, "b", NAME_AWAITED_FOR_EVER);
     ask(&names, 4, PACKET_PUBLISH, "a", NAME_READ_ONCE);
     ask(&names, 5, PACKET_PUBLISH, "a", NAME_READ_ONCE);
     ask(&names, 6, PACKET_LOOKUP, "a", 0);
     assert_string_equal(answers.data, "4:done 1:from4 5:done 2:from5 6:missing ");
+}
+
+static void a_name_that_is_there_may_be_replaced_or_get_a_successor(void **state)
+{
+    AUTO_STRBUF struct strbuf answers = {0};
+    AUTO(names_release) struct names names = {note_answer, &answers};
+    (void)state;
+    ask(&names, 1, PACKET_PUBLISH, "a", NAME_REPLACES);
+    ask(&names, 2, PACKET_PUBLISH, "a", NAME_REPLACES);
+    ask(&names, 3, PACKET_PUBLISH, "b", NAME_READ_ONCE);
+    ask(&names, 4, PACKET_PUBLISH, "b", NAME_READ_ONCE);
+    ask(&names, 5, PACKET_LOOKUP, "a", 0);
+    for (int number = 6; number <= 8; number++)
+        ask(&names, number, PACKET_LOOKUP, "b", 0);
+    assert_string_equal(answers.data,
+                        "1:done 2:done 3:done 4:done 5:from2 6:from3 7:from4 8:missing ");
 }
 
 int main(void)
@@ -118,6 +134,7 @@ int main(void)
         cmocka_unit_test(a_place_is_free_again_when_its_process_has_ended),
         cmocka_unit_test(a_spawn_that_names_a_host_runs_there_or_fails),
         cmocka_unit_test(a_name_stays_until_it_is_unpublished),
+        cmocka_unit_test(a_name_that_is_there_may_be_replaced_or_get_a_successor),
         cmocka_unit_test(those_who_wait_for_a_name_that_is_read_once_get_it_in_turn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

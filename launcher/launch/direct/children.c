@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/family.h"
 #include "base/text.h"
+#include "launch/foreign_sockets.h"
 #include "launch/mpi_node.h"
 
 struct child_process {
@@ -15,8 +16,11 @@ struct child_process {
     struct rank_context context;
     struct process process;
     enum mpi_protocol protocol;
-    bool is_awaited; /* by its parent, until its MPI_Init */
+    bool uses_mpi; /* so its parent waits for its MPI_Init, and only for the first */
+    bool has_joined;
     bool is_in_mpi;
+    int pmix_port;
+    pid_t pmix_client; /* the process that has joined there; 0 where none was found */
     bool is_blameless; /* it was well when it was told to stop, or its failure is reported */
     LIST_ENTRY(child_process) link;
 };
@@ -65,20 +69,41 @@ static void finish(struct child_process *child)
     destroy(child);
 }
 
+/* What comes before "rank N" in a message. */
+static char *name_world(const struct child_process *child)
+{
+    return xformat("spawned world %d's", child->context.world);
+}
+
+static void fail(struct child_process *child, enum cause cause, struct error *about_rank)
+{
+    AUTO_FREE char *world = name_world(child);
+    error_set_status(about_rank, about_rank->status, "%s %s", world, about_rank->text);
+    if (!child->is_blameless)
+        ranks_fail(child->all->ranks, cause, about_rank);
+    child->is_blameless = true;
+}
+
 /* Its parent would wait for ever for one that has ended before MPI_Init. */
-static void judge(const struct child_process *child)
+static void judge(struct child_process *child)
 {
     struct ranks *ranks = child->all->ranks;
     const int wait_status = child->process.wait_status;
-    AUTO_FREE char *name = xformat("spawned process %d", child->context.number);
+    const int number = child->context.number;
+    AUTO_FREE char *world = name_world(child);
+    AUTO_FREE char *name = xformat("%s rank %d", world, number);
     const bool goes_on = (wait_status == 0 && !child->is_in_mpi) ||
                          ranks_fail_other(ranks, name, &child->command, wait_status);
     struct error error;
-    error_set_status(&error, 1,
-                     "%s exited without MPI_Init, while its parent waits for it; see its output",
-                     name);
-    if (goes_on && child->is_awaited && !ranks_state(ranks)->stopping)
-        ranks_fail(ranks, CAUSE_RANK_EXIT, &error);
+    error_set_status(
+        &error, 1, "rank %d exited without MPI_Init, while its parent waits for it; see its output",
+        number);
+    if (!goes_on || ranks_state(ranks)->stopping)
+        return;
+    if (child->uses_mpi && !child->has_joined)
+        fail(child, CAUSE_RANK_EXIT, &error);
+    else if (child->is_in_mpi && child->protocol == MPI_PROTOCOL_PMI)
+        pmi_server_stand_in(child->all->pmi, child->context.world, number);
 }
 
 static void on_end(void *data)
@@ -175,6 +200,7 @@ static void start(struct children *children, const struct world *world, int rank
     AUTO_STRVEC struct strvec of_server = {0};
     if (variables)
         wire_strvec(variables, &of_server);
+    child->pmix_port = foreign_sockets_find_port(&of_server);
     strvec_extend(&changes, &program->exports);
     strvec_extend(&changes, &of_server);
     struct error error = {0};
@@ -193,29 +219,39 @@ void children_start(struct children *children, struct world *world, struct wire 
         start(children, world, rank, variables);
 }
 
-static void fail_for_abort(struct child_process *child, int code)
+/* Under PMIx, one process joins again for each MPI session that follows its last. */
+static void take_init(struct child_process *child)
 {
+    const bool speaks_pmix = child->protocol == MPI_PROTOCOL_PMIX;
+    const pid_t client = speaks_pmix ? foreign_sockets_hurry(&child->process, child->pmix_port) : 0;
+    const bool is_second = speaks_pmix
+                               ? client && child->pmix_client && client != child->pmix_client
+                               : child->has_joined;
     struct error error;
-    const enum cause cause =
-        mpi_node_describe_abort(child->protocol, child->context.number, code, &error);
-    error_set_status(&error, error.status, "spawned %s", error.text);
-    child->is_blameless = true;
-    ranks_fail(child->all->ranks, cause, &error);
+    error_set_status(&error, 1,
+                     "rank %d began a second MPI program, but its parent waits for only one; see "
+                     "whether the first has failed, or else start the second without the variables "
+                     "that begin with PMI and OMPI",
+                     child->context.number);
+    if (child->is_in_mpi || (is_second && child->uses_mpi))
+        fail(child, CAUSE_RANK_EXIT, &error);
+    child->has_joined = child->is_in_mpi = true;
+    child->pmix_client = client;
 }
 
-const struct process *children_take_news(const struct children *children,
-                                         const struct rank_news *news)
+void children_take_news(const struct children *children, const struct rank_news *news)
 {
     struct child_process *child = LIST_FIRST(&children->list);
     while (child && (child->context.world != news->world || child->context.number != news->rank))
         child = LIST_NEXT(child, link);
-    if (!child)
-        return NULL;
-    child->is_awaited = false;
-    child->is_in_mpi = news->event == RANK_INITIALIZES;
-    if (news->event == RANK_ABORTS && !child->is_blameless)
-        fail_for_abort(child, news->code);
-    return &child->process;
+    struct error error;
+    if (child && news->event == RANK_INITIALIZES)
+        take_init(child);
+    else if (child && news->event == RANK_FINALIZES)
+        child->is_in_mpi = false;
+    else if (child && news->event == RANK_ABORTS)
+        fail(child, mpi_node_describe_abort(child->protocol, news->rank, news->code, &error),
+             &error);
 }
 
 void children_release(struct children *children)

@@ -34,8 +34,6 @@ void children_release(struct children *children);
  * or is NULL. */
 void children_start(struct children *children, struct world *world, struct wire *variables);
 
-/* Returns the process that the news is about; or NULL if that has ended. */
-const struct process *children_take_news(const struct children *children,
-                                         const struct rank_news *news);
+void children_take_news(const struct children *children, const struct rank_news *news);
 
 #endif

@@ -139,7 +139,7 @@ static void *create(const struct launch_step *step, struct error *error)
                                  host_tree_create(step),
                                  exchange_create(NULL, NULL),
                                  .attendance = {step},
-                                 .names = {answer, head},
+                                 .names = {answer, head, step->loop},
                                  .spawner = {step}};
     AUTO_FREE struct branch *children = host_tree_children(head->tree, AT_HEAD, &head->edge_count);
     for (size_t i = 0; i < head->edge_count; i++) {
@@ -238,8 +238,8 @@ static bool handle_spawned_end(void *state, const struct message *message)
     wire_int(message->body, &world);
     wire_range(message->body, &node, 0, (int)head->step->node_count - 1);
     const int left = wire_done(message->body) ? spawner_note_end(&head->spawner, world, node) : -1;
-    if (left == 0 && (head->step->protocols & MPI_PROTOCOL_PMIX))
-        tell_servers(head, (struct packet){PACKET_FORGET, MPI_PROTOCOL_PMIX, .number = world});
+    if (left == 0)
+        tell_servers(head, (struct packet){PACKET_FORGET, head->step->protocols, .number = world});
     return left >= 0;
 }
 

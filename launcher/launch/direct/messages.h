@@ -84,7 +84,8 @@ void host_map_wire(struct wire *wire, struct host_map *map);
 void host_map_release(struct host_map *map);
 
 enum rank_event {
-    RANK_INITIALIZES,
+    RANK_INITIALIZES, /* under PMIx it then waits for the others */
+    RANK_WAITS,       /* under PMI-1: it has entered its first barrier since */
     RANK_FINALIZES,
     RANK_ABORTS,
     RANK_SPEAKS_OTHERWISE,

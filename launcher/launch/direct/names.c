@@ -7,7 +7,9 @@
 #include "base/text.h"
 
 struct name {
+    const struct names *names;
     struct packet request;
+    struct timer patience; /* of a lookup */
     LIST_ENTRY(name) link;
 };
 
@@ -20,19 +22,27 @@ static struct name *find(struct name *first, const char *key)
     return found;
 }
 
-static struct name *keep(struct packet *request)
-{
-    struct name *name = xcalloc(1, sizeof *name);
-    name->request = *request;
-    *request = (struct packet){0};
-    return name;
-}
-
 static void drop(struct name *name)
 {
     LIST_REMOVE(name, link);
+    timer_stop(&name->patience);
     packet_release(&name->request);
     free(name);
+}
+
+static void give_up(void *data)
+{
+    struct name *lookup = data;
+    lookup->names->answer(lookup->names->data, &lookup->request, ANSWER_MISSING, NULL);
+    drop(lookup);
+}
+
+static struct name *keep(const struct names *names, struct packet *request)
+{
+    struct name *name = xcalloc(1, sizeof *name);
+    *name = (struct name){names, *request, {names->loop, give_up, name}};
+    *request = (struct packet){0};
+    return name;
 }
 
 /* Returns whether the name is still there. */
@@ -47,7 +57,7 @@ static bool hand_out(const struct names *names, struct name *published, const st
 
 static void publish(struct names *names, struct packet *request)
 {
-    struct name *name = keep(request);
+    struct name *name = keep(names, request);
     LIST_INSERT_HEAD(&names->published, name, link);
     names->answer(names->data, &name->request, ANSWER_DONE, NULL);
     bool is_there = true;
@@ -59,13 +69,17 @@ static void publish(struct names *names, struct packet *request)
 void names_serve(struct names *names, struct packet *request)
 {
     struct name *name = find(LIST_FIRST(&names->published), request->name);
-    if (request->kind == PACKET_PUBLISH && !name) {
+    if (request->kind == PACKET_PUBLISH && (!name || request->status != NAME_UNIQUE)) {
+        if (name && request->status == NAME_REPLACES)
+            drop(name);
         publish(names, request);
     } else if (request->kind == PACKET_LOOKUP && name) {
         hand_out(names, name, request);
-    } else if (request->kind == PACKET_LOOKUP && request->status == NAME_AWAITED) {
-        struct name *lookup = keep(request);
+    } else if (request->kind == PACKET_LOOKUP && request->status != 0) {
+        struct name *lookup = keep(names, request);
         LIST_INSERT_HEAD(&names->awaited, lookup, link);
+        if (lookup->request.status > 0)
+            timer_start(&lookup->patience, lookup->request.status);
     } else if (request->kind == PACKET_UNPUBLISH && name) {
         drop(name);
         names->answer(names->data, request, ANSWER_DONE, NULL);

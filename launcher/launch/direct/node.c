@@ -54,9 +54,29 @@ static void check_container(struct direct_node *node, size_t index)
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
 }
 
-/* Returns the process that the news is about, if it still runs; or NULL. */
-static const struct process *take_news(struct direct_node *node, enum mpi_protocol protocol,
-                                       const struct rank_news *news)
+static void take_init(struct direct_node *node, enum mpi_protocol protocol, size_t index, int rank)
+{
+    struct error error;
+    if (node->phases[index] == IN_MPI) {
+        error_set_status(&error, 1,
+                         "rank %d began a second MPI program before its first had called "
+                         "MPI_Finalize; see whether the first has failed, or else start the second "
+                         "without the variables that begin with PMI and OMPI",
+                         rank);
+        ranks_abort(node->ranks, index, CAUSE_RANK_EXIT, &error);
+        return;
+    }
+    node->phases[index] = IN_MPI;
+    node->speaks_pmix = protocol == MPI_PROTOCOL_PMIX;
+    if (attendance_note_join(node->attendance, index, (int)protocol, node->speaks_pmix))
+        check_container(node, index);
+    if (node->speaks_pmix)
+        node->pmix_clients[index] =
+            foreign_sockets_hurry(ranks_process(node->ranks, index), node->pmix_port);
+}
+
+static void take_news(struct direct_node *node, enum mpi_protocol protocol,
+                      const struct rank_news *news)
 {
     const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
     struct error error;
@@ -66,30 +86,18 @@ static const struct process *take_news(struct direct_node *node, enum mpi_protoc
                   "not serve; use --launch mpirun",
                   news->rank);
         ranks_fail(node->ranks, CAUSE_CERTAIN, &error);
-        return NULL;
-    }
-    if (news->world != 0)
-        return children_take_news(&node->children, news);
-    if (news->event == RANK_ABORTS) {
+    } else if (news->world != 0) {
+        children_take_news(&node->children, news);
+    } else if (news->event == RANK_INITIALIZES) {
+        take_init(node, protocol, index, news->rank);
+    } else if (news->event == RANK_WAITS) {
+        attendance_note_join(node->attendance, index, (int)protocol, true);
+    } else if (news->event == RANK_FINALIZES) {
+        node->phases[index] = AFTER_FINALIZE;
+    } else {
         const enum cause cause = mpi_node_describe_abort(protocol, news->rank, news->code, &error);
         ranks_abort(node->ranks, index, cause, &error);
-        return NULL;
     }
-    if (news->event == RANK_INITIALIZES && node->phases[index] == IN_MPI) {
-        error_set_status(&error, 1,
-                         "rank %d began a second MPI program before its first had called "
-                         "MPI_Finalize; see whether the first has failed, or else start the second "
-                         "without the variables that begin with PMI and OMPI",
-                         news->rank);
-        ranks_abort(node->ranks, index, CAUSE_RANK_EXIT, &error);
-        return NULL;
-    }
-    node->phases[index] = news->event == RANK_INITIALIZES ? IN_MPI : AFTER_FINALIZE;
-    node->speaks_pmix = protocol == MPI_PROTOCOL_PMIX;
-    if (news->event == RANK_INITIALIZES &&
-        attendance_note_join(node->attendance, index, (int)protocol))
-        check_container(node, index);
-    return ranks_process(node->ranks, index);
 }
 
 static int number_of(const struct direct_node *node, size_t index)
@@ -149,7 +157,7 @@ static void on_tolerated(void *data, size_t index)
 {
     struct direct_node *node = data;
     if (node->pmi && node->phases[index] == IN_MPI)
-        pmi_server_stand_in(node->pmi, number_of(node, index));
+        pmi_server_stand_in(node->pmi, 0, number_of(node, index));
     on_success(node, index);
 }
 
@@ -232,13 +240,8 @@ static bool handle_pmix_news(void *state, const struct message *message)
     const size_t index = (size_t)(news.rank - node->step->assignment.first_rank);
     if (!wire_done(message->body) || (news.world == 0 && index >= ranks_state(node->ranks)->count))
         return false;
-    const struct process *process = take_news(node, MPI_PROTOCOL_PMIX, &news);
+    take_news(node, MPI_PROTOCOL_PMIX, &news);
     link_reply(node->from_helper, message, NULL);
-    if (news.event != RANK_INITIALIZES || !process || !process_is_running(process))
-        return true;
-    const pid_t client = foreign_sockets_hurry(process->pid, node->pmix_port);
-    if (news.world == 0)
-        node->pmix_clients[index] = client;
     return true;
 }
 

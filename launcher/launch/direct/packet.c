@@ -10,7 +10,7 @@
 void packet_wire(struct wire *wire, struct packet *packet)
 {
     WIRE_ENUM(wire, &packet->kind, PACKET_ANSWER);
-    wire_range(wire, &packet->protocol, MPI_PROTOCOL_PMI, MPI_PROTOCOL_PMIX);
+    wire_range(wire, &packet->protocol, MPI_PROTOCOL_PMI, MPI_PROTOCOL_ALL);
     wire_string(wire, &packet->ranks);
     wire_optional_string(wire, &packet->name);
     wire_range(wire, &packet->origin, 0, MAX_RANKS + MAX_NODES);

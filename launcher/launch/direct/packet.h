@@ -23,9 +23,12 @@ enum packet_kind {
     PACKET_ANSWER,    /* with `status` and `data` */
 };
 
-/* The `status` of a PACKET_PUBLISH, of a PACKET_LOOKUP, and of the head's answers. */
-enum { NAME_READ_ONCE = 1 };
-enum { NAME_AWAITED = 1 };
+/* The `status` of a PACKET_PUBLISH says what it does if the name is there: fail, take its place, or
+ * wait in line to be read. That of a PACKET_LOOKUP is the seconds that it waits for the name. */
+enum { NAME_UNIQUE, NAME_REPLACES, NAME_READ_ONCE };
+enum { NAME_AWAITED_FOR_EVER = -1 };
+
+/* The `status` of the head's answers. */
 enum answer { ANSWER_DONE, ANSWER_MISSING, ANSWER_TAKEN };
 
 struct packet {

@@ -31,7 +31,7 @@ static bool is_named(const struct launch_node *node, const struct launch_node *p
     const char *more = text_after(name, node->identity->host_name);
     return (rest && (!*rest || *rest == '.')) || (more && *more == '.') ||
            (node->identity->address && text_equal(name, node->identity->address)) ||
-           (text_equal(name, "localhost") && node->sharing == parent->sharing);
+           (text_matches(name, "localhost|localhost.*|127.*") && node->sharing == parent->sharing);
 }
 
 /* A list such as "a:2,b" gives the hosts of `count` processes, and starts over if it is too short.
@@ -92,7 +92,8 @@ static int place_all(struct spawner *spawner, struct world *world, const struct 
                     first > 0
                         ? "but its programs can have only the step's hosts, in their order; change "
                           "their order or their hosts"
-                        : "which is not one of the step's; name one as `hostname` does, or none");
+                        : "which is not one of the step's; name one as `hostname` does, or none. "
+                          "In a script, --spawn yes gives a step all hosts");
             last = node > last ? node : last;
         }
     }

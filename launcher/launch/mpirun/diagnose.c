@@ -122,7 +122,7 @@ static struct failure diagnose_hydra(const struct failures *failures,
     if (is_launchers || surest.cause == CAUSE_NONE || mpirun->status < 0 ||
         (mpirun->status == 0 && !mpirun->has_ended_job))
         return surest;
-    const bool has_killed = mpirun->status <= 1 || reports_kill(mpirun);
+    const bool has_killed = mpirun->status <= 1 || mpirun->status == SIGKILL;
     const bool has_lost_peer = !has_killed && mpirun->runtime->means_lost_peer(mpirun->status);
     const bool has_victims =
         has_lost_peer || (has_killed && surest.cause == CAUSE_RANK_EXIT &&
@@ -138,7 +138,7 @@ static struct failure diagnose_hydra(const struct failures *failures,
     if (has_killed && mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
     const bool agrees = surest.cause == CAUSE_RANK_EXIT && surest.error.status == mpirun->status;
-    return reports_kill(mpirun) ? surest : describe_abort(mpirun, agrees ? surest.rank : -1);
+    return describe_abort(mpirun, agrees ? surest.rank : -1);
 }
 
 struct failure mpirun_diagnose(const struct failures *failures, const struct mpirun_end *mpirun)

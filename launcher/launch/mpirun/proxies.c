@@ -119,9 +119,9 @@ static bool listen_for_speech(struct proxies *proxies, size_t index)
 static bool is_connected(const struct proxies *proxies, size_t index)
 {
     const struct process *rank = ranks_process(proxies->ranks, index);
-    return process_is_running(rank) &&
-           (proxies->speakers >= 0 ? !proxies->items[index].is_sought
-                                   : foreign_sockets_hurry(rank->pid, proxies->pmix_port) != 0);
+    if (proxies->speakers >= 0)
+        return process_is_running(rank) && !proxies->items[index].is_sought;
+    return foreign_sockets_hurry(rank, proxies->pmix_port) != 0;
 }
 
 static void look_for_connections(void *data)
@@ -146,7 +146,7 @@ static void find_waiting_rank(void *data)
     while (index < proxies->count && !is_connected(proxies, index))
         index++;
     if (index < proxies->count)
-        attendance_note_join(proxies->attendance, index, 0);
+        attendance_note_join(proxies->attendance, index, 0, true);
     else
         timer_start(&proxies->roll_call, ROLL_CALL_SECONDS);
 }

@@ -77,7 +77,9 @@ static void leave_barrier(struct pmi_world *world, const struct strbuf *news)
 static void handle_barrier(struct pmi_client *client, const struct strvec *fields)
 {
     (void)fields;
-    client->awaits_barrier = true;
+    if (!client->rank->has_waited)
+        tell(client, RANK_WAITS, 0);
+    client->rank->has_waited = client->awaits_barrier = true;
     pmi_enter_barrier(client->rank);
 }
 
@@ -147,10 +149,9 @@ void pmi_answer_packet(struct pmi_server *server, const struct packet *packet)
     int number = -1;
     if (packet->kind == PACKET_RELEASE && packet->name)
         text_to_int(packet->name, 0, INT_MAX, &number);
-    for (struct pmi_world *world = LIST_FIRST(&server->worlds); world;
-         world = LIST_NEXT(world, link))
-        if (world->number == number)
-            leave_barrier(world, &packet->data);
+    struct pmi_world *world = pmi_find_world(server, number);
+    if (world)
+        leave_barrier(world, &packet->data);
     for (struct pmi_client *client = LIST_FIRST(&server->clients);
          client && packet->kind == PACKET_ANSWER; client = LIST_NEXT(client, link))
         if (client->request && client->request == packet->number)
@@ -159,12 +160,41 @@ void pmi_answer_packet(struct pmi_server *server, const struct packet *packet)
 
 /* The other commands */
 
+/* The eldest of the rank's processes that has that end of a connection; or 0. */
+static pid_t find_holder(const struct pmi_rank *rank, unsigned long inode)
+{
+    size_t count = 0;
+    AUTO_FREE struct relative *family = family_list(FAMILY_OF(rank->process), &count);
+    for (size_t i = 0; i < count; i++)
+        if (relative_holds_socket(&family[i], inode))
+            return family[i].pid;
+    return 0;
+}
+
+/* MPICH says "init" again when it opens a session after it has closed its last, and "finalize" only
+ * at its exit. Given a port, it makes a new connection for that, and keeps the old one. */
+static bool is_reopening(const struct pmi_client *client)
+{
+    const struct pmi_speaker last = client->rank->speaker;
+    if (!last.inode)
+        return false;
+    if (last.inode == client->speaker.inode)
+        return last.pid == client->speaker.pid;
+    return find_holder(client->rank, last.inode) ==
+           find_holder(client->rank, client->speaker.inode);
+}
+
 static void handle_init(struct pmi_client *client, const struct strvec *fields)
 {
-    const bool is_served = text_equal(env_get(fields, "pmi_version"), "1");
-    tell(client, is_served ? RANK_INITIALIZES : RANK_SPEAKS_OTHERWISE, 0);
-    if (is_served)
-        answer(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
+    if (!text_equal(env_get(fields, "pmi_version"), "1")) {
+        tell(client, RANK_SPEAKS_OTHERWISE, 0);
+        return;
+    }
+    if (!is_reopening(client))
+        tell(client, RANK_INITIALIZES, 0);
+    client->rank->speaker = client->speaker;
+    client->rank->has_waited = false;
+    answer(client, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0\n");
 }
 
 static void handle_get_maxes(struct pmi_client *client, const struct strvec *fields)
@@ -219,6 +249,7 @@ static void handle_finalize(struct pmi_client *client, const struct strvec *fiel
 {
     (void)fields;
     tell(client, RANK_FINALIZES, 0);
+    client->rank->speaker = (struct pmi_speaker){0};
     answer(client, "cmd=finalize_ack rc=0\n");
 }
 
@@ -229,7 +260,7 @@ static void kill_caller(const struct pmi_client *client)
     size_t count = 0;
     AUTO_FREE struct relative *family = family_list(FAMILY_OF(client->rank->process), &count);
     for (size_t i = 0; i < count; i++)
-        if (relative_holds_socket(&family[i], client->inode))
+        if (relative_holds_socket(&family[i], client->speaker.inode))
             kill(family[i].pid, SIGKILL);
 }
 

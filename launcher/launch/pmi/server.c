@@ -46,11 +46,27 @@ static bool execute_input(struct pmi_client *client)
     }
 }
 
+/* Notes the writer, where the kernel names it. */
+static ssize_t read_block(struct pmi_client *client, struct iovec block)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(struct ucred))];
+    } control;
+    struct msghdr message = {.msg_iov = &block, 1, &control, sizeof control};
+    const ssize_t count = recvmsg(client->watch.fd, &message, MSG_DONTWAIT);
+    struct ucred writer = {0};
+    if (count > 0 && message.msg_controllen > 0)
+        memcpy(&writer, CMSG_DATA(&control.header), sizeof writer);
+    client->speaker.pid = writer.pid;
+    return count;
+}
+
 /* Returns whether there may be more to read. */
 static bool serve(struct pmi_client *client)
 {
     char block[BLOCK_BYTES];
-    const ssize_t count = recv(client->watch.fd, block, sizeof block, MSG_DONTWAIT);
+    const ssize_t count = read_block(client, (struct iovec){block, sizeof block});
     if (count < 0 && errno == EAGAIN)
         return false;
     if (count > 0)
@@ -70,8 +86,8 @@ static void client_create(struct pmi_server *server, int fd, struct pmi_rank *ra
                           unsigned long inode)
 {
     struct pmi_client *client = xcalloc(1, sizeof *client);
-    *client =
-        (struct pmi_client){server, {server->listener.loop, fd, on_readable, client}, rank, inode};
+    *client = (struct pmi_client){
+        server, {server->listener.loop, fd, on_readable, client}, rank, {inode}};
     LIST_INSERT_HEAD(&server->clients, client, link);
     watch_set(&client->watch, EPOLLIN);
 }
@@ -114,8 +130,19 @@ static struct pmi_world *world_create(struct pmi_server *server, int number, int
     return world;
 }
 
+struct pmi_world *pmi_find_world(const struct pmi_server *server, int number)
+{
+    struct pmi_world *world = LIST_FIRST(&server->worlds);
+    while (world && world->number != number)
+        world = LIST_NEXT(world, link);
+    return world;
+}
+
+/* Accepts NULL. */
 static void world_destroy(struct pmi_world *world)
 {
+    if (!world)
+        return;
     LIST_REMOVE(world, link);
     programs_release(&world->programs);
     pmi_store_release(&world->store);
@@ -155,6 +182,8 @@ static void receive(void *data, struct payload *payload)
     payload_read(payload, &packet);
     if (packet.kind == PACKET_WORLD)
         add_spawned_world(data, &packet);
+    else if (packet.kind == PACKET_FORGET && packet.number > 0)
+        world_destroy(pmi_find_world(data, packet.number));
     else
         pmi_answer_packet(data, &packet);
 }
@@ -162,9 +191,7 @@ static void receive(void *data, struct payload *payload)
 /* It must be one of this node's. */
 static struct pmi_rank *find_rank(const struct pmi_server *server, int number, int rank)
 {
-    const struct pmi_world *world = LIST_FIRST(&server->worlds);
-    while (world->number != number)
-        world = LIST_NEXT(world, link);
+    const struct pmi_world *world = pmi_find_world(server, number);
     return &world->ranks[rank - world->ranks[0].number];
 }
 
@@ -207,7 +234,9 @@ int pmi_server_admit(struct pmi_server *server, int world, int rank, struct proc
     }
     int ends[2] = {-1, -1};
     struct stat status;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || fstat(ends[1], &status) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ||
+        fstat(ends[1], &status) < 0 ||
+        setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0)
         fail_for_descriptors(server);
     else
         client_create(server, ends[0], own, status.st_ino);
@@ -238,11 +267,8 @@ static void drop_clients(const struct pmi_server *server, const struct pmi_rank 
 void pmi_server_dismiss(struct pmi_server *server, const struct rank_context *process)
 {
     struct pmi_rank *own = find_rank(server, process->world, process->number);
-    struct pmi_world *world = own->world;
     drop_clients(server, own);
     own->process = NULL;
-    if (++world->ended_count == world->count)
-        world_destroy(world);
 }
 
 bool pmi_server_is_connected(const struct pmi_server *server, int rank)
@@ -259,9 +285,9 @@ bool pmi_server_is_connected(const struct pmi_server *server, int rank)
     return false;
 }
 
-void pmi_server_stand_in(struct pmi_server *server, int rank)
+void pmi_server_stand_in(struct pmi_server *server, int world, int rank)
 {
-    struct pmi_rank *own = find_rank(server, 0, rank);
+    struct pmi_rank *own = find_rank(server, world, rank);
     own->is_stood_in_for = true;
     pmi_enter_barrier(own);
 }

@@ -42,14 +42,14 @@ int pmi_server_admit(struct pmi_server *server, int world, int rank, struct proc
 /* Once a process has ended: takes in what it said last. */
 void pmi_server_drain(struct pmi_server *server, int world, int rank);
 
-/* Closes the connections of a spawned process, and forgets its world after the node's last. */
+/* Closes the connections of a spawned process. */
 void pmi_server_dismiss(struct pmi_server *server, const struct rank_context *process);
 
 /* Whether a process of that rank still holds a connection, or has something left to say on one. */
 bool pmi_server_is_connected(const struct pmi_server *server, int rank);
 
-/* From now on enters every barrier in the place of a rank that has failed, so that the others can
- * finalize. */
-void pmi_server_stand_in(struct pmi_server *server, int rank);
+/* From now on enters every barrier in the place of a process that has failed, so that the others
+ * can finalize. */
+void pmi_server_stand_in(struct pmi_server *server, int world, int rank);
 
 #endif

@@ -8,11 +8,19 @@
 #include "launch/pmi/server.h"
 #include "launch/pmi/store.h"
 
+/* What tells the processes of one rank apart. */
+struct pmi_speaker {
+    unsigned long inode; /* of its end of a connection */
+    pid_t pid;           /* on an inherited connection, which several may share; otherwise 0 */
+};
+
 struct pmi_rank {
     struct pmi_world *world;
     int number;
-    int id;                  /* for PMI_ID */
-    struct process *process; /* NULL unless it is admitted */
+    int id;                     /* for PMI_ID */
+    struct process *process;    /* NULL unless it is admitted */
+    struct pmi_speaker speaker; /* what has said "init", and not yet "finalize"; or {0} */
+    bool has_waited;            /* in a barrier, since its last "init" */
     bool in_barrier;
     bool is_stood_in_for;
 };
@@ -27,7 +35,6 @@ struct pmi_world {
     struct pmi_rank *ranks;
     int count;
     int barrier_count; /* of those that are in it */
-    int ended_count;
     struct pmi_store store;
     LIST_ENTRY(pmi_world) link;
 };
@@ -36,7 +43,7 @@ struct pmi_client {
     struct pmi_server *server;
     struct watch watch;
     struct pmi_rank *rank; /* NULL until it has given its id */
-    unsigned long inode;   /* of its end */
+    struct pmi_speaker speaker;
     struct strbuf input;
     bool awaits_barrier;
     bool has_aborted;      /* its message may have more lines, which are no commands */
@@ -61,6 +68,9 @@ bool pmi_answer_command(struct pmi_client *client, const struct strvec *fields);
 
 /* Takes a PACKET_RELEASE or a PACKET_ANSWER. */
 void pmi_answer_packet(struct pmi_server *server, const struct packet *packet);
+
+/* Returns NULL if it has no processes on this node, or has ended. */
+struct pmi_world *pmi_find_world(const struct pmi_server *server, int number);
 
 void pmi_enter_barrier(struct pmi_rank *rank);
 

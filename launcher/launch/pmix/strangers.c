@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/alloc.h"
+#include "launch/pmix/turns.h"
 #include "net/loopback.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -35,9 +36,11 @@ static bool is_welcome(int fd)
 int accept(int listener, __SOCKADDR_ARG address, socklen_t *restrict length)
 {
     int fd = accept4(listener, address, length, 0);
-    if (fd < 0 || is_welcome(fd))
-        return fd;
-    fd_close(&fd);
-    errno = EAGAIN;
-    return -1;
+    if (fd >= 0 && !is_welcome(fd)) {
+        fd_close(&fd);
+        errno = EAGAIN;
+    }
+    if (fd >= 0)
+        turns_note_accept(fd);
+    return fd;
 }

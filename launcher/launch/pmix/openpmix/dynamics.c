@@ -9,9 +9,7 @@
 
 static pmix_status_t status_of(const struct packet *answer)
 {
-    return answer->status == ANSWER_DONE    ? PMIX_SUCCESS
-           : answer->status == ANSWER_TAKEN ? PMIX_ERR_DUPLICATE_KEY
-                                            : PMIX_ERR_NOT_FOUND;
+    return answer->status == ANSWER_DONE ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND;
 }
 
 static struct packet request(enum packet_kind kind, const char *name, int status)
@@ -55,7 +53,8 @@ static void read_value(const struct strbuf *bytes, pmix_value_t *value)
         memcpy(&value->data, rest, sizeof(uint64_t));
 }
 
-/* The pair comes among directives. */
+/* The pair comes among directives. As under Open MPI's mpirun, a name may be published again: its
+ * first publisher may have ended. */
 pmix_status_t dynamics_publish(const pmix_proc_t *rank, const pmix_info_t *info, size_t count,
                                pmix_op_cbfunc_t done, void *argument)
 {
@@ -68,9 +67,9 @@ pmix_status_t dynamics_publish(const pmix_proc_t *rank, const pmix_info_t *info,
             pair = &info[i];
     if (pair_count != 1)
         return PMIX_ERR_NOT_SUPPORTED;
-    struct packet packet =
-        request(PACKET_PUBLISH, pair->key,
-                life && life->data.persist == PMIX_PERSIST_FIRST_READ ? NAME_READ_ONCE : 0);
+    struct packet packet = request(
+        PACKET_PUBLISH, pair->key,
+        life && life->data.persist == PMIX_PERSIST_FIRST_READ ? NAME_READ_ONCE : NAME_REPLACES);
     if (write_value(&packet.data, &pair->value))
         return upcalls_post(
             (struct posted){{.packet = packet, .finish = finish_plain}, {done}, argument});
@@ -91,15 +90,27 @@ static void finish_lookup(struct upcall *upcall, const struct packet *answer)
     upcalls_discard(upcall, answer);
 }
 
+/* MPI_Comm_connect looks up "PORT:accept", and fails if nobody accepts in time. Open MPI gives
+ * MPI_Comm_accept the same limit, but MPI lets that wait for ever. */
+static int find_patience(const char *key, const pmix_info_t *info, size_t count)
+{
+    const pmix_value_t *limit = attribute_find(info, count, PMIX_TIMEOUT);
+    if (!attribute_find(info, count, PMIX_WAIT))
+        return 0;
+    return limit && limit->data.integer > 0 && text_matches(key, "*:accept")
+               ? limit->data.integer
+               : NAME_AWAITED_FOR_EVER;
+}
+
 pmix_status_t dynamics_look_up(const pmix_proc_t *rank, char **keys, const pmix_info_t *info,
                                size_t count, pmix_lookup_cbfunc_t done, void *argument)
 {
-    const int status = attribute_find(info, count, PMIX_WAIT) ? NAME_AWAITED : 0;
     (void)rank;
     if (!keys || !keys[0] || keys[1])
         return PMIX_ERR_NOT_SUPPORTED;
     return upcalls_post((struct posted){
-        {.packet = request(PACKET_LOOKUP, keys[0], status), .finish = finish_lookup},
+        {.packet = request(PACKET_LOOKUP, keys[0], find_patience(keys[0], info, count)),
+         .finish = finish_lookup},
         {.lookup = done},
         argument});
 }

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "launch/pmix/openpmix/jobs.h"
+#include "launch/pmix/turns.h"
 
 /* The library passes no pointer to its upcalls. */
 static int upcall_pipe;
@@ -46,6 +47,7 @@ static pmix_status_t on_connected(const pmix_proc_t *rank, void *object, pmix_op
                                   void *argument)
 {
     (void)object, (void)done, (void)argument;
+    turns_note_join(rank->nspace);
     post_news(rank, RANK_INITIALIZES, 0, NULL, NULL);
     return PMIX_OPERATION_SUCCEEDED;
 }
@@ -90,6 +92,8 @@ static pmix_status_t on_fence(const pmix_proc_t *ranks, size_t count, const pmix
     (void)info, (void)info_count;
     if (!jobs_address(&packet, ranks, count))
         return PMIX_ERR_NOT_SUPPORTED;
+    if (ranks->rank == PMIX_RANK_WILDCARD)
+        turns_note_fence(ranks->nspace);
     strbuf_add(&packet.data, data, size);
     return upcalls_post(
         (struct posted){{.packet = packet, .finish = finish_modex}, {.modex = done}, argument});
