@@ -148,13 +148,24 @@ has_sessions() {
     has_sessions mpich
 }
 
-@test "a process may open one session after another, and under MPICH also without the other ranks" {
+# In `alone all`, rank 0 leaves its first session when the others are well into their second.
+@test "a process may open one session after another, under Open MPI 5" {
     use ompi5 sessions
-    expect 0 sh -c './sessions all all'
-    use_mpi mpich4
-    install sessions "$SHARED"
-    for command in './sessions all alone all' 'sh wrapper' '--pmi-fd sh wrapper'; do
-        echo './sessions all alone all; exit' >"$SHARED/wrapper"
+    for ((round = 0; round < ${RACE_ROUNDS:-1}; round++)); do
+        expect 0 sessions all all
+        assert_equal "$(grep -c '^all 6 15$' out.0)" 2
+    done
+    expect 0 sessions alone all
+    assert_has out.0 '^all 6 15$'
+    start_nodes ep1 --ranks-per-node 4 sessions alone all
+    await_nodes
+    assert_equal "${STATUSES[*]} $(sort out.0 | xargs)" '0 all 4 6 even 2 2 odd 2 4'
+}
+
+@test "a process may open one session after another, also without the other ranks, under MPICH" {
+    use mpich4 sessions # in 4.0 and 5, opening a session waits for all ranks
+    for command in './sessions alone all all' 'sh wrapper' '--pmi-fd sh wrapper'; do
+        echo './sessions alone all all; exit' >"$SHARED/wrapper"
         # shellcheck disable=SC2086 # several words
         expect 0 $command
         assert_equal "$(grep -c '^all 6 15$' out.0)" 2
