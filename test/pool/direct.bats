@@ -280,6 +280,11 @@ runs_programs_in_a_row() {
     says 'rank [0-5] began a second MPI program'
 }
 
+@test "programs in a row find each other although the PMIx server's main thread is often preempted" {
+    use ompi5 exchange
+    expect 0 sh -ec 'chrt --idle --pid 0 $(pgrep -x htmpirun-pmix); for i in $(seq 20); do ./exchange; done'
+}
+
 @test "ranks of two kinds of MPI fail the step" {
     use ompi4
     mv "$SHARED"/{probe,open}

@@ -31,6 +31,11 @@ int openpmix_admit(int world, int rank, struct strvec *changes, struct error *er
     return refuse(error);
 }
 
+void openpmix_finish(struct upcall *upcall, struct packet *answer)
+{
+    (void)upcall, (void)answer;
+}
+
 void openpmix_fetch(const struct packet *request)
 {
     (void)request;

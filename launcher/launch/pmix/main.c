@@ -113,7 +113,7 @@ static bool answers(const struct packet *answer, const struct packet *question)
     return question->kind == PACKET_GATHER && packet_matches(question, answer);
 }
 
-static bool take_answer(struct server *server, const struct packet *packet)
+static bool take_answer(struct server *server, struct packet *packet)
 {
     for (size_t i = 0; i < server->waiting_count; i++) {
         struct upcall *upcall = server->waiting[i];
@@ -121,7 +121,7 @@ static bool take_answer(struct server *server, const struct packet *packet)
             continue;
         memmove(server->waiting + i, server->waiting + i + 1,
                 (--server->waiting_count - i) * sizeof(struct upcall *));
-        upcall->finish(upcall, packet);
+        openpmix_finish(upcall, packet);
         return true;
     }
     return false;
@@ -154,7 +154,7 @@ static void transmit(struct edge *edge, const struct wire *body)
 static bool on_acknowledged(void *data, const struct message *reply)
 {
     struct server *server = data;
-    server->news->finish(server->news, NULL);
+    openpmix_finish(server->news, NULL);
     watch_set(&server->upcalls, EPOLLIN);
     return wire_done(reply->body);
 }
@@ -174,7 +174,7 @@ static void pass_news(struct server *server, struct upcall *upcall)
            !has_address(&server->order.part.branches[slot], upcall->address))
         slot++;
     if (slot == server->slot_count) {
-        upcall->finish(upcall, NULL);
+        openpmix_finish(upcall, NULL);
         return;
     }
     AUTO_WIRE struct wire body = {0};
@@ -192,7 +192,7 @@ static void pass_packet(struct server *server, struct upcall *upcall)
     }
     edge_send_packet(&server->edge, &upcall->packet);
     if (upcall->packet.kind == PACKET_ANSWER) {
-        upcall->finish(upcall, NULL);
+        openpmix_finish(upcall, NULL);
         return;
     }
     server->waiting =

@@ -15,10 +15,6 @@ struct upcall {
     struct rank_news news;
     int address;          /* of the process that the news is about; or -1 if its world has gone */
     struct packet packet; /* otherwise: a fence, a request, or the answer to one */
-
-    /* Lets the library go on, and frees the upcall. `answer` is the packet that ends a fence or a
-     * request, and otherwise NULL. */
-    void (*finish)(struct upcall *upcall, const struct packet *answer);
 };
 
 /* Whether one of the libraries can be loaded, or the build carries its own. */
@@ -37,6 +33,10 @@ int openpmix_admit(int world, int rank, struct strvec *changes, struct error *er
 /* These forget a spawned world, and all of a step that was registered. */
 void openpmix_forget(int world);
 void openpmix_close(void);
+
+/* Lets the library go on, and frees the upcall. `answer` is the packet that ends a fence or a
+ * request, which this takes over and leaves empty; otherwise NULL. */
+void openpmix_finish(struct upcall *upcall, struct packet *answer);
 
 /* Takes a PACKET_FETCH. The answer comes as an upcall. */
 void openpmix_fetch(const struct packet *request);

@@ -17,11 +17,9 @@ static struct packet request(enum packet_kind kind, const char *name, int status
     return (struct packet){kind, MPI_PROTOCOL_PMIX, xstrdup(""), xstrdup(name), .status = status};
 }
 
-static void finish_plain(struct upcall *upcall, const struct packet *answer)
+static void finish_plain(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
-    posted->done.operation(status_of(answer), posted->argument);
-    upcalls_discard(upcall, answer);
+    posted->done.operation(status_of(&posted->answer), posted->argument);
 }
 
 /* Names */
@@ -71,23 +69,21 @@ pmix_status_t dynamics_publish(const pmix_proc_t *rank, const pmix_info_t *info,
         PACKET_PUBLISH, pair->key,
         life && life->data.persist == PMIX_PERSIST_FIRST_READ ? NAME_READ_ONCE : NAME_REPLACES);
     if (write_value(&packet.data, &pair->value))
-        return upcalls_post(
-            (struct posted){{.packet = packet, .finish = finish_plain}, {done}, argument});
+        return upcalls_post((struct posted){{.packet = packet}, finish_plain, {done}, argument});
     packet_release(&packet);
     return PMIX_ERR_NOT_SUPPORTED;
 }
 
 /* Nobody looks at the publisher's name. */
-static void finish_lookup(struct upcall *upcall, const struct packet *answer)
+static void finish_lookup(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
+    const struct packet *answer = &posted->answer;
     const bool is_found = answer->status == ANSWER_DONE;
     pmix_pdata_t found = {jobs_name(0, 0)};
-    (void)snprintf(found.key, sizeof found.key, "%s", upcall->packet.name);
+    (void)snprintf(found.key, sizeof found.key, "%s", posted->upcall.packet.name);
     if (is_found)
         read_value(&answer->data, &found.value);
     posted->done.lookup(status_of(answer), is_found ? &found : NULL, is_found, posted->argument);
-    upcalls_discard(upcall, answer);
 }
 
 /* MPI_Comm_connect looks up "PORT:accept", and fails if nobody accepts in time. Open MPI gives
@@ -109,8 +105,8 @@ pmix_status_t dynamics_look_up(const pmix_proc_t *rank, char **keys, const pmix_
     if (!keys || !keys[0] || keys[1])
         return PMIX_ERR_NOT_SUPPORTED;
     return upcalls_post((struct posted){
-        {.packet = request(PACKET_LOOKUP, keys[0], find_patience(keys[0], info, count)),
-         .finish = finish_lookup},
+        {.packet = request(PACKET_LOOKUP, keys[0], find_patience(keys[0], info, count))},
+        finish_lookup,
         {.lookup = done},
         argument});
 }
@@ -121,10 +117,8 @@ pmix_status_t dynamics_unpublish(const pmix_proc_t *rank, char **keys, const pmi
     (void)rank, (void)info, (void)count;
     if (!keys || !keys[0] || keys[1])
         return PMIX_ERR_NOT_SUPPORTED;
-    return upcalls_post(
-        (struct posted){{.packet = request(PACKET_UNPUBLISH, keys[0], 0), .finish = finish_plain},
-                        {done},
-                        argument});
+    return upcalls_post((struct posted){
+        {.packet = request(PACKET_UNPUBLISH, keys[0], 0)}, finish_plain, {done}, argument});
 }
 
 /* Every host knows every world, and fetches an address when it is needed. */
@@ -138,15 +132,14 @@ pmix_status_t dynamics_connect(const pmix_proc_t *ranks, size_t count, const pmi
 
 /* Spawning */
 
-static void finish_spawn(struct upcall *upcall, const struct packet *answer)
+static void finish_spawn(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
+    const struct packet *answer = &posted->answer;
     struct wire wire = wire_reader(answer->data.data, answer->data.length);
     int world = 0;
     wire_int(&wire, &world);
     pmix_proc_t name = jobs_name(world, 0);
     posted->done.spawn(status_of(answer), name.nspace, posted->argument);
-    upcalls_discard(upcall, answer);
 }
 
 static void read_directives(struct world *world, const pmix_info_t *info, size_t count)
@@ -191,5 +184,5 @@ pmix_status_t dynamics_spawn(const pmix_proc_t *rank, const pmix_info_t *info, s
     struct packet packet = request(PACKET_SPAWN, NULL, 0);
     packet.data = wire.written;
     return upcalls_post(
-        (struct posted){{.packet = packet, .finish = finish_spawn}, {.spawn = done}, argument});
+        (struct posted){{.packet = packet}, finish_spawn, {.spawn = done}, argument});
 }

@@ -24,6 +24,7 @@
     X(server_init)                                                                                 \
     X(server_register_nspace)                                                                      \
     X(server_deregister_nspace)                                                                    \
+    X(server_register_resources)                                                                   \
     X(server_register_client)                                                                      \
     X(server_setup_fork)                                                                           \
     X(server_dmodex_request)

@@ -1,5 +1,6 @@
 /* The on_ functions run on the library's thread. Each copies what it is given into a struct upcall
- * and posts that, and the main thread later calls its finish_ function. */
+ * and posts that. Once the main thread has the answer, the finish_ function runs on the library's
+ * thread again. */
 #include "launch/pmix/openpmix/upcalls.h"
 
 #include "base/alloc.h"
@@ -18,21 +19,34 @@ pmix_status_t upcalls_post(struct posted posted)
                                                                           : PMIX_ERROR;
 }
 
-void upcalls_discard(struct upcall *upcall, const struct packet *answer)
+static void finish(pmix_status_t status, void *argument)
 {
-    (void)answer;
-    packet_release(&upcall->packet);
-    free(upcall);
+    struct posted *posted = argument;
+    (void)status;
+    if (posted->finish)
+        posted->finish(posted);
+    packet_release(&posted->upcall.packet);
+    packet_release(&posted->answer);
+    free(posted);
+}
+
+/* Before 6.1, several of the library's callbacks race with its thread. For example, a rank that is
+ * quick to close after MPI_Finalize counts as dead, and later fences do not wait for it. To
+ * register no resources does nothing but have that thread call us. */
+void openpmix_finish(struct upcall *upcall, struct packet *answer)
+{
+    if (answer) {
+        ((struct posted *)upcall)->answer = *answer;
+        *answer = (struct packet){0};
+    }
+    libpmix.server_register_resources(NULL, 0, finish, upcall);
 }
 
 /* A rank's life */
 
-static void finish_news(struct upcall *upcall, const struct packet *answer)
+static void finish_news(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
-    if (posted->done.operation)
-        posted->done.operation(PMIX_SUCCESS, posted->argument);
-    upcalls_discard(upcall, answer);
+    posted->done.operation(PMIX_SUCCESS, posted->argument);
 }
 
 static pmix_status_t post_news(const pmix_proc_t *rank, enum rank_event event, int code,
@@ -40,7 +54,7 @@ static pmix_status_t post_news(const pmix_proc_t *rank, enum rank_event event, i
 {
     const struct rank_news news = {(int)rank->rank, event, code, jobs_find_world(rank)};
     return upcalls_post((struct posted){
-        {true, news, jobs_find_address(rank), .finish = finish_news}, {done}, argument});
+        {true, news, jobs_find_address(rank)}, done ? finish_news : NULL, {done}, argument});
 }
 
 static pmix_status_t on_connected(const pmix_proc_t *rank, void *object, pmix_op_cbfunc_t done,
@@ -76,12 +90,11 @@ static char *copy_data(const struct packet *packet)
                   packet->data.length);
 }
 
-static void finish_modex(struct upcall *upcall, const struct packet *answer)
+static void finish_modex(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
+    const struct packet *answer = &posted->answer;
     char *data = answer->data.length > 0 ? copy_data(answer) : NULL;
     posted->done.modex(answer->status, data, answer->data.length, posted->argument, free, data);
-    upcalls_discard(upcall, answer);
 }
 
 static pmix_status_t on_fence(const pmix_proc_t *ranks, size_t count, const pmix_info_t *info,
@@ -96,7 +109,7 @@ static pmix_status_t on_fence(const pmix_proc_t *ranks, size_t count, const pmix
         turns_note_fence(ranks->nspace);
     strbuf_add(&packet.data, data, size);
     return upcalls_post(
-        (struct posted){{.packet = packet, .finish = finish_modex}, {.modex = done}, argument});
+        (struct posted){{.packet = packet}, finish_modex, {.modex = done}, argument});
 }
 
 static pmix_status_t on_direct_modex(const pmix_proc_t *rank, const pmix_info_t *info,
@@ -107,7 +120,7 @@ static pmix_status_t on_direct_modex(const pmix_proc_t *rank, const pmix_info_t 
     if (rank->rank == PMIX_RANK_WILDCARD || !jobs_address(&packet, rank, 1))
         return PMIX_ERR_NOT_FOUND;
     return upcalls_post(
-        (struct posted){{.packet = packet, .finish = finish_modex}, {.modex = done}, argument});
+        (struct posted){{.packet = packet}, finish_modex, {.modex = done}, argument});
 }
 
 static void on_fetched(pmix_status_t status, char *data, size_t size, void *argument)
@@ -115,7 +128,7 @@ static void on_fetched(pmix_status_t status, char *data, size_t size, void *argu
     AUTO_FREE struct packet *answer = argument;
     answer->status = status;
     strbuf_add(&answer->data, data, size);
-    upcalls_post((struct posted){{.packet = *answer, .finish = upcalls_discard}});
+    upcalls_post((struct posted){{.packet = *answer}});
 }
 
 void openpmix_fetch(const struct packet *request)
@@ -145,9 +158,9 @@ static void group_destroy(void *data)
     free(group);
 }
 
-static void finish_group(struct upcall *upcall, const struct packet *answer)
+static void finish_group(const struct posted *posted)
 {
-    const struct posted *posted = (struct posted *)upcall;
+    const struct packet *answer = &posted->answer;
     struct group *group = xcalloc(1, sizeof *group);
     group->members = jobs_expand(answer->name);
     ATTRIBUTE(&group->attributes, PMIX_GROUP_MEMBERSHIP, PMIX_DATA_ARRAY, darray, &group->members);
@@ -159,7 +172,6 @@ static void finish_group(struct upcall *upcall, const struct packet *answer)
                   ((pmix_byte_object_t){copy_data(answer), answer->data.length}));
     posted->done.group(PMIX_SUCCESS, group->attributes.items, group->attributes.count,
                        posted->argument, group_destroy, group);
-    upcalls_discard(upcall, answer);
 }
 
 /* Making and dissolving a group are fences that have a name. MPI sessions need them. */
@@ -180,7 +192,7 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char *name,
     if (data && data->type == PMIX_BYTE_OBJECT)
         strbuf_add(&packet.data, data->data.bo.bytes, data->data.bo.size);
     return upcalls_post(
-        (struct posted){{.packet = packet, .finish = finish_group}, {.group = done}, argument});
+        (struct posted){{.packet = packet}, finish_group, {.group = done}, argument});
 }
 
 pmix_server_module_t *upcalls_open(int pipe)

@@ -10,7 +10,8 @@ pmix_server_module_t *upcalls_open(int pipe);
 
 /* An upcall, with the way back into the library. */
 struct posted {
-    struct upcall upcall; /* first, so that each can be cast to the other */
+    struct upcall upcall;                        /* first, so that each can be cast to the other */
+    void (*finish)(const struct posted *posted); /* calls `done`; NULL where there is none */
     union {
         pmix_op_cbfunc_t operation;
         pmix_modex_cbfunc_t modex;
@@ -19,11 +20,11 @@ struct posted {
         pmix_spawn_cbfunc_t spawn;
     } done;
     void *argument;
+    struct packet answer; /* {0} where there is none */
 };
 
-/* The first hands a copy to the main thread, and the second frees that. */
+/* Hands a copy to the main thread. */
 pmix_status_t upcalls_post(struct posted posted);
-void upcalls_discard(struct upcall *upcall, const struct packet *answer);
 
 /* The table's entries in dynamics.c. */
 __typeof__(*(pmix_server_publish_fn_t)NULL) dynamics_publish;
