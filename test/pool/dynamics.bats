@@ -62,12 +62,25 @@ serves_dynamics() {
     assert_no_leftovers
 }
 
+# ep2 has no rank, so no fence tells it that the parent's next program has another port.
+tells_programs_apart() {
+    start_nodes 'ep1 ep2' -n 1 -x WORKERS_HOST=ep2 sh -ec \
+        'for port in 2000 3000 4000; do OMPI_MCA_btl_tcp_port_min_v4=$port ./dynamic spawn 2; done'
+    await_nodes
+    assert_equal "${STATUSES[*]} $(grep -c '^done$' out.0)" '0 0 3'
+    assert_empty err.0
+    expect 1 dynamic exec 1
+    says "spawned world 1's rank 0 began a second MPI program"
+}
+
 @test "ranks spawn, publish and connect, and a child's failure is named, under Open MPI 5" {
     serves_dynamics ompi5
+    tells_programs_apart
 }
 
 @test "ranks spawn, publish and connect, and a child's failure is named, under Open MPI 4.1" {
     serves_dynamics ompi4
+    tells_programs_apart
     expect 0 --mca pmix_base_exchange_timeout 1 dynamic knock
 }
 

@@ -9,6 +9,7 @@
  *   connect    the same with a port, to which the upper half of the ranks connects
  *   knock      connects to a port at which nobody accepts, and expects an error
  *   quit       the last copy exits with 3 after it has disconnected
+ *   exec       the copies become a second MPI program after MPI_Finalize
  *   crash, abort, shirk   the copies crash, call MPI_Abort, or exit before MPI_Init
  *
  * $WORKERS_HOST is the spawn's "host". Copies print their host if it is set. */
@@ -147,6 +148,8 @@ int main(int argc, char **argv)
     }
     if (is_copy && rank == size - 1 && strcmp(deed, "quit") == 0)
         return 3;
+    if (is_copy && strcmp(deed, "exec") == 0 && MPI_Finalize() == MPI_SUCCESS)
+        return execv(argv[0], argv);
     if (!is_copy && rank == 0)
         puts("done");
     return MPI_Finalize();

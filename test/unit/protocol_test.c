@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {13, "228c6a908b9c806fa6efe25102089f80"};
+} RECORDED = {13, "d9fa2b413e11e5fb10fb23ec197708f3"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -385,6 +385,7 @@ static void add_direct_messages(struct samples *samples)
                           .uses_mpi = flag(samples, 2),
                           .pairs = WORDS("pairs"),
                           .number = 168,
+                          .generation = 170,
                           .origin = TEXT("origin"),
                           .mapping = TEXT("mapping"),
                           .shares_cpus = flag(samples, 3),

@@ -2,9 +2,11 @@
 #include "launch/direct/children.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/family.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "launch/foreign_sockets.h"
 #include "launch/mpi_node.h"
@@ -20,7 +22,8 @@ struct child_process {
     bool has_joined;
     bool is_in_mpi;
     int pmix_port;
-    pid_t pmix_client; /* the process that has joined there; 0 where none was found */
+    struct strbuf
+        pmix_client;   /* tells the program that has joined there; empty if none was found */
     bool is_blameless; /* it was well when it was told to stop, or its failure is reported */
     LIST_ENTRY(child_process) link;
 };
@@ -50,6 +53,7 @@ static void destroy(struct child_process *child)
     if (child->context.plan)
         places_leave(&child->all->places, child->context.index);
     strvec_release(&child->argv);
+    strbuf_release(&child->pmix_client);
     free(child->command.path);
     free(child->command.directory);
     LIST_REMOVE(child, link);
@@ -219,14 +223,26 @@ void children_start(struct children *children, struct world *world, struct wire 
         start(children, world, rank, variables);
 }
 
-/* Under PMIx, one process joins again for each MPI session that follows its last. */
+/* Under PMIx, one program joins again for each MPI session that follows its last. An exec keeps the
+ * process id, but not the random addresses in the auxiliary vector. */
+static bool has_other_pmix_client(struct child_process *child)
+{
+    AUTO_STRBUF struct strbuf last = child->pmix_client;
+    struct strbuf *client = &child->pmix_client;
+    const pid_t pid = foreign_sockets_hurry(&child->process, child->pmix_port);
+    *client = (struct strbuf){0};
+    if (!pid)
+        return false;
+    strbuf_add(client, &pid, sizeof pid);
+    proc_read(pid, "auxv", client);
+    return last.length > 0 &&
+           (last.length != client->length || memcmp(last.data, client->data, last.length) != 0);
+}
+
 static void take_init(struct child_process *child)
 {
-    const bool speaks_pmix = child->protocol == MPI_PROTOCOL_PMIX;
-    const pid_t client = speaks_pmix ? foreign_sockets_hurry(&child->process, child->pmix_port) : 0;
-    const bool is_second = speaks_pmix
-                               ? client && child->pmix_client && client != child->pmix_client
-                               : child->has_joined;
+    const bool is_second =
+        child->protocol == MPI_PROTOCOL_PMIX ? has_other_pmix_client(child) : child->has_joined;
     struct error error;
     error_set_status(&error, 1,
                      "rank %d began a second MPI program, but its parent waits for only one; see "
@@ -236,7 +252,6 @@ static void take_init(struct child_process *child)
     if (child->is_in_mpi || (is_second && child->uses_mpi))
         fail(child, CAUSE_RANK_EXIT, &error);
     child->has_joined = child->is_in_mpi = true;
-    child->pmix_client = client;
 }
 
 void children_take_news(const struct children *children, const struct rank_news *news)

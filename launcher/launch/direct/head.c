@@ -109,6 +109,7 @@ static bool spawn(struct direct_head *head, const struct packet *request)
         return true;
     }
     inherit_exports(&world, step, parent);
+    world.generation = head->attendance.foremost[ATTENDANCE_JOINED].programs;
     world.mapping = host_tree_format_mapping(step, world.counts);
     world_wire(&placed, &world);
     wire_int(&number, &world.number);

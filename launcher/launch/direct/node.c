@@ -60,9 +60,9 @@ static void take_init(struct direct_node *node, enum mpi_protocol protocol, size
     if (node->phases[index] == IN_MPI) {
         error_set_status(&error, 1,
                          "rank %d began a second MPI program before its first had called "
-                         "MPI_Finalize; see whether the first has failed, or else start the second "
-                         "without the variables that begin with PMI and OMPI",
-                         rank);
+                         "MPI_Finalize%s; see whether the first has failed, or else start the "
+                         "second without the variables that begin with PMI and OMPI",
+                         rank, protocol == MPI_PROTOCOL_PMI ? " and exited" : "");
         ranks_abort(node->ranks, index, CAUSE_RANK_EXIT, &error);
         return;
     }

@@ -15,6 +15,7 @@ void world_wire(struct wire *wire, struct world *world)
     wire_bool(wire, &world->uses_mpi);
     wire_strvec(wire, &world->pairs);
     wire_int(wire, &world->number);
+    wire_int(wire, &world->generation);
     wire_optional_string(wire, &world->origin);
     wire_optional_string(wire, &world->mapping);
     wire_bool(wire, &world->shares_cpus);

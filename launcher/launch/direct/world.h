@@ -16,8 +16,9 @@ struct world {
 
     /* The head fills in the rest. */
     int number;
-    char *origin;  /* the working directory of the parent's node */
-    char *mapping; /* as in struct direct_part */
+    int generation; /* how many MPI programs or sessions in a row the step's ranks have begun */
+    char *origin;   /* the working directory of the parent's node */
+    char *mapping;  /* as in struct direct_part */
     bool shares_cpus;
     int *counts;         /* of its processes on each node */
     struct share *rooms; /* what the step has of each node; `ranks` is the number of places */

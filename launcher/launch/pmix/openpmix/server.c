@@ -11,6 +11,7 @@
 #include "net/seal.h"
 
 static const struct pmix_order *order;
+static int known_generation; /* of the step's latest spawn; or 0 */
 
 static const char TOPOLOGY_KEY[] = "pmix.hwlocxml2";
 
@@ -103,6 +104,7 @@ void openpmix_close(void)
     for (int world; (world = jobs_first_spawned()) > 0;)
         openpmix_forget(world);
     deregister(0);
+    known_generation = 0;
 }
 
 /* A world that is being registered. */
@@ -247,12 +249,26 @@ static void withdraw_topology(void)
     libpmix.Store_internal(&ranks, TOPOLOGY_KEY, &(pmix_value_t){PMIX_STRING});
 }
 
+/* The library keeps an address that it has fetched, but the ranks' next program has other ones. A
+ * fence replaces them only on a host that has ranks. Any other must forget the ranks' world. */
+static int renew_ranks(const struct host_map *map, int generation, struct error *error)
+{
+    const bool is_stale = known_generation > 0 && generation != known_generation;
+    known_generation = generation;
+    if (!is_stale || order->part.host.count > 0)
+        return 0;
+    deregister(0);
+    return register_job(&(struct job){map, NULL, jobs_name(0, 0)}, error);
+}
+
 /* All ranks are registered before any starts, or a fence could count too few. */
 int openpmix_register(const struct host_map *map, const struct world *world, struct error *error)
 {
     const int number = world ? world->number : 0;
     struct job job = {map, world, jobs_name(number, 0)};
     if (world) {
+        if (renew_ranks(map, world->generation, error) < 0)
+            return -1;
         jobs_add(world);
         withdraw_topology();
     }
