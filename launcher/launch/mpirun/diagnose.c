@@ -130,7 +130,10 @@ static struct failure diagnose_hydra(const struct failures *failures,
     const struct failure *exit = has_victims ? find_plain_exit(failures, mpirun) : NULL;
     if (exit)
         return *exit;
-    if (has_victims && mpirun->first_to_succeed >= 0)
+    /* No rank gets through MPI_Finalize if another has crashed before it. */
+    const bool has_crashed_victim =
+        mpirun->status == SIGKILL && mpirun->has_ended_job && surest.cause == CAUSE_CERTAIN;
+    if ((has_victims || has_crashed_victim) && mpirun->first_to_succeed >= 0)
         return describe_early_exit(mpirun->first_to_succeed);
     if ((has_lost_peer && surest.cause == CAUSE_CERTAIN) ||
         (surest.cause >= CAUSE_RANK_EXIT && (has_killed || !mpirun->has_ended_job)))
