@@ -17,6 +17,7 @@
 #include "node/launch_needs.h"
 #include "node/prepare.h"
 #include "node/resources.h"
+#include "node/segments.h"
 #include "place/gpu_claims.h"
 
 struct node_step {
@@ -26,6 +27,7 @@ struct node_step {
     void *launch; /* the method's state; NULL until the assignment has come */
     struct command_facts command;
     struct claims claims;
+    time_t start;
     struct feeder *feeder; /* or NULL */
     struct worker worker;
     struct message request; /* that is being worked on */
@@ -281,7 +283,7 @@ struct node_step *node_step_create(const struct step_context *context, struct wa
                                    void (*ended)(void *data), void *data)
 {
     struct node_step *step = xcalloc(1, sizeof *step);
-    *step = (struct node_step){*context, .ended = ended, .data = data};
+    *step = (struct node_step){*context, .start = time(NULL), .ended = ended, .data = data};
     options_init(&step->context.options);
     const struct workspace *workspace = &context->local->workspace;
     step->context.folder = workspace_step_folder(workspace->folder, context->id);
@@ -302,6 +304,7 @@ void node_step_destroy(struct node_step *step)
     step_watcher_destroy(step->context.watcher);
     feeder_destroy(step->feeder);
     claims_release(&step->claims);
+    segments_remove_abandoned(step->start);
     workspace_remove_step(&step->context.local->workspace, step->context.id);
     if (step->request.type == MSG_END)
         reply(step, NULL);

@@ -107,6 +107,25 @@ endings() {
     endings mpich
 }
 
+@test "a failed step's files in /dev/shm are removed, but not one that is in use or older, under MPICH 5" {
+    use mpich5
+    defer on ep1 rm -f /dev/shm/mpich_shm_{old,used}
+    pool user ep1 touch /dev/shm/mpich_shm_old
+    sleep 1
+    start misbehave 1 wait
+    wait_for have_started
+    assert_has <(on ep1 ls /dev/shm) '^mpich_shm_[0-9a-f]+_0$'
+    pool user ep1 sh -c 'exec sleep 59 >/dev/shm/mpich_shm_used' 3>&- &
+    wait_for on ep1 pgrep --full --exact 'sleep 59'
+    on ep2 pkill -KILL --exact misbehave
+    await_nodes
+    assert_equal "$(on ep1 ls /dev/shm | xargs)" 'mpich_shm_old mpich_shm_used'
+    on ep1 pkill --full --exact 'sleep 59'
+    on ep1 rm /dev/shm/mpich_shm_{old,used}
+    expect 1 misbehave 4 shirk 0
+    assert_no_leftovers
+}
+
 @test "MPICH goes direct, unless a setting needs Hydra" {
     use mpich dynamic
     NODE_ENV=()
