@@ -2,7 +2,6 @@
  *
  * Node 0's process is the head and a node, and every other launcher is a node. The other roles are
  * the launcher's own descendants, which call back to it. */
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -18,8 +17,10 @@
 #include "cli/input_file.h"
 #include "cli/remote_job.h"
 #include "cli/say.h"
-#include "cli/step_client.h"
 #include "cli/visitor.h"
+#include "client/mpirun.h"
+#include "client/remote_shell.h"
+#include "client/step.h"
 #include "condor/gang.h"
 #include "files/files.h"
 #include "head/job.h"
@@ -27,7 +28,6 @@
 #include "launch/mpirun/callers.h"
 #include "launch/pmix/helper.h"
 #include "local/setup_script.h"
-#include "node/command.h"
 #include "node/node.h"
 #include "proto/callback_file.h"
 
@@ -40,7 +40,7 @@ static int run_head(struct local *local)
     const struct invitation *invitation = job_invite(job);
     if (invitation && !(node = node_join(local, invitation, 0, &error)))
         job_fail(job, &error);
-    int status = job_run(job);
+    int status = job_run(job, node ? node_meter(node) : NULL);
     AUTO_CLOSE int connection = node_destroy(node);
     job_destroy(job);
     if (way->leave)
@@ -127,22 +127,6 @@ static int find_position(struct job_position *position, const struct options *op
     return 0;
 }
 
-/* What must be settled where the command was typed, before the step waits for its turn. */
-static int complete_options(struct options *options, const struct strvec *env, struct error *error)
-{
-    if (input_file_read_hosts(options, error) < 0)
-        return -1;
-    AUTO(command_facts_release) struct command_facts command = {0};
-    if (!options_are_exact(options) || options->exact || options->script)
-        return 0;
-    command_inspect_here(&command, options, env); /* for the size of the step's share */
-    const bool may_spawn = !options->dry_run && options->spawn == SPAWN_AUTO &&
-                           (!command.mpi.kind || command.is_dynamic);
-    if (may_spawn && options_set(options, "may-spawn=1", "", error) < 0)
-        return -1;
-    return command.has_openmp ? options_set(options, "has-openmp=1", "", error) : 0;
-}
-
 static int run_launcher(struct options *options, struct strvec *env, struct error *misuse)
 {
     struct error error = {0};
@@ -154,8 +138,8 @@ static int run_launcher(struct options *options, struct strvec *env, struct erro
         input_files_capture(options, misuse);
     if (find_position(&position, options, env, misuse, &error) < 0)
         return say_error(&error);
-    if (position.number == 0 && !misuse->status && complete_options(options, env, misuse) < 0 &&
-        !position.parallel)
+    if (position.number == 0 && !misuse->status &&
+        step_complete_options(options, env, misuse) < 0 && !position.parallel)
         return say_error(misuse);
     if (!(local = local_create(options, env, position, misuse, &error)))
         return say_error(&error);
@@ -164,27 +148,13 @@ static int run_launcher(struct options *options, struct strvec *env, struct erro
                                 : run_node(local, join_choose(local), &invitation);
 }
 
-static int print_help_or_version(const struct options *options)
-{
-    AUTO_STRBUF struct strbuf text = {0};
-    if (options->help)
-        help_write(&text);
-    else
-        strbuf_adds(&text, "htmpirun " HTMPIRUN_VERSION "\n");
-    if (fd_write_all(STDOUT_FILENO, text.data, text.length) == 0)
-        return 0;
-    struct error error;
-    error_set(&error, "cannot write to standard output: %s", strerror(errno));
-    return say_error(&error);
-}
-
 static int visit(struct options *options, const struct strvec *env)
 {
     struct error error = {0};
     AUTO_FREE char *key = visitor_find_key(env, &error);
     if (key && options_ask_about_job(options))
         return visitor_ask(options, key);
-    if (!key || complete_options(options, env, &error) < 0)
+    if (!key || step_complete_options(options, env, &error) < 0)
         return say_error(&error);
     return step_client_visit(options, env, key);
 }
@@ -213,11 +183,20 @@ static bool is_session_of_launcher(const struct strvec *env)
            position.parallel;
 }
 
-static int run_command(const char *name, char *const *arguments, struct strvec *env)
+static int run_step(struct options *options, const struct strvec *env)
+{
+    AUTO(script_client_release) struct script_client client = {0};
+    struct error *error = &client.call.result;
+    if (step_complete_options(options, env, error) < 0 || script_client_open(&client, env) < 0 ||
+        script_client_resolve_hosts(&client, options, error) < 0)
+        return say_error(error);
+    return script_client_run(&client, options);
+}
+
+static int run_command(char *const *arguments, struct strvec *env)
 {
     const bool is_step = env_get(env, STEP_VARIABLE);
     const bool is_visitor = !is_step && is_session_of_launcher(env);
-    const bool is_mpirun = is_step && text_matches(basename(name), MPIRUN_NAMES);
     const bool was_moved =
         !is_step && !is_visitor && !env_get(env, "HTMPI_RANK") && slot_was_moved(env);
     AUTO(options_release) struct options options;
@@ -225,12 +204,9 @@ static int run_command(const char *name, char *const *arguments, struct strvec *
     options_init(&options);
     if (is_visitor)
         visitor_forget_job_variables(env);
-    command_line_read(&options, is_mpirun || was_moved ? DIALECT_MPIRUN : DIALECT_OWN, arguments,
-                      env, &misuse);
-    if (options.version && is_mpirun)
-        step_client_exec_version(env);
+    command_line_read(&options, was_moved ? DIALECT_MOVED : DIALECT_OWN, arguments, env, &misuse);
     if (options.help || options.version)
-        return print_help_or_version(&options);
+        return help_print(&options);
     const bool is_about_job = options.job || options_ask_about_job(&options);
     if (!is_step && !is_visitor && !is_about_job)
         return run_launcher(&options, env, &misuse);
@@ -238,10 +214,7 @@ static int run_command(const char *name, char *const *arguments, struct strvec *
         return say_error(&misuse);
     if (options.job)
         return remote_job_exec(&options, env);
-    if (is_visitor || is_about_job)
-        return visit(&options, env);
-    return complete_options(&options, env, &misuse) < 0 ? say_error(&misuse)
-                                                        : step_client_main(&options, env);
+    return is_visitor || is_about_job ? visit(&options, env) : run_step(&options, env);
 }
 
 /* Opens /dev/null on any closed standard stream, so that no socket takes its number. */
@@ -253,8 +226,8 @@ static void fill_standard_streams(void)
     fd_close(&fd);
 }
 
-/* Roles go by arguments and variables, since HTCondor may rename the executable. Only in a script
- * does its name count, for the dialect. */
+/* Roles go by arguments and variables, since HTCondor may rename the executable. Only the links
+ * on a script's PATH go by their names. */
 int main(int argc, char **argv)
 {
     fill_standard_streams();
@@ -275,5 +248,10 @@ int main(int argc, char **argv)
         return setup_report(&env);
     if (env_get(&env, ROSTER_VARIABLE))
         return agent_main(arguments, &env);
-    return run_command(argc > 0 ? argv[0] : "", arguments, &env);
+    const char *name = argc > 0 ? basename(argv[0]) : "";
+    if (text_matches(name, REMOTE_SHELL_NAMES))
+        return remote_shell_main(argc, argv, &env);
+    if (env_get(&env, STEP_VARIABLE) && text_matches(name, MPIRUN_NAMES))
+        return client_mpirun_main(arguments, &env);
+    return run_command(arguments, &env);
 }

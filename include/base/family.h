@@ -3,7 +3,7 @@
  *
  * The loop makes this process a subreaper, so every descendant can be found in /proc. An orphan is
  * traced to the process that it came from by its session, or else by FAMILY_VARIABLE. One that has
- * shed both counts as the first process's, if it is the younger of the two. */
+ * shed both is a *stray*, as a daemon is that has overwritten its environment with a title. */
 #ifndef BASE_FAMILY_H
 #define BASE_FAMILY_H
 
@@ -14,9 +14,11 @@
 struct family {
     struct process *const *roots;
     size_t count;
+    bool has_strays; /* all that are younger than its first process count as that one's */
 };
 
 #define FAMILY_OF(process_) ((struct family){(struct process *const[]){process_}, 1})
+#define FAMILY_WITH_STRAYS(process_) ((struct family){(struct process *const[]){process_}, 1, true})
 
 /* A live member of a family. */
 struct relative {

@@ -78,6 +78,16 @@ int gpu_list_rename(struct gpu_list *list, enum gpu_naming naming, struct error 
  * of shortened UUIDs (HTCONDOR-3350). */
 void gpu_list_spell_out(struct gpu_list *list);
 
+/* The variables by which a script chooses among its slot's GPUs. */
+#define GPU_CHOICE_VARIABLES "CUDA_VISIBLE_DEVICES|ROCR_VISIBLE_DEVICES|HIP_VISIBLE_DEVICES"
+
+/* The last of some changes to the environment, which may be NULL, that sets one; or NULL. */
+const char *gpu_choice_find(const struct strvec *changes);
+
+/* Leaves the devices that such a "NAME=value" chooses, in its order. If it names one that the list
+ * lacks, leaves none and returns false. */
+bool gpu_list_apply_choice(struct gpu_list *list, const char *choice);
+
 /* Sets every device variable in `env` so that a process sees just the `count` devices at these
  * indices of the list. Leaves `env` alone if the list is empty. */
 void gpu_list_export(const struct gpu_list *list, const int *indices, size_t count,

@@ -48,6 +48,7 @@ struct mpirun_request {
     struct strvec needs;     /* the parameters that take an mpirun, as the user wrote them */
     struct output_style output;
     struct strvec notes;
+    bool withholds_variables; /* some of those notes are about the environment */
 };
 
 /* A refusal gives STATUS_USAGE. */
@@ -55,11 +56,25 @@ int mpirun_request_read(struct mpirun_request *request, const struct mpirun_inpu
                         struct error *error);
 void mpirun_request_release(struct mpirun_request *request);
 
-/* How many values an option of any MPI's mpirun has, which is named without dashes; or -1. */
-int mpirun_option_arity(const char *name);
+/* An option of any MPI's mpirun, as it is typed on a command line. */
+struct mpirun_option {
+    int arity;
+    const char *form; /* of its values, for messages */
+    bool is_for_all_programs;
+};
 
-/* What to do instead, if every MPI that has the option refuses it with that value; or NULL. */
-const char *mpirun_option_cure(const char *name, const char *value);
+enum mpirun_use {
+    MPIRUN_TRANSLATED, /* into the launcher's options, as "name=value" */
+    MPIRUN_MAPS,       /* the same, and it counts or places ranks as mpirun does */
+    MPIRUN_PASSED_ON,  /* its meaning depends on the MPI, so it is for mpirun_request_read() */
+    MPIRUN_REFUSED,    /* with a cure; or without one, for its value */
+};
+
+/* Both take a name without dashes, and the second only one that the first has found. Two values
+ * have an equals sign between them. */
+bool mpirun_option_find(const char *name, struct mpirun_option *option);
+enum mpirun_use mpirun_option_read(const char *name, const char *value, struct strvec *words,
+                                   const char **cure);
 
 /* Gives lines the tags of --tag-output, as that MPI's mpirun writes them, or else Open MPI 4.1's.
  */

@@ -14,6 +14,7 @@ enum mpi_protocol {
     MPI_PROTOCOL_ALL = MPI_PROTOCOL_PMI | MPI_PROTOCOL_PMIX,
 };
 
+/* Of positions, as in mpi/rank_order.h. In a spawned world those are the ranks. */
 struct rank_range {
     int first;
     int count;
@@ -22,6 +23,7 @@ struct rank_range {
 /* Everything is borrowed. */
 struct mpi_rank {
     int number;
+    int position; /* as in mpi/rank_order.h */
     int job_size;
     const int *program_sizes; /* the ranks of each program in its world */
     int program_count;

@@ -7,18 +7,20 @@
 #define MPI_RUNTIME_H
 
 #include "mpi/fabric.h"
+#include "mpi/rank_order.h"
 #include "net/socket.h"
 
-/* Which ranks go where. A daemon group (`share` in these names) is the consecutive ranks of one
+/* Which ranks go where. A daemon group (`share` in these names) is the consecutive positions of one
  * daemon. The first group is on mpirun's host. Start it as {0}. */
 struct mpi_map {
     int *share_sizes;
     size_t share_count;
     int rank_count;
+    struct rank_order order;
     int *program_sizes; /* the ranks of each, if there are several */
     size_t program_count;
 
-    /* A list for each rank, or none if ranks are not pinned. */
+    /* A list for each position, or none if ranks are not pinned. */
     struct strvec cores; /* by hwloc's logical numbers */
     struct strvec cpus;  /* by the kernel's; none either if a daemon may not see them all */
 };

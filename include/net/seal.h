@@ -14,7 +14,7 @@
 
 /* Of the messages that launchers exchange; two that differ in it refuse each other. A unit test
  * fails if a message's format changes while this does not. */
-enum { PROTOCOL_VERSION = 13 };
+enum { PROTOCOL_VERSION = 14 };
 
 struct secret {
     unsigned char bytes[crypto_generichash_KEYBYTES];

@@ -13,6 +13,10 @@
 struct claims {
     int *fds; /* one for each 384 CPUs of the host, and for each claimed GPU */
     size_t count;
+
+    /* A step that overlaps keeps other jobs off its CPUs, but not the steps of its own. */
+    int job; /* random, and the same for all of a job's steps; or 0 */
+    bool overlaps;
 };
 
 /* plan_host() around the CPUs that other jobs hold and that other programs use, then claims the
@@ -25,7 +29,7 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
 void claims_release(struct claims *claims);
 
 /* Adds to `cpus` what the claims in `listing`, the text of /proc/net/unix, hold. Leaves out those
- * of the owner called `except`. */
+ * of the owners that match `except`, as in text_matches(). */
 void claims_parse(const char *listing, const char *except, hwloc_bitmap_t cpus);
 
 #endif

@@ -59,6 +59,22 @@ static void join_host_lists(struct part *part)
     }
 }
 
+/* Where htmpirun, srun and mpirun have options of one name, the dialect decides. Returns false if
+ * it is not known how many values the option has. */
+static bool take_option(struct reader *reader, struct typed_option *typed)
+{
+    const bool is_mpirun = reader->dialect != DIALECT_OWN;
+    const struct option_spec *spec = option_find(typed->name);
+    if (is_mpirun && mpirun_option_take(typed))
+        return true;
+    if (!spec || !option_is_public(spec))
+        return suggest_for_srun(typed) || mpirun_option_take(typed) || suggest_option(typed);
+    read_own(typed, spec);
+    typed->maps = is_mpirun && spec->scope == SCOPE_COUNT;
+    reader->options->has_own_options = true;
+    return true;
+}
+
 /* As with mpirun, one dash serves as well as two. */
 static void read_option(struct reader *reader, struct part *part)
 {
@@ -69,16 +85,12 @@ static void read_option(struct reader *reader, struct part *part)
                                  label + (label[1] == '-' ? 2 : 1),
                                  equals ? equals + 1 : NULL,
                                  reader->next + 1,
-                                 reader->dialect == DIALECT_MPIRUN,
                                  &part->words,
                                  &reader->complaints};
-    const struct option_spec *spec = option_find(typed.name);
-    if (spec && option_is_public(spec))
-        read_own(&typed, spec);
-    else if (!mpirun_option_read(&typed) && !suggest_option(&typed))
+    if (!take_option(reader, &typed))
         reader->is_lost = *typed.next && **typed.next != '-';
     reader->next = typed.next;
-    reader->maps |= typed.maps || (typed.is_for_mpirun && spec && spec->scope == SCOPE_COUNT);
+    reader->maps |= typed.maps;
     while (part->labels.count < part->words.count)
         strvec_push(&part->labels, label);
 }
@@ -100,7 +112,7 @@ static bool is_count(char *const *word)
 /* Released jobs may pass a lone colon to their program. */
 static bool is_separator(const struct reader *reader, char *const *word)
 {
-    return text_equal(word[0], ":") && (reader->dialect == DIALECT_MPIRUN || is_count(word + 1));
+    return text_equal(word[0], ":") && (reader->dialect != DIALECT_OWN || is_count(word + 1));
 }
 
 static bool resembles_separator(char *const *word)
@@ -117,7 +129,7 @@ static bool resembles_separator(char *const *word)
 static bool read_program(struct reader *reader, bool may_separate)
 {
     const bool is_literal = text_equal(*reader->next, "--");
-    may_separate &= !is_literal || reader->dialect == DIALECT_MPIRUN;
+    may_separate &= !is_literal || reader->dialect != DIALECT_OWN;
     struct program *program = NULL;
     for (reader->next += is_literal; *reader->next; reader->next++) {
         if (may_separate && is_separator(reader, reader->next))
@@ -201,6 +213,11 @@ static void conclude(struct reader *reader)
     AUTO_FREE char *count = xformat("n=%ld", total);
     if (all_count)
         set(reader, options, count, "the sum of the programs' counts");
+    if (reader->dialect != DIALECT_OWN)
+        set(reader, options, "manner=openmpi", "");
+    if (reader->dialect == DIALECT_MOVED && reader->maps)
+        set(reader, options, "shares-nodes=1", "");
+    reader->maps |= reader->dialect != DIALECT_OWN && options->demand.shares_nodes;
     if (reader->maps && !options_source_sets(options, "mapping"))
         set(reader, options, "mapping=slot", "--map-by");
     if (reader->has_kept_colon)

@@ -4,10 +4,10 @@
 
 #include "cli/options.h"
 
-/* Both take htmpirun's options and most of mpirun's. In mpirun's dialect -c and -N have its
- * meaning, a count takes only the CPUs that it needs, and a lone colon always separates programs.
- */
-enum dialect { DIALECT_OWN, DIALECT_MPIRUN };
+/* All take htmpirun's options and most of mpirun's. In mpirun's dialect -c and -N have its meaning,
+ * so has every count, and a lone colon always separates programs. A job that was moved from
+ * openmpiscript has that dialect too, but no other step for which to leave CPUs or GPUs. */
+enum dialect { DIALECT_OWN, DIALECT_MPIRUN, DIALECT_MOVED };
 
 /* Reads the variables, and then `arguments`, which end with NULL. One error, of STATUS_USAGE, names
  * all options that cannot be met. */

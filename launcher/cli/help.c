@@ -2,9 +2,13 @@
  * rest. */
 #include "cli/help.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
+#include "cli/say.h"
 #include "cli/table.h"
 
 enum { HELP_WIDTH = 80 };
@@ -15,7 +19,7 @@ static char *synopsis(const struct option_spec *spec)
     return xformat("%s%s%s", flag, spec->argument ? " " : "", spec->argument ? spec->argument : "");
 }
 
-void help_write(struct strbuf *help)
+static void help_write(struct strbuf *help)
 {
     strbuf_adds(help, "Usage: htmpirun [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
                       "Runs PROGRAM on an HTCondor job's nodes, or here, pinned beside its GPUs.\n"
@@ -35,4 +39,18 @@ void help_write(struct strbuf *help)
         column += strlen(text) + 2;
     }
     strbuf_adds(help, "\nEach option has a variable too, such as HTMPI_BIND. See man htmpirun.\n");
+}
+
+int help_print(const struct options *options)
+{
+    AUTO_STRBUF struct strbuf text = {0};
+    if (options->help)
+        help_write(&text);
+    else
+        strbuf_adds(&text, "htmpirun " HTMPIRUN_VERSION "\n");
+    if (fd_write_all(STDOUT_FILENO, text.data, text.length) == 0)
+        return 0;
+    struct error error;
+    error_set(&error, "cannot write to standard output: %s", strerror(errno));
+    return say_error(&error);
 }

@@ -1,9 +1,10 @@
-/* The text of --help. */
+/* --help and --version. */
 #ifndef CLI_HELP_H
 #define CLI_HELP_H
 
-#include "base/strbuf.h"
+#include "cli/options.h"
 
-void help_write(struct strbuf *help);
+/* Prints the help or the version, whichever was asked for, and returns the status. */
+int help_print(const struct options *options);
 
 #endif

@@ -123,7 +123,8 @@ static char *join_hosts(const struct strvec *hosts)
     return strbuf_detach(&list);
 }
 
-static int read_lines(const struct strbuf *text, struct strvec *hosts, struct error *error)
+static int read_lines(const struct strbuf *text, struct strvec *hosts, bool *is_foreign,
+                      struct error *error)
 {
     if (strlen(strbuf_text(text)) < text->length)
         return error_set(error, "it is in UTF-16, or no text; save it as UTF-8");
@@ -133,7 +134,7 @@ static int read_lines(const struct strbuf *text, struct strvec *hosts, struct er
         AUTO_FREE char *line = xstrndup(next, strcspn(next, "\r\n"));
         next += strlen(line);
         next += text_after(next, "\r\n") ? 2 : *next != '\0';
-        if (!read_line(line, hosts))
+        if ((*is_foreign = !read_line(line, hosts)))
             return error_set(error,
                              "line %d is '%.80s'; write NAME, NAME:N or NAME slots=N, with N from "
                              "1 to any max-slots",
@@ -142,11 +143,12 @@ static int read_lines(const struct strbuf *text, struct strvec *hosts, struct er
     return hosts->count > 0 ? 0 : error_set(error, "it names no host; write one on each line");
 }
 
-char *host_list_read_file(const char *path, struct error *error)
+char *host_list_read_file(const char *path, bool *is_foreign, struct error *error)
 {
     AUTO_STRBUF struct strbuf text = {0};
     AUTO_STRVEC struct strvec hosts = {0};
-    if (file_read(path, MAX_LINE_BYTES, &text, error) == 0 && read_lines(&text, &hosts, error) == 0)
+    if (file_read(path, MAX_LINE_BYTES, &text, error) == 0 &&
+        read_lines(&text, &hosts, is_foreign, error) == 0)
         return join_hosts(&hosts);
     error_set_status(error, STATUS_USAGE, "--hostfile %s: %s", path, error->text);
     return NULL;

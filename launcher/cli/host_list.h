@@ -23,7 +23,8 @@ void host_list_release(struct host_list *list);
 bool host_list_is_valid(const char *text);
 
 /* Reads a hostfile of Open MPI's or Hydra's. The caller frees the result, which is NULL after an
- * error of STATUS_USAGE. */
-char *host_list_read_file(const char *path, struct error *error);
+ * error of STATUS_USAGE. `*is_foreign` is set if that is about a line, which may be in a syntax
+ * that only mpirun knows. */
+char *host_list_read_file(const char *path, bool *is_foreign, struct error *error);
 
 #endif

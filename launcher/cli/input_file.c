@@ -67,15 +67,16 @@ static int capture(struct options *options, const char *name, const char *path, 
 }
 
 /* Only the list travels on, so the file need be nowhere else. */
-int input_file_read_hosts(struct options *options, struct error *error)
+int input_file_read_hosts(struct options *options, bool *is_foreign, struct error *error)
 {
+    *is_foreign = options->hosts; /* Open MPI takes those for a choice among the file's */
     if (!options->hostfile)
         return 0;
     if (options->hosts)
         return error_set_status(error, STATUS_USAGE, "give either --host or --hostfile");
     if (capture(options, "hostfile", options->hostfile, error) < 0)
         return -1;
-    AUTO_FREE char *list = host_list_read_file(options->hostfile, error);
+    AUTO_FREE char *list = host_list_read_file(options->hostfile, is_foreign, error);
     AUTO_FREE char *word = list ? xformat("host-list=%s", list) : NULL;
     return word ? options_set(options, word, "--hostfile", error) : -1;
 }

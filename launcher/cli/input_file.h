@@ -8,8 +8,9 @@
  * child. So this reads each such input to its end, and makes its option name a copy in memory. */
 int input_files_capture(struct options *options, struct error *error);
 
-/* Sets the hosts from --hostfile, if that was given. */
-int input_file_read_hosts(struct options *options, struct error *error);
+/* Sets the hosts from --hostfile, if that was given. After an error, `*is_foreign` tells whether
+ * mpirun might understand what htmpirun does not. */
+int input_file_read_hosts(struct options *options, bool *is_foreign, struct error *error);
 
 /* Whether `path`, which may be NULL, names such a copy, which only this host can read. */
 bool input_file_is_captured(const char *path);

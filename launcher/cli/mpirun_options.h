@@ -8,6 +8,6 @@
 #define FOR_ALL_PROGRAMS "all:"
 
 /* Returns false, having done nothing, for an option that is not taken here. */
-bool mpirun_option_read(struct typed_option *option);
+bool mpirun_option_take(struct typed_option *option);
 
 #endif

@@ -106,11 +106,14 @@ static bool source_has_count(const struct options *options)
     return false;
 }
 
-/* A visitor's step keeps only what says how to reach the job's MPI, network and devices. */
-static void forget_step(struct options *options)
+/* A command of the remote shell keeps only the job's limits and what describes its nodes. A
+ * visitor's step also keeps what says how to reach the job's MPI, network and devices. */
+#define KEPT_BY_REMOTE_SHELL "gpus|gpu-ids|port-range|start-timeout|grace|cpus|cpu-list"
+#define KEPT_BY_VISITOR                                                                            \
+    KEPT_BY_REMOTE_SHELL "|mpi|mpi-prefix|launch|mca|x|gpu*|resource|job|status|stacks|follow"
+
+static void forget_step(struct options *options, const char *kept)
 {
-    static const char kept[] = "mpi|mpi-prefix|launch|mca|x|gpu*|resource|port-range|start-timeout|"
-                               "grace|cpus|cpu-list|job|status|stacks|follow";
     for (const struct option_spec *spec = option_table; spec->name; spec++) {
         void *field = field_of(options, spec);
         if (spec->scope == SCOPE_JOB || text_matches(spec->name, kept))
@@ -137,7 +140,9 @@ static int set(struct options *options, const struct option_spec *spec, const ch
             if (other->scope == SCOPE_COUNT)
                 *(int *)field_of(options, other) = 0;
     if (field_of(options, spec) == &options->is_visitor)
-        forget_step(options);
+        forget_step(options, KEPT_BY_VISITOR);
+    if (field_of(options, spec) == &options->is_remote_shell)
+        forget_step(options, KEPT_BY_REMOTE_SHELL);
     if (store(field_of(options, spec), spec, value)) {
         strvec_pushf(&options->words, "%s=%s", spec->name, value);
         return 0;

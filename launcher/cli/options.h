@@ -29,6 +29,7 @@ struct options {
     enum bind_level bind_level;
     bool use_hwthreads;
     bool exact;
+    bool overlap;
     char *nodes;
     char *hostfile;
     char *hosts; /* as for cli/host_list.h */
@@ -37,6 +38,10 @@ struct options {
     /* Facts about the command, for a step with one of mpirun's counts. */
     bool may_spawn;
     bool has_openmp;
+
+    /* Facts about a line of mpirun's. */
+    bool is_approximate;  /* htmpirun would carry it out only roughly */
+    bool has_own_options; /* which the real one would not know; this does not travel */
 
     enum gpu_visibility gpu_visibility;
     enum gpu_naming gpu_ids;
@@ -84,6 +89,8 @@ struct options {
     bool stacks;
     bool follow;
     bool is_visitor; /* a step from outside, which inherits nothing that describes the job's own */
+    bool is_remote_shell; /* a command of the script's ssh, which inherits still less */
+    char *host_name;      /* that such a command is to see; or NULL */
 
     bool report;
     bool json;

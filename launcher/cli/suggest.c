@@ -1,4 +1,4 @@
-/* Finds the nearest of the options, or its counterpart among srun's and mpirun's. What a hint has
+/* Finds the nearest of the options, or its counterpart among srun's. What a hint has
  * in backquotes can be typed as it stands. */
 #include "cli/suggest.h"
 
@@ -10,7 +10,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "cli/table.h"
-#include "mpi/dialect.h"
 
 #define SAME "leave it out, as that is the default"
 
@@ -80,7 +79,6 @@ static const struct hint {
     {"e|error", "*", "redirect standard error, or see --rank-output"},
     {"D|chdir", "*", "write `--wdir $`"},
     {"exclusive", NULL, "write `--exact`"},
-    {"overlap", NULL, "write `--exact` in each step, as steps side by side have CPUs of their own"},
     {"cpu[-_]bind", "v|verbose*", "write `--report`"},
     {"cpu[-_]bind", "no|none", "write `--bind none`"},
     {"cpu[-_]bind", "sockets", "write `--bind-to socket`"},
@@ -160,7 +158,7 @@ static void give_hint(const struct typed_option *option, const struct hint *hint
 }
 
 /* srun also takes a letter and its value as one word, such as -n4. */
-static bool suggest_for_srun(struct typed_option *option)
+bool suggest_for_srun(struct typed_option *option)
 {
     const bool is_glued = text_matches(option->label, "-[nNct][0-9]*");
     AUTO_FREE char *name = xstrndup(option->name, is_glued ? 1 : strlen(option->name));
@@ -180,28 +178,8 @@ static bool suggest_for_srun(struct typed_option *option)
     return false;
 }
 
-static bool suggest_for_mpirun(struct typed_option *option)
-{
-    const int arity = mpirun_option_arity(option->name);
-    char *const *word = option->next - 1;
-    AUTO_FREE char *value = arity < 0 ? NULL : typed_take(option, arity, "VALUE");
-    const char *cure = value ? mpirun_option_cure(option->name, value) : NULL;
-    AUTO_STRVEC struct strvec passed = {0};
-    for (; word < option->next; word++)
-        strvec_pushl(&passed, "--mpirun-arg", *word, NULL);
-    AUTO_FREE char *line = strvec_join(&passed, " ");
-    if (cure)
-        strvec_pushf(option->complaints, "%s cannot be honoured; %s", option->label, cure);
-    else if (value)
-        strvec_pushf(option->complaints, "%s is for one MPI's mpirun; write `%s`", option->label,
-                     line);
-    return arity >= 0;
-}
-
 bool suggest_option(struct typed_option *option)
 {
-    if (suggest_for_srun(option) || suggest_for_mpirun(option))
-        return true;
     AUTO_FREE char *meant = nearest(option->label, option_flag);
     if (meant)
         strvec_pushf(option->complaints, "unknown option %s; did you mean %s?", option->label,

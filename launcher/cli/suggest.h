@@ -4,6 +4,9 @@
 
 #include "cli/typed_option.h"
 
+/* If it is an option of srun, complains with what to write instead, and returns true. */
+bool suggest_for_srun(struct typed_option *option);
+
 /* Complains of an unknown option. Returns whether it could tell which values the option had. */
 bool suggest_option(struct typed_option *option);
 

@@ -10,7 +10,6 @@ struct typed_option {
     const char *name;     /* the same without dashes */
     const char *attached; /* what follows its equals sign; or NULL */
     char *const *next;    /* the first argument that it has not taken */
-    bool is_for_mpirun;   /* the command line is in mpirun's dialect */
 
     struct strvec *words; /* gets what it stands for, as "name=value" */
     struct strvec *complaints;

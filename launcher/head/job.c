@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "cli/suggest.h"
 #include "condor/contact.h"
-#include "head/script.h"
-#include "head/step_queue.h"
+#include "head/script_end.h"
+#include "head/script_env.h"
 #include "head/visitors.h"
 #include "net/listener.h"
 #include "net/network.h"
@@ -226,8 +226,7 @@ static bool greet(void *data, struct channel *channel, int type, struct wire *bo
     if (type == MSG_VISIT || (type == MSG_VISIT_STEP && !job->takes_steps))
         return visitors_greet(job->visitors, channel, &message);
     return (type == MSG_VISIT_STEP || (type == MSG_RUN_STEP && job->script)) &&
-           step_queue_greet(job->steps, job->script ? script_process(job->script) : NULL, channel,
-                            &message);
+           step_queue_greet(job->steps, channel, &message);
 }
 
 struct job *job_create(struct local *local, const struct join_method *way_in)
@@ -392,10 +391,6 @@ static void write_contact_file(struct job *job)
 
 static void await_steps(struct job *job)
 {
-    struct error error;
-    error_set(&error, "the script ended while a step still ran; end it with 'wait'");
-    if (job->script && step_queue_has_live_step(job->steps))
-        fail(job, -1, &error);
     while (!step_queue_has_only_visitors(job->steps) || files_are_moving(job->files))
         loop_step(job->local->loop, NEVER);
 }
@@ -413,24 +408,42 @@ static void bring_files_home(struct job *job)
     await_steps(job);
 }
 
-/* A step that was put in the background at the last moment may yet make itself known. */
-static void run_script(struct job *job)
+static void start_script(struct job *job)
 {
+    struct ledger *ledger = step_queue_ledger(job->steps);
+    AUTO_STRVEC struct strvec env = {0};
     struct error error = {0};
-    job->script = script_start(job->local, &job->invitation, &error);
-    if (!job->script) {
-        job_fail(job, &error);
+    while (!job->is_ending && !ledger_knows_capacities(ledger))
+        loop_step(job->local->loop, NEVER);
+    if (job->is_ending)
         return;
-    }
+    if (script_env_make(job->nodes, ledger, &job->invitation, &env, &error) < 0)
+        fail(job, -1, &error);
+    else if (!(job->script = script_start(job->local, &env, &error)))
+        job_fail(job, &error);
+}
+
+/* What has been stopped with the whole job needs no word. */
+static void run_script(struct job *job, struct meter *meter)
+{
+    AUTO_STRVEC struct strvec ended = {0};
+    start_script(job);
+    if (!job->script)
+        return;
+    job_watch_add_script(job->watch, meter, script_process(job->script));
     while (script_is_running(job->script))
         loop_step(job->local->loop, NEVER);
-    await_steps(job);
-    while (!job->is_ending && step_queue_has_only_visitors(job->steps) &&
-           script_await_leftovers(job->script))
+    while (!job->is_ending && script_await_leftovers(job->script))
         continue;
+    const double cpu_seconds = script_end_services(job->script, job->steps, job->nodes, &ended);
     await_steps(job);
+    job_watch_remove_script(job->watch, cpu_seconds);
     if (!job->is_ending)
         job->outcome = (struct error){.status = script_status(job->script)};
+    if (!job->is_ending && ended.count > 0) {
+        AUTO_FREE char *line = script_end_describe(&ended);
+        local_announce(job->local, line);
+    }
     script_destroy(job->script);
     job->script = NULL;
 }
@@ -531,7 +544,7 @@ static void dismiss_nodes(struct job *job)
         job->join.method->linger(&job->join, returning);
 }
 
-int job_run(struct job *job)
+int job_run(struct job *job, struct meter *meter)
 {
     const struct options *options = job->local->options;
     gather_nodes(job);
@@ -545,7 +558,7 @@ int job_run(struct job *job)
     if (!job->is_ending)
         start_watch(job);
     if (!job->is_ending && options->script && !options->dry_run)
-        run_script(job);
+        run_script(job, meter);
     else if (!job->is_ending)
         run_program(job);
     job->has_worked = true;

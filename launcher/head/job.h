@@ -5,6 +5,7 @@
 #include "join/join.h"
 
 struct job;
+struct meter;
 
 /* From now on the process's signals are the job's. */
 struct job *job_create(struct local *local, const struct join_method *way_in);
@@ -15,8 +16,9 @@ const struct invitation *job_invite(struct job *job);
 /* Ends the job for a failure of node 0. */
 void job_fail(struct job *job, const struct error *error);
 
-/* Runs the loop until the job is over, and returns its status. */
-int job_run(struct job *job);
+/* Runs the loop until the job is over, and returns its status. `meter` is that of this process's
+ * node, and measures any script too; it may be NULL. */
+int job_run(struct job *job, struct meter *meter);
 
 void job_destroy(struct job *job);
 

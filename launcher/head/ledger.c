@@ -1,4 +1,4 @@
-/* A step takes whole nodes, or else what place/allocation.h gives it. */
+/* A step takes whole nodes, or else what place/allocation.h or place/mapping.h gives it. */
 #include "head/ledger.h"
 
 #include <stdlib.h>
@@ -46,7 +46,7 @@ static bool on_capacity(void *data, const struct message *reply)
     return true;
 }
 
-static bool knows_capacities(struct ledger *ledger)
+bool ledger_knows_capacities(struct ledger *ledger)
 {
     for (size_t i = 0; !ledger->has_asked && i < nodes_count(ledger->nodes); i++) {
         struct link *link = nodes_get(ledger->nodes, i)->link;
@@ -55,6 +55,19 @@ static bool knows_capacities(struct ledger *ledger)
     }
     ledger->has_asked = true;
     return ledger->awaited == 0;
+}
+
+int ledger_check_capacities(const struct ledger *ledger, struct error *error)
+{
+    if (!ledger->failure.status)
+        return 0;
+    *error = ledger->failure;
+    return -1;
+}
+
+const struct capacity *ledger_capacity(const struct ledger *ledger, size_t node)
+{
+    return &ledger->accounts[node].capacity;
 }
 
 static struct account *open_account(const struct ledger *ledger, int node)
@@ -74,14 +87,14 @@ static bool is_idle(const struct ledger *ledger, const struct wish *wish, int no
 }
 
 static struct candidate describe(const struct ledger *ledger, const struct wish *wish,
-                                 const struct selected_node *node, bool takes_whole_nodes)
+                                 const struct selected_node *node, bool needs_all)
 {
     const struct account *account = open_account(ledger, node->number);
     struct candidate candidate = {node->host, node->host_slots, account->capacity};
     if (is_idle(ledger, wish, node->number)) {
         candidate.free_cpus = account->capacity.cpus;
         candidate.free_gpus = account->capacity.gpus;
-    } else if (!takes_whole_nodes && account->whole_steps == 0 &&
+    } else if (!needs_all && account->whole_steps == 0 &&
                !(wish->is_awaited && wish->is_awaited[node->number])) {
         candidate.free_cpus = MAX(account->capacity.cpus - account->used_cpus, 0);
         for (int i = 0; i < account->capacity.gpus; i++)
@@ -107,7 +120,7 @@ static hwloc_bitmap_t choose_gpus(const struct account *account, int count)
 /* `sign` is 1 or -1. */
 static void book(struct ledger *ledger, const struct reservation *reservation, int sign)
 {
-    for (size_t i = 0; i < reservation->count; i++) {
+    for (size_t i = 0; i < reservation->count && !reservation->is_unbooked; i++) {
         const struct share *share = &reservation->shares[i];
         struct account *account = &ledger->accounts[reservation->peers[i]->identity.number];
         if (share->most_cpus > 0 && share->ranks == 0)
@@ -137,49 +150,108 @@ static bool are_all_idle(const struct ledger *ledger, const struct wish *wish,
     return true;
 }
 
-/* A step with --spawn yes holds every node for its new processes, unless it was told --exact.
- * Custom resources are dealt from all that a slot has, so a step that uses them holds the slot. */
-static enum allocation choose_parts(struct ledger *ledger, const struct wish *wish,
-                                    const struct selection *selection,
-                                    struct reservation *reservation, struct error *error)
+/* A step with --spawn yes holds every node for its new processes, unless it was told --exact. */
+static bool takes_all(const struct options *options)
 {
-    if (!knows_capacities(ledger))
-        return ALLOCATION_WAITS;
-    if (ledger->failure.status) {
-        *error = ledger->failure;
-        return ALLOCATION_REFUSED;
-    }
+    return options->spawn == SPAWN_YES && !options->exact;
+}
+
+/* Custom resources are dealt from all that a slot has, so a step that uses them holds the slot. */
+static bool takes_whole_nodes(const struct options *options)
+{
+    return takes_all(options) || options->resources.count > 0;
+}
+
+static enum allocation choose_free_parts(const struct ledger *ledger, const struct wish *wish,
+                                         const struct selection *selection, struct candidate *nodes,
+                                         struct reservation *reservation, struct error *error)
+{
     const struct options *options = wish->options;
-    const bool takes_all = options->spawn == SPAWN_YES && !options->exact;
-    const bool takes_whole_nodes = takes_all || options->resources.count > 0;
-    const bool may_grow = options->may_spawn && !takes_whole_nodes && !wish->overlaps &&
-                          are_all_idle(ledger, wish, selection);
-    AUTO_FREE struct candidate *nodes = xcalloc(selection->count, sizeof *nodes);
-    for (size_t i = 0; i < selection->count; i++)
-        nodes[i] = describe(ledger, wish, &selection->items[i], takes_whole_nodes);
+    const bool finds_idle = are_all_idle(ledger, wish, selection);
+    const bool may_grow =
+        options->may_spawn && !takes_whole_nodes(options) && !wish->overlaps && finds_idle;
     struct demand demand = options->demand;
     demand.wanted_threads = wish->wanted_threads;
-    demand.starts_at_first = takes_all || may_grow;
+    demand.chooses_gpus = wish->chooses_gpus;
+    demand.starts_at_first = takes_all(options) || may_grow || (demand.manner && finds_idle);
     const enum allocation result =
         allocation_choose(&options->request, &demand, nodes, selection->count, error);
-    if (result == ALLOCATION_GRANTED &&
-        selection_check_ranks(selection, ledger->nodes, nodes, error) < 0)
-        return ALLOCATION_REFUSED;
-    if (result == ALLOCATION_GRANTED && takes_all && !are_all_idle(ledger, wish, selection))
+    if (result == ALLOCATION_GRANTED && takes_all(options) && !finds_idle)
         return ALLOCATION_WAITS;
     for (size_t i = 0; result == ALLOCATION_GRANTED && i < selection->count; i++) {
         const struct candidate *node = &nodes[i];
         const int number = selection->items[i].number;
         struct share share = {.is_counted = true, node->ranks, node->threads};
-        if (node->ranks > 0 && !takes_whole_nodes && node->cpus < node->capacity.cpus) {
+        if (node->ranks > 0 && !takes_whole_nodes(options) && node->cpus < node->capacity.cpus) {
             share.cpus = node->cpus;
-            share.gpus = choose_gpus(&ledger->accounts[number], node->gpus);
+            share.gpus =
+                wish->chooses_gpus ? NULL : choose_gpus(&ledger->accounts[number], node->gpus);
         }
         if (may_grow && (share.cpus > 0 || node->ranks == 0))
             share.most_cpus = node->capacity.cpus;
-        if (node->ranks > 0 || takes_all || may_grow)
+        if (node->ranks > 0 || takes_all(options) || may_grow)
             add_share(ledger, reservation, number, share);
     }
+    return result;
+}
+
+/* A node without ranks takes part if processes might be spawned there. */
+static enum allocation choose_fixed_parts(const struct ledger *ledger, const struct wish *wish,
+                                          const struct selection *selection,
+                                          const struct mapping_input *input,
+                                          struct reservation *reservation, struct error *error)
+{
+    int count = 0;
+    AUTO_FREE int *hosts = mapping_deal(input, &count, error);
+    if (!hosts)
+        return ALLOCATION_REFUSED;
+    if (!reservation->is_unbooked && !are_all_idle(ledger, wish, selection))
+        return ALLOCATION_WAITS;
+    AUTO_FREE int *machines = xcalloc(selection->count, sizeof *machines);
+    for (size_t i = 0; i < selection->count; i++)
+        machines[selection->items[i].host] = selection->items[i].machine;
+    for (int rank = 0; rank < count; rank++)
+        hosts[rank] = machines[hosts[rank]];
+    rank_order_from_hosts(&reservation->order, hosts, count);
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct candidate *node = &input->nodes[i];
+        const struct share share = {.is_counted = true,
+                                    node->ranks,
+                                    node->threads,
+                                    .is_interleaved = reservation->order.count > 0,
+                                    .is_divided = reservation->is_unbooked};
+        if (node->ranks > 0 || wish->options->may_spawn || takes_all(wish->options))
+            add_share(ledger, reservation, selection->items[i].number, share);
+    }
+    return ALLOCATION_GRANTED;
+}
+
+static enum allocation choose_parts(struct ledger *ledger, const struct wish *wish,
+                                    const struct selection *selection,
+                                    struct reservation *reservation, struct error *error)
+{
+    if (!ledger_knows_capacities(ledger))
+        return ALLOCATION_WAITS;
+    if (ledger_check_capacities(ledger, error) < 0)
+        return ALLOCATION_REFUSED;
+    const struct options *options = wish->options;
+    AUTO_FREE struct candidate *nodes = xcalloc(selection->count, sizeof *nodes);
+    for (size_t i = 0; i < selection->count; i++)
+        nodes[i] = describe(ledger, wish, &selection->items[i], takes_whole_nodes(options));
+    const struct mapping_input input = {
+        &options->request, &options->demand, selection->list, selection->list_count, nodes,
+        selection->count};
+    const enum shape shape = options->exact && options->demand.numbering != NUMBERING_IN_TURN
+                                 ? SHAPE_FREE
+                                 : mapping_find_shape(&input);
+    reservation->is_unbooked = shape == SHAPE_DIVIDED;
+    const enum allocation result =
+        shape == SHAPE_FREE
+            ? choose_free_parts(ledger, wish, selection, nodes, reservation, error)
+            : choose_fixed_parts(ledger, wish, selection, &input, reservation, error);
+    if (result == ALLOCATION_GRANTED &&
+        selection_check_ranks(selection, ledger->nodes, nodes, error) < 0)
+        return ALLOCATION_REFUSED;
     return result;
 }
 
@@ -206,11 +278,12 @@ static void add_model(const struct ledger *ledger, struct reservation *reservati
 enum allocation ledger_reserve(struct ledger *ledger, const struct wish *wish,
                                struct reservation *reservation, struct error *error)
 {
-    struct selection selection;
+    AUTO(selection_release) struct selection selection = {0};
     if (selection_make(&selection, ledger->nodes, wish->options, error) < 0)
         return ALLOCATION_REFUSED;
     *reservation = (struct reservation){xcalloc(selection.count + 1, sizeof(struct peer *)),
-                                        xcalloc(selection.count, sizeof(struct share))};
+                                        xcalloc(selection.count, sizeof(struct share)),
+                                        .chooses_gpus = wish->chooses_gpus};
     const enum allocation result = options_are_exact(wish->options)
                                        ? choose_parts(ledger, wish, &selection, reservation, error)
                                        : choose_whole_nodes(ledger, wish, &selection, reservation);
@@ -220,7 +293,6 @@ enum allocation ledger_reserve(struct ledger *ledger, const struct wish *wish,
     book(ledger, reservation, 1);
     if (result != ALLOCATION_GRANTED)
         ledger_release(ledger, reservation);
-    free(selection.items);
     return result;
 }
 
@@ -235,6 +307,8 @@ void ledger_grow(struct ledger *ledger, struct reservation *reservation)
             continue;
         share->cpus = free_cpus;
         share->most_cpus = 0;
+        if (reservation->chooses_gpus)
+            continue;
         share->gpus = share->gpus ? share->gpus : cpuset_create();
         for (int gpu = 0; gpu < account->capacity.gpus; gpu++)
             if (account->gpu_uses[gpu] == 0)
@@ -248,6 +322,7 @@ void ledger_release(struct ledger *ledger, struct reservation *reservation)
     book(ledger, reservation, -1);
     for (size_t i = 0; i < reservation->count; i++)
         share_release(&reservation->shares[i]);
+    rank_order_release(&reservation->order);
     free(reservation->peers);
     free(reservation->shares);
     *reservation = (struct reservation){0};

@@ -9,9 +9,12 @@ struct ledger;
 
 /* What a step holds. Start it as {0}. */
 struct reservation {
-    const struct peer **peers; /* in the order of their ranks: host by host */
+    const struct peer **peers; /* host by host */
     struct share *shares;      /* one for each */
     size_t count;
+    struct rank_order order;
+    bool is_unbooked;  /* others may have its CPUs and GPUs too */
+    bool chooses_gpus; /* as in struct demand */
 
     /* In a dry run, all nodes may be simulated in the likeness of node 0. If that is not one of the
      * peers, it follows them. */
@@ -23,6 +26,7 @@ struct reservation {
 struct wish {
     const struct options *options;
     int wanted_threads; /* as in struct demand */
+    bool chooses_gpus;  /* the same */
     bool overlaps;      /* it gets its share even if others hold that */
 
     /* By node: whether an earlier step waits for it, so that it is not to be had. A step that has
@@ -34,6 +38,12 @@ struct wish {
  * they have answered. */
 struct ledger *ledger_create(struct nodes *nodes, void (*ready)(void *data), void *data);
 void ledger_destroy(struct ledger *ledger);
+
+/* Asks for the capacities if need be, and returns whether all have come. The second then fails
+ * if a node could not tell. */
+bool ledger_knows_capacities(struct ledger *ledger);
+int ledger_check_capacities(const struct ledger *ledger, struct error *error);
+const struct capacity *ledger_capacity(const struct ledger *ledger, size_t node);
 
 enum allocation ledger_reserve(struct ledger *ledger, const struct wish *wish,
                                struct reservation *reservation, struct error *error);

@@ -102,7 +102,8 @@ static int create_files(const struct output *output, int stream, struct error *e
     const struct launch_step *step = output->request.step;
     for (const struct launch_node *node = step->nodes; node < step->nodes + step->node_count;
          node++) {
-        for (int rank = node->first_rank; rank < node->first_rank + node->rank_count; rank++) {
+        for (int i = 0; i < node->rank_count; i++) {
+            const int rank = rank_at(&step->order, node->first_position + i);
             const struct pattern_fields fields =
                 fields_of(output, node->identity, (struct speaker){0, rank});
             if (write_to_file(output, &fields, NULL, stream, NULL, error) < 0)

@@ -1,5 +1,6 @@
 /* A file is opened for each write, since a job may have more ranks than the head has descriptors.
- * It is known by its inode, since it may be named in several ways. */
+ * It is known by its inode, since it may be named in several ways, and by its name too, since an
+ * editor such as sed -i gives it a new inode. */
 #include "head/rank_files.h"
 
 #include <errno.h>
@@ -26,6 +27,21 @@ struct rank_file {
 static int by_inode(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof((const struct rank_file *)a)->inode);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* Returns whether the name is new. */
+static bool note_name(struct rank_files *files, const char *path)
+{
+    char *real = realpath(path, NULL);
+    const bool is_new = real && *(char **)xcheck(tsearch(real, &files->names, by_name)) == real;
+    if (!is_new)
+        free(real);
+    return is_new;
 }
 
 static int explain(const char *path, const char *why, struct error *error)
@@ -55,7 +71,7 @@ int rank_files_open(struct rank_files *files, const char *path, mode_t umask,
     struct rank_file *known = *(struct rank_file **)xcheck(tsearch(file, &files->tree, by_inode));
     if (known != file)
         free(file);
-    else if (status.st_size > 0 && ftruncate(fd, 0) < 0)
+    else if (note_name(files, path) && status.st_size > 0 && ftruncate(fd, 0) < 0)
         return explain(path, strerror(errno), error);
     known->line.exists &= status.st_size > 0;
     *line = &known->line;
@@ -76,5 +92,6 @@ int rank_files_append(int fd, const char *path, const struct strbuf *bytes, stru
 void rank_files_release(struct rank_files *files)
 {
     tdestroy(files->tree, free);
-    files->tree = NULL;
+    tdestroy(files->names, free);
+    *files = (struct rank_files){0};
 }

@@ -12,6 +12,7 @@
 /* Start it as {0}. */
 struct rank_files {
     void *tree;
+    void *names;
 };
 
 /* Whose line a file or a stream ends in the middle of. */

@@ -6,8 +6,7 @@
 
 struct script;
 
-struct script *script_start(struct local *local, const struct invitation *invitation,
-                            struct error *error);
+struct script *script_start(struct local *local, const struct strvec *env, struct error *error);
 
 /* Both signal the script and all that it has started, and the second begins its grace. They accept
  * NULL. */
@@ -21,6 +20,9 @@ int script_status(const struct script *script);
 /* If the script has left something running that is worth waiting for, runs the loop for a moment
  * and returns true. */
 bool script_await_leftovers(struct script *script);
+
+/* Pushes the names of what it has left running, and runs the loop until that has been ended. */
+void script_end_leftovers(struct script *script, struct strvec *names);
 
 /* Kills what is left. */
 void script_destroy(struct script *script);

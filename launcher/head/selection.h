@@ -3,10 +3,12 @@
 #define HEAD_SELECTION_H
 
 #include "head/nodes.h"
+#include "place/mapping.h"
 
 struct selected_node {
     int number;
-    int host;       /* counted from 0, in the selection's order */
+    int host;       /* as mpirun counts them, from 0 and in the selection's order */
+    int machine;    /* the same for real hosts */
     int host_slots; /* as in struct candidate */
     int max_slots;  /* the most ranks on its host; or 0 */
 };
@@ -15,9 +17,13 @@ struct selected_node {
 struct selection {
     struct selected_node *items;
     size_t count;
+    struct host_slots *list;
+    size_t list_count;
 };
 
-/* Errors give STATUS_USAGE. The caller frees the items. */
+void selection_release(struct selection *selection);
+
+/* Errors give STATUS_USAGE. */
 int selection_make(struct selection *selection, const struct nodes *nodes,
                    const struct options *options, struct error *error);
 

@@ -238,9 +238,12 @@ static struct error conclude(const struct step *step)
         failure = review_checkpoint(step, failure);
     for (size_t i = 0; failure.cause && failure.node < 0 && i < step->launch.node_count; i++) {
         const struct launch_node *node = &step->launch.nodes[i];
-        if (failure.rank >= node->first_rank && failure.rank < node->first_rank + node->rank_count)
+        const int index = position_of(&step->launch.order, failure.rank) - node->first_position;
+        if (index >= 0 && index < node->rank_count)
             failure.node = node->identity->number;
     }
+    if (step->options.is_remote_shell && failure.rank >= 0) /* as ssh says nothing */
+        return (struct error){.status = failure.error.status};
     if (failure.cause && failure.node >= 0)
         error_name_node(&failure.error,
                         &nodes_get(step->request.nodes, (size_t)failure.node)->identity);

@@ -88,6 +88,7 @@ struct step_plan *step_plan_create(struct local *local, const struct step_order 
     step->layout = &plan->layout;
     step->nodes = plan->nodes;
     step->node_count = count;
+    step->order = reservation->order;
     return plan;
 }
 
@@ -228,7 +229,8 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         struct layout_host *host = &layout->hosts[plan->parts[i].host];
         if (!host->nodes) {
             host->nodes = xcalloc(host->node_count, sizeof *host->nodes);
-            host->first_rank = layout->rank_count;
+            host->first_position = layout->rank_count;
+            host->order = &plan->step->order;
         }
         struct plan_node *grant = &host->nodes[i - plan->hosts[plan->parts[i].host].first];
         *grant = step_plan_resources(plan, i)->grant;
@@ -239,11 +241,18 @@ int step_plan_count_ranks(struct step_plan *plan, struct error *error)
         }
         grant->threads = counts[i].threads;
         grant->ranks = plan->nodes[i].rank_count = counts[i].ranks;
-        plan->nodes[i].first_rank = layout->rank_count;
+        plan->nodes[i].first_position = layout->rank_count;
         layout->rank_count += grant->ranks;
     }
     step_plan_count_room(plan, false);
     return programs_count(&plan->programs, layout->rank_count, error);
+}
+
+/* The name of the head's socket ends in random hexadecimal digits. */
+static int job_number(const struct local *local)
+{
+    const char *name = local->identity.socket;
+    return (int)strtol(name + strlen(name) - 7, NULL, 16) | 1;
 }
 
 bool step_plan_write_host_order(const struct step_plan *plan, size_t index, struct wire *body)
@@ -252,7 +261,8 @@ bool step_plan_write_host_order(const struct step_plan *plan, size_t index, stru
     if (index != plan->hosts[plan->parts[index].host].first)
         return false;
     host_order_wire(body, &(struct host_order){host->nodes, host->node_count,
-                                               plan->step->options->svg != NULL});
+                                               plan->step->options->svg != NULL,
+                                               job_number(plan->local)});
     return true;
 }
 
@@ -429,14 +439,15 @@ void step_plan_write_assignment(const struct step_plan *plan, size_t index, enum
     struct assignment assignment = {
         .method = plan->step->method,
         .job_size = plan->layout.rank_count,
-        .first_rank = node->first_rank,
+        .first_position = node->first_position,
+        .order = plan->step->order,
         .threads = placed->nodes[index - host->first].threads,
         .input = input,
         .programs = plan->programs,
         .keeps_going = plan->step->options->keep_going,
         .has_devices = plan->transport.has_devices,
         .plan = {.ranks = node->rank_count
-                              ? placed->plan.ranks + (node->first_rank - placed->first_rank)
+                              ? placed->plan.ranks + (node->first_position - placed->first_position)
                               : NULL,
                  .count = (size_t)node->rank_count,
                  .shares_cpus = placed->plan.shares_cpus},
@@ -466,7 +477,7 @@ struct strvec *step_plan_warnings(struct step_plan *plan)
     return &plan->warnings;
 }
 
-static void note_order_of_ranks(struct step_plan *plan)
+static void note_programs(struct step_plan *plan)
 {
     struct layout *layout = &plan->layout;
     for (size_t i = 0, first = 0; i < plan->programs.count; i++) {
@@ -476,15 +487,11 @@ static void note_order_of_ranks(struct step_plan *plan)
                      program->ranks > 1 ? "s" : "", first, program->ranks > 1 ? last : "");
         first += (size_t)program->ranks;
     }
-    if (plan->step->options->demand.mapping == MAPPING_HOST && layout->host_count > 1 &&
-        (size_t)layout->rank_count > layout->host_count)
-        strvec_push(&layout->notes, "each host has the ranks that --map-by gives it, but they are "
-                                    "numbered host by host, and not in turn.");
 }
 
 void step_plan_gather_notes(struct step_plan *plan)
 {
-    note_order_of_ranks(plan);
+    note_programs(plan);
     for (size_t i = 0; i < plan->step->node_count; i++) {
         const struct strvec *lists[] = {&step_plan_resources(plan, i)->notes,
                                         &plan->parts[i].notes};

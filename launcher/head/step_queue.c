@@ -11,19 +11,17 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/limits.h"
-#include "base/proc.h"
 #include "base/text.h"
-#include "head/pipeline.h"
+#include "cli/say.h"
 
 static const double ECHO_SECONDS = 5; /* in which one signal on several nodes is one event */
 static const double TURN_SECONDS = 2; /* for a client to take its turn, if others are waiting */
 
-/* A pipeline's processes start one by one, so it is looked for again, ever more rarely. */
-static const double FIRST_LOOK_SECONDS = 0.02;
-static const double LAST_LOOK_SECONDS = 10;
+static const double QUIET_SECONDS = 10; /* after which a waiting step says for whom */
 static const double UNREAD_SECONDS = 1; /* after which a step's reader may be waiting for another */
+static const double LOOK_SECONDS = 0.25; /* between looks for either */
 
-enum { FROM_CLIENT = -1 };
+enum { FROM_CLIENT = -1, NAMED_HOLDERS = 3 };
 
 enum state {
     STALLED, /* its client has not answered in its turn, and seems to be stopped */
@@ -45,6 +43,9 @@ struct entry {
     bool *has_node;    /* by number; from its turn on, if it moves files */
     struct step *step; /* while it is RUNNING */
     int id;
+    int number;
+    bool overlaps;         /* it is in the second ledger */
+    bool is_queued;        /* it has had to wait for others */
     struct error *outcome; /* only for the job's own step */
     struct {
         int signal;
@@ -56,9 +57,7 @@ struct entry {
     struct link *client;
     bool is_visitor;
     struct message request;
-    struct step_pipes pipes;
-    bool is_awaited;  /* by a running step, at the last look */
-    bool has_awaited; /* another step, while it was unread */
+    double notice_time; /* when it is to say that it waits */
     struct timer turn;
     int input;
     struct writer *writer;
@@ -72,10 +71,9 @@ struct step_queue {
     struct nodes *nodes;
     struct files_head *files;
     const struct time_limit *job_limit;
-    struct process *script;
     struct job_watch *watch;
     struct ledger *ledger;
-    struct ledger *visitors_ledger; /* which only keeps them off each other */
+    struct ledger *second_ledger; /* of the steps that overlap, only to keep them off each other */
     bool refuses_visitors;
     TAILQ_HEAD(, entry) entries; /* in the order of their arrival */
     long count;
@@ -84,8 +82,8 @@ struct step_queue {
     int next_number;
     struct rank_files rank_files;
     struct timer wake;
-    struct timer look; /* for pipelines */
-    double look_seconds;
+    struct timer look; /* while steps wait */
+    bool has_logged_wait;
     struct error closed; /* why */
 };
 
@@ -101,7 +99,7 @@ static void wake(void *data)
 
 static struct ledger *ledger_of(const struct entry *entry)
 {
-    return entry->is_visitor ? entry->queue->visitors_ledger : entry->queue->ledger;
+    return entry->overlaps ? entry->queue->second_ledger : entry->queue->ledger;
 }
 
 static void grow(void *data)
@@ -202,11 +200,11 @@ static void start(struct entry *entry)
     }
     entry->state = RUNNING;
     entry->id = ++queue->last_id;
-    entry->step = step_start(
-        &(struct step_request){entry->id, entry->is_visitor ? -1 : queue->next_number++,
-                               queue->local, queue->nodes, &entry->reservation, &entry->order,
-                               entry->input, entry->outcome ? queue->local->writer : entry->writer,
-                               &queue->rank_files, queue->watch, on_step_end, entry, grow});
+    entry->number = entry->is_visitor ? -1 : queue->next_number++;
+    entry->step = step_start(&(struct step_request){
+        entry->id, entry->number, queue->local, queue->nodes, &entry->reservation, &entry->order,
+        entry->input, entry->outcome ? queue->local->writer : entry->writer, &queue->rank_files,
+        queue->watch, on_step_end, entry, grow});
 }
 
 /* Files */
@@ -305,12 +303,24 @@ static int find_wanted_threads(const struct entry *entry)
     return 0;
 }
 
+static bool chooses_gpus(const struct entry *entry)
+{
+    const struct programs *programs =
+        entry->outcome ? &entry->queue->local->options->programs : &entry->order.programs;
+    bool chooses =
+        gpu_choice_find(&entry->order.env_changes) || gpu_choice_find(&entry->options.exports);
+    for (size_t i = 0; i < programs->count; i++)
+        chooses |= gpu_choice_find(&programs->items[i].exports) != NULL;
+    return chooses;
+}
+
 /* Returns whether it still waits. */
 static bool offer_turn(struct entry *entry, struct wish wish)
 {
     struct error error = {0};
     wish.options = &entry->options;
     wish.wanted_threads = find_wanted_threads(entry);
+    wish.chooses_gpus = chooses_gpus(entry);
     const enum allocation result =
         ledger_reserve(ledger_of(entry), &wish, &entry->reservation, &error);
     if (result == ALLOCATION_REFUSED) {
@@ -325,104 +335,106 @@ static bool offer_turn(struct entry *entry, struct wish wish)
     return result == ALLOCATION_WAITS;
 }
 
+/* Once earlier steps wait for every node, only a newcomer can have a turn, as it may reserve
+ * nothing. */
 static void offer_turns(struct step_queue *queue)
 {
     const size_t node_count = nodes_count(queue->nodes);
     AUTO_FREE bool *is_awaited = xcalloc(node_count, sizeof *is_awaited);
-    FOR_EACH_ENTRY (entry, queue)
-        if (entry->state == WAITING && entry->is_visitor && offer_turn(entry, (struct wish){0}))
-            offer_turn(entry, (struct wish){.overlaps = true});
-    FOR_EACH_ENTRY (entry, queue)
-        if (entry->state == WAITING && !entry->is_visitor &&
-            offer_turn(entry, (struct wish){.is_awaited = is_awaited}) &&
-            !memchr(is_awaited, false, node_count))
-            break;
+    bool is_full = false;
+    FOR_EACH_ENTRY (entry, queue) {
+        if (entry->state != WAITING || (is_full && entry->is_queued && !entry->overlaps))
+            continue;
+        if (entry->overlaps) {
+            if (offer_turn(entry, (struct wish){0}))
+                offer_turn(entry, (struct wish){.overlaps = true});
+        } else if (offer_turn(entry, (struct wish){.is_awaited = is_awaited})) {
+            entry->is_queued = true;
+            is_full = !memchr(is_awaited, false, node_count);
+        }
+    }
 }
 
 static bool holds_nodes(const struct entry *entry)
 {
-    return entry->reservation.count > 0 && !entry->is_visitor;
+    return entry->reservation.count > 0 && !entry->overlaps && !entry->reservation.is_unbooked;
 }
 
-/* A reader that has waited for one step, as xargs does, is not given the whole time again. */
-static bool is_unread(const struct entry *entry)
+/* The caller frees it. */
+static char *name_entry(const struct entry *entry)
 {
-    return entry->pipes.output && entry->writer &&
-           writer_stalled_seconds(entry->writer) >=
-               (entry->has_awaited ? FIRST_LOOK_SECONDS : UNREAD_SECONDS);
+    const struct programs *programs = &entry->order.programs;
+    const char *program = programs->count > 0 ? programs->items[0].argv.items[0] : "--check";
+    if (entry->options.is_remote_shell)
+        return xformat("a remote shell on node %s", entry->options.nodes);
+    return entry->step ? xformat("step %d (%s)", entry->number, program)
+                       : xformat("a step that had not begun (%s)", program);
 }
 
-/* Whether some step waits, while one that holds nodes has a pipe. */
-static bool may_have_pipeline(const struct step_queue *queue)
+static void say_for_whom(struct entry *waiting)
 {
+    struct step_queue *queue = waiting->queue;
+    AUTO_STRVEC struct strvec names = {0};
+    AUTO_STRBUF struct strbuf line = {0};
+    AUTO_WIRE struct wire body = {0};
+    int count = 0;
     FOR_EACH_ENTRY (entry, queue)
-        if (holds_nodes(entry) && (entry->pipes.input || entry->pipes.output))
-            return has_entry(queue, WAITING);
-    return false;
+        if (holds_nodes(entry) && entry->step && count++ < NAMED_HOLDERS)
+            strvec_push_owned(&names, name_entry(entry));
+    if (count > NAMED_HOLDERS)
+        strvec_pushf(&names, "and %d more", count - NAMED_HOLDERS);
+    AUTO_FREE char *holders = strvec_join(&names, ", ");
+    AUTO_FREE char *text =
+        xformat("this step has waited %.0f s for the CPUs or GPUs of %s, and goes on waiting; "
+                "with --overlap it would run beside them",
+                QUIET_SECONDS, count > 0 ? holders : "earlier steps");
+    say_into(&line, text);
+    wire_strbuf(&body, &line);
+    link_send(waiting->client, MSG_PRINT, WHOLE_JOB, &body);
+    if (!queue->has_logged_wait)
+        local_log(queue->local, text);
+    queue->has_logged_wait = true;
+    waiting->notice_time = NEVER;
 }
 
-static bool is_worth_tracing(const struct step_queue *queue)
+/* A reader such as xargs or paste may be waiting for a step that is in the queue. While it does,
+ * the steps that write to it stand still, and will never give their CPUs back. */
+static bool are_all_holders_unread(const struct step_queue *queue)
 {
-    FOR_EACH_ENTRY (entry, queue)
-        if (entry->pipes.input || is_unread(entry))
+    bool has_any = false;
+    FOR_EACH_ENTRY (entry, queue) {
+        if (!holds_nodes(entry))
+            continue;
+        if (!entry->writer || writer_stalled_seconds(entry->writer) < UNREAD_SECONDS)
+            return false;
+        has_any = true;
+    }
+    return has_any;
+}
+
+/* Such a step would only stand still too. */
+static bool writes_beside_holder(const struct entry *waiting)
+{
+    FOR_EACH_ENTRY (entry, waiting->queue)
+        if (holds_nodes(entry) && entry->order.output == waiting->order.output)
             return true;
     return false;
-}
-
-/* Returns whether it awaits any, or a running step that is itself unread. */
-static bool mark_awaited_by(struct entry *holder, struct plumbing *plumbing)
-{
-    const bool is_stalled = is_unread(holder);
-    bool has_any = false;
-    bool is_behind_unread = false;
-    plumbing_trace(plumbing, holder->pipes, is_stalled);
-    FOR_EACH_ENTRY (entry, holder->queue) {
-        if (entry == holder || !plumbing_has_found(plumbing, entry->pipes))
-            continue;
-        if (entry->state == WAITING)
-            has_any = entry->is_awaited = true;
-        is_behind_unread |= holds_nodes(entry) && is_unread(entry);
-    }
-    holder->has_awaited |= has_any && is_stalled;
-    return has_any || is_behind_unread;
-}
-
-/* Returns whether every step that holds nodes awaits one that has none. */
-static bool mark_awaited(struct step_queue *queue)
-{
-    struct plumbing *plumbing = plumbing_survey(FAMILY_OF(queue->script));
-    bool is_stuck = true;
-    FOR_EACH_ENTRY (entry, queue)
-        entry->is_awaited = false;
-    FOR_EACH_ENTRY (holder, queue)
-        if (holds_nodes(holder))
-            is_stuck &= mark_awaited_by(holder, plumbing);
-    plumbing_destroy(plumbing);
-    return is_stuck;
-}
-
-/* A step cannot end before the others of its pipeline have run, so those go ahead of the queue. If
- * every step that holds nodes is held up like that, nothing will come free, and CPUs are shared. */
-static void admit_pipelines(struct step_queue *queue)
-{
-    bool is_stuck = mark_awaited(queue);
-    FOR_EACH_ENTRY (entry, queue)
-        if (entry->is_awaited)
-            is_stuck &= offer_turn(entry, (struct wish){0});
-    FOR_EACH_ENTRY (entry, queue)
-        if (is_stuck && entry->is_awaited)
-            is_stuck = offer_turn(entry, (struct wish){.overlaps = true});
 }
 
 static void look(void *data)
 {
     struct step_queue *queue = data;
-    if (!may_have_pipeline(queue))
-        return;
-    if (is_worth_tracing(queue))
-        admit_pipelines(queue);
-    queue->look_seconds = fmin(2 * queue->look_seconds, LAST_LOOK_SECONDS);
-    timer_start(&queue->look, queue->look_seconds);
+    bool admits_one = are_all_holders_unread(queue);
+    FOR_EACH_ENTRY (entry, queue) {
+        if (entry->state != WAITING)
+            continue;
+        if (admits_one && !writes_beside_holder(entry))
+            admits_one = offer_turn(entry, (struct wish){.overlaps = true});
+        else if (clock_now() >= entry->notice_time)
+            say_for_whom(entry);
+    }
+    if (has_entry(queue, WAITING))
+        timer_start(&queue->look, LOOK_SECONDS);
 }
 
 static void advance(void *data)
@@ -430,9 +442,8 @@ static void advance(void *data)
     struct step_queue *queue = data;
     offer_turns(queue);
     move_files(queue);
-    if (may_have_pipeline(queue) &&
-        (!queue->look.running || queue->look_seconds > FIRST_LOOK_SECONDS))
-        timer_start(&queue->look, queue->look_seconds = FIRST_LOOK_SECONDS);
+    if (!queue->look.running && has_entry(queue, WAITING))
+        timer_start(&queue->look, LOOK_SECONDS);
 }
 
 /* Events */
@@ -440,8 +451,8 @@ static void advance(void *data)
 static struct entry *add_entry(struct step_queue *queue)
 {
     struct entry *entry = xcalloc(1, sizeof *entry);
-    *entry =
-        (struct entry){queue, WAITING, .turn = {queue->local->loop, skip_turn, entry}, .input = -1};
+    *entry = (struct entry){queue, WAITING, .notice_time = NEVER,
+                            .turn = {queue->local->loop, skip_turn, entry}, .input = -1};
     TAILQ_INSERT_TAIL(&queue->entries, entry, link);
     fd_limit_raise(++queue->count + (long)nodes_count(queue->nodes));
     wake(queue);
@@ -455,6 +466,8 @@ static void read_options(struct entry *entry)
     if (options_add_words(&entry->options, &entry->queue->local->options->words, &error) < 0 ||
         options_add_words(&entry->options, &entry->order.options, &error) < 0)
         remove_entry(entry, &error);
+    else
+        entry->overlaps = entry->is_visitor || entry->options.overlap;
 }
 
 void step_queue_add_own(struct step_queue *queue, struct error *outcome)
@@ -513,27 +526,17 @@ static void on_client_gone(void *data, const char *why)
     take_signal(data, SIGNAL_TERMINATE);
 }
 
-/* The job's own streams join no two steps. */
-static void forget_outer_pipes(struct step_pipes *pipes)
-{
-    const struct step_pipes job = step_pipes_of(proc_self());
-    pipes->input = pipes->input == job.input ? 0 : pipes->input;
-    pipes->output = pipes->output == job.output ? 0 : pipes->output;
-}
-
-bool step_queue_greet(struct step_queue *queue, struct process *script, struct channel *channel,
+bool step_queue_greet(struct step_queue *queue, struct channel *channel,
                       const struct message *message)
 {
     static const struct link_handler handler = {on_client_message, on_client_gone};
     struct entry *entry = add_entry(queue);
-    queue->script = script ? script : queue->script;
+    entry->notice_time = clock_now() + QUIET_SECONDS;
     entry->is_visitor = message->type == MSG_VISIT_STEP;
     queue->visitor_count += entry->is_visitor;
     entry->client = link_create(channel, FROM_CLIENT, &handler, entry);
     entry->request = *message;
     step_order_wire(message->body, &entry->order);
-    step_pipes_wire(message->body, &entry->pipes);
-    forget_outer_pipes(&entry->pipes);
 
     struct error error = {.status = queue->closed.status};
     if (!wire_done(message->body))
@@ -592,9 +595,9 @@ void step_queue_dismiss_visitors(struct step_queue *queue)
                      "the job has ended, and this step with it");
     queue->refuses_visitors = true;
     FOR_EACH_ENTRY (entry, queue) {
-        if (entry->step)
+        if (entry->is_visitor && entry->step)
             step_stop(entry->step, &stop);
-        else if (!entry->result)
+        else if (entry->is_visitor && !entry->result)
             remove_entry(entry, &stop.error);
     }
 }
@@ -609,13 +612,20 @@ bool step_queue_is_empty(const struct step_queue *queue)
     return queue->count == 0;
 }
 
-bool step_queue_has_live_step(const struct step_queue *queue)
+void step_queue_name_unfinished(const struct step_queue *queue, struct strvec *names)
 {
-    FOR_EACH_ENTRY (entry, queue)
-        if (!entry->is_visitor && (entry->step ? !step_is_stopping(entry->step)
-                                               : !entry->result || !entry->result->status))
-            return true;
-    return false;
+    FOR_EACH_ENTRY (entry, queue) {
+        if (entry->is_visitor ||
+            (entry->step ? step_is_stopping(entry->step) : entry->result != NULL))
+            continue;
+        AUTO_FREE char *name = name_entry(entry);
+        strvec_push_unique(names, name);
+    }
+}
+
+struct ledger *step_queue_ledger(const struct step_queue *queue)
+{
+    return queue->ledger;
 }
 
 struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
@@ -629,7 +639,7 @@ struct step_queue *step_queue_create(struct local *local, struct nodes *nodes,
                                  job_limit,
                                  .watch = watch,
                                  .ledger = ledger_create(nodes, wake, queue),
-                                 .visitors_ledger = ledger_create(nodes, wake, queue),
+                                 .second_ledger = ledger_create(nodes, wake, queue),
                                  .wake = {local->loop, advance, queue},
                                  .look = {local->loop, look, queue}};
     TAILQ_INIT(&queue->entries);
@@ -641,7 +651,7 @@ void step_queue_destroy(struct step_queue *queue)
     timer_stop(&queue->wake);
     timer_stop(&queue->look);
     ledger_destroy(queue->ledger);
-    ledger_destroy(queue->visitors_ledger);
+    ledger_destroy(queue->second_ledger);
     rank_files_release(&queue->rank_files);
     free(queue);
 }

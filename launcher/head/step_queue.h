@@ -1,5 +1,6 @@
 /* The job's steps: its own, or those that its script asks for. Each waits until it can have its
- * part of the job, and none overtakes an earlier one on a node that this could use. */
+ * part of the job, and none overtakes an earlier one on a node that this could use. A step
+ * that overlaps, or that divides its nodes as in place/mapping.h, waits for nothing. */
 #ifndef HEAD_STEP_QUEUE_H
 #define HEAD_STEP_QUEUE_H
 
@@ -20,12 +21,11 @@ void step_queue_destroy(struct step_queue *queue);
 /* Adds the step of the job's own command line, whose end will fill in `outcome`. */
 void step_queue_add_own(struct step_queue *queue, struct error *outcome);
 
-/* Takes a MSG_RUN_STEP or a MSG_VISIT_STEP, as a listener's greeting does. `script` lasts longer
- * than the step, and may be NULL for the second.
+/* Takes a MSG_RUN_STEP or a MSG_VISIT_STEP, as a listener's greeting does.
  *
  * A visitor's step runs at once, beside the job's own and perhaps on their CPUs. It holds up none
  * of them, and is no part of the job's outcome. */
-bool step_queue_greet(struct step_queue *queue, struct process *script, struct channel *channel,
+bool step_queue_greet(struct step_queue *queue, struct channel *channel,
                       const struct message *message);
 
 /* For a node's message about a step. One about a step that has ended is dropped. */
@@ -48,7 +48,10 @@ void step_queue_dismiss_visitors(struct step_queue *queue);
 bool step_queue_is_empty(const struct step_queue *queue);
 bool step_queue_has_only_visitors(const struct step_queue *queue); /* or is empty */
 
-/* Whether a step of the job's own waits, or runs and has not been told to stop. */
-bool step_queue_has_live_step(const struct step_queue *queue);
+/* Pushes a name for each step of the job's own that waits, or runs and has not been told to stop.
+ */
+void step_queue_name_unfinished(const struct step_queue *queue, struct strvec *names);
+
+struct ledger *step_queue_ledger(const struct step_queue *queue);
 
 #endif

@@ -126,7 +126,7 @@ static void tell(struct attendance_node *node, enum attendance_event event, size
                  const char *details)
 {
     struct attendee *one = &node->attendees[index];
-    one->rank = node->step->assignment.first_rank + (int)index;
+    one->rank = assignment_rank(&node->step->assignment, index);
     if (node->has_told[event] && !is_news(event, *one, node->told[event]))
         return;
     node->has_told[event] = true;

@@ -11,7 +11,7 @@
 struct launch_node {
     const struct identity *identity;
     const struct host_sharing *sharing; /* the same pointer for all nodes of a host */
-    int first_rank;
+    int first_position;
     int rank_count;
     int spawn_slots; /* processes that it has room for, with its ranks; 0 if none may be spawned */
     const struct share *share;
@@ -25,8 +25,9 @@ struct launch_step {
     enum mpi_kind mpi;
     enum method method;
     int protocols;                   /* as in struct resources, over all nodes */
-    const struct launch_node *nodes; /* in the order of their ranks */
+    const struct launch_node *nodes; /* in the order of their positions */
     size_t node_count;
+    struct rank_order order;
     const struct failures *failures;
     struct port_range ports; /* as local_ports() gives them */
     struct loop *loop;

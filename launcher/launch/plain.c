@@ -7,6 +7,7 @@
 #include "base/alloc.h"
 #include "base/env.h"
 #include "base/text.h"
+#include "mpi/span.h"
 #include "net/network.h"
 
 enum { MSG_START_RANKS = MSG_OF_LAUNCH_METHOD };
@@ -54,7 +55,7 @@ static int claim_port(struct port_range range, int *port, struct error *error)
 static void *create_on_head(const struct launch_step *step, struct error *error)
 {
     struct plain_head head = {step, .port_claim = -1};
-    if (!step->options->dry_run &&
+    if (!step->options->dry_run && !step->options->is_remote_shell &&
         (head.port_claim = claim_port(step->ports, &head.group.master_port, error)) < 0)
         return NULL;
     for (size_t i = 0; i < step->node_count; i++)
@@ -143,7 +144,8 @@ static void *create_on_node(struct step_context *step, struct ranks *ranks)
 {
     struct plain_node *node = xcalloc(1, sizeof *node);
     *node = (struct plain_node){step, ranks};
-    ranks_set_hooks(ranks, &(struct rank_hooks){.set_env = export_torchrun}, node);
+    if (!step->options.is_remote_shell)
+        ranks_set_hooks(ranks, &(struct rank_hooks){.set_env = export_torchrun}, node);
     return node;
 }
 
@@ -155,7 +157,12 @@ static int prepare(void *state, struct error *error)
     struct wire launch = wire_reader(assignment->launch.data, assignment->launch.length);
     AUTO_FREE char *interface = network_interfaces_of(&assignment->addresses);
     group_wire(&launch, &node->group);
-    if (interface) {
+    if (node->step->options.is_remote_shell) {
+        const struct workspace *workspace = &node->step->local->workspace;
+        AUTO_FREE char *folder =
+            workspace_step_folder(workspace->shared_folders.items[0], node->step->id);
+        mpi_span_use_folder(folder, &node->step->env);
+    } else if (interface) {
         /* Without the "=", NCCL takes the names for prefixes. */
         if (!env_get(&node->step->resources.fabric.user_mca, "NCCL_SOCKET_IFNAME") &&
             !env_get(&node->step->env, "NCCL_SOCKET_IFNAME"))

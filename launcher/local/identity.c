@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/env.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "net/network.h"
 
 /* From the local file alone, since asking a directory service can take long. */
 static char *user_name(void)
@@ -59,4 +61,8 @@ void identity_of_self(struct identity *identity, int number, const struct worksp
         .dev_shm = file_identity("/dev/shm"),
     };
     strvec_extend(&identity->shared_folders, &workspace->shared_folders);
+    AUTO_STRVEC struct strvec interfaces = {0};
+    network_list_addresses(&interfaces);
+    for (size_t i = 0; i < interfaces.count; i++)
+        strvec_push_owned(&identity->addresses, env_name_of(interfaces.items[i]));
 }

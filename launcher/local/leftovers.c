@@ -2,6 +2,7 @@
 #include "local/leftovers.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 
 static const double LINGER_SECONDS = 1;
 
@@ -24,6 +25,17 @@ void leftovers_look(struct leftovers *leftovers, struct family family)
         leftovers->cpu_seconds += cpu_total - leftovers->cpu_total;
     leftovers->cpu_total = cpu_total;
     leftovers->seen = true;
+}
+
+void leftovers_name(struct family family, struct strvec *names)
+{
+    size_t count = 0;
+    AUTO_FREE struct relative *members = family_list(family, &count);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *name = file_read_line("/proc/%d/comm", (int)members[i].proc_id);
+        if (name && !relative_is_launcher(&members[i]))
+            strvec_push_unique(names, name);
+    }
 }
 
 bool leftovers_are_excused(struct leftovers *leftovers, bool reader_is_behind, uint64_t bytes)

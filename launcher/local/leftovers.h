@@ -34,6 +34,9 @@ struct leftovers {
 /* Fills in the first six fields. */
 void leftovers_look(struct leftovers *leftovers, struct family family);
 
+/* Pushes the names of their programs, but for htmpirun and those that are there already. */
+void leftovers_name(struct family family, struct strvec *names);
+
 /* Whether this tick is spent waiting for the reader. `bytes` is a running count of their output.
  * What keeps on printing is excused only for its first few megabytes, and while the reader stands
  * still. */

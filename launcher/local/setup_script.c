@@ -207,13 +207,13 @@ void setup_stop(struct setup *setup, int grace, const bool *interrupted)
         return;
     struct leftovers leftovers = {0};
     while (setup->shell.ended && !*interrupted) {
-        leftovers_look(&leftovers, FAMILY_OF(&setup->shell));
+        leftovers_look(&leftovers, FAMILY_WITH_STRAYS(&setup->shell));
         if (!leftovers.has_filter || leftovers_are_overdue(&leftovers, grace))
             break;
         loop_run_until(setup->shell.loop, clock_now() + LEFTOVERS_TICK_SECONDS);
     }
     if (!leftovers.seen || leftovers.count > 0)
-        family_kill(FAMILY_OF(&setup->shell));
+        family_kill(FAMILY_WITH_STRAYS(&setup->shell));
     process_release(&setup->shell);
     output_ready(setup);
 }

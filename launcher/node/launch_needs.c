@@ -52,6 +52,8 @@ static char *explain_direct(const struct step_context *step, const struct comman
         return xstrdup("the command is no compiled MPI program");
     if (mpi_direct_is_default(install->kind))
         return xformat("that is the default for %s", mpi_kind_name(install->kind));
+    if (step->share.is_interleaved)
+        return xstrdup("the ranks are not numbered host by host");
     if (command->is_dynamic)
         return xstrdup("the program can spawn processes or connect to others");
     if (command->mpi.path && !mpi_linkage_is_within(&command->mpi, install))

@@ -12,6 +12,7 @@
 #include "net/dial.h"
 #include "net/listener.h"
 #include "net/network.h"
+#include "node/daemons.h"
 #include "node/resources.h"
 #include "node/step.h"
 
@@ -23,6 +24,7 @@ static const double TICK_FRACTION = 0.6;
 static const double CUT_OFF_SECONDS = 2;
 
 struct entry {
+    struct node *node;
     int id;
     struct node_step *step;
     LIST_ENTRY(entry) link;
@@ -36,6 +38,7 @@ struct node {
     struct files_node *files;
     struct watcher *watcher;
     LIST_HEAD(, entry) steps;
+    struct daemons daemons;
     struct spares spares;
     struct worker surveyor; /* for MSG_CAPACITY */
     struct message *survey_requests;
@@ -55,11 +58,14 @@ static struct node_step *find_step(const struct node *node, int id)
     return entry ? entry->step : NULL;
 }
 
-static void remove_step(void *data)
+static void remove_step(void *data, bool has_daemons)
 {
     struct entry *entry = data;
     LIST_REMOVE(entry, link);
-    node_step_destroy(entry->step);
+    if (has_daemons)
+        daemons_keep(&entry->node->daemons, entry->step);
+    else
+        node_step_destroy(entry->step);
     free(entry);
 }
 
@@ -93,7 +99,7 @@ static bool handle_step(void *data, const struct message *message)
     struct entry *entry = xcalloc(1, sizeof *entry);
     const struct step_context context = {node->local, node->head, &node->secret, message->step,
                                          &node->spares};
-    *entry = (struct entry){message->step,
+    *entry = (struct entry){node, message->step,
                             node_step_create(&context, node->watcher, remove_step, entry)};
     LIST_INSERT_HEAD(&node->steps, entry, link);
     return node_step_handle(entry->step, message);
@@ -139,6 +145,12 @@ static bool handle_capacity(void *data, const struct message *message)
     return wire_done(message->body);
 }
 
+static bool handle_sweep(void *data, const struct message *message)
+{
+    daemons_sweep(&((struct node *)data)->daemons, message);
+    return wire_done(message->body);
+}
+
 static bool handle_signal(void *data, const struct message *message)
 {
     struct node *node = data;
@@ -168,11 +180,9 @@ static bool handle_bye(void *data, const struct message *message)
 /* A message about a step that has ended is dropped. */
 static bool on_message(void *data, const struct message *message)
 {
-    static const struct message_handler of_job[] = {{MSG_PING, handle_ping},
-                                                    {MSG_SIGNAL, handle_signal},
-                                                    {MSG_BYE, handle_bye},
-                                                    {MSG_CAPACITY, handle_capacity},
-                                                    {0}};
+    static const struct message_handler of_job[] = {
+        {MSG_PING, handle_ping},         {MSG_SIGNAL, handle_signal}, {MSG_BYE, handle_bye},
+        {MSG_CAPACITY, handle_capacity}, {MSG_SWEEP, handle_sweep},   {0}};
     const struct node *node = data;
     struct node_step *step = find_step(node, message->step);
     message_fn *handle = message_find(of_job, message->type);
@@ -284,6 +294,7 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
                           .tick = {local->loop, on_tick, node}};
     node->files = files_node_create(local, node->head, &node->secret, on_files_failed, node);
     node->watcher = watcher_create(local);
+    daemons_init(&node->daemons, local, node->head);
     fd = -1;
     socket_tune(channel_socket(channel), local->options->peer_timeout);
 
@@ -337,6 +348,11 @@ void node_serve(struct node *node, struct error *outcome)
     files_node_leave(local, node->files, outcome->status);
 }
 
+struct meter *node_meter(const struct node *node)
+{
+    return watcher_meter(node->watcher);
+}
+
 int node_destroy(struct node *node)
 {
     if (!node)
@@ -344,8 +360,9 @@ int node_destroy(struct node *node)
     const int connection = fcntl(channel_socket(link_channel(node->head)), F_DUPFD_CLOEXEC, 0);
     for (struct entry *entry = LIST_FIRST(&node->steps), *next; entry; entry = next) {
         next = LIST_NEXT(entry, link);
-        remove_step(entry);
+        remove_step(entry, false);
     }
+    daemons_release(&node->daemons);
     for (size_t i = 0; i < node->spares.count; i++)
         node->spares.destroy(node->spares.items[i]);
     free(node->spares.items);

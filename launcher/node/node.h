@@ -17,6 +17,8 @@ struct node *node_join(struct local *local, const struct invitation *invitation,
  */
 void node_serve(struct node *node, struct error *outcome);
 
+struct meter *node_meter(const struct node *node);
+
 /* Returns a copy of its connection, or -1. The head takes the closing of that for the sign that
  * this node is gone. Accepts NULL. */
 int node_destroy(struct node *node);

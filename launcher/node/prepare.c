@@ -48,6 +48,8 @@ int prepare_adopt_order(struct step_context *step, const struct step_order *orde
     env_apply(&step->user_env, &order->env_changes);
     mpi_forget_outer_launcher(&step->env);
     step_context_adopt_exports(step);
+    const char *choice = gpu_choice_find(&step->options.exports);
+    step->gpu_choice = xstrdup(choice ? choice : gpu_choice_find(&order->env_changes));
     step->limits = local->limits;
     rlimits_merge(&step->limits, &order->script_limits, &order->limits);
     return 0;
@@ -137,6 +139,34 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
     return 0;
 }
 
+/* A script may have asked for just the count that HTCondor had set. That is likely only where the
+ * job has room for it. */
+void prepare_keep_thread_count(struct step_context *step)
+{
+    static const char name[] = "OMP_NUM_THREADS";
+    if (step->from_script && step->options.demand.manner && env_get(&step->env, name) &&
+        step->share.is_counted && !step->options.request.threads_per_rank &&
+        step->assignment.job_size <= step->local->position.node_count)
+        env_set(&step->user_env, name, env_get(&step->env, name));
+}
+
+/* The survey has left a node without GPUs if it lacks one that the step has chosen. Outside a job,
+ * it may just not have found any. */
+static int check_gpu_choice(const struct step_context *step, const char *choice,
+                            struct error *error)
+{
+    const bool is_of_step = choice == step->gpu_choice;
+    const struct gpu_list *granted = &step->resources.grant.gpus;
+    AUTO(gpu_list_release) struct gpu_list gpus = {0};
+    gpu_list_copy(&gpus, granted);
+    if (!choice || (!step->local->in_job && step->resources.gpu_count == 0) ||
+        (is_of_step && granted->count > 0) || gpu_list_apply_choice(&gpus, choice))
+        return 0;
+    return error_set_status(error, STATUS_USAGE,
+                            "%s names a GPU that this slot lacks; it has %d, which count from 0",
+                            choice, step->resources.gpu_count);
+}
+
 static int find_command(struct step_context *step, size_t index, struct error *error)
 {
     const struct programs *counted = &step->assignment.programs;
@@ -145,6 +175,9 @@ static int find_command(struct step_context *step, size_t index, struct error *e
         &step->options.programs.items[index].argv,
         counted->count > 0 ? &counted->items[index].exports : NULL,
         .directory = program_directory(&step->options.programs.items[index], step->directory)};
+    if (check_gpu_choice(step, step->gpu_choice, error) < 0 ||
+        check_gpu_choice(step, gpu_choice_find(command->exports), error) < 0)
+        return -1;
     return step_context_find_program(step, command, "the working directory", error);
 }
 
@@ -165,11 +198,11 @@ int prepare_find_programs(struct step_context *step, const struct command_facts 
                                 "its command line has another number of programs than node 0's; "
                                 "give all nodes the same");
     step->commands = xcalloc(count, sizeof *step->commands);
-    const int last_rank = assignment->first_rank + (int)assignment->plan.count - 1;
-    for (size_t i = programs_find(&assignment->programs, assignment->first_rank);
-         i <= programs_find(&assignment->programs, last_rank); i++)
-        if (find_command(step, i, error) < 0)
+    for (size_t i = 0; i < assignment->plan.count; i++) {
+        const size_t program = programs_find(&assignment->programs, assignment_rank(assignment, i));
+        if (!step->commands[program].argv && find_command(step, program, error) < 0)
             return -1;
+    }
     return 0;
 }
 

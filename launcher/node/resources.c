@@ -68,12 +68,22 @@ static int survey_gpus(struct gpu_list *gpus, const struct local *local,
     return 0;
 }
 
-/* A job that was moved from openmpiscript keeps seeing what it saw there. */
-static bool sees_all_gpus(const struct local *local, const struct options *options)
+/* Under mpirun, programs choose their GPU by their local rank. */
+static bool sees_all_gpus(const struct options *options)
 {
     if (options->gpu_visibility != VISIBILITY_DEFAULT)
         return options->gpu_visibility == VISIBILITY_ALL;
-    return options->mpi == MPI_KIND_NONE || local->slot.moved_from;
+    return options->mpi == MPI_KIND_NONE || options->demand.manner != MANNER_OWN;
+}
+
+/* Under openmpiscript every rank has its whole slot. A moved job loses nothing by being pinned if
+ * it has a rank for each CPU. With fewer it may be running threads, so it stays as it was. */
+static bool stays_unbound(const struct step_context *step)
+{
+    const struct local *local = step->local;
+    return local->slot.moved_from && step->share.is_divided &&
+           step->share.ranks < step->resources.grant.cpus &&
+           !step->options.request.threads_per_rank && !options_source_sets(local->options, "bind");
 }
 
 int resources_survey_cpus(struct step_context *step, struct error *error)
@@ -85,13 +95,15 @@ int resources_survey_cpus(struct step_context *step, struct error *error)
         .slot_name = xstrdup(step->local->slot.name),
         .bind = options->request.bind,
         .membind = options->request.membind,
-        .gpus_by_local_rank = sees_all_gpus(step->local, options),
+        .gpus_by_local_rank = sees_all_gpus(options),
     };
     if (check_stand_ins(step->local, options, error) < 0 ||
         survey_cpus(&step->resources.grant, step->local, options, error) < 0)
         return -1;
     if (step->share.cpus)
         step->resources.grant.cpus = step->share.cpus;
+    if (stays_unbound(step))
+        step->resources.grant.bind = BIND_NONE;
     return 0;
 }
 
@@ -116,15 +128,21 @@ int resources_survey_devices(struct step_context *step, struct error *error)
 {
     struct resources *resources = &step->resources;
     struct gpu_list *gpus = &resources->grant.gpus;
-    if (survey_gpus(gpus, step->local, &step->options, &step->env, &resources->notes, error) < 0 ||
-        gpu_list_rename(gpus, step->options.gpu_ids, error) < 0)
+    const struct strvec *env = step->gpu_choice ? &step->local->env : &step->env;
+    if (survey_gpus(gpus, step->local, &step->options, env, &resources->notes, error) < 0)
+        return -1;
+    resources->gpu_count = (int)gpus->count;
+    if (step->gpu_choice)
+        gpu_list_apply_choice(gpus, step->gpu_choice);
+    if (gpu_list_rename(gpus, step->options.gpu_ids, error) < 0)
         return -1;
     if (step->options.gpu_ids == GPU_IDS_AS_GRANTED && step->local->in_job && !step->options.gpus)
         gpu_list_spell_out(gpus);
     if (step->share.most_cpus)
         gpu_list_copy(&resources->all_gpus, gpus);
     /* A step that spawns keeps all GPUs, for its new processes. */
-    if (shares_gpus(step->local, &step->options) && resources->spawning != SPAWNING_LIKELY)
+    if (shares_gpus(step->local, &step->options) && resources->spawning != SPAWNING_LIKELY &&
+        !step->gpu_choice && !step->share.is_divided && !step->options.is_remote_shell)
         resources->grant.gpu_limit = find_gpu_limit(step);
     else if (step->share.gpus)
         gpu_list_keep(gpus, step->share.gpus);
@@ -145,6 +163,9 @@ int resources_measure(struct local *local, struct capacity *capacity, struct err
     *capacity = (struct capacity){grant.cpus, (int)grant.gpus.count};
     if (shares_gpus(local, local->options))
         capacity->gpus = MIN(capacity->gpus, capacity->cpus);
+    AUTO_CPUSET hwloc_bitmap_t all = topology_allowed_cpus(topology);
+    capacity->is_whole_host = hwloc_bitmap_isincluded(all, grant.mask) &&
+                              grant.cpus == topology_count_cores(topology, all);
     const struct machine *machine = topology_machine(topology);
     for (int i = 0; i < machine->domain_count; i++) {
         const uint64_t is_reached =

@@ -31,7 +31,7 @@ struct node_step {
     struct feeder *feeder; /* or NULL */
     struct worker worker;
     struct message request; /* that is being worked on */
-    void (*ended)(void *data);
+    void (*ended)(void *data, bool has_daemons);
     void *data;
 };
 
@@ -121,6 +121,8 @@ static bool handle_place(void *data, const struct message *message)
     host_order_wire(message->body, &order);
     if (!wire_done(message->body))
         return false;
+    step->claims.job = order.job;
+    step->claims.overlaps = step->context.options.overlap || step->context.share.is_divided;
     if (prepare_place(&step->context, &order, &step->claims, &plan, &error) < 0) {
         ranks_fail(step->ranks, CAUSE_CERTAIN, &error);
         return true;
@@ -194,6 +196,7 @@ static bool handle_assign(void *data, const struct message *message)
         return false;
     gpu_claims_narrow_grant(&context->resources.grant, &context->assignment.plan);
     step_context_adopt_exports(context);
+    prepare_keep_thread_count(context);
     step->method = launch_method_of(context->assignment.method).node;
     step->launch = step->method->create(context, step->ranks);
     struct error error = {0};
@@ -230,14 +233,40 @@ static bool handle_signal(void *data, const struct message *message)
     return wire_done(message->body);
 }
 
+/* Gives back all that the step holds, but for its ranks. */
+static void release_holdings(struct node_step *step)
+{
+    worker_cancel(&step->worker);
+    step_watcher_stop(step->context.watcher);
+    if (step->launch)
+        step->method->destroy(step->launch);
+    step->launch = NULL;
+    feeder_destroy(step->feeder);
+    step->feeder = NULL;
+    claims_release(&step->claims);
+}
+
+static void end(void *data)
+{
+    struct node_step *step = data;
+    release_holdings(step);
+    const bool has_daemons = ranks_leave_daemons(step->ranks);
+    if (has_daemons) {
+        step_watcher_report(step->context.watcher);
+        reply(step, NULL);
+        step->request = (struct message){0};
+    }
+    step->ended(step->data, has_daemons);
+}
+
 static bool handle_end(void *data, const struct message *message)
 {
     struct node_step *step = data;
     worker_cancel(&step->worker);
     step->request = *message;
     if (!step->launch || !step->method->wind_down ||
-        !step->method->wind_down(step->launch, step->ended, step->data))
-        step->ended(step->data);
+        !step->method->wind_down(step->launch, end, step))
+        end(step);
     return true;
 }
 
@@ -280,7 +309,7 @@ struct ranks *node_step_ranks(const struct node_step *step)
 }
 
 struct node_step *node_step_create(const struct step_context *context, struct watcher *watcher,
-                                   void (*ended)(void *data), void *data)
+                                   void (*ended)(void *data, bool has_daemons), void *data)
 {
     struct node_step *step = xcalloc(1, sizeof *step);
     *step = (struct node_step){*context, .start = time(NULL), .ended = ended, .data = data};
@@ -296,14 +325,9 @@ struct node_step *node_step_create(const struct step_context *context, struct wa
 
 void node_step_destroy(struct node_step *step)
 {
-    worker_cancel(&step->worker);
-    step_watcher_stop(step->context.watcher);
-    if (step->launch)
-        step->method->destroy(step->launch);
+    release_holdings(step);
     ranks_destroy(step->ranks);
     step_watcher_destroy(step->context.watcher);
-    feeder_destroy(step->feeder);
-    claims_release(&step->claims);
     segments_remove_abandoned(step->start);
     workspace_remove_step(&step->context.local->workspace, step->context.id);
     if (step->request.type == MSG_END)

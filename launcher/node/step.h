@@ -9,9 +9,10 @@
 
 struct node_step;
 
-/* `context` has its first five fields. `ended` comes after MSG_END, and is to destroy the step. */
+/* `context` has its first five fields. `ended` comes after MSG_END, and is to destroy the
+ * step: at once, or else when the daemons of ranks_leave_daemons() are to end. */
 struct node_step *node_step_create(const struct step_context *context, struct watcher *watcher,
-                                   void (*ended)(void *data), void *data);
+                                   void (*ended)(void *data, bool has_daemons), void *data);
 
 /* Kills what is left. */
 void node_step_destroy(struct node_step *step);

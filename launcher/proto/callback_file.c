@@ -6,21 +6,6 @@
 #include "base/file.h"
 #include "base/limits.h"
 
-void job_mpi_wire(struct wire *wire, struct job_mpi *mpi)
-{
-    WIRE_ENUM(wire, &mpi->kind, MPI_KIND_NONE);
-    wire_optional_string(wire, &mpi->prefix);
-    wire_optional_string(wire, &mpi->knob);
-    wire_optional_string(wire, &mpi->path_before_setup);
-}
-
-void job_mpi_release(struct job_mpi *mpi)
-{
-    free(mpi->prefix);
-    free(mpi->knob);
-    free(mpi->path_before_setup);
-}
-
 static void callback_file_wire(struct wire *wire, struct callback_file *file)
 {
     wire_bytes(wire, &file->secret, sizeof file->secret);

@@ -16,21 +16,6 @@
 #define VISITORS_PROGRAM "visit"
 #define VISITORS_ORIGIN "origin"
 
-/* Under which a script finds this program too, as for text_matches(). */
-#define MPIRUN_NAMES "mpirun|mpiexec"
-
-/* What a script's file has for `launch`: how the job looks for an MPI, as in struct mpi_search. */
-struct job_mpi {
-    enum mpi_kind kind;
-    char *prefix;
-    char *knob;
-    char *path_before_setup;
-};
-
-/* Writing borrows everything; only one that was read needs releasing. */
-void job_mpi_wire(struct wire *wire, struct job_mpi *mpi);
-void job_mpi_release(struct job_mpi *mpi);
-
 struct callback_file {
     struct secret secret;
     char *socket;

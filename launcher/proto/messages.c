@@ -3,8 +3,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/limits.h"
@@ -50,6 +48,7 @@ void identity_wire(struct wire *wire, struct identity *identity)
     wire_string(wire, &identity->directory_id);
     wire_string(wire, &identity->socket);
     wire_optional_string(wire, &identity->address);
+    wire_strvec(wire, &identity->addresses);
     wire_int(wire, &identity->uid);
     wire_int(wire, &identity->proc);
     wire_range(wire, &identity->cpus, 0, MAX_CPUS);
@@ -68,6 +67,7 @@ void identity_release(struct identity *identity)
     free(identity->directory_id);
     free(identity->socket);
     free(identity->address);
+    strvec_release(&identity->addresses);
     free(identity->pid_namespace);
     free(identity->dev_shm);
     strvec_release(&identity->shared_folders);
@@ -96,6 +96,7 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     wire_optional_string(wire, &order->origin);
     rlimits_wire(wire, &order->script_limits);
     rlimits_wire(wire, &order->limits);
+    wire_u64(wire, &order->output);
 }
 
 void step_order_release(struct step_order *order)
@@ -105,26 +106,6 @@ void step_order_release(struct step_order *order)
     strvec_release(&order->env_changes);
     free(order->directory);
     free(order->origin);
-}
-
-static uint64_t pipe_inode(pid_t process, int fd)
-{
-    AUTO_FREE char *path = xformat("/proc/%d/fd/%d", (int)process, fd);
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
-}
-
-struct step_pipes step_pipes_of(pid_t process)
-{
-    return (struct step_pipes){pipe_inode(process, STDIN_FILENO),
-                               pipe_inode(process, STDOUT_FILENO), process};
-}
-
-void step_pipes_wire(struct wire *wire, struct step_pipes *pipes)
-{
-    wire_u64(wire, &pipes->input);
-    wire_u64(wire, &pipes->output);
-    wire_int(wire, &pipes->process);
 }
 
 void share_wire(struct wire *wire, struct share *share)
@@ -138,6 +119,8 @@ void share_wire(struct wire *wire, struct share *share)
     wire_range(wire, &share->ranks, 0, MAX_HOST_RANKS);
     wire_range(wire, &share->threads, 0, MAX_CPUS);
     wire_range(wire, &share->most_cpus, 0, MAX_CPUS);
+    wire_bool(wire, &share->is_interleaved);
+    wire_bool(wire, &share->is_divided);
 }
 
 void share_release(struct share *share)
@@ -161,6 +144,7 @@ void resources_wire(struct wire *wire, struct resources *resources)
     request_wire(wire, &resources->request);
     plan_node_wire(wire, &resources->grant);
     gpu_list_wire(wire, &resources->all_gpus);
+    wire_range(wire, &resources->gpu_count, 0, MAX_GPUS);
     mpi_install_wire(wire, &resources->install);
     fabric_wire(wire, &resources->fabric);
     wire_strvec(wire, &resources->options);
@@ -194,6 +178,7 @@ void host_order_wire(struct wire *wire, struct host_order *order)
     for (size_t i = 0; i < order->node_count && !wire->failed; i++)
         plan_node_wire(wire, &order->nodes[i]);
     wire_bool(wire, &order->wants_topology);
+    wire_int(wire, &order->job);
 }
 
 void host_order_release(struct host_order *order)
@@ -216,10 +201,21 @@ void host_plan_release(struct host_plan *plan)
     free(plan->topology);
 }
 
+int assignment_rank(const struct assignment *assignment, size_t index)
+{
+    return rank_at(&assignment->order, assignment->first_position + (int)index);
+}
+
+size_t assignment_index(const struct assignment *assignment, int rank)
+{
+    return (size_t)(position_of(&assignment->order, rank) - assignment->first_position);
+}
+
 void assignment_wire(struct wire *wire, struct assignment *assignment)
 {
     wire_range(wire, &assignment->job_size, 1, MAX_RANKS);
-    wire_range(wire, &assignment->first_rank, 0, MAX_RANKS);
+    wire_range(wire, &assignment->first_position, 0, MAX_RANKS);
+    rank_order_wire(wire, &assignment->order);
     wire_range(wire, &assignment->threads, 0, MAX_CPUS);
     WIRE_ENUM(wire, &assignment->input, INPUT_RELAYED);
     programs_wire(wire, &assignment->programs);
@@ -241,6 +237,7 @@ void assignment_wire(struct wire *wire, struct assignment *assignment)
 
 void assignment_release(struct assignment *assignment)
 {
+    rank_order_release(&assignment->order);
     programs_release(&assignment->programs);
     plan_release(&assignment->plan);
     strvec_release(&assignment->transport);

@@ -9,6 +9,7 @@
 
 #include "base/rlimits.h"
 #include "mpi/direct.h"
+#include "mpi/rank_order.h"
 #include "net/seal.h"
 #include "place/allocation.h"
 #include "place/plan.h"
@@ -35,6 +36,7 @@ enum message_type {
     MSG_PING,     /* -> nothing */
     MSG_BYE,      /* struct farewell */
     MSG_CAPACITY, /* -> struct error; unless that is one, struct capacity */
+    MSG_SWEEP,    /* ends what ranks have left running -> strvec: its names; u64: its CPU ms */
 
     /* From the head to a node, about a step. */
     MSG_STEP,   /* struct step_order; strvec: leader's shared folders; struct share -> resources */
@@ -52,13 +54,13 @@ enum message_type {
     MSG_DONE,    /* all of its ranks have ended, and their output is sent */
 
     /* Between an htmpirun in a script and the head. */
-    MSG_RUN_STEP, /* struct step_order; struct step_pipes -> struct error */
+    MSG_RUN_STEP, /* struct step_order -> struct error */
     MSG_STREAMS,  /* from the head, at the step's turn -> three descriptors */
 
     /* Between a visitor, such as `htmpirun --status`, and the head. */
     MSG_VISIT_STEP, /* as MSG_RUN_STEP */
     MSG_VISIT,      /* enum visit -> struct error */
-    MSG_PRINT,      /* from the head; strbuf: for its standard output */
+    MSG_PRINT,      /* from the head; strbuf: for its standard output, or a waiting step's error */
     MSG_FOLLOW, /* from the head, with its output and error to read, and a pipe that ends with it */
 
     /* Each launch method numbers its own messages from here. A feature takes the next hundred. */
@@ -127,10 +129,11 @@ struct identity {
     char *host_id; /* equal for the nodes of one host */
     char *host_name;
     char *user;
-    char *directory;    /* in which its ranks work */
-    char *directory_id; /* of its own: the kernel, a blank, and file_identity() */
-    char *socket;       /* where the other processes of its host reach it */
-    char *address;      /* from which it reached the head; NULL from the head's own host */
+    char *directory;         /* in which its ranks work */
+    char *directory_id;      /* of its own: the kernel, a blank, and file_identity() */
+    char *socket;            /* where the other processes of its host reach it */
+    char *address;           /* from which it reached the head; NULL from the head's own host */
+    struct strvec addresses; /* all of its host's */
     int uid;
     int proc;      /* as in struct slot */
     int cpus;      /* the same */
@@ -156,6 +159,7 @@ struct step_order {
     char *origin;                 /* the head's directory */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
+    uint64_t output;              /* the inode of the step's standard output */
 };
 
 void step_order_wire(struct wire *wire, struct step_order *order);
@@ -163,17 +167,6 @@ void step_order_release(struct step_order *order);
 
 /* A file's name as the user meant it, where the step was called. The caller frees it. */
 char *step_order_path(const struct step_order *order, const char *name);
-
-/* The inodes of the pipes that a script's step reads and writes, or 0. */
-struct step_pipes {
-    uint64_t input;
-    uint64_t output;
-    pid_t process;
-};
-
-/* By its name in /proc. */
-struct step_pipes step_pipes_of(pid_t process);
-void step_pipes_wire(struct wire *wire, struct step_pipes *pipes);
 
 /* A step's part of one node. Start it as {0}, which is all of it. */
 struct share {
@@ -186,6 +179,9 @@ struct share {
     /* The node's CPUs, if the share is to grow by those that are free when a rank first spawns
      * processes; otherwise 0. Until then, one without ranks holds nothing. */
     int most_cpus;
+
+    bool is_interleaved; /* the step's ranks are not numbered host by host */
+    bool is_divided;     /* as with SHAPE_DIVIDED */
 };
 
 void share_wire(struct wire *wire, struct share *share);
@@ -203,6 +199,7 @@ struct resources {
     struct request request;
     struct plan_node grant;   /* without ranks and threads */
     struct gpu_list all_gpus; /* of the node, if its share may grow */
+    int gpu_count;            /* of the node, before any share or choice */
     struct mpi_install install;
     struct fabric fabric;
     struct strvec options;      /* as words: those that stand for what was asked of mpirun */
@@ -224,6 +221,7 @@ struct host_order {
     struct plan_node *nodes;
     size_t node_count;
     bool wants_topology;
+    int job; /* as in struct claims */
 };
 
 /* Writing borrows the nodes; only an order that was read needs releasing. */
@@ -263,7 +261,8 @@ enum input {
 struct assignment {
     enum method method;
     int job_size;
-    int first_rank;
+    int first_position;
+    struct rank_order order;
     int threads;
     enum input input;
     struct programs programs; /* counted, if there are several; otherwise none */
@@ -277,6 +276,11 @@ struct assignment {
     char *master_address;    /* of rank 0's host */
     struct strbuf launch;    /* what the launch method tells its own side on the node */
 };
+
+/* The number of plan.ranks[index]; and the reverse, which is plan.count or more for the rank of
+ * another node. */
+int assignment_rank(const struct assignment *assignment, size_t index);
+size_t assignment_index(const struct assignment *assignment, int rank);
 
 /* Writing borrows everything; only an assignment that was read needs releasing. */
 void assignment_wire(struct wire *wire, struct assignment *assignment);

@@ -117,6 +117,7 @@ void step_context_release(struct step_context *step)
     options_release(&step->options);
     strvec_release(&step->env);
     strvec_release(&step->user_env);
+    free(step->gpu_choice);
     free(step->directory);
     free(step->folder);
     mpirun_request_release(&step->mpirun_request);

@@ -33,6 +33,7 @@ struct step_context {
     struct options options; /* the node's own, and the step's on top */
     struct strvec env;
     struct strvec user_env;
+    char *gpu_choice; /* as from gpu_choice_find(); or NULL */
     struct rlimits limits;
     char *directory; /* in which the ranks run */
     char *folder;    /* for the step's private files */

@@ -3,7 +3,8 @@
 
 /* The last copies the variables that the others have set. */
 static const struct feature *const FEATURES[] = {
-    &feature_watch, &feature_placement, &feature_custom_resources, &feature_container, NULL};
+    &feature_watch,     &feature_placement, &feature_custom_resources,
+    &feature_host_name, &feature_container, NULL};
 
 int features_check(const struct step_context *step, struct error *error)
 {

@@ -45,6 +45,7 @@ void features_release(const struct rank_context *rank, struct process *process);
 extern const struct feature feature_watch;
 extern const struct feature feature_placement;
 extern const struct feature feature_custom_resources;
+extern const struct feature feature_host_name;
 extern const struct feature feature_container;
 
 #endif

@@ -26,6 +26,8 @@ enum {
 /* An unfinished line, such as a prompt, is sent after this long. */
 static const double PARTIAL_LINE_SECONDS = 0.25;
 
+static const double REFILL_SECONDS = 0.05;
+
 struct stream {
     struct forwarder *forwarder;
     struct watch watch;
@@ -43,7 +45,9 @@ struct forwarder {
     size_t rank_stream_count;
     long credit;
     uint64_t sent_bytes;
-    struct error stuck; /* until the handler has been told */
+    bool is_detached;
+    struct timer refill; /* of the credit, once it is detached */
+    struct error stuck;  /* until the handler has been told */
     const struct forwarder_handler *handler;
     void *data;
 };
@@ -65,16 +69,42 @@ static void change_credit(struct forwarder *forwarder, long change)
         watch_set(&stream->watch, wanted_events(forwarder));
 }
 
-static void send_first(struct stream *stream, size_t length)
+static void refill(void *data)
 {
-    if (length == 0)
-        return;
+    struct forwarder *forwarder = data;
+    if (writer_is_empty(forwarder->step->local->writer))
+        change_credit(forwarder, WINDOW_BYTES - forwarder->credit);
+    else
+        timer_start(&forwarder->refill, REFILL_SECONDS);
+}
+
+static void write_here(const struct stream *stream, size_t length)
+{
+    struct forwarder *forwarder = stream->forwarder;
+    struct strbuf bytes = {0};
+    strbuf_add(&bytes, stream->unsent.data, length);
+    writer_write(forwarder->step->local->writer, stream->number, &bytes, NULL);
+    timer_start(&forwarder->refill, 0);
+}
+
+static void send_to_head(struct stream *stream, size_t length)
+{
     AUTO_WIRE struct wire body = {0};
     wire_int(&body, &stream->speaker.world);
     wire_int(&body, &stream->speaker.rank);
     wire_int(&body, &stream->number);
     wire_strbuf(&body, &(struct strbuf){.data = stream->unsent.data, .length = length});
     link_send(stream->forwarder->step->head, MSG_OUTPUT, stream->forwarder->step->id, &body);
+}
+
+static void send_first(struct stream *stream, size_t length)
+{
+    if (length == 0)
+        return;
+    if (stream->forwarder->is_detached)
+        write_here(stream, length);
+    else
+        send_to_head(stream, length);
     stream->forwarder->sent_bytes += length;
     strbuf_consume(&stream->unsent, length);
     timer_stop(&stream->partial_line);
@@ -129,7 +159,8 @@ static ssize_t stream_read(struct stream *stream)
         sift_gpu_messages(stream);
         send_first(stream, stream->unsent.length - (size_t)(block + length - newline - 1));
     }
-    if (stream->unsent.length >= MAX_LINE_BYTES)
+    /* A remote shell has one speaker, and may carry a protocol such as that of rsync. */
+    if (stream->unsent.length >= MAX_LINE_BYTES || stream->forwarder->step->options.is_remote_shell)
         send_first(stream, stream->unsent.length);
     if (stream->unsent.length > 0 && !stream->partial_line.running)
         timer_start(&stream->partial_line, PARTIAL_LINE_SECONDS);
@@ -219,8 +250,11 @@ struct forwarder *forwarder_create(const struct step_context *step,
                                    const struct forwarder_handler *handler, void *data)
 {
     struct forwarder *forwarder = xcalloc(1, sizeof *forwarder);
-    *forwarder =
-        (struct forwarder){.step = step, .credit = WINDOW_BYTES, .handler = handler, .data = data};
+    *forwarder = (struct forwarder){.step = step,
+                                    .credit = WINDOW_BYTES,
+                                    .refill = {step->local->loop, refill, forwarder},
+                                    .handler = handler,
+                                    .data = data};
     return forwarder;
 }
 
@@ -232,6 +266,7 @@ void forwarder_destroy(struct forwarder *forwarder)
         next = LIST_NEXT(stream, link);
         stream_destroy(stream);
     }
+    timer_stop(&forwarder->refill);
     free(forwarder);
 }
 
@@ -248,6 +283,12 @@ void forwarder_warn(struct forwarder *forwarder, const char *text)
 void forwarder_discard(struct forwarder *forwarder)
 {
     change_credit(forwarder, LONG_MAX / 2 - forwarder->credit);
+}
+
+void forwarder_detach(struct forwarder *forwarder)
+{
+    forwarder->is_detached = true;
+    refill(forwarder);
 }
 
 bool forwarder_is_held_up(const struct forwarder *forwarder)

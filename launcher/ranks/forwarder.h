@@ -33,6 +33,9 @@ void forwarder_credit(struct forwarder *forwarder, int bytes);
 /* The head is gone, so from now on output is read and dropped. */
 void forwarder_discard(struct forwarder *forwarder);
 
+/* The step is over, so from now on output goes to this node's own streams. */
+void forwarder_detach(struct forwarder *forwarder);
+
 /* Whether processes may be blocked only because the head's reader is behind. */
 bool forwarder_is_held_up(const struct forwarder *forwarder);
 

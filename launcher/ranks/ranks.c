@@ -11,7 +11,6 @@
 #include "base/env.h"
 #include "base/file.h"
 #include "base/proc.h"
-#include "local/leftovers.h"
 
 struct rank {
     struct ranks *ranks;
@@ -40,11 +39,20 @@ struct ranks {
     double last_tick;
     double grace_left;
     struct leftovers leftovers;
+    bool is_over; /* the step is, and only its daemons are left */
 };
 
+/* What the ranks of a script's step leave running may be meant for a later step. */
+static bool may_leave_daemons(const struct ranks *ranks)
+{
+    return ranks->step->from_script && !ranks->step->options.is_visitor;
+}
+
+/* A stray may be another step's daemon, or the script's. So a step that is stopped spares those. */
 static struct family family_of(const struct ranks *ranks)
 {
-    return (struct family){ranks->processes, ranks->state.count};
+    const bool spares_strays = may_leave_daemons(ranks) && ranks->state.stopping && !ranks->is_over;
+    return (struct family){ranks->processes, ranks->state.count, !spares_strays};
 }
 
 static void tell_head(const struct ranks *ranks, int type, const struct wire *body)
@@ -66,7 +74,7 @@ static bool all_ended(const struct ranks *ranks)
     return ranks->state.running == 0 && (!more_to_come || ranks->state.stopping);
 }
 
-/* After a success, what has no part in the output is not waited for, and ends with the step. After
+/* After a success, what has no part in the output is not waited for. After
  * a stop, everything gets the grace. */
 static bool has_leftovers(struct ranks *ranks)
 {
@@ -102,6 +110,10 @@ static void kill_all(struct ranks *ranks)
 
 static void give_up_on_leftovers(struct ranks *ranks)
 {
+    if (may_leave_daemons(ranks)) {
+        report_done(ranks);
+        return;
+    }
     forwarder_drain(ranks->forwarder);
     forwarder_warn(ranks->forwarder,
                    "killed what a rank had left running; have the rank wait for it");
@@ -425,7 +437,7 @@ void ranks_assign(struct ranks *ranks, int input)
     for (size_t i = 0; i < count; i++) {
         ranks->items[i] = (struct rank){
             ranks,
-            {ranks->step, &assignment->plan.ranks[i], i, assignment->first_rank + (int)i,
+            {ranks->step, &assignment->plan.ranks[i], i, assignment_rank(assignment, i),
              assignment->job_size, count, .grant = &ranks->step->resources.grant},
             {ranks->step->local->loop, on_rank_end, .data = &ranks->items[i]},
         };
@@ -434,6 +446,38 @@ void ranks_assign(struct ranks *ranks, int input)
     if (count == 0)
         tell_head(ranks, MSG_STARTED, NULL);
     check_done(ranks);
+}
+
+bool ranks_leave_daemons(struct ranks *ranks)
+{
+    if (!may_leave_daemons(ranks))
+        return false;
+    const bool has_succeeded = ranks->state.done && !ranks->state.stopping;
+    if (!has_succeeded) {
+        ranks->state.stopping = true;
+        family_kill(family_of(ranks));
+    }
+    ranks->is_over = ranks->state.done = true;
+    ranks->hooks = (struct rank_hooks){0};
+    timer_stop(&ranks->tick);
+    if (!has_succeeded || !ranks->leftovers.seen)
+        ranks_look_at_daemons(ranks);
+    ranks->leftovers.cpu_seconds = 0;
+    forwarder_drain(ranks->forwarder);
+    forwarder_detach(ranks->forwarder);
+    return ranks->leftovers.count > 0;
+}
+
+const struct leftovers *ranks_look_at_daemons(struct ranks *ranks)
+{
+    leftovers_look(&ranks->leftovers, family_of(ranks));
+    return &ranks->leftovers;
+}
+
+void ranks_stop_daemons(const struct ranks *ranks, struct strvec *names)
+{
+    leftovers_name(family_of(ranks), names);
+    family_signal(family_of(ranks), SIGTERM, NULL);
 }
 
 void ranks_destroy(struct ranks *ranks)

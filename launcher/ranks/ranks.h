@@ -5,6 +5,7 @@
 #ifndef RANKS_RANKS_H
 #define RANKS_RANKS_H
 
+#include "local/leftovers.h"
 #include "proto/failure.h"
 #include "ranks/features.h"
 #include "ranks/forwarder.h"
@@ -41,6 +42,17 @@ struct rank_launch {
 };
 
 struct ranks *ranks_create(const struct step_context *step);
+
+/* At the step's end. In a script, what the ranks of a successful step have left running lives on
+ * until the job ends. Returns whether there is any, in which case only the next three are called.
+ */
+bool ranks_leave_daemons(struct ranks *ranks);
+
+/* Its `cpu_seconds` are those since the step's end. */
+const struct leftovers *ranks_look_at_daemons(struct ranks *ranks);
+
+/* Pushes their names, and sends them SIGTERM. */
+void ranks_stop_daemons(const struct ranks *ranks, struct strvec *names);
 
 /* Kills what is left. */
 void ranks_destroy(struct ranks *ranks);

@@ -45,7 +45,7 @@ static json_t *rank_json(const struct layout_host *host, size_t index)
     const struct rank_plan *rank = &host->plan.ranks[index];
     const struct plan_node *node = report_node_of(host, rank);
     json_t *object = json_object();
-    json_object_set_new(object, "rank", json_integer(host->first_rank + (int)index));
+    json_object_set_new(object, "rank", json_integer(layout_rank(host, index)));
     json_object_set_new(object, "node", json_integer(rank->node));
     json_object_set_new(object, "host", report_json_text(host->name));
     json_object_set_new(object, "slot", report_json_text(node->slot_name));
@@ -69,6 +69,21 @@ void report_json_add(struct strbuf *out, const char *before, json_t *value)
     json_decref(value);
 }
 
+/* In the order of their numbers. */
+static void add_ranks(const struct layout *layout, struct strbuf *out)
+{
+    AUTO_FREE const struct layout_host **hosts =
+        xcalloc((size_t)layout->rank_count, sizeof(struct layout_host *));
+    for (size_t i = 0; i < layout->host_count; i++)
+        for (size_t j = 0; j < layout->hosts[i].plan.count; j++)
+            hosts[layout_rank(&layout->hosts[i], j)] = &layout->hosts[i];
+    for (int rank = 0; rank < layout->rank_count; rank++) {
+        const struct layout_host *host = hosts[rank];
+        const int index = position_of(host->order, rank) - host->first_position;
+        report_json_add(out, rank ? ",\n  " : "\n  ", rank_json(host, (size_t)index));
+    }
+}
+
 void report_json(const struct layout *layout, struct strbuf *out)
 {
     report_json_add(out, "{\"format\": 1,\n \"mpi\": ", report_json_text(layout->mpi));
@@ -83,10 +98,7 @@ void report_json(const struct layout *layout, struct strbuf *out)
     report_json_add(out, ",\n \"transport_reason\": ", report_json_text(layout->account.reason));
 
     strbuf_adds(out, ",\n \"ranks\": [");
-    size_t written = 0;
-    for (size_t i = 0; i < layout->host_count; i++)
-        for (size_t j = 0; j < layout->hosts[i].plan.count; j++)
-            report_json_add(out, written++ ? ",\n  " : "\n  ", rank_json(&layout->hosts[i], j));
+    add_ranks(layout, out);
 
     strbuf_adds(out, "],\n \"notes\": [");
     AUTO_STRVEC struct strvec notes = {0};

@@ -3,6 +3,11 @@
 
 #include <stdlib.h>
 
+int layout_rank(const struct layout_host *host, size_t index)
+{
+    return rank_at(host->order, host->first_position + (int)index);
+}
+
 void layout_note_local_ranks(struct layout *layout, bool has_torchrun_variables,
                              struct strvec *warnings)
 {

@@ -2,6 +2,7 @@
 #ifndef REPORT_LAYOUT_H
 #define REPORT_LAYOUT_H
 
+#include "mpi/rank_order.h"
 #include "mpi/transport.h"
 #include "place/plan.h"
 
@@ -9,11 +10,15 @@ struct layout_host {
     const char *name;
     struct plan_node *nodes; /* the leader first */
     size_t node_count;
-    int first_rank;     /* the rank of plan.ranks[0] */
+    int first_position; /* that of plan.ranks[0] */
     bool is_one_to_mpi; /* MPI takes its slots for one host */
     struct plan plan;
     char *topology; /* from topology_export(); NULL unless a picture was asked for */
+    const struct rank_order *order; /* the step's; or NULL */
 };
+
+/* The number of plan.ranks[index]. */
+int layout_rank(const struct layout_host *host, size_t index);
 
 struct layout {
     struct layout_host *hosts;

@@ -112,7 +112,7 @@ void report_rankfile(const struct layout *layout, struct strbuf *out)
         const struct layout_host *host = &layout->hosts[i];
         AUTO_FREE char *name = report_printable(host->name);
         for (size_t j = 0; j < host->plan.count; j++)
-            strbuf_addf(out, "rank %d=%s slot=%s\n", host->first_rank + (int)j, name,
+            strbuf_addf(out, "rank %d=%s slot=%s\n", layout_rank(host, j), name,
                         host->plan.ranks[j].logical_cores);
     }
 }

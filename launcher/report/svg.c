@@ -256,7 +256,7 @@ static void add_rank(struct scene *scene, const struct layout_host *host, size_t
 {
     const struct rank_plan *rank = &host->plan.ranks[index];
     const struct plan_node *node = report_node_of(host, rank);
-    const int number = host->first_rank + (int)index;
+    const int number = layout_rank(host, index);
     CPUSET_FOR_EACH (os_index, rank->cpus) {
         const struct machine_cpu *cpu = machine_find_cpu(scene->machine, os_index);
         if (cpu)

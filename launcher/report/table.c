@@ -34,7 +34,6 @@ struct names {
 
 /* A row while ranks are being added to it. */
 struct row {
-    int first_rank;
     int rank_count;
     bool pinned;
     hwloc_bitmap_t sets[COLUMNS];
@@ -67,8 +66,8 @@ static void add_rank(struct row *row, const struct layout_host *host, size_t ind
         if (index == 0) /* equal names on two hosts are two things */
             strvec_release(&row->names[column].on_host);
     }
-    if (row->rank_count++ == 0)
-        row->first_rank = host->first_rank + (int)index;
+    row->rank_count++;
+    cpuset_add(row->sets[RANK], layout_rank(host, index));
     row->pinned |= rank->pinned;
     cpuset_add(row->sets[NODE], rank->node);
     cpuset_add(row->sets[THREADS], rank->threads);
@@ -94,7 +93,7 @@ static char *format_names(const struct names *names, bool folded)
 static char *format_set(hwloc_const_bitmap_t set, bool folded, const char *suffix)
 {
     AUTO_FREE char *list = cpuset_format(set);
-    if (folded && strlen(list) > MOST_FOLDED_WIDTH)
+    if (folded && strlen(list) > MOST_FOLDED_WIDTH && strchr(list, ','))
         return xformat("%d of %d-%d%s", hwloc_bitmap_weight(set), hwloc_bitmap_first(set),
                        hwloc_bitmap_last(set), suffix);
     return xformat("%s%s", list, suffix);
@@ -103,10 +102,6 @@ static char *format_set(hwloc_const_bitmap_t set, bool folded, const char *suffi
 static char *format_cell(const struct row *row, enum column column)
 {
     const bool folded = row->rank_count > 1;
-    if (column == RANK && folded)
-        return xformat("%d-%d", row->first_rank, row->first_rank + row->rank_count - 1);
-    if (column == RANK)
-        return xformat("%d", row->first_rank);
     if (hwloc_bitmap_iszero(row->sets[column]))
         return format_names(&row->names[column], folded);
     return format_set(row->sets[column], folded,

@@ -20,7 +20,7 @@ enum watch_message {
 };
 
 /* In place of a rank: the processes that MPI_Comm_spawn has started. */
-enum { SPAWNED_RANKS = -1 };
+enum { SPAWNED_RANKS = -1, THE_SCRIPT = -2 };
 
 /* In place of a time: no rank is left. */
 #define WAITED_FOR_EVER UINT64_MAX

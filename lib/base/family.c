@@ -83,7 +83,8 @@ static const struct process *trace(const struct proc *child, struct family famil
         if (text_equal(mark, family.roots[i]->mark))
             return family.roots[i];
     const bool ours = mark && text_after(mark, loop_mark_prefix(first->loop));
-    return !ours && child->session != getsid(0) && is_younger(child, first) ? first : NULL;
+    const bool is_stray = !ours && child->session != getsid(0);
+    return is_stray && family.has_strays && is_younger(child, first) ? first : NULL;
 }
 
 static struct relative relative_of(const struct proc *proc, const struct process *root)

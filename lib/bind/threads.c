@@ -82,14 +82,18 @@ void binding_export_threads(const struct rank_plan *rank, enum thread_places pla
                             const struct strvec *user_env, struct strvec *env)
 {
     const int openmp = users_count(user_env, "OMP_NUM_THREADS");
-    int limit = rank->threads; /* must not undo a count that the user set */
+    int most = rank->threads;
     for (size_t i = 0; i < LENGTH(counts); i++) {
         const bool follows = counts[i].follows_openmp && openmp > 0;
         export_count(env, user_env, counts[i].name,
                      follows ? MIN(openmp, rank->threads) : rank->threads);
-        limit = MAX(limit, users_count(user_env, counts[i].name));
+        most = MAX(most, users_count(user_env, counts[i].name));
     }
-    export_count(env, user_env, "OMP_THREAD_LIMIT", limit);
+    /* The starter's limit stays, so that a program can ask for its slot's CPUs. But it must not
+     * undo a count that the user has set. */
+    const int limit = users_count(env, "OMP_THREAD_LIMIT");
+    if (limit > 0)
+        export_count(env, user_env, "OMP_THREAD_LIMIT", MAX(limit, most));
     if (places != PLACES_NONE || binding_is_users(user_env))
         export_places(rank, places == PLACES_BUT_FIRST && !binding_is_users(user_env), user_env,
                       env);

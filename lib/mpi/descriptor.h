@@ -116,8 +116,7 @@ struct mpi_descriptor {
     void (*survey_settings)(struct fabric *fabric, const struct mpi_install *install,
                             const struct strvec *env);
 
-    /* Its mpirun's options, and its part of mpirun_request_read(); see rules.h. */
-    const struct rule *options;
+    /* Its part of mpirun_request_read(); see rules.h. */
     int (*read_request)(struct reading *reading, struct error *error);
 
     /* Its part of mpi_drop_local_parameters(). It is given the arguments of any MPI's daemon, and

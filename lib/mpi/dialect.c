@@ -45,28 +45,6 @@ void mpirun_request_release(struct mpirun_request *request)
     output_style_release(&request->output);
 }
 
-int mpirun_option_arity(const char *name)
-{
-    for (size_t i = 0; mpi_descriptors[i]; i++) {
-        const struct rule *rule = rule_find(mpi_descriptors[i]->options, name, NULL);
-        if (rule)
-            return rule->arity;
-    }
-    return -1;
-}
-
-const char *mpirun_option_cure(const char *name, const char *value)
-{
-    const char *cure = NULL;
-    for (size_t i = 0; mpi_descriptors[i]; i++) {
-        const struct rule *rule = rule_find(mpi_descriptors[i]->options, name, value);
-        if (rule && rule->action != ACTION_REFUSE)
-            return NULL;
-        cure = rule && !cure ? rule->text : cure;
-    }
-    return cure;
-}
-
 void output_style_tag(struct output_style *style, const struct mpi_install *install)
 {
     const char *gap = install->kind == MPI_KIND_OPENMPI && install->major >= 5 ? " " : "";

@@ -13,6 +13,7 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
     for (size_t i = 0; i < map->share_count; i++)
         wire_range(wire, &map->share_sizes[i], 0, MAX_HOST_RANKS);
     wire_range(wire, &map->rank_count, 1, MAX_RANKS);
+    rank_order_wire(wire, &map->order);
     map->program_sizes = wire_array(wire, map->program_sizes, &map->program_count, sizeof(int));
     for (size_t i = 0; i < map->program_count; i++)
         wire_range(wire, &map->program_sizes[i], 1, MAX_RANKS);
@@ -22,6 +23,7 @@ void mpi_map_wire(struct wire *wire, struct mpi_map *map)
 
 void mpi_map_release(struct mpi_map *map)
 {
+    rank_order_release(&map->order);
     free(map->share_sizes);
     free(map->program_sizes);
     strvec_release(&map->cores);

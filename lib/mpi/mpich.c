@@ -150,7 +150,7 @@ static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
 {
     strvec_pushf(changes, "PMI_RANK=%d", rank->number);
     strvec_pushf(changes, "PMI_SIZE=%d", rank->job_size);
-    strvec_pushf(changes, "MPI_LOCALRANKID=%d", rank->number - rank->dev_shm.first);
+    strvec_pushf(changes, "MPI_LOCALRANKID=%d", rank->position - rank->dev_shm.first);
     strvec_pushf(changes, "MPI_LOCALNRANKS=%d", rank->dev_shm.count);
 }
 
@@ -185,6 +185,5 @@ const struct mpi_descriptor mpich_descriptor = {
     .daemon_names = "hydra_pmi_proxy|" INTEL_DAEMON,
     .rank_variables = "HYDI_CONTROL_FD|MPI_LOCALRANKID|MPI_LOCALNRANKS",
     .setting_variables = "MPIR_CVAR_*",
-    .options = mpich_options,
     .read_request = mpich_read_request,
 };

@@ -1,4 +1,4 @@
-/* What Hydra's options, variables and configuration file mean under the launcher. */
+/* What Hydra's variables and configuration file mean under the launcher. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,37 +9,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "rules.h"
-
-const struct rule mpich_options[] = {
-    {"l|prepend-rank", 0, ACTION_OUTPUT, "prefix=[%r] "},
-    {"prepend-pattern", 1, ACTION_OUTPUT, "prefix="},
-    {"outfile|outfile-pattern", 1, ACTION_OUTPUT, "stdout="},
-    {"errfile|errfile-pattern", 1, ACTION_OUTPUT, "stderr="},
-    {"genv|env", 2, ACTION_OPTION, "x=", "[!=]*=*"},
-    {"wdir", 1, ACTION_OPTION, "wdir="},
-    {"disable-auto-cleanup", 0, ACTION_OPTION, "keep-going=1"},
-    {"bind-to|binding", 1, ACTION_OPTION, "bind=none", "none"},
-    {"bind-to|binding", 1, ACTION_MET, NULL, "core|hwthread"},
-    {"bind-to|binding|membind", 1, ACTION_REFUSE, CURE_BIND},
-    {"map-by|ppn|rankmap|order-nodes", 1, ACTION_REFUSE, CURE_MAP},
-    {"n|np", 1, ACTION_COUNT, CURE_COUNT, "[1-9]*"},
-    {"n|np", 1, ACTION_REFUSE, CURE_COUNT},
-    {"f|hostfile|machinefile|machine|machines|machinelist|host|hosts|hostlist|rmk", 1,
-     ACTION_REFUSE, CURE_HOSTS},
-    {"skip-launch-node", 0, ACTION_REFUSE, CURE_HOSTS},
-    {"launcher|launcher-exec|bootstrap|bootstrap-exec", 1, ACTION_REFUSE, CURE_AGENT},
-    {"pmi-port|enable-x", 0, ACTION_REFUSE, CURE_AGENT},
-    {"iface|localhost", 1, ACTION_REFUSE, "use --network"},
-    {"configfile", 1, ACTION_REFUSE, CURE_PROGRAM},
-    {"genvall|envall", 0, ACTION_REFUSE, "a rank has its own node's variables; add others with -x"},
-    {"genvlist|envlist", 1, ACTION_REFUSE, "give each variable with -x"},
-    {"g|gpus-per-proc|gpu-subdevs-per-proc", 1, ACTION_REFUSE, "use --ranks-per-gpu"},
-    {"output-from", 1, ACTION_REFUSE, "use --rank-output"},
-    {"print-all-exitcodes", 0, ACTION_REFUSE, "--keep-going names each rank that fails"},
-    {"enable-auto-cleanup|disable-x", 0, ACTION_MET},
-    {"v|verbose|debug|*able-hostname-propagation", 0, ACTION_NEED},
-    {0},
-};
 
 static const struct rule variables[] = {
     {"HYDRA_BINDING|HYDRA_MEMBIND", 0, ACTION_REFUSE, CURE_BIND},
@@ -61,10 +30,10 @@ static void read_variables(struct reading *reading)
     const struct strvec *env = reading->input->env;
     for (size_t i = 0; i < env->count; i++) {
         AUTO_FREE char *name = env_name_of(env->items[i]);
-        const struct rule *rule = rule_find(variables, name, NULL);
+        const struct rule *rule = rule_find(variables, MPI_KIND_AUTO, name, NULL);
         if (!rule)
             continue;
-        rule_apply(reading, rule, env->items[i], "", "the environment", NULL);
+        rule_apply(reading, rule, env->items[i], "", FROM_ENVIRONMENT, NULL);
         strvec_push(&reading->request->env, name);
     }
 }
@@ -103,7 +72,7 @@ static void read_config_file(struct reading *reading)
         lines.items[i][strcspn(lines.items[i], "#")] = '\0';
         strvec_split(&words, lines.items[i], " \t");
     }
-    rules_read_arguments(reading, mpich_options, &words, path, NULL);
+    rules_read_arguments(reading, &words, path, NULL);
     strvec_push(&reading->request->env, "HYDRA_CONFIG_FILE=/dev/null");
 }
 
@@ -150,7 +119,7 @@ int mpich_read_request(struct reading *reading, struct error *error)
                                 input->install->description);
     read_variables(reading);
     read_config_file(reading);
-    if (rules_read_arguments(reading, mpich_options, input->arguments, NULL, error) < 0)
+    if (rules_read_arguments(reading, input->arguments, NULL, error) < 0)
         return -1;
     return choose_output(reading, error);
 }

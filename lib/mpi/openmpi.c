@@ -227,7 +227,6 @@ const struct mpi_descriptor openmpi_descriptor = {
     .detach_option = "--daemonize",
     .gpu_support_is_job_wide = true,
     .survey_settings = parameters_survey,
-    .options = openmpi_options,
     .read_request = openmpi_read_request,
     .drop_local_parameters = parameters_drop_local,
 };

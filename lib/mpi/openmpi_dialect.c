@@ -1,6 +1,5 @@
-/* What the options and MCA parameters of Open MPI's mpirun mean under the launcher, for 4.1
- * and 5.0.
- */
+/* What Open MPI's parameters and its directives about output mean under the launcher, for 4.1
+ * and 5.0. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,68 +13,6 @@
 
 #define ON "[1-9]*|t*|y*|enabled"
 #define OFF "0|f|false|n|no|disabled"
-#define CURE_OUTPUT "use --label or --rank-output"
-#define CURE_DEBUG "mpirun sees only the ranks' proxies; run the ranks under the debugger instead"
-#define CURE_RESTART "a rank is never restarted; see --keep-going"
-
-const struct rule openmpi_options[] = {
-    {"mca|gmca|omca|gomca|prtemca", 2, ACTION_OPTION, "mca=", "[!=]*=*"},
-    {"x", 1, ACTION_OPTION, "x=", "[!*]*[!*]|[!*]"},
-    {"wdir|wd", 1, ACTION_OPTION, "wdir="},
-    {"prefix", 1, ACTION_OUTPUT, "prefix="},
-    {"tune|am|amca", 1, ACTION_OUTPUT, "tune="},
-    {"tag-output", 0, ACTION_OUTPUT, "tag"},
-    {"timestamp-output", 0, ACTION_OUTPUT, "timestamp"},
-    {"merge-stderr-to-stdout", 0, ACTION_OUTPUT, "merge-stderr-to-stdout"},
-    {"output-filename", 1, ACTION_OUTPUT, "filename="},
-    {"output-directory", 1, ACTION_OUTPUT, "directory="},
-    {"output", 1, ACTION_OUTPUT, "output="},
-    {"xml", 0, ACTION_REFUSE, CURE_OUTPUT},
-    {"xml-file|xterm", 1, ACTION_REFUSE, CURE_OUTPUT},
-    {"stdin", 1, ACTION_MET, NULL, "0"},
-    {"stdin", 1, ACTION_REFUSE,
-     "standard input goes to rank 0; redirect it from /dev/null for none"},
-    {"report-bindings|display-map|display-devel-map|display-allocation", 0, ACTION_OPTION,
-     "report=1"},
-    {"display", 1, ACTION_OPTION, "report=1"},
-    {"do-not-launch", 0, ACTION_OPTION, "dry-run=1"},
-    {"enable-recovery", 0, ACTION_OPTION, "keep-going=1"},
-    {"continuous", 0, ACTION_REFUSE, CURE_RESTART},
-    {"runtime-options|rtos", 1, ACTION_OPTION, "keep-going=1",
-     "error-nonzero-status=false|error-nonzero-status=no|error-nonzero-status=[0fn]"},
-    {"runtime-options|rtos", 1, ACTION_MET, NULL,
-     "error-nonzero-status|error-nonzero-status=true|error-nonzero-status=[1ty]"},
-    {"max-restarts|runtime-options|rtos", 1, ACTION_REFUSE, CURE_RESTART},
-    {"with-ft", 1, ACTION_MET, NULL, "no"},
-    {"with-ft", 1, ACTION_REFUSE, "mpirun cannot tell ranks of one that failed; see --keep-going"},
-    {"bind-to", 1, ACTION_OPTION, "bind=none", "none"},
-    {"bind-to", 1, ACTION_MET, NULL, "core|hwthread|core:*|hwthread:*"},
-    {"bind-to-core", 0, ACTION_MET},
-    {"bind-to-socket", 0, ACTION_REFUSE, CURE_BIND},
-    {"bind-to|cpu-set|cpu-list|cpus-per-proc|cpus-per-rank", 1, ACTION_REFUSE, CURE_BIND},
-    {"map-by", 1, ACTION_MET, NULL, ":oversubscribe"},
-    {"map-by|rank-by|N|npernode|npersocket|ppr|rf|rankfile|cf|cartofile", 1, ACTION_REFUSE,
-     CURE_MAP},
-    {"pernode|bynode|bycore|byslot|nolocal", 0, ACTION_REFUSE, CURE_MAP},
-    {"n|np|c", 1, ACTION_COUNT, CURE_COUNT, "[1-9]*"},
-    {"n|np|c", 1, ACTION_REFUSE, CURE_COUNT},
-    {"H|host|hostfile|machinefile|default-hostfile|max-vm-size|hnp|dvm", 1, ACTION_REFUSE,
-     CURE_HOSTS},
-    {"launch-agent", 1, ACTION_REFUSE, CURE_AGENT},
-    {"app|path", 1, ACTION_REFUSE, CURE_PROGRAM},
-    {"index-argv-by-rank", 0, ACTION_REFUSE, "a rank finds its number in HTMPI_RANK"},
-    {"set-cwd-to-session-dir", 0, ACTION_REFUSE, "use --wdir"},
-    {"s|preload-binary", 0, ACTION_REFUSE, "use transfer_input_files"},
-    {"preload-files", 1, ACTION_REFUSE, "use transfer_input_files"},
-    {"get-stack-traces|report-state-on-timeout|output-proctable|debug|tv|stop-on-exec|stop-in-*", 0,
-     ACTION_REFUSE, CURE_DEBUG},
-    {"debugger", 1, ACTION_REFUSE, CURE_DEBUG},
-    {"allow-run-as-root|oversubscribe|noprefix|leave-session-attached", 0, ACTION_MET},
-    {"nooversubscribe", 0, ACTION_OPTION, "no-sharing=1"},
-    {"use-hwthread-cpus|q|quiet|v|verbose|debug-daemons", 0, ACTION_NEED},
-    {"timeout", 1, ACTION_NEED},
-    {0},
-};
 
 /* By ORTE's names and PRRTE's, which takes many of ORTE's too. */
 static const struct rule parameters[] = {
@@ -162,11 +99,11 @@ static void read_inherited(struct reading *reading, const char *setting, const c
     AUTO_FREE char *name = env_name_of(setting);
     const char *key = name + strlen("OMPI_MCA_");
     const char *value = setting + strlen(name) + 1;
-    const struct rule *rule = rule_find(parameters, key, value);
+    const struct rule *rule = rule_find(parameters, MPI_KIND_AUTO, key, value);
     const bool overridden = file && env_get(reading->input->env, name);
     if (rule && *value && !overridden && !env_get(reading->input->mca, key))
         rule_apply(reading, rule, file ? setting + strlen("OMPI_MCA_") : setting, value,
-                   file ? file : "the environment", NULL);
+                   file ? file : FROM_ENVIRONMENT, NULL);
     if (is_for_mpirun(rule) && (file || *value || !text_after(name, "PRTE_")))
         return;
     const char *neutral = file ? neutral_value(reading->input, key) : NULL;
@@ -221,8 +158,8 @@ static const struct rule *find_given_rule(const char *key, const char *value)
         {"hwloc_*_binding_policy", 0, ACTION_OPTION, "bind=none", "none"},
         {0},
     };
-    const struct rule *rule = rule_find(unbound, key, value);
-    return rule ? rule : rule_find(parameters, key, value);
+    const struct rule *rule = rule_find(unbound, MPI_KIND_AUTO, key, value);
+    return rule ? rule : rule_find(parameters, MPI_KIND_AUTO, key, value);
 }
 
 /* Whether an option has set the variable or parameter of `setting`, "x=..." or "mca=...", already.
@@ -419,8 +356,7 @@ static void choose_output(struct output_style *style, const struct wishes *wishe
 
 int openmpi_read_request(struct reading *reading, struct error *error)
 {
-    if (rules_read_arguments(reading, openmpi_options, reading->input->arguments, NULL, error) <
-            0 ||
+    if (rules_read_arguments(reading, reading->input->arguments, NULL, error) < 0 ||
         read_tune_files(reading, error) < 0 || read_parameters(reading, error) < 0)
         return -1;
     struct wishes wishes = {0};

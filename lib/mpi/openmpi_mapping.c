@@ -53,14 +53,15 @@ static bool format_rankfile(const struct mpi_job *job, struct strbuf *out)
 {
     const bool prrte = openmpi_uses_prrte(job->install);
     const struct strvec *lists = prrte ? &job->map->cores : &job->map->cpus;
-    size_t rank = 0;
+    size_t position = 0;
     for (size_t i = 0; i < job->map->share_count; i++) {
         AUTO_FREE char *name = prrte ? xformat("+n%zu", i) : host_name(i);
-        for (int j = 0; j < job->map->share_sizes[i]; j++, rank++) {
-            if (rank >= lists->count || !*lists->items[rank] ||
-                strlen(lists->items[rank]) >= SLOT_LIST_BYTES)
+        for (int j = 0; j < job->map->share_sizes[i]; j++, position++) {
+            if (position >= lists->count || !*lists->items[position] ||
+                strlen(lists->items[position]) >= SLOT_LIST_BYTES)
                 return false;
-            strbuf_addf(out, "rank %zu=%s slot=%s\n", rank, name, lists->items[rank]);
+            strbuf_addf(out, "rank %d=%s slot=%s\n", rank_at(&job->map->order, (int)position), name,
+                        lists->items[position]);
         }
     }
     return true;
@@ -88,8 +89,9 @@ int openmpi_push_mapping(const struct mpi_job *job, struct strvec *arguments, st
     AUTO_FREE char *path = NULL;
     if (push_hostfile(job, arguments, error) < 0)
         return -1;
-    if (!format_rankfile(job, &ranks)) /* this fills host after host, which is the same order */
-        strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none", NULL);
+    if (!format_rankfile(job, &ranks)) /* each proxy checks that it is where the plan says */
+        strvec_pushl(arguments, "--map-by", "slot", "--bind-to", "none",
+                     job->map->order.count > 0 ? "--rank-by" : NULL, "node", NULL);
     else if (write_file(job, "rankfile", &ranks, &path, error) < 0)
         return -1;
     else

@@ -41,17 +41,19 @@ static int find_major(const struct mpi_node_context *node)
     return is_known ? node->install->major : 0;
 }
 
+const char *const OPENMPI_BACKING_VARIABLES[] = {
+    "OMPI_MCA_btl_sm_backing_directory",  "OMPI_MCA_btl_vader_backing_directory",
+    "OMPI_MCA_osc_sm_backing_directory",  "OMPI_MCA_osc_rdma_backing_directory",
+    "OMPI_MCA_osc_ucx_backing_directory", NULL};
+
 /* Moves the files that the ranks of a host share to the shared folder, since each slot has a /tmp
  * and a /dev/shm of its own. */
 static void suggest_folders(const struct mpi_node_context *node, struct strvec *changes)
 {
-    if (find_major(node) != 4)
-        mpi_suggest(node, changes, "OMPI_MCA_btl_sm_backing_directory", node->folder);
-    if (find_major(node) < 5)
-        mpi_suggest(node, changes, "OMPI_MCA_btl_vader_backing_directory", node->folder);
-    mpi_suggest(node, changes, "OMPI_MCA_osc_sm_backing_directory", node->folder);
-    mpi_suggest(node, changes, "OMPI_MCA_osc_rdma_backing_directory", node->folder);
-    mpi_suggest(node, changes, "OMPI_MCA_osc_ucx_backing_directory", node->folder);
+    const int major = find_major(node);
+    for (const char *const *name = OPENMPI_BACKING_VARIABLES; *name; name++)
+        if (!text_matches(*name, major == 4 ? "*_btl_sm_*" : major > 4 ? "*_vader_*" : ""))
+            mpi_suggest(node, changes, *name, node->folder);
 }
 
 static void suggest_ports(const struct mpi_node_context *node, struct strvec *changes)
@@ -114,7 +116,7 @@ static void export_programs(const struct mpi_rank *rank, struct strvec *changes)
 /* Those of mpirun's variables that scripts, MPI_INFO_ENV and the networks read. */
 static void export_rank(const struct mpi_rank *rank, struct strvec *changes)
 {
-    const int local_rank = rank->number - rank->host.first;
+    const int local_rank = rank->position - rank->host.first;
     AUTO_FREE char *arguments =
         strvec_join(&(struct strvec){rank->argv->items + 1, rank->argv->count - 1}, " ");
     strvec_pushf(changes, "OMPI_COMM_WORLD_RANK=%d", rank->number);

@@ -15,4 +15,7 @@ void openmpi_rank_settings(const struct mpi_node_context *node, struct strvec *c
 void openmpi_suggest_interface(const struct mpi_node_context *node, struct strvec *changes,
                                const char *prefix, const char *interface);
 
+/* Those that name a folder for shared memory, in any version. NULL ends them. */
+extern const char *const OPENMPI_BACKING_VARIABLES[];
+
 #endif

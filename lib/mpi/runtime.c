@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "descriptor.h"
 #include "map.h"
+#include "mpi/span.h"
 
 const struct mpi_runtime *mpi_runtime_of(enum mpi_kind kind)
 {
@@ -35,6 +36,26 @@ static const struct mpi_descriptor *find_daemons_mpi(const char *word)
         if (text_matches(pieces.items[pieces.count - 1], mpi_descriptors[i]->daemon_names))
             return mpi_descriptors[i];
     return NULL;
+}
+
+/* The word that ends in a daemon's path; or NULL. A daemon has arguments, unlike the end of
+ * `pkill orted`. */
+static const char *find_daemon_word(char *const *words)
+{
+    while (*words && !find_daemons_mpi(*words))
+        words++;
+    return *words && words[1] ? *words : NULL;
+}
+
+bool mpi_is_daemon_command(char *const *words)
+{
+    return find_daemon_word(words);
+}
+
+bool mpi_daemon_needs_own_name(char *const *words)
+{
+    const char *word = find_daemon_word(words);
+    return word && text_matches(word, "*prted|*prted\"");
 }
 
 int mpi_parse_daemon_command(const struct strvec *words, int *group, struct strvec *arguments,

@@ -8,11 +8,8 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "base/limits.h"
-#include "base/text.h"
 #include "fair_share.h"
-
-enum { UNLIMITED = MAX_HOST_RANKS };
+#include "rank_limits.h"
 
 struct host {
     struct candidate *nodes;
@@ -30,38 +27,25 @@ struct fitting {
     bool is_idle;      /* all nodes are taken to be */
 };
 
+bool demand_counts_by_host(const struct demand *demand)
+{
+    return demand->ranks_per_machine || demand->ranks_per_package || demand->ranks_per_numa ||
+           demand->ranks_per_cpu || demand->mapping == MAPPING_HOST ||
+           demand->numbering == NUMBERING_IN_TURN;
+}
+
 void capacity_wire(struct wire *wire, struct capacity *capacity)
 {
     wire_range(wire, &capacity->cpus, 1, MAX_CPUS);
     wire_range(wire, &capacity->gpus, 0, MAX_GPUS);
     wire_u64(wire, &capacity->packages);
     wire_u64(wire, &capacity->numa_nodes);
-}
-
-/* A count of 0 for each of the `units` was not asked for. */
-static int lower_limit(int limit, int each, int units)
-{
-    return each ? (int)MIN(limit, (long)each * units) : limit;
+    wire_bool(wire, &capacity->is_whole_host);
 }
 
 static int node_limit(const struct fitting *fitting, const struct capacity *capacity)
 {
-    int limit = lower_limit(UNLIMITED, fitting->request->ranks_per_node, 1);
-    limit = lower_limit(limit, fitting->request->ranks_per_gpu, capacity->gpus);
-    return lower_limit(limit, fitting->demand->ranks_per_cpu, capacity->cpus / fitting->threads);
-}
-
-static int host_limit(const struct fitting *fitting, const struct host *host)
-{
-    uint64_t packages = 0;
-    uint64_t numa_nodes = 0;
-    for (size_t i = 0; i < host->count; i++) {
-        packages |= host->nodes[i].capacity.packages;
-        numa_nodes |= host->nodes[i].capacity.numa_nodes;
-    }
-    int limit = lower_limit(UNLIMITED, fitting->request->ranks_per_host, 1);
-    limit = lower_limit(limit, fitting->demand->ranks_per_package, __builtin_popcountll(packages));
-    return lower_limit(limit, fitting->demand->ranks_per_numa, __builtin_popcountll(numa_nodes));
+    return limit_of_node(fitting->request, fitting->demand, capacity, fitting->threads);
 }
 
 /* A host list's slots count only where no option does. As under mpirun, more ranks than it has go
@@ -76,15 +60,17 @@ static void set_host_limits(struct fitting *fitting)
             host->nodes->host_slots ? howmany(host->nodes->host_slots, cpus_per_slot) : UNLIMITED;
     const int rounds = (int)MAX(howmany(fitting->request->ranks, MAX(slots, 1)), 1);
     for (struct host *host = fitting->hosts; host < end; host++) {
-        host->limit = host_limit(fitting, host);
+        host->limit = limit_of_host(fitting->request, fitting->demand, host->nodes, host->count);
         if (host->limit == UNLIMITED && node_limit(fitting, &host->nodes->capacity) == UNLIMITED)
             host->limit =
-                lower_limit(UNLIMITED, howmany(host->nodes->host_slots, cpus_per_slot), rounds);
+                limit_lower(UNLIMITED, howmany(host->nodes->host_slots, cpus_per_slot), rounds);
     }
 }
 
 static int gpus_for(const struct fitting *fitting, const struct capacity *capacity, int ranks)
 {
+    if (fitting->demand->chooses_gpus)
+        return 0;
     if (fitting->request->ranks_per_gpu)
         return howmany(ranks, fitting->request->ranks_per_gpu);
     const long share = howmany((long)ranks * fitting->threads * capacity->gpus, capacity->cpus);
@@ -149,16 +135,7 @@ static long fit_to_idle_job(struct fitting *fitting, int *rooms, struct error *e
     }
     if (ranks > 0 && ranks <= MIN(room, MAX_RANKS))
         return ranks;
-    if (ranks == 0)
-        return error_set_status(error, STATUS_USAGE,
-                                "no node of the step has the %s for a rank; ask for less, or "
-                                "request more",
-                                fitting->request->ranks_per_gpu ? "GPU or the CPUs" : "CPUs");
-    return error_set_status(error, STATUS_USAGE,
-                            "the step's nodes and its other options leave room for %ld rank%s of "
-                            "%d thread%s, and not for %ld; ask for fewer, or request more",
-                            MIN(room, MAX_RANKS), plural(room), fitting->threads,
-                            plural(fitting->threads), ranks);
+    return limit_refuse(fitting->request, ranks, room, fitting->threads, error);
 }
 
 /* Lowers `rooms` to add up to `ranks`. With `stays_together`, the first that can take all does. */
@@ -208,7 +185,8 @@ static bool fit_to_free(struct fitting *fitting, int *shares, long ranks)
     } else {
         memcpy(shares, rooms, fitting->host_count * sizeof *shares);
         pack(shares, fitting->host_count, ranks,
-             !fitting->hosts->nodes->host_slots && !fitting->demand->starts_at_first);
+             (fitting->demand->manner || !fitting->hosts->nodes->host_slots) &&
+                 !fitting->demand->starts_at_first);
     }
     for (size_t h = 0; h < fitting->host_count; h++) {
         if (shares[h] > rooms[h])
@@ -230,7 +208,8 @@ enum allocation allocation_choose(const struct request *request, const struct de
         hosts[fitting.host_count - 1].count++;
     }
     long ranks = -1;
-    if (!request->threads_per_rank && demand->wanted_threads > 1) {
+    if (!request->threads_per_rank && demand->wanted_threads > 1 &&
+        (request->ranks || !demand->manner)) {
         fitting.threads = demand->wanted_threads;
         ranks = fit_to_idle_job(&fitting, rooms, &(struct error){0});
     }

@@ -2,9 +2,10 @@
  *
  *     htmpirun/cpus/OWNER/FIRST/BITS
  *
- * OWNER is random, so no name can be held against a job. BITS is a string of base-64 digits, each
- * for six CPUs from number FIRST on, the lowest in bit 0. Other versions of htmpirun read these
- * names.
+ * OWNER ends in random digits, so no name can be held against a job. It begins with the job's
+ * number and an "o" or "r", for a step that overlaps or reserves. BITS is a string of base-64
+ * digits, each for six CPUs from number FIRST on, the lowest in bit 0. Other versions of htmpirun
+ * read these names.
  *
  * There is no lock. A job looks, plans, publishes its claim and looks again. Of two that race, at
  * least one then sees the other, withdraws, and tries again after a random pause. */
@@ -32,7 +33,8 @@ static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmn
 static void parse_claim(const char *name, const char *except, hwloc_bitmap_t cpus)
 {
     const char *slash = name + strcspn(name, "/\n");
-    if (*slash != '/' || text_after(name, except) == slash)
+    AUTO_FREE char *owner = xstrndup(name, (size_t)(slash - name));
+    if (*slash != '/' || text_matches(owner, except))
         return;
     char *end = NULL;
     const long first = strtol(slash + 1, &end, 10);
@@ -55,12 +57,12 @@ void claims_parse(const char *listing, const char *except, hwloc_bitmap_t cpus)
 }
 
 /* Sets `taken` to the CPUs of other jobs. */
-static int look(const char *owner, hwloc_bitmap_t taken, struct error *error)
+static int look(const char *except, hwloc_bitmap_t taken, struct error *error)
 {
     AUTO_STRBUF struct strbuf listing = {0};
     const int result = claim_names_list(&listing, error);
     hwloc_bitmap_zero(taken);
-    claims_parse(strbuf_text(&listing), owner, taken);
+    claims_parse(strbuf_text(&listing), except, taken);
     return result;
 }
 
@@ -110,12 +112,13 @@ static bool share_a_core(const struct topology *topology, hwloc_const_bitmap_t a
 
 /* Claims the CPUs of a plan that was made around `taken`. Returns false if another job has come to
  * their cores meanwhile. Trouble is left in `trouble`. */
-static bool claim(struct claims *claims, const char *owner, const struct topology *topology,
-                  const struct plan *plan, hwloc_const_bitmap_t taken, struct error *trouble)
+static bool claim(struct claims *claims, const char *owner, const char *except,
+                  const struct topology *topology, const struct plan *plan,
+                  hwloc_const_bitmap_t taken, struct error *trouble)
 {
     AUTO_CPUSET hwloc_bitmap_t cpus = pinned_cpus(plan);
     AUTO_CPUSET hwloc_bitmap_t newcomers = cpuset_create();
-    if (publish(claims, owner, cpus, trouble) < 0 || look(owner, newcomers, trouble) < 0)
+    if (publish(claims, owner, cpus, trouble) < 0 || look(except, newcomers, trouble) < 0)
         return true;
     hwloc_bitmap_andnot(newcomers, newcomers, taken);
     return !share_a_core(topology, cpus, newcomers);
@@ -128,17 +131,21 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
     if (!topology_is_local(topology))
         return plan_host(topology, nodes, node_count, NULL, plan, error);
 
-    AUTO_FREE char *owner = claim_names_new_owner();
+    const struct claims own = claims ? *claims : (struct claims){0};
+    AUTO_FREE char *random = claim_names_new_owner();
+    AUTO_FREE char *owner = xformat("%08x%c%.7s", own.job, own.overlaps ? 'o' : 'r', random);
+    AUTO_FREE char *except =
+        own.job ? xformat("%s|%08x%s*", owner, own.job, own.overlaps ? "" : "o") : xstrdup(owner);
     AUTO_CPUSET hwloc_bitmap_t taken = cpuset_create();
     AUTO_FREE int *contention = contention_survey(topology, nodes, node_count);
     const struct plan_others others = {taken, contention};
     struct error trouble = {0};
     for (int attempt = 1;; attempt++) {
         const double start = clock_now();
-        look(owner, taken, &trouble);
+        look(except, taken, &trouble);
         if (plan_host(topology, nodes, node_count, &others, plan, error) < 0)
             return -1;
-        if (!claims || claim(claims, owner, topology, plan, taken, &trouble) ||
+        if (!claims || claim(claims, owner, except, topology, plan, taken, &trouble) ||
             attempt == CLAIM_ATTEMPTS)
             break;
         claims_release(claims);

@@ -180,7 +180,7 @@ static void fail_ranks(struct node *node, enum cause cause, int status)
 {
     const bool is_of_rank = cause != CAUSE_RUNTIME && cause != CAUSE_DAEMON_EXIT;
     write_failure(post_in_step(node, MSG_FAILED, AT_NO_MOMENT, LANE_MAIN), cause,
-                  is_of_rank ? node->part.assignment.first_rank : -1, status, false);
+                  is_of_rank ? node->part.assignment.first_position : -1, status, false);
     node->part.is_stopping = true;
     end_ranks(node);
 }
@@ -231,10 +231,10 @@ static void succeed(struct node *node)
         has_fault(node, FAULT_TOLERATED_EXIT) && node->number == all->scenario.culprit;
     if (tolerates)
         write_failure(post_in_step(node, MSG_FAILED, AT_NO_MOMENT, LANE_MAIN), CAUSE_RANK_EXIT,
-                      assignment->first_rank, all->scenario.status, true);
+                      assignment->first_position, all->scenario.status, true);
     else if (all->scenario.mpi != MPI_KIND_NONE)
         wire_int(post_in_step(node, MSG_FIRST_SUCCESS, AT_NO_MOMENT, LANE_MAIN),
-                 &assignment->first_rank);
+                 &assignment->first_position);
     end_ranks(node);
     all->record->had_fault |= tolerates || has_fault(node, FAULT_MPIRUN_HANGS);
     all->succeeded_ranks += (int)assignment->plan.count;
@@ -260,7 +260,7 @@ static void start_ranks(struct node *node)
     part->has_started = true;
     post_in_step(node, MSG_STARTED, AT_STARTED, LANE_MAIN);
     for (int i = 0; i < (int)part->assignment.plan.count && i < MOST_NODE_RANKS; i++) {
-        const int rank = part->assignment.first_rank + i;
+        const int rank = part->assignment.first_position + i;
         for (int line = 0; line < RANK_LINES; line++) {
             AUTO_FREE char *text = xformat(RANK_LINE_FORMAT, part->id, rank, line);
             const struct posted output = {
@@ -562,6 +562,22 @@ static bool handle_ping(void *data, const struct message *message)
 }
 
 /* They all share the head's directory. */
+static bool handle_capacity(void *data, const struct message *message)
+{
+    struct wire *body = post_reply(data, message, AT_NO_MOMENT, LANE_PING);
+    wire_error(body, &(struct error){0});
+    capacity_wire(body, &(struct capacity){.cpus = 1});
+    return true;
+}
+
+static bool handle_sweep(void *data, const struct message *message)
+{
+    struct wire *body = post_reply(data, message, AT_NO_MOMENT, LANE_PING);
+    wire_strvec(body, &(struct strvec){0});
+    wire_u64(body, &(uint64_t){0});
+    return true;
+}
+
 static bool handle_files_survey(void *data, const struct message *message)
 {
     AUTO(survey_order_release) struct survey_order order = {0};
@@ -641,7 +657,7 @@ static bool handle_release(void *data, const struct message *message)
     int status = 0;
     wire_int(message->body, &rank);
     wire_int(message->body, &status);
-    const int index = rank - assignment->first_rank;
+    const int index = rank - assignment->first_position;
     if ((rank < 0 || (index >= 0 && index < (int)assignment->plan.count)) &&
         !has_fault(node, FAULT_MPIRUN_HANGS))
         end_mpirun(node->all, W_EXITCODE(status, 0));
@@ -653,6 +669,8 @@ static message_fn *find_handler(const struct node *node, const struct message *m
     static const struct message_handler of_job[] = {{MSG_PING, handle_ping},
                                                     {MSG_SIGNAL, handle_signal},
                                                     {MSG_BYE, handle_bye},
+                                                    {MSG_CAPACITY, handle_capacity},
+                                                    {MSG_SWEEP, handle_sweep},
                                                     {MSG_FILES_SURVEY, handle_files_survey},
                                                     {0}};
     static const struct message_handler of_step[] = {

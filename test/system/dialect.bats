@@ -29,9 +29,10 @@ in_script() { # LINE...
     three_nodes
     assert_equal "$(nodes_of -n 3)" 012
     assert_equal "$(nodes_of -n 3 --map-by slot)" 000
-    assert_equal "$(nodes_of -n 3 --map-by node)" 001
+    assert_equal "$(nodes_of -n 3 --map-by node)" 010
     assert_equal "$(nodes_of --npernode 2)" 0012
     assert_equal "$(nodes_of -n 3 -ppn 2)" 001
+    assert_equal "$(nodes_of -n 4 -ppn 1)" 0102
     assert_equal "$(nodes_of --map-by ppr:1:node:PE=3)" 01
     assert_json plan '.[0].ranks | all(.threads == 3)'
     assert_equal "$(nodes_of --host b,localhost:2)" 100
@@ -85,11 +86,11 @@ nodes_of_or_fail() {
     assert_json plan '.[0].ranks | length == 2 * $cores' --argjson cores "$cores"
 }
 
-@test "in a script, mpirun and mpiexec take a count in every spelling, and only the CPUs for it" {
+@test "in a script, mpirun and mpiexec take a count in every spelling, and for a total only its CPUs" {
     show='sh -c "echo \$HTMPI_SIZE:\$OMP_NUM_THREADS"'
     in_script "mpirun -np 1 $show" "mpiexec -c 1 $show" "mpirun -N 1 $show" "htmpirun -n 1 $show" \
         "OMP_NUM_THREADS=2 mpirun -n 2 --dry-run --json | jq -j '.ranks[].threads'" >out
-    assert_equal "$(xargs <out)" '1:1 1:1 1:1 1:4 22'
+    assert_equal "$(xargs <out)" '1:1 1:1 1:4 1:4 22'
     assert_equal "$(in_script 'mpirun --allow-run-as-root --oversubscribe true : echo' | wc -l)" 2
 }
 
@@ -110,30 +111,25 @@ nodes_of_or_fail() {
     assert_equal "$(unset HOME && in_script "timeout 60 $real -n 1 sh -c 'echo real\$HTMPI_RANK'")" real
 }
 
-@test "mpirun is still a step after the script has put the real one first on PATH" {
-    load_mpi='PATH=/usr/bin:$PATH'
-    step='mpirun -n 1 printenv HTMPI_RANK'
-    echo 'echo mine' >own_hook
-    BASH_ENV=own_hook in_script "$load_mpi" "$step" "f() { $load_mpi; timeout 60 $step; }; f" \
-        "bash -c '$load_mpi; exec $step'" 'false | true last; echo "$? ${PIPESTATUS[0]}"' \
-        ': last; echo $_' 'set -x; :' >out 2>err
-    assert_equal "$(xargs <out)" 'mine 0 0 mine 0 0 1 last'
-    assert_equal "$(cat err)" '+ :'
-    in_script '#!/bin/sh' "$load_mpi" ': mpirun' 2>err
-    assert_has err 'may get the real one.*#!/bin/bash'
+@test "a script's shell runs as it does anywhere else" {
+    cat >steps <<'SCRIPT'
+trap -p; echo "${BASH_ENV-none}"; set -o | grep functrace
+PATH=/usr/bin; echo "$PATH"
+SCRIPT
+    assert_equal "$(htmpirun --script steps 2>&1 | grep -v SIG)" "$(bash steps | grep -v SIG)"
 }
 
-@test "the hook that keeps mpirun a step does not change what a script does" {
-    cat >steps <<'SCRIPT'
-inner() { echo inner; }
-outer() { trap 'echo returns; trap - RETURN' RETURN; inner; echo outer; }
-(readonly PATH=/usr/bin:/bin; echo alive)
-outer
-(trap 'echo "traced $BASH_COMMAND"' DEBUG; inner)
-SCRIPT
-    assert_equal "$(htmpirun --script steps 2>&1)" "$(bash steps)"
-    echo 'PATH=/usr/bin:$PATH; mpirun -n 1 printenv HTMPI_RANK' >>steps
-    assert_equal "$(htmpirun --script steps | tail -n 1)" 0
+@test "a line that htmpirun does not carry out goes to the real mpirun, with the job's variables" {
+    show='sh -c "echo \${HTMPI_RANK-real}\$A"'
+    echo 'localhost slots=1 port=22' >hosts
+    printf '%s\n' "mpirun -n 1 $show" "mpirun -n 1 --stdin none $show" "mpirun -n 1 --hostfile hosts $show" \
+        "mpirun -n 1 --mca plm_rsh_args '-p 2222' $show" "OMPI_MCA_rmaps_base_mapping_policy=node mpirun -n 1 $show" \
+        'mpirun --no-such-option true 2>/dev/null || echo refused' \
+        'mpirun --label --stdin none true; echo $?' >steps
+    htmpirun -x A=a --script steps >out 2>err
+    assert_equal "$(xargs <out)" '0a reala reala reala reala refused 2'
+    assert_has err '^htmpirun: --stdin cannot be honoured'
+    assert_no_leftovers
 }
 
 @test "several programs are one world, each with its own count, arguments, variables and folder" {
@@ -171,7 +167,7 @@ END
 }
 
 @test "all options that cannot be met are refused in one message" {
-    for command in htmpirun mpirun; do
+    for command in htmpirun 'mpirun --label'; do
         run -2 in_script "$command --rankfile r -n 2 --map-by dist --xterm 1 --ntasks=2 --lable --bind-to board a"
         assert_equal "${#lines[@]}" 1
         [[ $output == *'6 options'*--rankfile*--xterm*--ntasks*--lable* ]]
@@ -180,7 +176,7 @@ END
 }
 
 # Each row: options that are refused, and what is true of the plan once the first hint is followed.
-@test "each hint for an option of srun or mpirun works when it is followed" {
+@test "each hint for an option of srun works when it is followed" {
     three_nodes
     while IFS=';' read -r options truth; do
         read -ra words <<<"$options"
@@ -204,7 +200,6 @@ END
 -r 2;map(.node) | unique == [2]
 -t 0;length == 24
 --pty;length == 24
---overlap;length == 24
 --mpi=pmix;length == 24
 -w b;map(.node) == [1]
 --exclusive;length == 24
@@ -237,7 +232,7 @@ follow() { # OPTION... -- PROGRAM...
     follow --output=all.log -- -n 1 echo c
     assert_equal "$(cat log..0 all all.log | xargs)" 'a b c'
     assert_has <(follow --cpu-bind=verbose -- -n 1 true 2>&1) '^RANK '
-    assert_has <(follow --timestamp-output -- -n 1 echo a) ' 20[0-9][0-9].*<stdout>: ?a$'
+    assert_has <(htmpirun --timestamp-output -n 1 echo a) ' 20[0-9][0-9].*<stdout>: ?a$'
     for option in -k --kill-on-bad-exit=0; do
         run -1 follow "$option" -- -n 2 sh -c '[ $HTMPI_RANK = 1 ] && sleep 0.3 && echo survived'
         [[ $output == *survived* ]]

@@ -77,7 +77,7 @@ late() {
         htmpirun -n 1 $command 2>err |
             python3 -c 'import os, time; [time.sleep(0.01) for _ in iter(lambda: os.read(0, 65536), b"")]'
         assert_equal "${PIPESTATUS[0]}" 0
-        assert_has err 'killed what .* had left running'
+        assert_has err 'killed what a rank had left running|what it left running was ended: yes'
     done
 }
 

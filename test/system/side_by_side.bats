@@ -116,16 +116,6 @@ SCRIPT
     assert_equal "$(uniq -c out | xargs)" '5 200000'
 }
 
-@test "steps take turns although their parent keeps a pipe to and from each" {
-    two_nodes >out <<'SCRIPT'
-python3 -c 'import subprocess as s, sys
-for step in [s.Popen(sys.argv[1:], stdin=s.PIPE, stdout=s.PIPE) for _ in range(3)]: step.wait()' \
-    htmpirun -n 1 sh -c 'mkdir $MEET/lock && sleep 0.4 && rmdir $MEET/lock && echo alone >&2' 2>said
-cat said
-SCRIPT
-    assert_equal "$(xargs <out)" 'alone alone alone'
-}
-
 @test "steps that only have pipes of their own still take turns" {
     two_nodes >out <<'SCRIPT'
 for _ in 1 2; do
@@ -137,6 +127,48 @@ flood() { htmpirun -n 1 sh -c 'mkdir $MEET/lock && seq 900000 && rmdir $MEET/loc
 cat said
 SCRIPT
     assert_equal "$(xargs <out)" 'alone alone alone alone'
+}
+
+@test "a step with --overlap, or with a count for each node, neither waits nor is waited for" {
+    two_nodes >out <<'SCRIPT'
+mpirun -npernode 1 sh -c 'touch $MEET/monitor$HTMPI_RANK; await done' &
+htmpirun --overlap sh -c 'touch $MEET/overlap; await done' &
+await monitor0 monitor1 overlap
+mpirun -np 4 sh -c 'touch $MEET/busy; await late' &
+await busy
+mpirun -np 4 true &
+for option in --oversubscribe '--bind-to none' --overlap; do mpirun $option -np 1 echo beside; done
+touch "$MEET"/{late,done}
+wait
+SCRIPT
+    assert_equal "$(xargs <out)" 'beside beside beside'
+    assert_no_leftovers
+}
+
+@test "steps beside one that overlaps still have different CPUs" {
+    need 'it takes two CPUs' test "$(nproc)" -ge 2
+    cat >steps <<'SCRIPT'
+mpirun -pernode sh -c 'touch up; until [ -e 2 ]; do sleep 0.02; done' &
+until [ -e up ]; do sleep 0.02; done
+for i in 1 2; do
+    mpirun -n 1 --report sh -c "touch $i; until [ -e 1 -a -e 2 ]; do sleep 0.02; done; echo \$HTMPI_RANK_CPUS" &
+done
+wait
+SCRIPT
+    htmpirun --cpus 2 --script steps >out 2>err
+    assert_equal "$(sort -u out | wc -l)" 2
+    (($(nproc) > 2)) || [[ $(grep -c 'another htmpirun job' err) != 2 ]]
+}
+
+@test "a step that has waited for ten seconds says for whom" {
+    two_nodes <<'SCRIPT'
+mpirun -np 4 sh -c 'touch $MEET/up; until [ -s said ]; do sleep 0.05; done' &
+await up
+mpirun -np 1 touch ran 2>said
+wait
+SCRIPT
+    assert_has head/said '^htmpirun: this step has waited 10 s for .* step 0 \(sh\).*--overlap'
+    [[ -e head/ran && $(wc -l <head/said) == 1 ]]
 }
 
 @test "files move around one step while another goes on writing its own" {

@@ -176,16 +176,6 @@ SCRIPT
     assert_no_leftovers
 }
 
-@test "a script that ends before its step fails the job" {
-    printf '%s\n' "htmpirun -n 1 sh -c 'touch started; exec sleep 600' &" \
-        'until [ -e started ]; do sleep 0.05; done' >steps
-    run -125 htmpirun --script steps
-    [[ $output == *"end it with 'wait'" ]]
-    echo 'htmpirun -n 1 sleep 600 &' >steps
-    run -125 htmpirun --script steps
-    assert_no_leftovers
-}
-
 @test "a step cannot change what belongs to the job, and a missing script gives 127" {
     echo 'htmpirun --setup env.sh true' >steps
     run -2 htmpirun --script steps

@@ -33,7 +33,7 @@ static struct job *job_create(int host_count, const int *ranks)
     job->layout = (struct layout){job->hosts, (size_t)host_count};
     for (int i = 0; i < host_count; i++) {
         job->hosts[i] = (struct layout_host){.node_count = 1,
-                                             .first_rank = job->layout.rank_count,
+                                             .first_position = job->layout.rank_count,
                                              .plan.count = (size_t)ranks[i % 3]};
         job->nodes[i] = (struct launch_node){&job->identity, &job->sharing, job->layout.rank_count,
                                              ranks[i % 3]};
@@ -149,11 +149,11 @@ static void connect_children(const struct job *job, int node)
     AUTO_FREE struct branch *children = host_tree_children(job->tree, node, &count);
     own->exchange = exchange_create(node == AT_HEAD ? NULL : edge_send, &own->up);
     if (node != AT_HEAD)
-        exchange_add(own->exchange, (struct exchange_member){
-                                        {job->nodes[node].first_rank, job->nodes[node].rank_count},
-                                        MPI_PROTOCOL_PMI,
-                                        serve,
-                                        own});
+        exchange_add(own->exchange, (struct exchange_member){{job->nodes[node].first_position,
+                                                              job->nodes[node].rank_count},
+                                                             MPI_PROTOCOL_PMI,
+                                                             serve,
+                                                             own});
     for (const struct branch *branch = children; branch < children + count; branch++) {
         struct vertex *child = &net.vertices[branch->node + 1];
         child->up = (struct edge){branch->node, node, transmit, deliver};

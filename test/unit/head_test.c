@@ -119,7 +119,6 @@ static void ask_for_step(void *data)
     static const struct link_handler handler = {pass_streams, call_again};
     AUTO_WIRE struct wire body = {0};
     step_order_wire(&body, &(struct step_order){.from_script = true});
-    step_pipes_wire(&body, &(struct step_pipes){0});
     trial.client = link_create(trial.caller, 0, &handler, data);
     trial.caller = NULL;
     link_ask(trial.client, MSG_RUN_STEP, WHOLE_JOB, &body, on_step_end, data);
@@ -197,7 +196,7 @@ static int run_job(struct error *error)
         return -1;
     struct job *job = job_create(local, &method);
     job_invite(job);
-    trial.status = job_run(job);
+    trial.status = job_run(job, NULL);
     channel_destroy(trial.caller);
     link_destroy(trial.client);
     scripted_nodes_destroy(trial.nodes);

@@ -35,14 +35,15 @@ static struct strvec export_for(const char *users_settings, bool pinned, enum th
     return env;
 }
 
-static void every_count_that_the_starter_presets_becomes_the_ranks(void **state)
+static void every_count_that_the_starter_presets_becomes_the_ranks_but_its_limit_stays(void **state)
 {
     (void)state;
     AUTO_STRVEC struct strvec env = export_for("OMP_NUM_THREADS=", true, PLACES_EACH);
     AUTO_STRVEC struct strvec names = {0};
     strvec_split(&names, STARTERS_VARIABLES, " ");
     for (size_t i = 0; i < names.count; i++)
-        assert_string_equal(env_get(&env, names.items[i]), "3");
+        assert_string_equal(env_get(&env, names.items[i]),
+                            strcmp(names.items[i], "OMP_THREAD_LIMIT") == 0 ? "12" : "3");
     assert_string_equal(env_get(&env, "OMP_PLACES"), "{2},{3},{7}");
     assert_string_equal(env_get(&env, "OMP_PROC_BIND"), "spread");
 }
@@ -51,10 +52,10 @@ static void a_users_count_is_kept_and_no_limit_undoes_it(void **state)
 {
     (void)state;
     AUTO_STRVEC struct strvec env =
-        export_for("OMP_NUM_THREADS=4,2 GOMAXPROCS=1", true, PLACES_EACH);
-    assert_string_equal(env_get(&env, "OMP_NUM_THREADS"), "4,2");
+        export_for("OMP_NUM_THREADS=4,4 GOMAXPROCS=1", true, PLACES_EACH);
+    assert_string_equal(env_get(&env, "OMP_NUM_THREADS"), "4,4");
     assert_string_equal(env_get(&env, "GOMAXPROCS"), "1");
-    assert_string_equal(env_get(&env, "OMP_THREAD_LIMIT"), "8");
+    assert_string_equal(env_get(&env, "OMP_THREAD_LIMIT"), "16");
     assert_string_equal(env_get(&env, "MKL_NUM_THREADS"), "3");
 }
 
@@ -116,7 +117,8 @@ static void a_mask_is_set_and_one_that_the_kernel_trims_is_a_failure(void **stat
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_count_that_the_starter_presets_becomes_the_ranks),
+        cmocka_unit_test(
+            every_count_that_the_starter_presets_becomes_the_ranks_but_its_limit_stays),
         cmocka_unit_test(a_users_count_is_kept_and_no_limit_undoes_it),
         cmocka_unit_test(libraries_that_follow_openmp_follow_a_lower_count),
         cmocka_unit_test(a_users_own_affinity_and_an_unpinned_rank_get_no_places),

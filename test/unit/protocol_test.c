@@ -30,7 +30,7 @@
 #include "launch/pmix/order.h"
 #include "net/dial.h"
 #include "net/listener.h"
-#include "proto/callback_file.h"
+#include "proto/script_facts.h"
 #include "test/support/assert_text.h"
 #include "test/support/scripted_chirp.h"
 #include "topo/cpuset.h"
@@ -39,11 +39,12 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {13, "d9fa2b413e11e5fb10fb23ec197708f3"};
+} RECORDED = {14, "a0656edab63ac39fb28ce00e93454bc8"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
 #define WORDS(literal) ((struct strvec){(char *[]){TEXT(literal), TEXT("and " literal), NULL}, 2})
+#define ORDER ((struct rank_order){(int[]){0, 2, 4, 1, 3}, (int[]){0, 3, 1, 4, 2}, 5})
 #define PROGRAMS                                                                                   \
     ((struct programs){&(struct program){WORDS("argv"), 141, WORDS("exports"), TEXT("wdir")}, 1})
 
@@ -162,6 +163,7 @@ static void add_job_messages(struct samples *samples)
                                 .directory = TEXT("directory"),
                                 .socket = TEXT("socket"),
                                 .address = flag(samples, 1) ? TEXT("address") : NULL,
+                                .addresses = WORDS("addresses"),
                                 .uid = 7,
                                 .proc = 112,
                                 .cpus = 160,
@@ -185,15 +187,14 @@ static void add_step_messages(struct samples *samples)
                                .directory = TEXT("directory"),
                                .origin = TEXT("origin"),
                                .script_limits = sample_limits(8),
-                               .limits = sample_limits(9)};
-    struct step_pipes pipes = {.input = 0x0102030405060708, .output = 10, .process = 14};
+                               .limits = sample_limits(9),
+                               .output = 0x0102030405060708};
     struct failure failure = {.cause = CAUSE_DAEMON_EXIT,
                               .node = 11,
                               .rank = 12,
                               .tolerated = flag(samples, 1),
                               .error = {13, "text"}};
     ADD(samples, step_order, &order, step_order_release);
-    ADD(samples, step_pipes, &pipes, KEEP);
     ADD(samples, failure, &failure, KEEP);
 }
 
@@ -208,12 +209,15 @@ static hwloc_bitmap_t sample_set(unsigned first)
 static void add_shares(struct samples *samples)
 {
     AUTO_CPUSET hwloc_bitmap_t gpus = sample_set(144);
-    struct share share = {145, gpus, flag(samples, 1), 146, 147, 156};
-    struct capacity capacity = {148, 149, 150, 151};
-    struct job_mpi mpi = {MPI_KIND_MPICH, TEXT("prefix"), TEXT("knob"), TEXT("path")};
+    struct share share = {145, gpus, flag(samples, 1), 146,
+                          147, 156,  flag(samples, 2), flag(samples, 3)};
+    struct capacity capacity = {148, 149, 150, 151, flag(samples, 1)};
+    struct script_facts facts = {MPI_KIND_MPICH,  TEXT("prefix"),   TEXT("knob"),
+                                 TEXT("path"),    WORDS("exports"), 10,
+                                 flag(samples, 1)};
     ADD(samples, share, &share, share_release);
     ADD(samples, capacity, &capacity, KEEP);
-    ADD(samples, job_mpi, &mpi, job_mpi_release);
+    ADD(samples, script_facts, &facts, script_facts_release);
 }
 
 static void add_resources(struct samples *samples)
@@ -242,6 +246,7 @@ static void add_resources(struct samples *samples)
                   .gpus = {&gpu, 1},
                   .gpus_by_local_rank = flag(samples, 1),
                   .gpu_limit = 146},
+        .gpu_count = 167,
         .install = {.kind = MPI_KIND_MPICH,
                     .major = 24,
                     .description = TEXT("description"),
@@ -302,7 +307,8 @@ static void add_plans(struct samples *samples)
     struct assignment assignment = {.method = METHOD_DIRECT,
                                     .has_devices = flag(samples, 2),
                                     .job_size = 37,
-                                    .first_rank = 38,
+                                    .first_position = 38,
+                                    .order = ORDER,
                                     .threads = 39,
                                     .input = INPUT_RELAYED,
                                     .programs = PROGRAMS,
@@ -331,12 +337,13 @@ static void add_launch_messages(struct samples *samples)
     struct mpi_map map = {.share_sizes = (int[]){40, 41},
                           .share_count = 2,
                           .rank_count = 42,
+                          .order = ORDER,
                           .program_sizes = (int[]){142, 143},
                           .program_count = 2,
                           .cores = WORDS("cores"),
                           .cpus = WORDS("cpus")};
     struct route route = {43, 44, TEXT("socket")};
-    struct roster roster = {MPI_KIND_MPICH, &route, 1};
+    struct roster roster = {MPI_KIND_MPICH, &route, 1, ORDER};
     ADD(samples, mpi_map, &map, mpi_map_release);
     ADD(samples, roster, &roster, roster_release);
 
@@ -367,6 +374,7 @@ static void add_direct_messages(struct samples *samples)
                                 1,
                                 WORDS("cpus")},
                                131,
+                               ORDER,
                                PROGRAMS,
                                flag(samples, 1),
                                TEXT("host_name"),

@@ -1,4 +1,4 @@
-/* All of the launcher's namespaces and mounts are made here. */
+/* All of the live directory's namespaces and mounts are made here. */
 #include "files/live/mount.h"
 
 #include <dirent.h>
@@ -22,6 +22,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/text.h"
+#include "base/user_namespace.h"
 #include "net/loopback.h"
 
 enum { HELPER_SECONDS = 10 };
@@ -52,23 +53,6 @@ static int join_namespace(pid_t process, const char *kind)
     return fd < 0 ? -1 : setns(fd, 0);
 }
 
-static int write_setting(const char *path, const char *text)
-{
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
-}
-
-/* The user and the group stay what they are. */
-static int make_user_namespace(void)
-{
-    AUTO_FREE char *users = xformat("%u %u 1", geteuid(), geteuid());
-    AUTO_FREE char *groups = xformat("%u %u 1", getegid(), getegid());
-    return unshare(CLONE_NEWUSER) < 0 || write_setting("/proc/self/setgroups", "deny") < 0 ||
-                   write_setting("/proc/self/uid_map", users) < 0
-               ? -1
-               : write_setting("/proc/self/gid_map", groups);
-}
-
 /* NVIDIA's libraries make a missing device file through a setuid program, which cannot work in a
  * user namespace. */
 static int make_namespaces(const struct mount *plan, struct error *error)
@@ -80,7 +64,7 @@ static int make_namespaces(const struct mount *plan, struct error *error)
         if (file_exists("/dev/nvidiactl") && !file_exists("/dev/nvidia-uvm"))
             run_helper("nvidia-modprobe", "--unified-memory", "--create-nvidia-device-file=0");
         if ((plan->user_namespace == USER_NAMESPACE_NEW
-                 ? make_user_namespace()
+                 ? user_namespace_make()
                  : join_namespace(plan->user_namespace, "user")) < 0 ||
             unshare(CLONE_NEWNS) < 0)
             return explain(error, "no user namespace");

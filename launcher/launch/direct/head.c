@@ -63,8 +63,8 @@ static int find_node(const struct launch_step *step, int address)
 {
     for (int i = 0; i < (int)step->node_count; i++)
         if (address == step->layout->rank_count + i ||
-            (address >= step->nodes[i].first_rank &&
-             address < step->nodes[i].first_rank + step->nodes[i].rank_count))
+            (address >= step->nodes[i].first_position &&
+             address < step->nodes[i].first_position + step->nodes[i].rank_count))
             return i;
     return -1;
 }
@@ -78,7 +78,7 @@ static void inherit_exports(struct world *world, const struct launch_step *step,
         AUTO_STRVEC struct strvec named = world->programs.items[i].exports;
         struct strvec *all = &world->programs.items[i].exports;
         *all = (struct strvec){0};
-        strvec_extend(all, &own->items[programs_find(own, parent)].exports);
+        strvec_extend(all, &own->items[programs_find(own, rank_at(&step->order, parent))].exports);
         strvec_extend(all, &named);
     }
 }

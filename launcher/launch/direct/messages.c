@@ -57,6 +57,8 @@ void direct_part_export(const struct direct_part *part, int protocols,
         sizes[i] = programs->items[i].ranks;
     const struct mpi_rank rank = {
         .number = process->number,
+        .position = process->world ? process->number
+                                   : position_of(&process->step->assignment.order, process->number),
         .job_size = process->world_size,
         .program_sizes = sizes,
         .program_count = programs->count > 0 ? (int)programs->count : 1,

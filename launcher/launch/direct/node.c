@@ -78,7 +78,7 @@ static void take_init(struct direct_node *node, enum mpi_protocol protocol, size
 static void take_news(struct direct_node *node, enum mpi_protocol protocol,
                       const struct rank_news *news)
 {
-    const size_t index = (size_t)(news->rank - node->step->assignment.first_rank);
+    const size_t index = assignment_index(&node->step->assignment, news->rank);
     struct error error;
     if (news->event == RANK_SPEAKS_OTHERWISE) {
         error_set(&error,
@@ -102,7 +102,7 @@ static void take_news(struct direct_node *node, enum mpi_protocol protocol,
 
 static int number_of(const struct direct_node *node, size_t index)
 {
-    return node->step->assignment.first_rank + (int)index;
+    return assignment_rank(&node->step->assignment, index);
 }
 
 static void on_pmi_world(void *data, struct world *world)
@@ -166,8 +166,10 @@ static void start_rank(struct direct_node *node, size_t index, struct strvec *ch
 {
     const struct step_context *step = node->step;
     const int number = number_of(node, index);
-    const struct rank_context rank = {
-        .number = number, step->assignment.job_size, .command = step_context_command(step, number)};
+    const struct rank_context rank = {.step = step,
+                                      .number = number,
+                                      step->assignment.job_size,
+                                      .command = step_context_command(step, number)};
     direct_part_export(&node->part, node->part.protocols, &rank, &step->assignment.programs,
                        (struct rank_range[]){node->part.host, node->part.dev_shm}, changes);
     AUTO_CLOSE int pmi_fd = node->pmi ? pmi_server_admit(node->pmi, 0, number,
@@ -237,7 +239,7 @@ static bool handle_pmix_news(void *state, const struct message *message)
     struct direct_node *node = state;
     struct rank_news news = {0};
     rank_news_wire(message->body, &news);
-    const size_t index = (size_t)(news.rank - node->step->assignment.first_rank);
+    const size_t index = assignment_index(&node->step->assignment, news.rank);
     if (!wire_done(message->body) || (news.world == 0 && index >= ranks_state(node->ranks)->count))
         return false;
     take_news(node, MPI_PROTOCOL_PMIX, &news);

@@ -1,7 +1,8 @@
 /* What passes through the tree of a direct launch. A packet may be far larger than a message.
  *
- * It goes to *addresses*. Those of the step's ranks are their numbers. The nodes' follow, and stand
- * for a node's spawned processes and its server. A request without an address is for the head. */
+ * It goes to *addresses*. Those of the step's ranks are their positions. The nodes' follow, and
+ * stand for a node's spawned processes and its server. A request without an address is for the
+ * head. */
 #ifndef LAUNCH_DIRECT_PACKET_H
 #define LAUNCH_DIRECT_PACKET_H
 

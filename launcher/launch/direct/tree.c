@@ -2,6 +2,7 @@
 #include "launch/direct/tree.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/alloc.h"
@@ -31,8 +32,8 @@ struct host_tree {
 static struct rank_range ranks_of(const struct host_tree *tree, int first_host, int end_host)
 {
     const struct layout_host *last = tree->hosts[end_host - 1].placed;
-    const int first = tree->hosts[first_host].placed->first_rank;
-    return (struct rank_range){first, last->first_rank + (int)last->plan.count - first};
+    const int first = tree->hosts[first_host].placed->first_position;
+    return (struct rank_range){first, last->first_position + (int)last->plan.count - first};
 }
 
 static struct rank_range nodes_of(const struct host_tree *tree, int first_host, int end_host)
@@ -71,33 +72,56 @@ static struct rank_range find_dev_shm_ranks(const struct host_tree *tree, int no
     const int host = tree->host_of_node[node];
     return own->sharing->one_dev_shm && host != NO_HOST
                ? ranks_of(tree, host, host + 1)
-               : (struct rank_range){own->first_rank, own->rank_count};
+               : (struct rank_range){own->first_position, own->rank_count};
 }
 
-/* "(vector,(0,3,8),(3,1,2))": from group 0 on, 3 groups have 8 ranks each, and then one has 2. */
+/* Lists for each rank the group with which it shares memory. Returns the number of ranks. */
+static int list_groups(const struct launch_step *step, const int *counts, int **groups)
+{
+    const struct host_sharing *last = NULL;
+    int size = 0;
+    for (size_t i = 0; i < step->node_count; i++)
+        size += counts ? counts[i] : step->nodes[i].rank_count;
+    *groups = xcalloc((size_t)size, sizeof(int));
+    for (int i = 0, position = 0, group = -1; i < (int)step->node_count; i++) {
+        const struct launch_node *node = &step->nodes[i];
+        const int end = position + (counts ? counts[i] : node->rank_count);
+        if (end == position)
+            continue;
+        group += !last || node->sharing != last || !last->one_dev_shm;
+        for (last = node->sharing; position < end; position++)
+            (*groups)[rank_at(counts ? NULL : &step->order, position)] = group;
+    }
+    return size;
+}
+
+static int count_equal(const int *groups, int at, int end, int group)
+{
+    int count = 0;
+    while (at + count < end && groups[at + count] == group)
+        count++;
+    return count;
+}
+
+/* "(vector,(0,3,8),(3,1,2))": from group 0 on, 3 groups have 8 ranks each, and then one has 2. The
+ * list repeats for further ranks, so it ends as soon as that is right. */
 char *host_tree_format_mapping(const struct launch_step *step, const int *counts)
 {
-    AUTO_FREE int *sizes = xcalloc(step->node_count + 1, sizeof *sizes);
-    const struct host_sharing *last = NULL;
-    int count = 0;
-    for (size_t i = 0; i < step->node_count; i++) {
-        const struct launch_node *node = &step->nodes[i];
-        const int size = counts ? counts[i] : node->rank_count;
-        if (size == 0)
-            continue;
-        count += !last || node->sharing != last || !last->one_dev_shm;
-        sizes[count - 1] += size;
-        last = node->sharing;
-    }
+    AUTO_FREE int *groups = NULL;
+    const int size = list_groups(step, counts, &groups);
     AUTO_STRBUF struct strbuf text = {0};
     strbuf_adds(&text, "(vector");
-    for (int first = 0, end = 1; first < count; first = end++) {
-        while (sizes[end] == sizes[first])
-            end++;
-        strbuf_addf(&text, ",(%d,%d,%d)", first, end - first, sizes[first]);
+    for (int rank = 0; text.length < MAPPING_BYTES;) {
+        const int first = groups[rank];
+        const int each = count_equal(groups, rank, size, first);
+        int count = 0;
+        for (; count_equal(groups, rank, size, first + count) == each; rank += each)
+            count++;
+        strbuf_addf(&text, ",(%d,%d,%d)", first, count, each);
+        if (memcmp(groups, groups + rank, (size_t)(size - rank) * sizeof *groups) == 0)
+            return xformat("%s)", text.data);
     }
-    strbuf_addc(&text, ')');
-    return text.length <= MAPPING_BYTES ? strbuf_detach(&text) : NULL;
+    return NULL;
 }
 
 static char *make_secret(const char *prefix)
@@ -185,7 +209,7 @@ static void add_leaders_part(const struct host_tree *tree, int node, struct dire
         if (room_of(slot) > 0 || i == node)
             part->branches[part->branch_count++] =
                 (struct branch){i,
-                                {slot->first_rank, slot->rank_count},
+                                {slot->first_position, slot->rank_count},
                                 slot->identity->socket,
                                 slot->identity->uid,
                                 addresses_of(tree, (struct rank_range){i, 1})};

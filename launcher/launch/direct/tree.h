@@ -2,7 +2,7 @@
  * the step.
  *
  * The first host, and up to TREE_WIDTH others, are children of the head. Each vertex is a host's
- * leader, and has consecutive hosts below it, so that a branch is one range of ranks. */
+ * leader, and has consecutive hosts below it, so that a branch is one range of positions. */
 #ifndef LAUNCH_DIRECT_TREE_H
 #define LAUNCH_DIRECT_TREE_H
 

@@ -30,9 +30,11 @@ int agent_main(char *const *arguments, const struct strvec *env)
 static const char *find_route(const struct roster *roster, const char *text, int *rank,
                               struct error *error)
 {
-    for (size_t i = 0; text && i < roster->count; i++) {
+    const bool is_number = text && text_to_int(text, 0, INT_MAX, rank);
+    for (size_t i = 0; is_number && i < roster->count; i++) {
         const struct route *route = &roster->routes[i];
-        if (text_to_int(text, route->first_rank, route->first_rank + route->rank_count - 1, rank))
+        const int index = position_of(&roster->order, *rank) - route->first_position;
+        if (index >= 0 && index < route->rank_count)
             return route->socket;
     }
     error_set(

@@ -55,13 +55,16 @@ static int check_options(const struct launch_step *step, const struct mpi_runtim
                          struct error *error)
 {
     const bool is_hydra = runtime->is_hydra;
-    const bool is_asked = is_hydra ? step->options->keep_going : step->options->spawn == SPAWN_YES;
-    if (!is_asked)
+    const char *what = !is_hydra && step->options->spawn == SPAWN_YES ? "--spawn yes"
+                       : is_hydra && step->options->keep_going        ? "--keep-going"
+                       : is_hydra && step->order.count > 0            ? "this order of ranks"
+                                                                      : NULL;
+    if (!what)
         return 0;
     return error_set_status(
         error, STATUS_USAGE,
-        "%s takes a direct launch, but mpirun is used, since %s; remove that cause",
-        is_hydra ? "--keep-going" : "--spawn yes", step->layout->launch_reason);
+        "%s takes a direct launch, but mpirun is used, since %s; remove that cause", what,
+        step->layout->launch_reason);
 }
 
 static void *create(const struct launch_step *step, struct error *error)
@@ -96,7 +99,7 @@ static void assign(void *state, size_t index, struct wire *launch)
 {
     struct mpirun_head *head = state;
     const struct launch_node *first = &head->step->nodes[index];
-    struct roster roster = {head->step->mpi};
+    struct roster roster = {head->step->mpi, .order = head->step->order};
     const bool leads = index == 0 || !share_daemon(head, first - 1, first);
     while (leads && index + roster.count < head->step->node_count &&
            (roster.count == 0 || share_daemon(head, first, first + roster.count)))
@@ -106,7 +109,7 @@ static void assign(void *state, size_t index, struct wire *launch)
     int size = 0;
     for (size_t i = 0; i < roster.count; i++) {
         const struct launch_node *node = &first[i];
-        routes[i] = (struct route){node->first_rank, node->rank_count, node->identity->socket};
+        routes[i] = (struct route){node->first_position, node->rank_count, node->identity->socket};
         size += node->rank_count;
     }
     roster_wire(launch, &roster);
@@ -139,7 +142,9 @@ static void start(void *state)
     struct mpirun_head *head = state;
     AUTO_WIRE struct wire body = {0};
     list_places(&head->map, head->step->layout);
-    mpi_map_wire(&body, &head->map);
+    struct mpi_map map = head->map;
+    map.order = head->step->order;
+    mpi_map_wire(&body, &map);
     send_to(head, &head->step->nodes[0], MSG_START_MPIRUN, &body);
     head->is_running = true;
 }

@@ -93,7 +93,7 @@ static void release(struct proxy *proxy, int status)
 void proxies_release(struct proxies *proxies, int rank, int status)
 {
     for (size_t i = 0; i < proxies->count; i++)
-        if (rank < 0 || rank == proxies->step->assignment.first_rank + (int)i)
+        if (rank < 0 || rank == assignment_rank(&proxies->step->assignment, i))
             release(&proxies->items[i], status);
 }
 
@@ -186,15 +186,15 @@ static void start_due_ranks(struct proxies *proxies, size_t newest)
 bool proxies_accept(struct proxies *proxies, struct channel *channel, const struct message *message)
 {
     static const struct link_handler handler = {on_message, on_killed};
-    const int first_rank = proxies->step->assignment.first_rank;
     int rank = 0;
     AUTO_STRVEC struct strvec changes = {0};
-    wire_range(message->body, &rank, first_rank, first_rank + (int)proxies->count - 1);
+    wire_range(message->body, &rank, 0, INT_MAX);
     wire_strvec(message->body, &changes);
-    if (!wire_done(message->body) || proxies->items[rank - first_rank].proxies)
+    const size_t index = assignment_index(&proxies->step->assignment, rank);
+    if (!wire_done(message->body) || index >= proxies->count || proxies->items[index].proxies)
         return false;
 
-    struct proxy *proxy = &proxies->items[rank - first_rank];
+    struct proxy *proxy = &proxies->items[index];
     *proxy = (struct proxy){
         proxies,      rank, link_create(channel, 0, &handler, proxy), *message, .changes = changes,
         .rank_fd = -1};
@@ -202,7 +202,7 @@ bool proxies_accept(struct proxies *proxies, struct channel *channel, const stru
     const char *variable = mpi_runtime_of(proxies->step->resources.install.kind)->fd_variable;
     if (variable && (proxy->rank_fd = channel_take_fd(channel)) >= 0)
         env_setf(&proxy->changes, variable, "%d", INHERITED_PMI_FD);
-    start_due_ranks(proxies, (size_t)(rank - first_rank));
+    start_due_ranks(proxies, index);
     return true;
 }
 

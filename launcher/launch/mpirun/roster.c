@@ -10,10 +10,11 @@ void roster_wire(struct wire *wire, struct roster *roster)
     WIRE_ENUM(wire, &roster->mpi, MPI_KIND_NONE);
     roster->routes = wire_array(wire, roster->routes, &roster->count, sizeof *roster->routes);
     for (size_t i = 0; i < roster->count; i++) {
-        wire_range(wire, &roster->routes[i].first_rank, 0, MAX_RANKS);
+        wire_range(wire, &roster->routes[i].first_position, 0, MAX_RANKS);
         wire_range(wire, &roster->routes[i].rank_count, 0, MAX_HOST_RANKS);
         wire_string(wire, &roster->routes[i].socket);
     }
+    rank_order_wire(wire, &roster->order);
 }
 
 void roster_read(struct roster *roster, const struct strbuf *bytes)
@@ -27,4 +28,5 @@ void roster_release(struct roster *roster)
     for (size_t i = 0; i < roster->count; i++)
         free(roster->routes[i].socket);
     free(roster->routes);
+    rank_order_release(&roster->order);
 }

@@ -4,9 +4,10 @@
 #define LAUNCH_MPIRUN_ROSTER_H
 
 #include "mpi/install.h"
+#include "mpi/rank_order.h"
 
 struct route {
-    int first_rank;
+    int first_position;
     int rank_count;
     char *socket;
 };
@@ -15,6 +16,7 @@ struct roster {
     enum mpi_kind mpi;
     struct route *routes;
     size_t count;
+    struct rank_order order;
 };
 
 void roster_wire(struct wire *wire, struct roster *roster);

@@ -118,7 +118,9 @@ static void handle_spawn(struct pmi_client *client, const struct strvec *fields)
         return;
     if (programs_left == 0) {
         int address =
-            client->rank->world->number == 0 ? client->rank->number : client->server->address;
+            client->rank->world->number == 0
+                ? position_of(&client->server->service.step->assignment.order, client->rank->number)
+                : client->server->address;
         wire_int(&wire, &address);
         world_wire(&wire, &client->spawn);
         ask_head(client, PACKET_SPAWN, NULL, wire.written);

@@ -114,6 +114,11 @@ static void on_call(void *data)
 
 /* Worlds */
 
+static const struct rank_order *order_of(const struct pmi_server *server, int world)
+{
+    return world == 0 ? &server->service.step->assignment.order : NULL;
+}
+
 /* The caller gives it its addresses. */
 static struct pmi_world *world_create(struct pmi_server *server, int number, int size,
                                       struct rank_range own, const char *mapping)
@@ -123,7 +128,8 @@ static struct pmi_world *world_create(struct pmi_server *server, int number, int
         (struct pmi_world){server, number, size,
                            .ranks = xcalloc((size_t)own.count, sizeof(struct pmi_rank)), own.count};
     for (int i = 0; i < own.count; i++)
-        world->ranks[i] = (struct pmi_rank){world, own.first + i};
+        world->ranks[i] =
+            (struct pmi_rank){world, rank_at(order_of(server, number), own.first + i)};
     if (mapping)
         pmi_store_set(&world->store, "PMI_process_mapping", mapping);
     LIST_INSERT_HEAD(&server->worlds, world, link);
@@ -192,7 +198,8 @@ static void receive(void *data, struct payload *payload)
 static struct pmi_rank *find_rank(const struct pmi_server *server, int number, int rank)
 {
     const struct pmi_world *world = pmi_find_world(server, number);
-    return &world->ranks[rank - world->ranks[0].number];
+    const struct rank_order *order = order_of(server, number);
+    return &world->ranks[position_of(order, rank) - position_of(order, world->ranks[0].number)];
 }
 
 /* Processes */
@@ -306,7 +313,7 @@ static void offer_topology(struct pmi_world *world)
 struct pmi_server *pmi_server_create(const struct pmi_service *service)
 {
     const struct assignment *assignment = &service->step->assignment;
-    const struct rank_range own = {assignment->first_rank, (int)assignment->plan.count};
+    const struct rank_range own = {assignment->first_position, (int)assignment->plan.count};
     struct pmi_server *server = xcalloc(1, sizeof *server);
     *server = (struct pmi_server){*service,
                                   {service->step->local->loop, -1, on_call, server},

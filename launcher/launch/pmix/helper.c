@@ -103,6 +103,7 @@ static void write_order(const struct step_context *step, const struct direct_par
     struct pmix_order order = {
         .part = *part,
         .job_size = step->assignment.job_size,
+        .ranks = step->assignment.order,
         .programs = step->assignment.programs,
         .shares_cpus = step->assignment.plan.shares_cpus,
         .host_name = step->local->identity.host_name,

@@ -45,7 +45,8 @@ struct server {
 static int admit(const struct server *server, int world, struct rank_range ranks, struct wire *body,
                  struct error *error)
 {
-    for (int rank = ranks.first; rank < ranks.first + ranks.count; rank++) {
+    for (int i = 0; i < ranks.count; i++) {
+        const int rank = rank_at(world ? NULL : &server->order.ranks, ranks.first + i);
         AUTO_STRVEC struct strvec changes = {0};
         if (server->is_registered && openpmix_admit(world, rank, &changes, error) < 0)
             return -1;

@@ -9,6 +9,7 @@ void pmix_order_wire(struct wire *wire, struct pmix_order *order)
 {
     direct_part_wire(wire, &order->part);
     wire_range(wire, &order->job_size, 1, MAX_RANKS);
+    rank_order_wire(wire, &order->ranks);
     programs_wire(wire, &order->programs);
     wire_bool(wire, &order->shares_cpus);
     wire_string(wire, &order->host_name);
@@ -22,6 +23,7 @@ void pmix_order_wire(struct wire *wire, struct pmix_order *order)
 void pmix_order_release(struct pmix_order *order)
 {
     direct_part_release(&order->part);
+    rank_order_release(&order->ranks);
     programs_release(&order->programs);
     free(order->host_name);
     free(order->own_folder);

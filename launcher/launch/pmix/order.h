@@ -8,6 +8,7 @@
 struct pmix_order {
     struct direct_part part;
     int job_size;
+    struct rank_order ranks;
     struct programs programs; /* as in struct assignment */
     bool shares_cpus;
     char *host_name;

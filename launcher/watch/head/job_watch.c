@@ -10,6 +10,7 @@
 #include "base/env.h"
 #include "watch/head/submit_side.h"
 #include "watch/head/usage_files.h"
+#include "watch/node/meter.h"
 
 /* The attributes are first set after this long, and then after a tenth of the job's age. */
 static const double FIRST_UPDATE_SECONDS = 15;
@@ -38,6 +39,14 @@ struct job_watch {
     size_t kept_count;
     struct strbuf last_stacks; /* of the ended steps */
 
+    struct {
+        struct meter *meter;
+        struct process *process; /* NULL unless it is running */
+        struct account account;
+        struct rank_usage usage;
+        struct usage_on_node on_node;
+    } script;
+
     struct asker *askers;
     size_t asker_count;
     struct timer wake;
@@ -61,6 +70,9 @@ static struct totals add_up(const struct job_watch *watch)
     int cpus = 0;
     for (size_t i = 0; i < watch->running_count; i++)
         totals_add_step(&totals, step_watch_usage(watch->running[i]));
+    if (watch->script.process)
+        totals_add_other(&totals, (double)watch->script.usage.cpu_ms / 1000,
+                         &watch->script.on_node);
     for (size_t i = 0; i < watch->peer_count; i++)
         cpus += watch->peers[i]->identity.cpus;
     totals.seconds = watch->has_started ? clock_now() - watch->start : 0;
@@ -194,6 +206,29 @@ void job_watch_remove_step(struct job_watch *watch, struct step_watch *step)
         *usage = (struct step_usage){0};
     }
     wake(watch);
+}
+
+void job_watch_add_script(struct job_watch *watch, struct meter *meter, struct process *script)
+{
+    watch->script.meter = meter;
+    watch->script.process = script;
+    watch->script.usage.rank = THE_SCRIPT;
+    watch->script.on_node.node = &watch->peers[0]->identity;
+    watch->script.account =
+        (struct account){&watch->script.usage, &watch->script.on_node.usage, clock_now()};
+    if (meter)
+        meter_add(meter, script, &watch->script.account);
+}
+
+void job_watch_remove_script(struct job_watch *watch, double other_seconds)
+{
+    if (watch->script.meter) {
+        meter_note_end(watch->script.meter, watch->script.process);
+        meter_remove(watch->script.meter, watch->script.process);
+    }
+    totals_add_other(&watch->ended, (double)watch->script.usage.cpu_ms / 1000 + other_seconds,
+                     &watch->script.on_node);
+    watch->script.process = NULL;
 }
 
 /* The end */

@@ -6,6 +6,7 @@
 #include "watch/head/step_watch.h"
 
 struct job_watch;
+struct meter;
 
 /* Everything is borrowed. `failed` is for a report that could not be written. */
 struct job_watch *job_watch_create(struct local *local, const struct peer *const *peers,
@@ -20,6 +21,11 @@ int job_watch_start(struct job_watch *watch, struct error *error);
 /* From the start of its ranks until it is destroyed. */
 void job_watch_add_step(struct job_watch *watch, struct step_watch *step, int rank_count);
 void job_watch_remove_step(struct job_watch *watch, struct step_watch *step);
+
+/* A script counts for the job with all that it starts, such as a real mpirun's ranks on node 0.
+ * `meter` may be NULL. `other_seconds` is the CPU time of daemons that steps have left running. */
+void job_watch_add_script(struct job_watch *watch, struct meter *meter, struct process *script);
+void job_watch_remove_script(struct job_watch *watch, double other_seconds);
 
 /* `answer` comes from the loop with the text for --status or --stacks, unless it is forgotten. */
 void job_watch_ask(struct job_watch *watch, enum visit visit,

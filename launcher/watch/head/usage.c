@@ -49,9 +49,26 @@ void totals_add_step(struct totals *job, const struct step_usage *step)
         raise_peak(job, step->nodes[i].usage.slot_peak_bytes, step->nodes[i].node);
 }
 
+void totals_add_other(struct totals *job, double cpu_seconds, const struct usage_on_node *on_node)
+{
+    job->cpu_seconds += cpu_seconds;
+    job->offered_seconds += cpu_seconds;
+    raise_peak(job, on_node->usage.slot_peak_bytes, on_node->node);
+}
+
 double totals_efficiency(const struct totals *totals)
 {
     return totals->offered_seconds > 0 ? fmin(totals->cpu_seconds / totals->offered_seconds, 1) : 0;
+}
+
+/* As an unsigned number SPAWNED_RANKS is the highest. */
+static int by_rank(const void *a, const void *b)
+{
+    const struct rank_row *first = a;
+    const struct rank_row *second = b;
+    if (first->usage->rank == second->usage->rank)
+        return first->node->number - second->node->number;
+    return (unsigned)first->usage->rank < (unsigned)second->usage->rank ? -1 : 1;
 }
 
 struct rank_row *step_usage_list_ranks(const struct step_usage *step, bool with_spawned,
@@ -62,12 +79,11 @@ struct rank_row *step_usage_list_ranks(const struct step_usage *step, bool with_
         total += step->nodes[i].usage.rank_count;
     struct rank_row *rows = xcalloc(total, sizeof *rows);
     *count = 0;
-    for (int spawned = 0; spawned <= with_spawned; spawned++)
-        for (const struct usage_on_node *on = step->nodes; on < step->nodes + step->node_count;
-             on++)
-            for (size_t i = 0; i < on->usage.rank_count; i++)
-                if ((on->usage.ranks[i].rank == SPAWNED_RANKS) == spawned)
-                    rows[(*count)++] = (struct rank_row){&on->usage.ranks[i], on->node};
+    for (const struct usage_on_node *on = step->nodes; on < step->nodes + step->node_count; on++)
+        for (size_t i = 0; i < on->usage.rank_count; i++)
+            if (with_spawned || on->usage.ranks[i].rank != SPAWNED_RANKS)
+                rows[(*count)++] = (struct rank_row){&on->usage.ranks[i], on->node};
+    qsort(rows, *count, sizeof *rows, by_rank);
     return rows;
 }
 

@@ -41,6 +41,9 @@ struct totals totals_of_step(const struct step_usage *step);
 /* For a job: adds a step, and takes the peak of each slot with all that ran in it. */
 void totals_add_step(struct totals *job, const struct step_usage *step);
 
+/* The same for what has run outside the steps. */
+void totals_add_other(struct totals *job, double cpu_seconds, const struct usage_on_node *on_node);
+
 /* From 0 to 1. */
 double totals_efficiency(const struct totals *totals);
 

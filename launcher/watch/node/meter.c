@@ -284,9 +284,10 @@ static char *describe_largest(const struct meter *meter)
     if (count == 0)
         return xstrdup("");
     const int rank = subjects->items[largest].rank;
-    return rank == SPAWNED_RANKS
-               ? xformat(", %d MB by a spawned process", to_megabytes(sizes[largest]))
-               : xformat(", %d MB by rank %d", to_megabytes(sizes[largest]), rank);
+    AUTO_FREE char *who = rank >= 0
+                              ? xformat("rank %d", rank)
+                              : xstrdup(rank == THE_SCRIPT ? "the script" : "a spawned process");
+    return xformat(", %d MB by %s", to_megabytes(sizes[largest]), who);
 }
 
 static void warn(void *data)

@@ -40,5 +40,5 @@ struct relative *subjects_list_members(const struct subjects *subjects, size_t *
     AUTO_FREE struct process **roots = xcalloc(subjects->count, sizeof(struct process *));
     for (size_t i = 0; i < subjects->count; i++)
         roots[i] = subjects->items[i].process;
-    return family_list((struct family){roots, subjects->count}, count);
+    return family_list((struct family){roots, subjects->count, true}, count);
 }

@@ -91,7 +91,7 @@ static void open_accounts(struct step_watcher *watcher)
     for (size_t i = 0; i <= plan->count; i++) {
         usage->ranks[i] =
             i < plan->count
-                ? (struct rank_usage){step->assignment.first_rank + (int)i, plan->ranks[i].threads}
+                ? (struct rank_usage){assignment_rank(&step->assignment, i), plan->ranks[i].threads}
                 : (struct rank_usage){SPAWNED_RANKS, 1};
         watcher->accounts[i] = (struct account){&usage->ranks[i], usage, clock_now(), most_points};
     }
@@ -330,15 +330,21 @@ void step_watcher_stop(struct step_watcher *watcher)
     end_standstill(watcher);
 }
 
-void step_watcher_destroy(struct step_watcher *watcher)
+void step_watcher_report(struct step_watcher *watcher)
 {
     AUTO_WIRE struct wire body = {0};
     if (watcher->accounts) {
         write_usage(watcher, &body);
         link_send(watcher->step->head, MSG_LAST_USAGE, watcher->step->id, &body);
     }
-    LIST_REMOVE(watcher, link);
     gpu_meter_destroy(watcher->gpus);
+    watcher->gpus = NULL;
+}
+
+void step_watcher_destroy(struct step_watcher *watcher)
+{
+    step_watcher_report(watcher);
+    LIST_REMOVE(watcher, link);
     node_usage_release(&watcher->usage);
     free(watcher->accounts);
     free(watcher->subjects.items);
@@ -353,6 +359,11 @@ struct watcher *watcher_create(struct local *local)
     struct watcher *watcher = xcalloc(1, sizeof *watcher);
     watcher->meter = meter_create(local, on_sampled, watcher);
     return watcher;
+}
+
+struct meter *watcher_meter(const struct watcher *watcher)
+{
+    return watcher->meter;
 }
 
 void watcher_destroy(struct watcher *watcher)

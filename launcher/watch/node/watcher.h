@@ -10,6 +10,7 @@ struct watcher;
 struct step_watcher;
 
 struct watcher *watcher_create(struct local *local);
+struct meter *watcher_meter(const struct watcher *watcher);
 void watcher_destroy(struct watcher *watcher);
 
 /* `step` is borrowed. Signals for its ranks pass through here, and come out at `pass`. */
@@ -26,7 +27,8 @@ extern const struct message_handler WATCHER_MESSAGES[];
 /* Lets go of all threads. It comes before the ranks are killed. */
 void step_watcher_stop(struct step_watcher *watcher);
 
-/* Sends the last figures. It comes after the ranks are released. */
+/* Both send the last figures. The second comes after the ranks are released. */
+void step_watcher_report(struct step_watcher *watcher);
 void step_watcher_destroy(struct step_watcher *watcher);
 
 #endif

@@ -81,7 +81,7 @@ int jobs_find_world(const pmix_proc_t *name)
 /* `job` is NULL for world 0. */
 static int address_of(const struct job *job, int rank)
 {
-    return job ? order->job_size + job->nodes[rank] : rank;
+    return job ? order->job_size + job->nodes[rank] : position_of(&order->ranks, rank);
 }
 
 int jobs_find_address(const pmix_proc_t *name)

@@ -117,11 +117,16 @@ struct job {
     uint32_t host_count;
 };
 
-static char *list_range(struct rank_range ranks)
+static int rank_of(const struct job *job, int position)
+{
+    return rank_at(job->world ? NULL : &order->ranks, position);
+}
+
+static char *list_range(const struct job *job, struct rank_range ranks)
 {
     struct strbuf list = {0};
     for (int i = 0; i < ranks.count; i++)
-        strbuf_addf(&list, "%s%d", i ? "," : "", ranks.first + i);
+        strbuf_addf(&list, "%s%d", i ? "," : "", rank_of(job, ranks.first + i));
     return strbuf_detach(&list);
 }
 
@@ -149,7 +154,7 @@ static void describe_hosts(struct job *job, struct strbuf *names, struct strbuf 
         char *const *first = xcheck(tsearch(host->name, &taken, compare_names));
         if (range.count == 0)
             continue;
-        AUTO_FREE char *list = list_range(range);
+        AUTO_FREE char *list = list_range(job, range);
         strbuf_adds(names, job->host_count ? "," : "");
         if (!is_own && *first != host->name)
             strbuf_addf(names, "host%zu-", i);
@@ -168,14 +173,13 @@ static void describe_rank(const struct job *job, size_t index, struct strvec *te
                           pmix_data_array_t *entry)
 {
     const struct programs *programs = job->world ? &job->world->programs : &order->programs;
+    const int number = rank_of(job, job->own.first + (int)index);
     struct attributes list = {0};
-    ATTRIBUTE(&list, PMIX_RANK, PMIX_PROC_RANK, rank, /* it must be the first */
-              (pmix_rank_t)job->own.first + (pmix_rank_t)index);
+    ATTRIBUTE(&list, PMIX_RANK, PMIX_PROC_RANK, rank, (pmix_rank_t)number); /* it must be first */
     ATTRIBUTE(&list, PMIX_LOCAL_RANK, PMIX_UINT16, uint16, (uint16_t)index);
     ATTRIBUTE(&list, PMIX_NODE_RANK, PMIX_UINT16, uint16, (uint16_t)index);
     ATTRIBUTE(&list, PMIX_NODEID, PMIX_UINT32, uint32, job->host);
-    ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32,
-              (uint32_t)programs_find(programs, job->own.first + (int)index));
+    ATTRIBUTE(&list, PMIX_APPNUM, PMIX_UINT32, uint32, (uint32_t)programs_find(programs, number));
     ATTRIBUTE(&list, PMIX_HOSTNAME, PMIX_STRING, string, order->host_name);
     /* Open MPI 5 would make one, and crash in a container from which it cannot. */
     ATTRIBUTE(&list, PMIX_PROCDIR, PMIX_STRING, string, order->shared_folder);
@@ -199,7 +203,8 @@ static void describe_job(struct job *job, struct attributes *list, char *peers)
     if (job->own.count > 0) {
         ATTRIBUTE(list, PMIX_LOCAL_SIZE, PMIX_UINT32, uint32, (uint32_t)job->own.count);
         ATTRIBUTE(list, PMIX_LOCAL_PEERS, PMIX_STRING, string, peers);
-        ATTRIBUTE(list, PMIX_LOCALLDR, PMIX_PROC_RANK, rank, (pmix_rank_t)job->own.first);
+        ATTRIBUTE(list, PMIX_LOCALLDR, PMIX_PROC_RANK, rank,
+                  (pmix_rank_t)rank_of(job, job->own.first));
     }
     ATTRIBUTE(list, PMIX_TMPDIR, PMIX_STRING, string, order->shared_folder);
     ATTRIBUTE(list, PMIX_NSDIR, PMIX_STRING, string, order->shared_folder);
@@ -222,7 +227,7 @@ static int register_job(struct job *job, struct error *error)
         libpmix_check(libpmix.generate_ppn(ranks.data, &rank_map), "list the ranks", error) < 0)
         return -1;
 
-    AUTO_FREE char *peers = list_range(job->own);
+    AUTO_FREE char *peers = list_range(job, job->own);
     AUTO_FREE pmix_data_array_t *entries = xcalloc(count, sizeof *entries);
     AUTO_STRVEC struct strvec texts = {0};
     struct attributes list = {0};
@@ -275,7 +280,7 @@ int openpmix_register(const struct host_map *map, const struct world *world, str
     if (register_job(&job, error) < 0)
         return -1;
     for (int i = 0; i < job.own.count; i++) {
-        const pmix_proc_t name = jobs_name(number, job.own.first + i);
+        const pmix_proc_t name = jobs_name(number, rank_of(&job, job.own.first + i));
         if (libpmix_check(
                 libpmix.server_register_client(&name, getuid(), getgid(), NULL, NULL, NULL),
                 "register a rank", error) < 0)
