@@ -46,7 +46,8 @@ enum input_kind {
     INPUT_CLOSED_PIPE, /* nobody writes to it any more, or it holds unread bytes */
 };
 
-enum input_kind relative_input(const struct relative *relative);
+/* The pipe with the inode `other`, which may be 0, counts as none. */
+enum input_kind relative_input(const struct relative *relative, ino_t other);
 
 unsigned long long relative_written_bytes(const struct relative *relative);
 

@@ -33,4 +33,7 @@ void mpi_span_prepare(char *const *arguments, struct strvec *env);
 bool mpi_is_daemon_command(char *const *words);
 bool mpi_daemon_needs_own_name(char *const *words);
 
+/* Makes such words fit to run on any node. */
+void mpi_span_adapt_daemon(struct strvec *words);
+
 #endif

@@ -94,6 +94,8 @@ static int describe_step(struct options *options, const struct ssh_line *line,
     struct strvec *argv = &programs_add(&options->programs)->argv;
     strvec_push(argv, find_shell(env));
     strvec_push_array(&command, line->words);
+    if (mpi_is_daemon_command(line->words))
+        mpi_span_adapt_daemon(&command);
     if (command.count > 0) {
         strvec_push(argv, "-c");
         strvec_push_owned(argv, strvec_join(&command, " "));
@@ -112,10 +114,11 @@ static int run(struct script_client *client, const struct ssh_line *line,
         describe_step(&options, line, node, client->env, error) < 0)
         return -1;
 
-    /* As under ssh, the node keeps its own variables, and the command starts in its home. */
+    /* As under ssh, the node keeps its own variables, and SHELL is set. */
     for (size_t i = client->env_changes.count; i-- > 0;)
         if (!strchr(client->env_changes.items[i], '='))
             strvec_remove(&client->env_changes, i);
+    env_set(&client->env_changes, "SHELL", find_shell(client->env));
     if (!is_daemon)
         env_remove_matching(&client->env_changes, GPU_CHOICE_VARIABLES);
     if (line->has_no_input || is_daemon) {

@@ -53,6 +53,7 @@ struct script *script_start(struct local *local, const struct strvec *env, struc
 {
     struct script *script = xcalloc(1, sizeof *script);
     *script = (struct script){local, {local->loop}, {local->loop, kill_script, script}};
+    leftovers_note_input(&script->leftovers, STDIN_FILENO);
     if (start(script, env, error) == 0)
         return script;
     free(script);

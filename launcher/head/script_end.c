@@ -1,5 +1,4 @@
-/* Everything gets SIGTERM and the grace. The nodes are swept last, since a step that is being
- * stopped may still need a daemon. */
+/* Everything gets SIGTERM at once, and one grace. */
 #include "head/script_end.h"
 
 #include <sys/param.h>
@@ -31,31 +30,25 @@ static bool on_swept(void *data, const struct message *reply)
 }
 
 /* A node that falls silent is dropped in time, and then has no link. */
-static double sweep_nodes(const struct nodes *nodes, struct strvec *names)
+double script_end_services(struct script *script, struct step_queue *steps,
+                           const struct nodes *nodes, struct strvec *names)
 {
+    struct loop *loop = nodes_join(nodes)->local->loop;
+    const struct stop stop = stop_for_signal(SIGNAL_TERMINATE);
     AUTO_FREE bool *is_due = xcalloc(nodes_count(nodes), sizeof *is_due);
     struct sweep sweep = {names, is_due};
+    step_queue_name_unfinished(steps, names);
+    step_queue_dismiss_visitors(steps);
+    step_queue_close(steps, &stop);
     for (size_t i = 0; i < nodes_count(nodes); i++) {
         is_due[i] = true;
         link_ask(nodes_get(nodes, i)->link, MSG_SWEEP, WHOLE_JOB, NULL, on_swept, &sweep);
     }
+    script_end_leftovers(script, names);
     for (size_t i = 0; i < nodes_count(nodes); i++)
         while (is_due[i] && nodes_get(nodes, i)->link)
-            loop_step(nodes_join(nodes)->local->loop, NEVER);
+            loop_step(loop, NEVER);
     return sweep.cpu_seconds;
-}
-
-double script_end_services(struct script *script, struct step_queue *steps,
-                           const struct nodes *nodes, struct strvec *names)
-{
-    const struct stop stop = stop_for_signal(SIGNAL_TERMINATE);
-    step_queue_name_unfinished(steps, names);
-    step_queue_dismiss_visitors(steps);
-    step_queue_close(steps, &stop);
-    script_end_leftovers(script, names);
-    while (!step_queue_has_only_visitors(steps))
-        loop_step(nodes_join(nodes)->local->loop, NEVER);
-    return sweep_nodes(nodes, names);
 }
 
 char *script_end_describe(const struct strvec *names)

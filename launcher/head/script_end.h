@@ -7,7 +7,8 @@
 #include "head/script.h"
 #include "head/step_queue.h"
 
-/* Runs the loop until all of that is gone. Pushes a name for each thing that it has ended, and
+/* Runs the loop until all of that is gone, but for the steps, which are only told to stop.
+ * Pushes a name for each thing that it has ended, and
  * returns the CPU seconds that the daemons have used since their steps. */
 double script_end_services(struct script *script, struct step_queue *steps,
                            const struct nodes *nodes, struct strvec *names);

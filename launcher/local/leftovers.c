@@ -1,12 +1,21 @@
 /* Looks at what a process has left running, and keeps count of its time. */
 #include "local/leftovers.h"
 
+#include <sys/stat.h>
+
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/proc.h"
 
 static const double LINGER_SECONDS = 1;
 
 enum { EXCUSED_BYTES = 4 << 20 };
+
+void leftovers_note_input(struct leftovers *leftovers, int input)
+{
+    struct stat status;
+    leftovers->input = fstat(input, &status) == 0 ? status.st_ino : 0;
+}
 
 void leftovers_look(struct leftovers *leftovers, struct family family)
 {
@@ -15,7 +24,8 @@ void leftovers_look(struct leftovers *leftovers, struct family family)
     leftovers->written_bytes = 0;
     leftovers->has_filter = leftovers->has_runnable = leftovers->has_launcher = false;
     for (size_t i = 0; i < leftovers->count; i++) {
-        leftovers->has_filter |= relative_input(&members[i]) == INPUT_CLOSED_PIPE;
+        leftovers->has_filter |= members[i].parent_proc_id == proc_self() &&
+                                 relative_input(&members[i], leftovers->input) == INPUT_CLOSED_PIPE;
         leftovers->has_runnable |= members[i].runnable;
         leftovers->has_launcher |= relative_is_launcher(&members[i]);
         leftovers->written_bytes += relative_written_bytes(&members[i]);
@@ -59,5 +69,5 @@ bool leftovers_are_overdue(struct leftovers *leftovers, int grace)
 
 bool leftovers_is_filter(const struct relative *relative)
 {
-    return relative->root->ended && relative_input(relative) != INPUT_OTHER;
+    return relative->root->ended && relative_input(relative, 0) != INPUT_OTHER;
 }

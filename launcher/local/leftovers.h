@@ -1,9 +1,9 @@
 /* How long to wait for the processes that a rank, a script or a set-up file has left running.
  *
  * Some are still on their way to delivering its output, as with `exec > >(tee log)`. Such a filter
- * is known by its input, a pipe that nobody writes to any more, and gets the job's grace. Anything
- * else gets a second. Only time in which they sleep of their own accord counts, and the processor
- * time that they use: waiting for a slow reader or a busy host costs them nothing. */
+ * has lost its parent and reads a pipe that nobody writes to any more. It gets the job's grace, and
+ * anything else gets a second. Only time in which they sleep of their own accord counts, and the
+ * processor time that they use: waiting for a slow reader or a busy host costs them nothing. */
 #ifndef LOCAL_LEFTOVERS_H
 #define LOCAL_LEFTOVERS_H
 
@@ -29,7 +29,11 @@ struct leftovers {
     uint64_t first_bytes;
     uint64_t last_bytes;
     bool has_ticked;
+    ino_t input;
 };
+
+/* A daemon that has only inherited this input is no filter. `input` may be -1. */
+void leftovers_note_input(struct leftovers *leftovers, int input);
 
 /* Fills in the first six fields. */
 void leftovers_look(struct leftovers *leftovers, struct family family);

@@ -14,6 +14,7 @@ static void answer(struct daemons *daemons)
     wire_strvec(&body, &daemons->names);
     wire_u64(&body, &(uint64_t){(uint64_t)(daemons->cpu_seconds * 1000)});
     link_reply(daemons->head, &daemons->request, &body);
+    daemons->request = (struct message){0};
 }
 
 static void look(void *data)

@@ -139,17 +139,6 @@ int prepare_place(const struct step_context *step, const struct host_order *orde
     return 0;
 }
 
-/* A script may have asked for just the count that HTCondor had set. That is likely only where the
- * job has room for it. */
-void prepare_keep_thread_count(struct step_context *step)
-{
-    static const char name[] = "OMP_NUM_THREADS";
-    if (step->from_script && step->options.demand.manner && env_get(&step->env, name) &&
-        step->share.is_counted && !step->options.request.threads_per_rank &&
-        step->assignment.job_size <= step->local->position.node_count)
-        env_set(&step->user_env, name, env_get(&step->env, name));
-}
-
 /* The survey has left a node without GPUs if it lacks one that the step has chosen. Outside a job,
  * it may just not have found any. */
 static int check_gpu_choice(const struct step_context *step, const char *choice,

@@ -31,7 +31,4 @@ int prepare_find_programs(struct step_context *step, const struct command_facts 
 void prepare_remarks(const struct step_context *step, const struct command_facts *command,
                      struct strvec *notes, struct strvec *warnings);
 
-/* Under one of mpirun's counts, may take HTCondor's OMP_NUM_THREADS for the script's own. */
-void prepare_keep_thread_count(struct step_context *step);
-
 #endif

@@ -196,7 +196,6 @@ static bool handle_assign(void *data, const struct message *message)
         return false;
     gpu_claims_narrow_grant(&context->resources.grant, &context->assignment.plan);
     step_context_adopt_exports(context);
-    prepare_keep_thread_count(context);
     step->method = launch_method_of(context->assignment.method).node;
     step->launch = step->method->create(context, step->ranks);
     struct error error = {0};

@@ -44,6 +44,15 @@ static void export_gpus(const struct rank_context *rank, struct strvec *env)
     env_set(env, "HTMPI_RANK_GPU_PCI", list);
 }
 
+/* A script may have asked mpirun for just the thread count that HTCondor had set. That is likely
+ * only where the job has room for it. */
+static bool keeps_preset_count(const struct step_context *step)
+{
+    return step->from_script && step->options.demand.manner && step->share.is_counted &&
+           !step->share.is_divided && !step->options.request.threads_per_rank &&
+           step->assignment.job_size <= step->local->position.node_count;
+}
+
 /* An unbound rank of mpirun's has all of its node. */
 static void export_threads(const struct rank_context *rank, struct strvec *env)
 {
@@ -51,6 +60,8 @@ static void export_threads(const struct rank_context *rank, struct strvec *env)
     struct rank_plan plan = *rank->plan;
     AUTO_STRVEC struct strvec user_env = {0};
     strvec_extend(&user_env, &step->user_env);
+    if (keeps_preset_count(step) && env_get(&step->env, "OMP_NUM_THREADS"))
+        env_set(&user_env, "OMP_NUM_THREADS", env_get(&step->env, "OMP_NUM_THREADS"));
     if (rank->command->exports)
         env_apply(&user_env, rank->command->exports);
     if (!plan.pinned && step->share.is_divided && !step->options.request.threads_per_rank)

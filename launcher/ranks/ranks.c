@@ -429,6 +429,7 @@ void ranks_assign(struct ranks *ranks, int input)
     const struct assignment *assignment = &ranks->step->assignment;
     const size_t count = ranks->state.count = assignment->plan.count;
     ranks->input = input;
+    leftovers_note_input(&ranks->leftovers, input);
     ranks->items = xcalloc(count, sizeof *ranks->items);
     ranks->processes = xcalloc(count, sizeof(struct process *));
     void *shared = mmap(NULL, (count + 1) * sizeof(struct error), PROT_READ | PROT_WRITE,

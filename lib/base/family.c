@@ -155,11 +155,11 @@ void family_kill(struct family family)
         poll(NULL, 0, 1);
 }
 
-enum input_kind relative_input(const struct relative *relative)
+enum input_kind relative_input(const struct relative *relative, ino_t other)
 {
     AUTO_FREE char *path = xformat("/proc/%d/fd/0", (int)relative->proc_id);
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode))
+    if (stat(path, &status) < 0 || !S_ISFIFO(status.st_mode) || status.st_ino == other)
         return INPUT_OTHER;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (poll(&(struct pollfd){.fd = fd}, 1, 0) > 0)

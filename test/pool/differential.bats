@@ -20,7 +20,9 @@ setup_file() {
 #   unbound    a step of which each rank has all of its node
 #   real       htmpirun hands it to the real mpirun
 #
-# Open MPI 5.0.7 puts all ranks of --oversubscribe on the first host, so only 4.1 has such lines.
+# Only 4.1 has the lines that the mpirun of 5.0.7 gets wrong. That puts all ranks of --oversubscribe on
+# the first host, skips numbers when it deals ranks to hosts of unequal size, and cannot map to its own
+# address alone.
 lines() {
     cat <<'LINES'
 45H count @
@@ -49,7 +51,7 @@ lines() {
 45- count -machinefile lines44 -np 7 @
 45- count -np 2 -H ep2:4 @
 45- count -np 5 --stdin 0 --report-bindings @
-45- count -q -np 5 @
+4-- count -q -np 5 @
 45- divided -npernode 1 @
 45- divided -pernode @
 45- divided -N 2 @
@@ -62,19 +64,19 @@ lines() {
 45- divided --map-by node @
 45- divided -np 4 -bynode @
 45- divided -np 4 --map-by node --rank-by slot @
-45- divided -np 6 --rank-by node @
+4-- divided -np 6 --rank-by node @
 45- divided -npernode 2 --rank-by node @
-45- divided -np 3 -q --map-by node @
+4-- divided -np 3 -q --map-by node @
 45- divided -np 4 --map-by node @ fail 5
 45- divided -H ep1,ep2 @
 45- divided -H ep2,ep1,ep2 @
 45- divided --host ep2:2,ep1:1 -np 3 @
 45- divided -H ep1:1 -H ep2:2 @
-45- divided -H "$(hostname -i):2" @
+4-- divided -H "$(hostname -i):2" @
 45- divided -H "$(hostname):1,10.77.0.3:2" @
-45- divided -H localhost:2,second.alias.test:1 @
+45- divided -H localhost:2,alias-of-ep2:1 @
 45- divided --hostfile slots13 @
-45- divided --hostfile slots13 -np 3 --map-by node @
+4-- divided --hostfile slots13 -np 3 --map-by node @
 45- divided --hostfile slots44 -npernode 1 @
 45- divided --oversubscribe -np 2 @
 45- divided --oversubscribe -npernode 5 @
@@ -94,7 +96,7 @@ lines() {
 45H count CUDA_VISIBLE_DEVICES= -np 2 @
 45- divided -npernode 1 -x OMP_NUM_THREADS=3 @
 4-- count -np 1 -x CUDA_VISIBLE_DEVICES=0 @ : -np 1 -x CUDA_VISIBLE_DEVICES=1,2 @
-45- real --rankfile ranks @
+45- real -np 2 --rankfile ranks @
 45- real -np 5 -mca plm_rsh_args '-p 2222' @
 45- real -np 5 -mca plm_rsh_agent ssh -mca plm_rsh_no_tree_spawn 1 @
 45- real -np 2 --nolocal @
@@ -143,7 +145,7 @@ write_files() {
     printf 'ep%s\n' 1:2 2:3 >colons23
     printf 'ep%s\n' 1 2 >names
     printf 'ep%s\n' 2 1 >reversed
-    printf 'rank %s slot=0\n' 0=ep2 1=ep1 2=ep2 >ranks
+    printf 'rank %s slot=0\n' 0=ep2 1=ep1 >ranks
     printf '%s\n' '-n 2 ./rank first' '-n 3 ./rank second' >programs
 
     # What must agree goes before the bar. A failing line fails in its last rank, once all have written.
@@ -187,6 +189,8 @@ judge() { # FOLDER KIND LINE
     for rank in $ranks; do
         IFS='|' read -r facts is_step here threads limit gpus <"$1.ours/$rank"
         IFS='|' read -r real_facts _ _ real_threads real_limit real_gpus <"$1.real/$rank"
+        # Hydra counts local ranks anew for each entry of a host, and htmpirun over the whole host.
+        [[ $3 != *ep1,ep2,ep1* ]] || facts=${facts/ ?\/? / } real_facts=${real_facts/ ?\/? / }
         [[ $facts == "$real_facts" ]] || echo "'$facts', not '$real_facts'"
         [[ $2:$is_step == @(real:|@(count|divided|unbound):step) ]] || echo "rank $rank is no $2 one"
         ((limit >= real_limit)) || echo "rank $rank is limited to $limit threads"
@@ -208,7 +212,7 @@ agrees() { # MPI LETTER
     write_files
     rm -rf "$SHARED/results"
     install -d -m 777 "$SHARED/results"
-    on ep1 sh -c 'grep -q alias /etc/hosts || echo 10.77.0.3 second.alias.test >>/etc/hosts'
+    on ep1 sh -c 'grep -q alias /etc/hosts || echo 10.77.0.3 alias-of-ep2 >>/etc/hosts'
     submit "arguments = --script steps $MPI_PREFIX/bin/mpirun" 'request_cpus = 4' 'request_gpus = 4' "$(nodes_on ep1 ep2)"
     PATIENCE=600 wait_job
     assert_exit 0
@@ -217,7 +221,7 @@ agrees() { # MPI LETTER
         faults=$(judge "$SHARED/results/$number" "$kind" "$line")
         [[ -z $faults ]] || printf '%s\n' "mpirun $line" "$faults" "$(head -n 8 "$SHARED/results/$number".*.log)"
     done <lines >faults
-    assert_empty faults
+    [[ ! -s faults ]] || fail "$(cat faults)"
     assert_empty err.0
     assert_no_leftovers
     echo "# $number lines agree under $1" >&3

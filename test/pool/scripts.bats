@@ -11,10 +11,11 @@ setup_file() {
     vary_sandboxes ep2
 }
 
-run_script() { # LINE...; the script is on standard input
+run_script() { # LINE...; the script is on standard input, and HOSTS may name the nodes
     cat >steps
     transfer steps
-    run_job 'arguments = --script steps' 'request_cpus = 2' "$@" "$(nodes_on ep1 ep2)"
+    # shellcheck disable=SC2086 # a list of hosts
+    run_job 'arguments = --script steps' 'request_cpus = 2' "$@" "$(nodes_on ${HOSTS:-ep1 ep2})"
 }
 
 runs_mpirun() { # MPI
@@ -55,6 +56,92 @@ END
 
 @test "mpirun in a script uses all hosts, also for several programs, under MPICH" {
     runs_mpirun mpich
+}
+
+# Two of the three nodes are on one host. `sums` prints the ranks that got the right sum.
+spans_slots() { # MPI REAL-MPIRUN
+    use_mpi "$1"
+    program program_number
+    echo read >input
+    transfer input
+    HOSTS='ep1 ep2 ep1' run_script "environment = REAL=$2" 'request_gpus = 1' <<'SCRIPT'
+set -e
+sums() { timeout 60 "$@" ./program_number | grep -c 'sum 15 '; }
+sums mpirun -np 6 --map-by node
+sums mpirun -n 6 -ppn 1
+[[ $REAL == *hydra ]] || sums mpirun --launch mpirun -np 6 --map-by node
+(PATH=/usr/bin:/bin && sums "$REAL")
+mpirun -np 6 --map-by node ./probe >turns
+mpirun -npernode 1 printenv _CONDOR_PROCNO | sort | xargs
+timeout 60 "$REAL" sh -c 'echo $_CONDOR_PROCNO ${CUDA_VISIBLE_DEVICES:+gpu} $(cat input)' | sort | uniq -c | xargs
+SCRIPT
+    assert_exit 0
+    assert_has <(xargs <out.0) '^6 6 (6 )?6 0 1 2 2 0 gpu read 2 1 gpu read 2 2 gpu read$'
+    assert_json turns '[sort_by(.rank)[].host[:3]] == ["ep1", "ep1", "ep2", "ep1", "ep1", "ep2"]'
+    assert_no_leftovers
+}
+
+@test "ranks that are dealt in turn, and those of the real mpirun, reach each slot under Open MPI 5" {
+    spans_slots ompi5 /usr/bin/mpirun.openmpi
+}
+
+@test "ranks that are dealt in turn, and those of the real mpirun, reach each slot under Open MPI 4.1" {
+    spans_slots ompi4 /opt/ompi4/bin/orterun
+}
+
+@test "ranks that are dealt in turn, and those of the real mpirun, reach each slot under MPICH" {
+    spans_slots mpich4 /opt/mpich4/bin/mpiexec.hydra
+}
+
+@test "the real mpirun's ranks count in the job's usage on every node, and end with the job" {
+    run_script 'arguments = --usage-json usage.json --script steps' <<'SCRIPT'
+/usr/bin/mpirun -npernode 1 python3 -c 'import time
+while time.process_time() < 1: pass'
+/usr/bin/mpirun -npernode 1 sh -c 'touch "up.$_CONDOR_PROCNO"; exec sleep 600' &
+until [ -e up.0 ] && [ -e up.1 ]; do sleep 0.05; done
+SCRIPT
+    assert_exit 0
+    assert_json usage.json '.[0].job.cpu_seconds | . > 1.95 and . < 4'
+    assert_has log 'what it left running was ended: a remote shell on node 1, .*sleep'
+    assert_no_leftovers
+}
+
+@test "a rank for each node has the whole slot, and a program may ask for the slot's threads" {
+    printf '%s\n' '#include <omp.h>' '#include <stdio.h>' 'int main(void) {' '#pragma omp parallel num_threads(4)' \
+        '#pragma omp master' 'printf("%d\n", omp_get_num_threads()); }' | gcc -fopenmp -o four -x c -
+    transfer four
+    run_script 'request_cpus = 4' 'request_gpus = 4' <<'SCRIPT'
+mpirun -npernode 1 ./probe >one
+mpirun -np 4 -npernode 2 ./probe >two
+mpirun -np 2 ./probe >counted
+mpirun -npernode 1 ./four; mpirun -npernode 1 --bind-to none ./four; mpirun -np 1 ./four
+SCRIPT
+    assert_exit 0
+    seen='map([.env.OMP_NUM_THREADS, (.env.CUDA_VISIBLE_DEVICES | split(",") | length)]) | unique'
+    assert_json one "length == 2 and ($seen) == [[\"4\", 4]]"
+    assert_json two "length == 4 and ($seen) == [[\"2\", 4]]"
+    assert_json counted 'map(.env.CUDA_VISIBLE_DEVICES) | unique | map(split(",") | length) == [2]'
+    assert_equal "$(xargs <out.0)" '4 4 4 4 4'
+}
+
+@test "a script's CUDA_VISIBLE_DEVICES chooses among each slot's GPUs" {
+    run_script 'request_gpus = 3' <<'SCRIPT'
+show() { "$@" sh -c 'echo "[$CUDA_VISIBLE_DEVICES]"' | sort -u | xargs; }
+IFS=, read -r first second third < <(mpirun -pernode -np 1 printenv CUDA_VISIBLE_DEVICES)
+{
+    CUDA_VISIBLE_DEVICES=2,0 show mpirun -np 2
+    CUDA_VISIBLE_DEVICES=${second:0:12} show mpirun -np 1
+    CUDA_VISIBLE_DEVICES=1,2 show htmpirun --nodes 0
+    show mpirun -np 1 -x CUDA_VISIBLE_DEVICES=2
+    CUDA_VISIBLE_DEVICES=1 show /usr/bin/mpirun -H ep2:1 | grep -c 'GPU-[^,]*$'
+    CUDA_VISIBLE_DEVICES= show mpirun
+    CUDA_VISIBLE_DEVICES=-1 show mpirun -pernode
+} | sed "s/$first/a/g; s/$second/b/g; s/$third/c/g"
+for lacking in 0,3 GPU-ffffffff; do CUDA_VISIBLE_DEVICES=$lacking mpirun -np 1 true; echo $?; done
+SCRIPT
+    assert_exit 0
+    assert_equal "$(xargs <out.0)" '[c,a] [b] [b] [c] [c] 1 [] [-1] 2 2'
+    assert_has err.0 'node 0 .*CUDA_VISIBLE_DEVICES=0,3 names a GPU that this slot lacks; it has 3'
 }
 
 @test "steps side by side each get a CPU and a GPU of their own, and their files come home" {

@@ -123,6 +123,17 @@ assert_left_alone() { # NAME LINE...
     assert_has log 'KeepOpenmpiscript'
 }
 
+@test "a moved job's ranks have the threads and GPUs that they have under openmpiscript" {
+    link_configuration
+    for options in '-np 2 -npernode 1' '-np 1' '-np 4 --map-by node' '--bind-to none'; do
+        submit_script openmpiscript 'machine_count = 2' 'request_cpus = 4' 'request_gpus = 2' "arguments = $options probe"
+        wait_job
+        assert_exit 0
+        assert_ranks 'all(.env | .OMP_NUM_THREADS == "4" and (.CUDA_VISIBLE_DEVICES | split(",") | length == 2))'
+        assert_ranks 'all(.cpus | length == $all)' --argjson all "$(nproc)"
+    done
+}
+
 @test "a job that is spooled to the access point is moved too" {
     link_configuration
     submit_script openmpiscript 'hold = true'

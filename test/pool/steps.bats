@@ -61,7 +61,7 @@ STEPS
     assert_has out.0 '^\[.*1\]<stdout>: ?tagged'
 }
 
-@test "a script's thread count is kept; the starter's own only for an OpenMP program with room for it" {
+@test "a script's thread count is kept; the starter's own only where mpirun's count leaves room for it" {
     program hybrid
     echo 'export MKL_NUM_THREADS=3' >env.sh
     cat >steps.sh <<'STEPS'
@@ -74,13 +74,14 @@ export OMP_NUM_THREADS=2
 for count in 1 2 4; do
     mpirun -np $count ./hybrid | sed -n 's/^rank 0, thread 0 of \([0-9]*\).*/\1/p'
 done
+mpirun -np 1 printenv OMP_NUM_THREADS
 ulimit -s unlimited; umask 077
 htmpirun bash -c 'echo $(ulimit -s; umask)' | uniq
 STEPS
     transfer env.sh steps.sh
     run_job 'arguments = --setup env.sh --script steps.sh' 'request_cpus = 2' "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_equal "$(paste -sd, out.0)" '2.log,1 3 1,3 3 1,1 3 2,2,2,1,unlimited 0077'
+    assert_equal "$(paste -sd, out.0)" '2.log,1 3 1,3 3 1,1 3 2,2,2,1,2,unlimited 0077'
 }
 
 @test "a parallel job whose environment was stripped is refused, unless it has one node" {

@@ -89,6 +89,11 @@ SCRIPT
     assert_ended '(sh|sleep)'
 }
 
+@test "a daemon that keeps its rank's input and output does not hold the step for the grace" {
+    PATIENCE=30 script --grace 600 <<<"echo | ssh one 'setsid sleep 600 <&0 &'"
+    assert_ended 'sleep$'
+}
+
 @test "what the script and a daemon compute counts in the job's usage" {
     echo 'import time
 while time.process_time() < 0.5: pass' >burn.py
@@ -105,7 +110,7 @@ SCRIPT
     head -c 3000000 /dev/urandom >"$NODES/bytes"
     script --label -n 2 <<'SCRIPT'
 ssh one hostname
-ssh -o BatchMode=yes -p 22 -l me two -x 'echo $HTMPI_NODE' '${HTMPI_RANK-none}' '${RANK-none}'
+ssh -o BatchMode=yes -p 22 -l me two -x 'echo $HTMPI_NODE' '${HTMPI_RANK-none}' '${RANK-none}' '${SHELL:+shell}'
 "$HTMPI_JOB_RSH" me@localhost -- exit 3 || echo "status $?"
 ssh one cat <"$NODES/bytes" | cmp - "$NODES/bytes"
 echo 'echo read' | ssh two
@@ -113,7 +118,7 @@ echo unread | { ssh -n two cat; cat; }
 env -i "$(type -P ssh)" one echo bare
 ssh -f one 'await go; tell gone' >/dev/null; tell go; await gone
 SCRIPT
-    assert_equal "$(xargs <../out)" 'one 2 none none status 3 read unread bare'
+    assert_equal "$(xargs <../out)" 'one 2 none none shell status 3 read unread bare'
     assert_empty ../err
     assert_no_leftovers
 }
