@@ -131,6 +131,12 @@ static bool awaits_script(const struct script_client *client)
            poll(&(struct pollfd){STDIN_FILENO, POLLRDHUP}, 1, WRITER_MILLISECONDS) == 0;
 }
 
+static uint64_t inode_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
 int script_client_run(struct script_client *client, const struct options *options)
 {
     struct call *call = &client->call;
@@ -138,9 +144,8 @@ int script_client_run(struct script_client *client, const struct options *option
         return say_error(&call->result);
     AUTO(step_order_release)
     struct step_order order = {.script_limits = call->file.limits, .limits = rlimits_of_self()};
-    struct stat output = {0};
-    (void)fstat(STDOUT_FILENO, &output);
-    order.output = output.st_ino;
+    order.output = inode_of(STDOUT_FILENO);
+    order.errors = inode_of(STDERR_FILENO);
     strvec_extend(&order.env_changes, &client->env_changes);
     if (!options->overlap && awaits_script(client))
         strvec_push(&order.options, "overlap=1");

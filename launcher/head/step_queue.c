@@ -17,7 +17,8 @@
 static const double ECHO_SECONDS = 5; /* in which one signal on several nodes is one event */
 static const double TURN_SECONDS = 2; /* for a client to take its turn, if others are waiting */
 
-static const double QUIET_SECONDS = 10; /* after which a waiting step says for whom */
+static const double QUIET_SECONDS = 10;  /* after which a waiting step says for whom */
+static const double REPEAT_SECONDS = 60; /* in which one such line speaks for a whole ensemble */
 static const double UNREAD_SECONDS = 1; /* after which a step's reader may be waiting for another */
 static const double LOOK_SECONDS = 0.25; /* between looks for either */
 
@@ -83,7 +84,10 @@ struct step_queue {
     struct rank_files rank_files;
     struct timer wake;
     struct timer look; /* while steps wait */
-    bool has_logged_wait;
+    struct {
+        uint64_t stream; /* as in struct step_order */
+        double time;     /* or 0 */
+    } last_wait;
     struct error closed; /* why */
 };
 
@@ -378,6 +382,10 @@ static void say_for_whom(struct entry *waiting)
     AUTO_STRBUF struct strbuf line = {0};
     AUTO_WIRE struct wire body = {0};
     int count = 0;
+    waiting->notice_time = NEVER;
+    if (waiting->order.errors == queue->last_wait.stream &&
+        clock_now() < queue->last_wait.time + REPEAT_SECONDS)
+        return;
     FOR_EACH_ENTRY (entry, queue)
         if (holds_nodes(entry) && entry->step && count++ < NAMED_HOLDERS)
             strvec_push_owned(&names, name_entry(entry));
@@ -391,10 +399,10 @@ static void say_for_whom(struct entry *waiting)
     say_into(&line, text);
     wire_strbuf(&body, &line);
     link_send(waiting->client, MSG_PRINT, WHOLE_JOB, &body);
-    if (!queue->has_logged_wait)
+    if (queue->last_wait.time == 0)
         local_log(queue->local, text);
-    queue->has_logged_wait = true;
-    waiting->notice_time = NEVER;
+    queue->last_wait.stream = waiting->order.errors;
+    queue->last_wait.time = clock_now();
 }
 
 /* A reader such as xargs or paste may be waiting for a step that is in the queue. While it does,

@@ -97,6 +97,7 @@ void step_order_wire(struct wire *wire, struct step_order *order)
     rlimits_wire(wire, &order->script_limits);
     rlimits_wire(wire, &order->limits);
     wire_u64(wire, &order->output);
+    wire_u64(wire, &order->errors);
 }
 
 void step_order_release(struct step_order *order)

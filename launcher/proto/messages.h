@@ -159,7 +159,8 @@ struct step_order {
     char *origin;                 /* the head's directory */
     struct rlimits script_limits; /* with which the script started */
     struct rlimits limits;        /* the step's; each node takes what differs between the two */
-    uint64_t output;              /* the inode of the step's standard output */
+    uint64_t output;              /* the inodes of the step's standard output and error */
+    uint64_t errors;
 };
 
 void step_order_wire(struct wire *wire, struct step_order *order);

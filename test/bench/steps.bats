@@ -24,7 +24,7 @@ SCRIPT
     transfer steps
     PATIENCE=300 run_job "arguments = --script steps ${*:2}" 'request_cpus = 4' "$(nodes_on ep1 ep2)"
     assert_exit 0
-    assert_empty err.0
+    (( $(grep -cv 'this step has waited 10 s' err.0) == 0 ))
     sample 'the CPUs are occupied, %' "$1" "$(figure occupied out.0)"
     for look in 1 10; do
         read -r _ descriptors memory < <(sed -n "${look}p" out.0)
@@ -36,4 +36,13 @@ SCRIPT
 @test "an ensemble" {
     ensemble '16 at a time' 16 htmpirun --exact -n 1
     ensemble 'all at once' 1000 mpirun -n 1
+}
+
+@test "a loop of the shell's own" {
+    echo 'began=$EPOCHREALTIME; for ((i = 0; i < 200000; i++)); do x=$i; done
+        awk -v from="$began" -v to="$EPOCHREALTIME" "BEGIN {print 1000 * (to - from)}"' >loop
+    for _ in $(seq "${BENCH_REPEATS:-11}"); do
+        sample 'a loop of 200,000 rounds in bash, ms' 'by itself' "$(bash loop)"
+        sample 'a loop of 200,000 rounds in bash, ms' 'under --script' "$("$HTMPIRUN" --script loop)"
+    done
 }

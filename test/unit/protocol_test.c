@@ -39,7 +39,7 @@
 static const struct {
     int version;
     const char *digest;
-} RECORDED = {14, "a0656edab63ac39fb28ce00e93454bc8"};
+} RECORDED = {14, "6716b4015862845773812da21887abe4"};
 
 /* Both last until the end of the block. */
 #define TEXT(literal) ((char[]){literal})
@@ -188,7 +188,8 @@ static void add_step_messages(struct samples *samples)
                                .origin = TEXT("origin"),
                                .script_limits = sample_limits(8),
                                .limits = sample_limits(9),
-                               .output = 0x0102030405060708};
+                               .output = 0x0102030405060708,
+                               .errors = 14};
     struct failure failure = {.cause = CAUSE_DAEMON_EXIT,
                               .node = 11,
                               .rank = 12,
