@@ -9,6 +9,14 @@
 
 #include "place/plan.h"
 
+/* The last look at what other programs run on the host. Among thousands of processes that takes
+ * longer than all else in a step's start, so steps that follow closely share one. The owner starts
+ * it as {0}, and frees the weights. */
+struct recent_contention {
+    int *weights;
+    double good_until;
+};
+
 /* Start it as {0}. Claims last until they are released or their owner dies. */
 struct claims {
     int *fds; /* one for each 384 CPUs of the host, and for each claimed GPU */
@@ -17,6 +25,8 @@ struct claims {
     /* A step that overlaps keeps other jobs off its CPUs, but not the steps of its own. */
     int job; /* random, and the same for all of a job's steps; or 0 */
     bool overlaps;
+
+    struct recent_contention *recent; /* or NULL */
 };
 
 /* plan_host() around the CPUs that other jobs hold and that other programs use, then claims the

@@ -265,6 +265,7 @@ void local_destroy(struct local *local)
     strvec_release(&local->user_env);
     strvec_release(&local->moved_variables);
     fd_close(&local->sandbox_fd);
+    free(local->contention.weights);
     free(local->sandbox_prefix);
     free(local->path_before_setup);
     free(private);

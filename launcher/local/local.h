@@ -9,6 +9,7 @@
 #include "condor/knobs.h"
 #include "condor/slot.h"
 #include "local/workspace.h"
+#include "place/claims.h"
 #include "proto/messages.h"
 
 /* Times by which a file's own are judged, in their nanoseconds. One that does not apply is
@@ -66,6 +67,7 @@ struct local {
         moved_variables;       /* for ranks, where they work in another directory than its own */
     struct file_sharing files; /* only on the head */
     struct knobs knobs;
+    struct recent_contention contention;
     bool is_set_up;
     struct error setup_error; /* why it can take part in no step */
     bool interrupted;         /* a signal has asked it to stop */

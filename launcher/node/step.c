@@ -121,6 +121,7 @@ static bool handle_place(void *data, const struct message *message)
     host_order_wire(message->body, &order);
     if (!wire_done(message->body))
         return false;
+    step->claims.recent = &step->context.local->contention;
     step->claims.job = order.job;
     step->claims.overlaps = step->context.options.overlap || step->context.share.is_divided;
     if (prepare_place(&step->context, &order, &step->claims, &plan, &error) < 0) {

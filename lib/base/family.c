@@ -98,10 +98,28 @@ static struct relative relative_of(const struct proc *proc, const struct process
                              proc->cpu_seconds};
 }
 
+/* Every member is a child of this process or descends from one. So where all children are others
+ * that the loop has started, the host's processes need not be listed. */
+static bool is_plainly_gone(struct family family)
+{
+    enum { MOST_CHILDREN = 512 };
+    pid_t children[MOST_CHILDREN];
+    const size_t count =
+        proc_self() == getpid() ? proc_list_children(getpid(), children, MOST_CHILDREN) : 0;
+    const struct loop *loop = find_started(family)->loop;
+    for (size_t i = 0; i < count; i++) {
+        const pid_t session = getsid(children[i]);
+        const struct process *origin = loop_find_process(loop, children[i], session);
+        if (origin ? is_root(origin, family) : session != getsid(0))
+            return false;
+    }
+    return count > 0 && count < MOST_CHILDREN;
+}
+
 struct relative *family_list(struct family family, size_t *count)
 {
     *count = 0;
-    if (!find_started(family))
+    if (!find_started(family) || is_plainly_gone(family))
         return NULL;
     size_t total = 0;
     AUTO_FREE struct proc *table = proc_list(&total, is_of_other_family, &family);

@@ -18,6 +18,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/limits.h"
+#include "base/proc.h"
 #include "base/text.h"
 #include "claim_names.h"
 #include "place/contention.h"
@@ -124,6 +125,22 @@ static bool claim(struct claims *claims, const char *owner, const char *except,
     return !share_a_core(topology, cpus, newcomers);
 }
 
+static const int *survey_contention(struct recent_contention *recent,
+                                    const struct topology *topology, const struct plan_node *nodes,
+                                    size_t node_count)
+{
+    enum { LIFE_PER_COST = 100 };
+    const double start = clock_now();
+    if (start >= recent->good_until) {
+        const double before = proc_own_cpu_seconds();
+        free(recent->weights);
+        recent->weights = contention_survey(topology, nodes, node_count);
+        recent->good_until =
+            recent->weights ? start + LIFE_PER_COST * (proc_own_cpu_seconds() - before) : 0;
+    }
+    return recent->weights;
+}
+
 int claims_plan_host(struct claims *claims, const struct topology *topology,
                      const struct plan_node *nodes, size_t node_count, struct plan *plan,
                      struct error *error)
@@ -137,8 +154,10 @@ int claims_plan_host(struct claims *claims, const struct topology *topology,
     AUTO_FREE char *except =
         own.job ? xformat("%s|%08x%s*", owner, own.job, own.overlaps ? "" : "o") : xstrdup(owner);
     AUTO_CPUSET hwloc_bitmap_t taken = cpuset_create();
-    AUTO_FREE int *contention = contention_survey(topology, nodes, node_count);
-    const struct plan_others others = {taken, contention};
+    struct recent_contention once = {0};
+    const struct plan_others others = {
+        taken, survey_contention(own.recent ? own.recent : &once, topology, nodes, node_count)};
+    AUTO_FREE int *weights_to_free = once.weights;
     struct error trouble = {0};
     for (int attempt = 1;; attempt++) {
         const double start = clock_now();
