@@ -33,6 +33,7 @@ struct demand {
     bool forbids_sharing; /* of a CPU by several ranks */
 
     int wanted_threads;   /* of a rank, if the job has room and the request does not say */
+    bool is_guess;        /* that number; if it is not, a rank gets as many as there is room for */
     bool starts_at_first; /* node, even where a later one could take all ranks */
     bool chooses_gpus;    /* by a variable of its own, so that none are reserved for it */
 };

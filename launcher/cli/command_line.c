@@ -158,14 +158,20 @@ static void apply_part(struct reader *reader, const struct part *part, bool is_f
     const bool is_alone = is_first && is_last;
     AUTO(options_release) struct options own = {0};
     AUTO_STRVEC struct strvec misplaced = {0};
+    for (size_t i = 0; i < part->words.count; i++) { /* first, so that the program's own win */
+        const char *for_all = text_after(part->words.items[i], FOR_ALL_PROGRAMS);
+        if (for_all)
+            set(reader, reader->options, for_all, part->labels.items[i]);
+    }
     for (size_t i = 0; i < part->words.count; i++) {
         const char *word = part->words.items[i];
         const char *label = part->labels.items[i];
-        const char *for_all = text_after(word, FOR_ALL_PROGRAMS);
+        if (text_after(word, FOR_ALL_PROGRAMS))
+            continue;
         if (!is_alone && text_matches(word, "n=*|x=*|wdir=*"))
             set(reader, &own, word, label);
-        else if (is_first || for_all)
-            set(reader, reader->options, for_all ? for_all : word, label);
+        else if (is_first)
+            set(reader, reader->options, word, label);
         else if (!strvec_contains(&reader->first_words, word))
             strvec_push_unique(&misplaced, label);
     }

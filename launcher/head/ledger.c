@@ -172,6 +172,7 @@ static enum allocation choose_free_parts(const struct ledger *ledger, const stru
         options->may_spawn && !takes_whole_nodes(options) && !wish->overlaps && finds_idle;
     struct demand demand = options->demand;
     demand.wanted_threads = wish->wanted_threads;
+    demand.is_guess = wish->is_guess;
     demand.chooses_gpus = wish->chooses_gpus;
     demand.starts_at_first = takes_all(options) || may_grow || (demand.manner && finds_idle);
     const enum allocation result =

@@ -26,6 +26,7 @@ struct reservation {
 struct wish {
     const struct options *options;
     int wanted_threads; /* as in struct demand */
+    bool is_guess;      /* the same */
     bool chooses_gpus;  /* the same */
     bool overlaps;      /* it gets its share even if others hold that */
 

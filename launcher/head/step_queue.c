@@ -293,7 +293,7 @@ static void skip_turn(void *data)
 /* A count with mpirun's meaning takes a CPU for each thread that the user has asked of OpenMP.
  * A script may have asked for just what HTCondor had set, so for an OpenMP program that counts too.
  */
-static int find_wanted_threads(const struct entry *entry)
+static int find_wanted_threads(const struct entry *entry, bool *is_guess)
 {
     static const char name[] = "OMP_NUM_THREADS";
     const struct local *local = entry->queue->local;
@@ -301,9 +301,11 @@ static int find_wanted_threads(const struct entry *entry)
         &entry->options.exports, &entry->order.env_changes,
         entry->options.has_openmp && entry->order.from_script ? &local->env : &local->user_env};
     int threads = 0;
-    for (size_t i = 0; i < LENGTH(sources) && entry->options.demand.mapping; i++)
+    for (size_t i = 0; i < LENGTH(sources) && entry->options.demand.mapping; i++) {
+        *is_guess = sources[i] == &local->env;
         if (env_get(sources[i], name))
             return text_to_int(env_get(sources[i], name), 1, MAX_CPUS, &threads) ? threads : 0;
+    }
     return 0;
 }
 
@@ -323,7 +325,7 @@ static bool offer_turn(struct entry *entry, struct wish wish)
 {
     struct error error = {0};
     wish.options = &entry->options;
-    wish.wanted_threads = find_wanted_threads(entry);
+    wish.wanted_threads = find_wanted_threads(entry, &wish.is_guess);
     wish.chooses_gpus = chooses_gpus(entry);
     const enum allocation result =
         ledger_reserve(ledger_of(entry), &wish, &entry->reservation, &error);

@@ -23,11 +23,13 @@ void leftovers_look(struct leftovers *leftovers, struct family family)
     double cpu_total = 0;
     leftovers->written_bytes = 0;
     leftovers->has_filter = leftovers->has_runnable = leftovers->has_launcher = false;
+    leftovers->has_attached = false;
     for (size_t i = 0; i < leftovers->count; i++) {
         leftovers->has_filter |= members[i].parent_proc_id == proc_self() &&
                                  relative_input(&members[i], leftovers->input) == INPUT_CLOSED_PIPE;
         leftovers->has_runnable |= members[i].runnable;
         leftovers->has_launcher |= relative_is_launcher(&members[i]);
+        leftovers->has_attached |= members[i].group == members[i].root->pid;
         leftovers->written_bytes += relative_written_bytes(&members[i]);
         cpu_total += members[i].cpu_seconds;
     }

@@ -20,6 +20,7 @@ struct leftovers {
     bool has_filter;
     bool has_runnable;
     bool has_launcher; /* one of them is an htmpirun */
+    bool has_attached; /* one is still in its root's process group, so it is no daemon */
     uint64_t written_bytes;
     bool seen;
 
@@ -35,7 +36,7 @@ struct leftovers {
 /* A daemon that has only inherited this input is no filter. `input` may be -1. */
 void leftovers_note_input(struct leftovers *leftovers, int input);
 
-/* Fills in the first six fields. */
+/* Fills in the first seven fields. */
 void leftovers_look(struct leftovers *leftovers, struct family family);
 
 /* Pushes the names of their programs, but for htmpirun and those that are there already. */

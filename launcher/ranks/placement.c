@@ -66,6 +66,9 @@ static void export_threads(const struct rank_context *rank, struct strvec *env)
         env_apply(&user_env, rank->command->exports);
     if (!plan.pinned && step->share.is_divided && !step->options.request.threads_per_rank)
         plan.threads = rank->grant->cpus;
+    if (!step->options.demand.manner && !step->share.is_counted &&
+        !env_get(env, "OMP_THREAD_LIMIT"))
+        env_setf(env, "OMP_THREAD_LIMIT", "%d", rank->grant->cpus); /* as in a slot */
     binding_export_threads(&plan, step->places, &user_env, env);
 }
 

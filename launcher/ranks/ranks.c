@@ -12,6 +12,8 @@
 #include "base/file.h"
 #include "base/proc.h"
 
+static const double NOTICE_SECONDS = 10;
+
 struct rank {
     struct ranks *ranks;
     struct rank_context context;
@@ -39,6 +41,7 @@ struct ranks {
     double last_tick;
     double grace_left;
     struct leftovers leftovers;
+    bool has_told_of_wait;
     bool is_over; /* the step is, and only its daemons are left */
 };
 
@@ -108,10 +111,26 @@ static void kill_all(struct ranks *ranks)
         report_done(ranks);
 }
 
+/* mpirun and ssh wait for the end of the output, and scripts rely on that for work which a command
+ * has put in the background. */
+static bool awaits_background_work(const struct ranks *ranks)
+{
+    const struct options *options = &ranks->step->options;
+    return (options->demand.manner || options->is_remote_shell) && ranks->leftovers.has_attached &&
+           forwarder_has_rank_streams(ranks->forwarder);
+}
+
 static void give_up_on_leftovers(struct ranks *ranks)
 {
     if (may_leave_daemons(ranks)) {
-        report_done(ranks);
+        if (!awaits_background_work(ranks)) {
+            report_done(ranks);
+        } else if (!ranks->has_told_of_wait && ranks->leftovers.idle_seconds >= NOTICE_SECONDS) {
+            ranks->has_told_of_wait = true;
+            forwarder_warn(ranks->forwarder,
+                           "this step waits for a background process that holds its output; "
+                           "start a daemon with setsid, or redirect its output");
+        }
         return;
     }
     forwarder_drain(ranks->forwarder);

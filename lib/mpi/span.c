@@ -109,6 +109,6 @@ void mpi_span_prepare(char *const *arguments, struct strvec *env)
     env_set(env, "OMPI_ALLOW_RUN_AS_ROOT", "1");
     env_set(env, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
     for (; *arguments; arguments++)
-        if (text_matches(*arguments, "*:[Pp][Ee]=*|*rankfile*|-rf|--rf"))
+        if (text_matches(*arguments, "*:[Pp][Ee]=*|*-cpus-per-*|*rankfile*|-rf|--rf"))
             env_unset(env, PRRTE_BINDING);
 }

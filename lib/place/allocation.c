@@ -211,7 +211,10 @@ enum allocation allocation_choose(const struct request *request, const struct de
     if (!request->threads_per_rank && demand->wanted_threads > 1 &&
         (request->ranks || !demand->manner)) {
         fitting.threads = demand->wanted_threads;
-        ranks = fit_to_idle_job(&fitting, rooms, &(struct error){0});
+        const int least = demand->manner && !demand->is_guess ? 2 : fitting.threads;
+        while ((ranks = fit_to_idle_job(&fitting, rooms, &(struct error){0})) < 0 &&
+               fitting.threads > least)
+            fitting.threads--;
     }
     if (ranks < 0) {
         fitting.threads = MAX(request->threads_per_rank, 1);

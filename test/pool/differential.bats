@@ -109,6 +109,7 @@ lines() {
 4-- real -np 4 --mca rmaps_base_mapping_policy node @
 --H count -n 10 @
 --H count -n 6 -genv B set -env C own @
+--H count -env B own -genv B all -n 2 @
 --H count -n 6 -genv B=joined -envall @
 --H count -f colons44 -n 5 @
 --H count -n 4 -map-by socket -bind-to core @
@@ -173,7 +174,7 @@ while read -r _ _ line <&3; do
         eval "RESULTS=$RESULTS $setting timeout 20 $mpirun ${line//@/./rank}" &>"$RESULTS.log"
         echo $? >"$RESULTS.status"
     done
-done 3<lines
+done 3<rows
 SCRIPT
     transfer ./*
 }
@@ -208,7 +209,7 @@ judge() { # FOLDER KIND LINE
 agrees() { # MPI LETTER
     local number=0 kind line faults
     use_mpi "$1"
-    lines | grep "^[45H-]*$2" >lines
+    lines | grep "^[45H-]*$2" >rows
     write_files
     rm -rf "$SHARED/results"
     install -d -m 777 "$SHARED/results"
@@ -220,8 +221,8 @@ agrees() { # MPI LETTER
         number=$((number + 1))
         faults=$(judge "$SHARED/results/$number" "$kind" "$line")
         [[ -z $faults ]] || printf '%s\n' "mpirun $line" "$faults" "$(head -n 8 "$SHARED/results/$number".*.log)"
-    done <lines >faults
-    [[ ! -s faults ]] || fail "$(cat faults)"
+    done <rows >differences
+    [[ ! -s differences ]] || fail "$(cat differences)"
     assert_empty err.0
     assert_no_leftovers
     echo "# $number lines agree under $1" >&3

@@ -31,7 +31,8 @@ step() {
     record "$*" htmpirun --report "$@"
 }
 bare() {
-    record "bare $*" env HOME="$TMPDIR" "$PREFIX/bin/mpirun" --mca opal_cuda_support 1 \
+    record "bare $*" env -u OMPI_MCA_orte_default_hostfile -u PRTE_MCA_prte_default_hostfile \
+        HOME="$TMPDIR" "$PREFIX/bin/mpirun" --mca opal_cuda_support 1 \
         --mca plm_rsh_agent false --oversubscribe --bind-to none "$@"
 }
 SCRIPT
@@ -73,7 +74,7 @@ assert_truthful() { # [SELECTOR]
         .direct + .staged == 1 and .direct == ($step | claimed($pair)))'
 }
 
-# Bare mpirun cannot leave its slot, and under no launcher can IPC.
+# Bare mpirun is kept in its slot, and under no launcher can IPC leave that.
 assert_no_worse_than_bare() { # [SELECTOR]
     assert_json out.0 "$DEFINITIONS"'map(select(is_bare)) | . != [] and all(.status == 0)'
     assert_steps "${1:-.}" 'is_early as $early | share("within a slot") >=

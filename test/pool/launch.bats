@@ -113,7 +113,7 @@ STEPS
     local names
     names=$(on ep1 condor_config_val STARTER_NUM_THREADS_ENV_VARS)
     assert_ranks '[$names | scan("\\w+")] as $names | ($names | length) > 10 and
-        all(.env as $env | $names | all($env[.] == "1"))' --arg names "$names"
+        all(.env as $env | $names | all($env[.] == if . == "OMP_THREAD_LIMIT" then "4" else "1" end))' --arg names "$names"
 }
 
 @test "a user's own thread count is kept, with one warning if it oversubscribes" {

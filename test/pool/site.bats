@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The installed files for an access point: the submit include, the template and the transform.
+# shellcheck disable=SC2016 # the dollars of jq
 
 load helpers
 

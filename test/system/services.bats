@@ -94,6 +94,19 @@ SCRIPT
     assert_ended 'sleep$'
 }
 
+@test "mpirun and ssh wait for background work that holds their output, and say so in the end" {
+    PATIENCE=60 script <<'SCRIPT'
+ssh one '(sleep 2; echo late) & echo early' >lines &
+mpirun -pernode sh -c '(sleep 2; echo "part$HTMPI_RANK" >"part$HTMPI_RANK") &'
+cat part?
+wait
+cat lines
+ssh two '(until grep -q "waits for a background" "$NODES/said"; do sleep 0.5; done) &' 2>"$NODES/said"
+SCRIPT
+    assert_equal "$(xargs <../out)" 'part0 part1 part2 early late'
+    assert_empty ../err
+}
+
 @test "what the script and a daemon compute counts in the job's usage" {
     echo 'import time
 while time.process_time() < 0.5: pass' >burn.py

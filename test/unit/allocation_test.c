@@ -104,6 +104,11 @@ static void only_ranks_of_one_thread_share_cpus_and_only_on_idle_nodes(void **st
            ON(IDLE(0, 2, 0), IDLE(1, 2, 0)));
     expect("2/4/0", ASK(2), MAP(MAPPING_SLOT, .wanted_threads = 2), ON(IDLE(0, 4, 0)));
     expect("3/3/0", ASK(3), MAP(MAPPING_SLOT, .wanted_threads = 2), ON(IDLE(0, 4, 0)));
+    expect("1/4/0", ASK(1), MAP(MAPPING_SLOT, .manner = MANNER_OPEN_MPI, .wanted_threads = 8),
+           ON(IDLE(0, 4, 0)));
+    expect("2/2/0", ASK(2),
+           MAP(MAPPING_SLOT, .manner = MANNER_OPEN_MPI, .wanted_threads = 4, .is_guess = true),
+           ON(IDLE(0, 4, 0)));
 }
 
 /* Deals ranks to hosts of four CPUs, A and B, by a list such as "A2B0". Expects each rank's host
