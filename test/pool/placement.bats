@@ -29,7 +29,7 @@ assert_even_masks() { # RANKS-FILTER
         "$(nodes_on ep1 ep2)"
     assert_exit 0
     assert_ranks 'map(.env | [.OMP_NUM_THREADS, .OMP_THREAD_LIMIT, .MKL_NUM_THREADS]) ==
-        [range(4) | ["4", "4", "4"]]'
+        [range(4) | ["4", "8", "4"]]'
     # The OpenMP runtime narrows a rank's first thread to its first place.
     local places='map(.cpus = (.env.OMP_PLACES | [scan("[0-9]+") | tonumber]))'
     assert_ranks "$places"' | all(.cpus | length == ([4, ([$cpus / 2 | floor, 1] | max)] | min) or
