@@ -192,7 +192,7 @@ honours_or_refuses() {
 
 @test "an option about launching is honoured or refused by name, under MPICH" {
     use mpich
-    refuses '-ppn 1' '-hosts ep1' '-bind-to user:1' '-launcher ssh' -genvall valgrind
+    refuses '-ppn 1' '-hosts ep1' '-bind-to user:1' '-launcher ssh' -genvnone valgrind
     expect_with 0 '-bind-to none -genv TMPDIR /shared/home -wdir home' probe
     assert_ranks 'length == 4 and all(.cwd == "/shared/home" and .env.TMPDIR == .cwd)'
 }
