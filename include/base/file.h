@@ -53,6 +53,9 @@ bool file_move_all_mentions(const struct strvec *texts, const char *from, const 
 /* Equal for two processes of one kernel that see the same thing at `path`. The caller frees it. */
 char *file_identity(const char *path);
 
+/* 0 if it is not open. */
+ino_t fd_inode(int fd);
+
 /* One of struct stat's times, in nanoseconds; and the present one. */
 uint64_t file_time(struct timespec time);
 uint64_t file_time_now(void);

@@ -82,7 +82,7 @@ static int check_daemon(const struct script_client *client, const struct node_ta
 }
 
 static int describe_step(struct options *options, const struct ssh_line *line,
-                         const struct identity *node, const struct strvec *env, struct error *error)
+                         const struct identity *node, const char *shell, struct error *error)
 {
     AUTO_STRVEC struct strvec words = {0};
     AUTO_STRVEC struct strvec command = {0};
@@ -92,7 +92,7 @@ static int describe_step(struct options *options, const struct ssh_line *line,
     if (node_has_own_name(node, line->host) && mpi_daemon_needs_own_name(line->words))
         strvec_pushf(&words, "host-name=%s", line->host);
     struct strvec *argv = &programs_add(&options->programs)->argv;
-    strvec_push(argv, find_shell(env));
+    strvec_push(argv, shell);
     strvec_push_array(&command, line->words);
     if (mpi_is_daemon_command(line->words))
         mpi_span_adapt_daemon(&command);
@@ -108,17 +108,18 @@ static int run(struct script_client *client, const struct ssh_line *line,
 {
     struct error *error = &client->call.result;
     const bool is_daemon = mpi_is_daemon_command(line->words);
+    AUTO_FREE char *shell = xstrdup(find_shell(client->env));
     AUTO(options_release) struct options options;
     options_init(&options);
     if ((is_daemon && check_daemon(client, table, node, error) < 0) ||
-        describe_step(&options, line, node, client->env, error) < 0)
+        describe_step(&options, line, node, shell, error) < 0)
         return -1;
 
     /* As under ssh, the node keeps its own variables, and SHELL is set. */
     for (size_t i = client->env_changes.count; i-- > 0;)
         if (!strchr(client->env_changes.items[i], '='))
             strvec_remove(&client->env_changes, i);
-    env_set(&client->env_changes, "SHELL", find_shell(client->env));
+    env_set(&client->env_changes, "SHELL", shell);
     if (!is_daemon)
         env_remove_matching(&client->env_changes, GPU_CHOICE_VARIABLES);
     if (line->has_no_input || is_daemon) {

@@ -131,12 +131,6 @@ static bool awaits_script(const struct script_client *client)
            poll(&(struct pollfd){STDIN_FILENO, POLLRDHUP}, 1, WRITER_MILLISECONDS) == 0;
 }
 
-static uint64_t inode_of(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_ino : 0;
-}
-
 int script_client_run(struct script_client *client, const struct options *options)
 {
     struct call *call = &client->call;
@@ -144,8 +138,8 @@ int script_client_run(struct script_client *client, const struct options *option
         return say_error(&call->result);
     AUTO(step_order_release)
     struct step_order order = {.script_limits = call->file.limits, .limits = rlimits_of_self()};
-    order.output = inode_of(STDOUT_FILENO);
-    order.errors = inode_of(STDERR_FILENO);
+    order.output = fd_inode(STDOUT_FILENO);
+    order.errors = fd_inode(STDERR_FILENO);
     strvec_extend(&order.env_changes, &client->env_changes);
     if (!options->overlap && awaits_script(client))
         strvec_push(&order.options, "overlap=1");

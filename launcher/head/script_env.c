@@ -6,7 +6,6 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -135,15 +134,13 @@ static int write_key(const struct local *local, const struct invitation *invitat
     AUTO_FREE char *knob = xstrdup(env_get_nonempty(&local->knobs.values, "OPENMPI_INSTALL_PATH"));
     AUTO_STRVEC struct strvec exports = {0};
     AUTO_WIRE struct wire facts = {0};
-    struct stat input = {0};
-    (void)fstat(STDIN_FILENO, &input);
     mpi_parameters_to_env(&options->mca, &exports);
     for (size_t i = 0; i < options->exports.count; i++)
         if (strchr(options->exports.items[i], '='))
             strvec_push(&exports, options->exports.items[i]);
     script_facts_wire(&facts, &(struct script_facts){
                                   options->mpi, options->mpi_prefix, knob, local->path_before_setup,
-                                  exports, input.st_ino,
+                                  exports, fd_inode(STDIN_FILENO),
                                   local->files.is_apart && text_equal(local->files.way, "copy")});
     env_set(env, STEP_VARIABLE, path);
     struct callback_file file = {

@@ -1,8 +1,6 @@
 /* Looks at what a process has left running, and keeps count of its time. */
 #include "local/leftovers.h"
 
-#include <sys/stat.h>
-
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/proc.h"
@@ -13,8 +11,7 @@ enum { EXCUSED_BYTES = 4 << 20 };
 
 void leftovers_note_input(struct leftovers *leftovers, int input)
 {
-    struct stat status;
-    leftovers->input = fstat(input, &status) == 0 ? status.st_ino : 0;
+    leftovers->input = fd_inode(input);
 }
 
 void leftovers_look(struct leftovers *leftovers, struct family family)

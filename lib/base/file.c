@@ -287,3 +287,9 @@ void file_await_time(uint64_t time)
          i++)
         usleep(PAUSE_MICROSECONDS);
 }
+
+ino_t fd_inode(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
